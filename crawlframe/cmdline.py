@@ -1,0 +1,141 @@
+"""The `crawlframe` command: find the project, load the command that was asked for, and run it in this process."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Any, NoReturn
+
+from crawlframe.components import check_contract
+from crawlframe.exceptions import UsageError
+from crawlframe.interfaces import ICommand
+from crawlframe.settings import Settings
+from crawlframe.settings.spelling import did_you_mean
+from crawlframe.tracebacks import blame, explain, is_from_framework_fault
+from crawlframe.utils.project import get_project_settings, inside_project
+from crawlframe.utils.reactor import ASYNCIO_REACTOR
+from crawlframe.version import __version__
+
+FAILED = 1
+BAD_USAGE = 2
+
+_Loader = Callable[[], Any]
+
+
+def execute(argv: list[str] | None = None, settings: Settings | None = None) -> NoReturn:
+    """Run a command line such as `["crawlframe", "crawl", "quotes"]`, and exit with its status."""
+    try:
+        status = _run(list(sys.argv if argv is None else argv)[1:], settings)
+    except UsageError as error:
+        print(f"crawlframe: error: {error}", file=sys.stderr)
+        status = BAD_USAGE
+    except Exception as error:
+        if is_from_framework_fault(error):
+            raise
+        print(f"crawlframe: error: {explain(error)}", file=sys.stderr)
+        status = FAILED
+    sys.exit(status)
+
+
+def _run(arguments: list[str], settings: Settings | None) -> int:
+    settings = get_project_settings() if settings is None else settings
+    name = next((argument for argument in arguments if not argument.startswith("-")), None)
+    if name is None:
+        _print_overview(settings)
+        return 0
+    arguments.remove(name)
+    command = _load_command(name, settings)
+    settings.update(command.default_settings, "command")
+    command.settings = settings
+    parser = argparse.ArgumentParser(
+        f"crawlframe {name}", f"crawlframe {name} {command.syntax()}", command.long_desc(), conflict_handler="resolve"
+    )
+    command.add_options(parser)
+    opts, args = parser.parse_known_args(arguments)
+    try:
+        if unknown := [argument for argument in args if argument.startswith("-") and argument != "-"]:
+            raise UsageError(f"unknown option {unknown[0]}")
+        command.process_options(args, opts)
+        if command.requires_crawler_process:
+            command.crawler_process = _crawler_process(settings)
+        command.run(args, opts)
+    except UsageError as error:
+        if error.print_help:
+            parser.print_usage(sys.stderr)
+        raise UsageError(str(error) or f"wrong arguments. See crawlframe {name} --help") from None
+    return int(command.exitcode)
+
+
+def _crawler_process(settings: Settings) -> Any:
+    from crawlframe.crawler import AsyncCrawlerProcess, CrawlerProcess
+
+    on_asyncio = settings["TWISTED_REACTOR"] == ASYNCIO_REACTOR and not settings.getbool("FORCE_CRAWLER_PROCESS")
+    return (AsyncCrawlerProcess if on_asyncio else CrawlerProcess)(settings)
+
+
+def _load_command(name: str, settings: Settings) -> Any:
+    # Reading every installed package's entry points is slow, so it is done only for a name that is not ours.
+    loaders = _commands_in_modules(settings)
+    if name not in loaders:
+        loaders = _commands_in_entry_points() | loaders
+    if name not in loaders:
+        raise UsageError(f"Unknown command: {name}.{did_you_mean(name, loaders) or ' Run crawlframe to see them all.'}")
+    command = _build(name, loaders[name])
+    if command is None:
+        raise UsageError(f"Unknown command: {name}. Its module defines no subclass of ScrapyCommand")
+    if command.requires_project and not inside_project():
+        raise UsageError(f"{name} works only in a project, and there is no crawlframe.cfg in or above this folder")
+    return command
+
+
+def _build(name: str, loader: _Loader) -> Any:
+    with blame(f"Cannot load the command {name}"):
+        cls = loader()
+        if cls is None:
+            return None
+        check_contract(cls, ICommand)
+        return cls()
+
+
+def _commands_in_modules(settings: Settings) -> dict[str, _Loader]:
+    """Each module of a commands package is a command. The project's take the place of ours of the same name."""
+    loaders: dict[str, _Loader] = {}
+    for package in filter(None, ("crawlframe.commands", settings["COMMANDS_MODULE"])):
+        with blame(f"Cannot import {package} (from COMMANDS_MODULE)"):
+            folders = getattr(import_module(package), "__path__", None)
+        modules = [package] if folders is None else [f"{package}.{found.name}" for found in iter_modules(folders)]
+        loaders |= {module.rpartition(".")[2]: partial(_command_class, module) for module in modules}
+    return loaders
+
+
+def _command_class(module_name: str) -> Any:
+    from crawlframe.commands import ScrapyCommand
+
+    members = vars(import_module(module_name))
+    own = [each for each in members.values() if isinstance(each, type) and each.__module__ == module_name]
+    return members.get("Command") or next((cls for cls in own if issubclass(cls, ScrapyCommand)), None)
+
+
+def _commands_in_entry_points() -> dict[str, _Loader]:
+    from importlib.metadata import entry_points
+
+    return {entry.name: entry.load for entry in entry_points(group="crawlframe.commands")}
+
+
+def _print_overview(settings: Settings) -> None:
+    in_project = inside_project()
+    print(f"crawlframe {__version__} - {'project: ' + settings['BOT_NAME'] if in_project else 'no active project'}\n")
+    print("Usage:\n  crawlframe <command> [options] [args]\n\nAvailable commands:")
+    for name, loader in sorted((_commands_in_entry_points() | _commands_in_modules(settings)).items()):
+        if (command := _build(name, loader)) is not None:
+            needs = " (needs a project)" if command.requires_project and not in_project else ""
+            print(f"  {name:<14}{command.short_desc()}{needs}")
+    print('\nRun "crawlframe <command> -h" for the options of a command.')
+
+
+if __name__ == "__main__":
+    execute()

@@ -1,0 +1,135 @@
+"""The base classes of commands. Each other module here is the command of its name."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from pathlib import Path
+from typing import Any
+
+from crawlframe.exceptions import UsageError
+from crawlframe.settings import SETTINGS_PRIORITIES, Settings
+from crawlframe.waiting import begin, spawn
+
+
+class ScrapyCommand:
+    """Subclasses implement `short_desc` and `run`."""
+
+    requires_project = False
+    requires_crawler_process = True
+    crawler_process: Any = None
+    default_settings: dict[str, Any] = {}
+    exitcode = 0
+    settings: Settings
+
+    def syntax(self) -> str:
+        return "[options]"
+
+    def short_desc(self) -> str:
+        return ""
+
+    def long_desc(self) -> str:
+        return self.short_desc()
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        add = parser.add_argument_group("global options").add_argument
+        add("-s", "--set", action="append", default=[], metavar="NAME=VALUE", help="override a setting (repeatable)")
+        add("-L", "--loglevel", metavar="LEVEL", help="log from this level up: DEBUG, INFO, WARNING, ERROR or CRITICAL")
+        add("--logfile", metavar="FILE", help="log to this file")
+        add("--nolog", action="store_true", help="log nothing")
+        add("--pidfile", metavar="FILE", help="write the process id to this file")
+
+    def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
+        overrides: dict[str, Any] = _pairs(opts.set, "-s")
+        if opts.logfile:
+            overrides |= {"LOG_ENABLED": True, "LOG_FILE": opts.logfile}
+        if opts.loglevel:
+            overrides |= {"LOG_ENABLED": True, "LOG_LEVEL": opts.loglevel.upper()}
+        if opts.nolog:
+            overrides["LOG_ENABLED"] = False
+        try:
+            self.settings.update(overrides, "cmdline")
+        except ValueError as error:
+            raise UsageError(error, print_help=False) from None
+        if opts.pidfile:
+            Path(opts.pidfile).write_text(f"{os.getpid()}\n")
+
+    def run(self, args: list[str], opts: argparse.Namespace) -> None:
+        raise NotImplementedError(f"{type(self).__module__}.{type(self).__name__} has no method run()")
+
+
+CrawlframeCommand = ScrapyCommand
+
+
+class BaseRunSpiderCommand(ScrapyCommand):
+    """The flags and the exit status that `crawl` and `runspider` share."""
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        super().add_options(parser)
+        add = parser.add_argument
+        add(
+            "-a",
+            dest="spargs",
+            action="append",
+            default=[],
+            metavar="NAME=VALUE",
+            help="a spider argument (repeatable)",
+        )
+        add("-o", "--output", action="append", metavar="FILE", help="add the items to FILE[:FORMAT]; - is stdout")
+        add("-O", "--overwrite-output", action="append", metavar="FILE", help="like -o, but replace the file")
+        add(
+            "-t", "--output-format", metavar="FORMAT", help="the format of the files that do not give one after a colon"
+        )
+
+    def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
+        super().process_options(args, opts)
+        opts.spargs = _pairs(opts.spargs, "-a")
+        feeds = dict(self._feed(target, opts.output_format) for target in opts.output or ())
+        for target in opts.overwrite_output or ():
+            uri, options = self._feed(target, opts.output_format)
+            feeds[uri] = options | {"overwrite": True}
+        if feeds:
+            from_flag = (
+                self.settings.getdict("FEEDS")
+                if self.settings.getpriority("FEEDS") == SETTINGS_PRIORITIES["cmdline"]
+                else {}
+            )
+            self.settings.set("FEEDS", from_flag | feeds, "cmdline")
+        elif opts.output_format:
+            raise UsageError("-t gives the format of a file, but there is no -o or -O", print_help=False)
+
+    def _feed(self, target: str, default_format: str | None) -> tuple[str, dict[str, Any]]:
+        uri, _, named = target.rpartition(":")
+        if not uri or not named.isidentifier():
+            uri, named = target, ""
+        fallback = Path(uri).suffix[1:].lower() or ("jsonlines" if uri == "-" else "")
+        chosen = named or default_format or fallback
+        if not chosen:
+            raise UsageError(f"The name {uri} shows no format. End it in .json, or add -t json", print_help=False)
+        return "stdout:" if uri == "-" else uri, {"format": chosen}
+
+    def run_spider(self, spider: Any, opts: argparse.Namespace) -> None:
+        """Crawl with a spider's class or name, and set the exit status. An error that prevents the start is raised."""
+        process = self.crawler_process
+        crawler = process.create_crawler(spider)
+        crawl = begin(process.crawl(crawler, **opts.spargs))
+        errors: list[Exception] = []
+
+        async def watch() -> None:
+            try:
+                await crawl
+            except Exception as error:
+                errors.append(error)
+
+        spawn(watch())
+        process.start()
+        if errors:
+            raise errors[0]
+        self.exitcode = 128 + process.forced_by if process.forced_by else int(crawler.failed)
+
+
+def _pairs(given: list[str], flag: str) -> dict[str, str]:
+    for pair in given:
+        if not pair.partition("=")[0].strip() or "=" not in pair:
+            raise UsageError(f"Invalid {flag} value {pair!r}: write {flag} NAME=VALUE", print_help=False)
+    return {name.strip(): value for name, _, value in (pair.partition("=") for pair in given)}

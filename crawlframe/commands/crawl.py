@@ -1,0 +1,21 @@
+"""`crawlframe crawl`."""
+
+from argparse import Namespace
+
+from crawlframe.commands import BaseRunSpiderCommand
+from crawlframe.exceptions import UsageError
+
+
+class Command(BaseRunSpiderCommand):
+    requires_project = True
+
+    def syntax(self) -> str:
+        return "[options] <spider>"
+
+    def short_desc(self) -> str:
+        return "Run a spider of the project"
+
+    def run(self, args: list[str], opts: Namespace) -> None:
+        if len(args) != 1:
+            raise UsageError("name one spider. `crawlframe list` shows them")
+        self.run_spider(args[0], opts)

@@ -1,0 +1,57 @@
+"""`crawlframe runspider`."""
+
+import sys
+from argparse import Namespace
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_loader
+from pathlib import Path
+from types import ModuleType
+
+from crawlframe.commands import BaseRunSpiderCommand
+from crawlframe.exceptions import UsageError
+from crawlframe.tracebacks import blame
+from crawlframe.utils.spider import iter_spider_classes
+
+
+class Command(BaseRunSpiderCommand):
+    default_settings = {"SPIDER_LOADER_CLASS": "crawlframe.spiderloader.DummySpiderLoader"}
+
+    def syntax(self) -> str:
+        return "[options] <spider_file.py>"
+
+    def short_desc(self) -> str:
+        return "Run the spider in a Python file, with no need of a project"
+
+    def run(self, args: list[str], opts: Namespace) -> None:
+        if len(args) != 1:
+            raise UsageError("name one Python file")
+        path = Path(args[0])
+        if not path.is_file():
+            raise UsageError(f"File not found: {path}", print_help=False)
+        if path.suffix not in (".py", ".pyw"):
+            raise UsageError(f"Not a Python file: {path}", print_help=False)
+        with blame(f"Cannot import {path}"):
+            spiders = list(iter_spider_classes(_import_file(path.resolve())))
+        if not spiders:
+            raise UsageError(
+                f"No spider found in file: {path}. It needs a Spider subclass with a name", print_help=False
+            )
+        self.run_spider(spiders[-1], opts)
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Import by path, so that a file named like a module that is already loaded still works."""
+    name = path.stem if path.stem not in sys.modules else f"{path.stem}_spider"
+    loader = SourceFileLoader(name, str(path))
+    spec = spec_from_loader(name, loader)
+    assert spec is not None
+    module = sys.modules[name] = module_from_spec(spec)
+    folder = str(path.parent)
+    sys.path.insert(0, folder)
+    try:
+        loader.exec_module(module)
+    finally:
+        # Its neighbours stay importable, but no longer hide the standard library from later imports.
+        sys.path.remove(folder)
+        sys.path.append(folder)
+    return module

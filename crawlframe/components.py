@@ -1,0 +1,113 @@
+"""Loading a component: import it, build it, hold it to its contract, and adapt its hooks once."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from crawlframe.exceptions import ContractError, NotConfigured
+from crawlframe.settings.spelling import did_you_mean
+from crawlframe.tracebacks import blame
+from crawlframe.utils.misc import build_from_crawler, load_object
+from crawlframe.utils.python import global_object_name
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+logger = logging.getLogger(__name__)
+
+
+def name_of(component: Any) -> str:
+    """Give the dotted path of a component, however a setting names it."""
+    if isinstance(component, str):
+        return component
+    return global_object_name(component if hasattr(component, "__qualname__") else type(component))
+
+
+def load_component(
+    crawler: Crawler,
+    setting: str,
+    contract: Any,
+    path: Any = None,
+    build: Callable[[Any], Any] | None = None,
+) -> Any:
+    """Build the class that `setting` names, or its entry `path`, through `from_crawler` or else `build(cls)`."""
+    path = crawler.settings[setting] if path is None else path
+    with blame(f"Cannot load {name_of(path)} (from {setting})"):
+        cls = load_object(path)
+        component = build(cls) if build else build_from_crawler(cls, crawler)
+        check_contract(component, contract, strict=crawler.settings.getbool("STRICT_COMPONENTS"))
+    return component
+
+
+def load_components(crawler: Crawler, setting: str, contract: Any) -> list[Any]:
+    """Build the components of a table in order, without those that are switched off."""
+    components = []
+    for path in crawler.settings.component_list(setting):
+        try:
+            components.append(load_component(crawler, setting, contract, path))
+        except NotConfigured as reason:
+            if reason.args:
+                logger.warning("Disabled %s: %s", name_of(path), reason.args[0], extra={"crawler": crawler})
+    return components
+
+
+def check_contract(component: Any, contract: Any, *, strict: bool = True) -> None:
+    """Raise ContractError if a component, or its class, lacks a method that it needs. If not `strict`, warn."""
+    breach = _breach(component, contract)
+    if breach is None:
+        return
+    message = f"{name_of(component)} does not keep the contract {contract.__name__}: {breach}"
+    if strict:
+        raise ContractError(message)
+    logger.warning(message)
+
+
+def _breach(component: Any, contract: Any) -> str | None:
+    methods = dict(contract.namesAndDescriptions(all=True))
+    missing = [name for name in methods if not callable(getattr(component, name, None))]
+    required = [name for name in missing if not methods[name].queryTaggedValue("optional")]
+    if required:
+        return "it has no method " + ", ".join(f"{name}()" for name in required)
+    # A component that does nothing but listen to signals connects to them in `from_crawler`.
+    if methods and len(missing) == len(methods) and not hasattr(component, "from_crawler"):
+        return "it has none of the methods " + ", ".join(f"{name}()" for name in missing) + _typo(component, missing)
+    return None
+
+
+def _typo(component: Any, missing: list[str]) -> str:
+    for name in dir(component):
+        if not name.startswith("_") and (hint := did_you_mean(name, missing)):
+            return f". It has {name}().{hint}"
+    return ""
+
+
+def bind_hook(crawler: Crawler | None, component: Any, name: str, arguments: int) -> Callable[..., Any] | None:
+    """Give a component's hook as a callable of that many arguments, supplying the spider where it takes one."""
+    method: Callable[..., Any] | None = getattr(component, name, None)
+    if method is None:
+        return None
+    signature = inspect.signature(method)
+    plain = [None] * arguments
+    # Built-in hooks accept a spider only for the sake of subclasses that pass one to `super()`.
+    built_in = getattr(method, "__module__", "").startswith("crawlframe.")
+    if _accepts(signature, *plain) and (built_in or "spider" not in signature.parameters):
+        return method
+    if "spider" in signature.parameters and _accepts(signature, *plain, spider=None):
+        return lambda *args: method(*args, spider=crawler and crawler.spider)
+    if _accepts(signature, *plain, None):
+        return lambda *args: method(*args, crawler and crawler.spider)
+    raise ContractError(
+        f"{name_of(component)}.{name}{signature} cannot be called: "
+        f"it must take {arguments} argument{'s' * (arguments != 1)}, and may take the spider after that"
+    )
+
+
+def _accepts(signature: inspect.Signature, *args: object, **kwargs: object) -> bool:
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True

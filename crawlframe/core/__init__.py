@@ -1,0 +1,1 @@
+"""The core moves requests and items. It names no component: settings do."""

@@ -1,0 +1,151 @@
+"""A connection that carries one request after another, and the pool that keeps it in between."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from twisted.internet.protocol import Protocol, connectionDone
+from twisted.python.failure import Failure
+
+from crawlframe.core.client.dial import Peer
+from crawlframe.core.client.reader import ResponseReader
+from crawlframe.core.client.route import Route
+from crawlframe.core.client.transfer import Transfer
+from crawlframe.exceptions import DownloadCancelledError, DownloadFailedError
+from crawlframe.waiting import Latch
+
+# For http and for https each. Together they leave room under the usual limit of 1,024 open files.
+MAX_IDLE_CONNECTIONS = 300
+# Past this, a NAT or firewall may have forgotten the connection without a word.
+MAX_IDLE_SECONDS = 120
+
+
+class Connection(Protocol):
+    transport: Any
+    peer: Peer
+
+    def __init__(self, pool: Pool, route: Route) -> None:
+        self.route = route
+        self.closed = Latch()
+        self._pool = pool
+        self._exchange: tuple[Transfer, ResponseReader, bytes] | None = None
+        self._reused = False
+        self._writes_directly = route.first_hop.scheme == "http" and route.tunnel_to is None
+
+    def connectionMade(self) -> None:
+        self._pool.connections.add(self)
+
+    def send(self, transfer: Transfer, message: bytes) -> None:
+        if transfer.outcome.done:
+            self.drop()
+            return
+        self._exchange = transfer, ResponseReader(transfer.request.method != "HEAD"), message
+        transfer.abort = self.drop
+        if self._writes_directly:
+            # `write` would wait for the reactor to report a writable socket: two system calls and a turn of the loop.
+            written = self.transport.writeSomeData(message)
+            if written == len(message):
+                return
+            self._writes_directly = False  # from here on Twisted may hold bytes that must go out first
+            message = message[written:] if isinstance(written, int) else message
+        self.transport.write(message)
+
+    def drop(self) -> None:
+        """Close now, and tell the transfer nothing more."""
+        self._end_exchange()
+        self._pool.forget(self)
+        self.transport.abortConnection()
+
+    def dataReceived(self, data: bytes) -> None:
+        if self._exchange is None:  # nothing was asked
+            self.drop()
+            return
+        transfer, reader, _ = self._exchange
+        had_head = reader.headers is not None
+        try:
+            reader.feed(data)
+        except DownloadFailedError as error:
+            transfer.fail(error)
+            return
+        if reader.headers is None:
+            return
+        if not had_head:
+            transfer.got_head(reader.status, reader.headers, reader.version, self.peer)
+        for chunk in reader.body:
+            transfer.got_body(chunk)
+        reader.body.clear()
+        if reader.complete and not transfer.outcome.done:
+            if reader.reusable:
+                self._end_exchange()
+                self._reused = True
+                self._pool.put(self)
+            else:
+                self.drop()
+            transfer.finish()
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        exchange = self._end_exchange()
+        self._pool.forget(self)
+        self._pool.connections.discard(self)
+        if exchange is not None:
+            transfer, reader, message = exchange
+            transfer.abort = None
+            if reader.headers is not None:
+                transfer.connection_closed(truncated=reader.is_framed)
+            elif self._reused and not reader.has_data and transfer.can_be_sent_again():
+                self._pool.resend(self.route, transfer, message)
+            else:
+                transfer.fail(DownloadFailedError(f"The server closed the connection without a reply: {reason.value}"))
+        self.closed.set()
+
+    def shut_down(self) -> None:
+        if self._exchange is not None:
+            self._exchange[0].fail(DownloadCancelledError("The download handler was closed"))
+        self.drop()
+
+    def _end_exchange(self) -> tuple[Transfer, ResponseReader, bytes] | None:
+        exchange, self._exchange = self._exchange, None
+        if exchange is not None:
+            exchange[1].close()
+        return exchange
+
+
+class Pool:
+    """Idle connections by route. The one used last is used first; the one idle longest makes way."""
+
+    def __init__(self, clock: Any, resend: Callable[[Route, Transfer, bytes], None]) -> None:
+        self.connections: set[Connection] = set()
+        self.resend = resend
+        self._clock = clock
+        self._by_route: dict[Route, list[Connection]] = {}
+        self._idle_since: dict[Connection, float] = {}
+
+    def take(self, route: Route) -> Connection | None:
+        while idle := self._by_route.get(route):
+            connection = idle[-1]
+            if self._clock.seconds() - self._idle_since[connection] < MAX_IDLE_SECONDS:
+                self.forget(connection)
+                return connection
+            connection.drop()
+        return None
+
+    def put(self, connection: Connection) -> None:
+        self._by_route.setdefault(connection.route, []).append(connection)
+        self._idle_since[connection] = self._clock.seconds()
+        if len(self._idle_since) > MAX_IDLE_CONNECTIONS:
+            next(iter(self._idle_since)).drop()
+
+    def forget(self, connection: Connection) -> None:
+        if self._idle_since.pop(connection, None) is not None:
+            idle = self._by_route[connection.route]
+            idle.remove(connection)
+            if not idle:
+                del self._by_route[connection.route]
+
+    async def close(self) -> None:
+        connections = list(self.connections)
+        for connection in connections:
+            connection.shut_down()
+        for connection in connections:
+            await connection.closed.wait()

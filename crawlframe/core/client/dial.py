@@ -1,0 +1,188 @@
+"""Opening a connection along a route: DNS, TCP, a proxy's tunnel, TLS."""
+
+from __future__ import annotations
+
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import Any, NamedTuple
+
+from twisted.internet import error as twisted_errors
+from twisted.internet.interfaces import IHandshakeListener
+from twisted.internet.protocol import ClientFactory, Factory, Protocol, connectionDone
+from twisted.protocols.tls import TLSMemoryBIOFactory, TLSMemoryBIOProtocol
+from twisted.python.failure import Failure
+from zope.interface import implementer
+
+from crawlframe.core.client.reader import ResponseReader
+from crawlframe.core.client.route import Route
+from crawlframe.core.client.tls import TlsPolicy, is_ip_address
+from crawlframe.core.client.wire import encode_connect
+from crawlframe.exceptions import (
+    CannotResolveHostError,
+    DownloadCancelledError,
+    DownloadConnectionRefusedError,
+    DownloadError,
+    DownloadFailedError,
+    DownloadTimeoutError,
+    TunnelError,
+)
+from crawlframe.http.urls import Origin
+from crawlframe.utils.response import response_status_message
+from crawlframe.waiting import Waiter
+
+# How long one address is given when the host has further ones. The last has until the download's own timeout.
+SECONDS_PER_ADDRESS = 10
+
+
+class Peer(NamedTuple):
+    ip_address: IPv4Address | IPv6Address | None
+    certificate: Any
+
+
+class Dial:
+    """One attempt to connect."""
+
+    def __init__(self, reactor: Any, route: Route, tls: TlsPolicy) -> None:
+        self.route = route
+        self._reactor = reactor
+        self._tls = tls
+        self._connector: Any = None
+        self._cancelled = False
+
+    async def connect(self, protocol: Any) -> Peer:
+        """Connect `protocol` to the far end of the route."""
+        route, certificate = self.route, None
+        layer = await self._open_tcp(route.first_hop)
+        address = ip_address(layer.transport.getPeer().host.partition("%")[0])
+        try:
+            if route.first_hop.scheme == "https":
+                layer, certificate = await self._start_tls(layer, route.first_hop.host)
+            if route.tunnel_to is not None:
+                await self._open_tunnel(layer, route.tunnel_to)
+                layer, certificate = await self._start_tls(layer, route.tunnel_to.host)
+        except Exception:
+            self.cancel()
+            raise
+        layer.hand_over(protocol)
+        return Peer(address, None if route.forwards else certificate)
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        state = getattr(self._connector, "state", None)
+        if state == "connected":
+            self._connector.transport.abortConnection()
+        elif state == "connecting":
+            self._reactor.callLater(0, self._connector.disconnect)  # it reports at once, ahead of the real cause
+
+    async def _open_tcp(self, origin: Origin) -> _Layer:
+        addresses = [origin.host] if is_ip_address(origin.host) else await self._resolve(origin.host)
+        failure: DownloadError = CannotResolveHostError(f"DNS has no address for {origin.host}")
+        for address in addresses:
+            if self._cancelled:
+                raise DownloadCancelledError
+            factory = _LayerFactory()
+            timeout = None if address == addresses[-1] else SECONDS_PER_ADDRESS
+            self._connector = self._reactor.connectTCP(address, origin.port, factory, timeout, self.route.bind_address)
+            try:
+                await factory.layer.step
+                return factory.layer
+            except Exception as error:
+                failure = _connect_error(error, origin)
+        raise failure
+
+    async def _resolve(self, host: str) -> list[str]:
+        lookup = _Lookup()
+        self._reactor.nameResolver.resolveHostName(lookup, host)
+        await lookup.done
+        return lookup.addresses
+
+    async def _start_tls(self, below: _Layer, host: str) -> tuple[_Layer, Any]:
+        above = _Layer(waits_for_handshake=True)
+        tls: Any = TLSMemoryBIOProtocol(TLSMemoryBIOFactory(self._tls.creator_for(host), True, Factory()), above)
+        below.hand_over(tls)
+        try:
+            await above.step
+        except Exception as error:
+            raise DownloadFailedError(f"The TLS handshake with {host} failed: {error}") from None
+        return above, self._tls.accept(tls.getHandle(), host)
+
+    async def _open_tunnel(self, layer: _Layer, server: Origin) -> None:
+        reader = ResponseReader(expects_body=False)
+        refusal = f"The proxy {self.route.first_hop.authority} gave no tunnel to {server.authority}"
+        layer.transport.write(encode_connect(server, self.route.tunnel_credentials))
+        try:
+            while reader.headers is None:
+                layer.step = Waiter()
+                reader.feed(await layer.step)
+        except Exception as error:
+            raise TunnelError(f"{refusal}: {error}") from None
+        if not 200 <= reader.status < 300:
+            raise TunnelError(f"{refusal}: {response_status_message(reader.status)}")
+
+
+def _connect_error(error: Exception, origin: Origin) -> DownloadError:
+    message = f"Cannot connect to {origin.host}:{origin.port}: {error}"
+    if isinstance(error, twisted_errors.ConnectionRefusedError):
+        return DownloadConnectionRefusedError(message)
+    if isinstance(error, twisted_errors.TimeoutError | twisted_errors.TCPTimedOutError):
+        return DownloadTimeoutError(message)
+    return DownloadFailedError(message)
+
+
+@implementer(IHandshakeListener)
+class _Layer(Protocol):
+    """Holds a transport during set-up, when `step` fires on its next event, and then passes it to the next protocol."""
+
+    transport: Any
+
+    def __init__(self, waits_for_handshake: bool = False) -> None:
+        self.step = Waiter()
+        self._waits_for_handshake = waits_for_handshake
+
+    def hand_over(self, protocol: Any) -> None:
+        # Bound directly, so that this layer adds no call to the path of the data.
+        vars(self).update(dataReceived=protocol.dataReceived, connectionLost=protocol.connectionLost)
+        protocol.makeConnection(self.transport)
+
+    def connectionMade(self) -> None:
+        if not self._waits_for_handshake:
+            self.transport.setTcpNoDelay(True)
+            self.step.resolve()
+
+    def handshakeCompleted(self) -> None:
+        self.step.resolve()
+
+    def dataReceived(self, data: bytes) -> None:
+        self.step.resolve(data)
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        self.step.fail(reason.value or ConnectionError())
+
+
+class _LayerFactory(ClientFactory):  # type: ignore[type-arg]
+    noisy = False
+
+    def __init__(self) -> None:
+        self.layer = _Layer()
+
+    def buildProtocol(self, addr: Any) -> _Layer:
+        return self.layer
+
+    def clientConnectionFailed(self, connector: Any, reason: Failure) -> None:
+        self.layer.connectionLost(reason)
+
+
+class _Lookup:
+    """Receives the answer of the reactor's name resolver."""
+
+    def __init__(self) -> None:
+        self.addresses: list[str] = []
+        self.done = Waiter()
+
+    def resolutionBegan(self, resolution: object) -> None:
+        """Nothing to prepare."""
+
+    def addressResolved(self, address: Any) -> None:
+        self.addresses.append(address.host)
+
+    def resolutionComplete(self) -> None:
+        self.done.resolve()

@@ -1,0 +1,168 @@
+"""Reading one HTTP/1.1 reply from bytes, as tolerantly as browsers do. No I/O happens here.
+
+httptools (llhttp) does the parsing. It is given the head in one piece, so that a head that it rejects can be repaired
+and tried again, and so that no body is expected after HEAD, which it cannot be told about.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
+
+from crawlframe.exceptions import DownloadFailedError
+from crawlframe.http import Headers
+from crawlframe.http.headers import stored_names
+
+MAX_HEAD_BYTES = 512 * 1024
+
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
+_STATUS_LINE = re.compile(rb"HTTP/(\d)(?:\.(\d))?[ \t]+(\d{3})", re.IGNORECASE)
+_FIELD = re.compile(rb"([\w!#$%&'*+\-.^`|~]+)[ \t]*:(.*)", re.DOTALL)
+_FOLD = re.compile(rb"\r?\n[ \t]+")
+_STATUSES_WITHOUT_BODY = (101, 204, 304)
+_add_header = dict.setdefault
+
+
+class ResponseReader:
+    """Feed it bytes. `headers` is set once the head is in, `body` gathers chunks for the caller to take."""
+
+    status = 0
+    version = ""
+    headers: Headers | None = None
+    complete = False
+    reusable = False  # whether the connection can carry another request afterwards
+    has_data = False
+
+    def __init__(self, expects_body: bool = True) -> None:
+        self.body: list[bytes] = []
+        self._expects_body = expects_body
+        self._buffer = b""
+        self._head_bytes = 0
+        self._fields = Headers()
+        self._parser: Any = None
+
+    @property
+    def is_framed(self) -> bool:
+        """Tell whether the reply says where it ends. If not, it ends when the connection does."""
+        return b"Content-Length" in self._fields or b"Transfer-Encoding" in self._fields
+
+    def feed(self, data: bytes) -> None:
+        self.has_data = True
+        rest: bytes | memoryview = data if self.headers is not None else self._read_head(data)
+        if not rest:
+            return
+        if self.complete:
+            self.reusable = False
+            return
+        try:
+            self._parser.feed_data(rest)
+        except (HttpParserError, HttpParserUpgrade) as error:
+            self.reusable = False
+            if not self.complete:
+                raise DownloadFailedError(f"The reply's body is malformed: {error}") from None
+
+    def close(self) -> None:
+        """Break the cycle with the parser, so that memory is freed at once."""
+        self._parser = None
+
+    def _read_head(self, data: bytes) -> bytes | memoryview:
+        """Give the bytes that follow the final head, once it is in. Interim (1xx) replies are passed over."""
+        searched = max(len(self._buffer) - 2, 0)
+        data = self._buffer + data if self._buffer else data.lstrip()
+        while (end := _END_OF_HEAD.search(data, searched)) and self._head_bytes + end.end() <= MAX_HEAD_BYTES:
+            self._head_bytes += end.end()
+            self._parse_head(data[: end.end()])
+            if self.status >= 200 or self.status == 101:
+                self._buffer = b""
+                self._accept_head()
+                return memoryview(data)[end.end() :]
+            data, searched = data[end.end() :].lstrip(), 0
+        if not b"HTTP/".startswith(data[:5].upper()):
+            raise DownloadFailedError(f"The reply is not HTTP: it starts with {data[:20]!r}")
+        if self._head_bytes + len(data) > MAX_HEAD_BYTES:
+            raise DownloadFailedError(f"The reply's headers exceed the limit of {MAX_HEAD_BYTES} bytes")
+        self._buffer = data
+        return b""
+
+    def _parse_head(self, head: bytes) -> None:
+        try:
+            self._parse(head)
+            codings = dict.get(self._fields, b"Transfer-Encoding")
+            if codings is None or b"chunked" in codings[-1].lower():
+                return
+        except HttpParserError:
+            pass
+        try:
+            self._parse(repair_head(head))
+        except HttpParserError as error:
+            raise DownloadFailedError(f"The reply's headers are malformed: {error}") from None
+
+    def _parse(self, head: bytes) -> None:
+        if self._parser is not None:
+            self._fields, self.complete = Headers(), False
+        self._parser = parser = HttpResponseParser(self)
+        parser.set_dangerous_leniencies(
+            lenient_chunked_length=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_spaces_after_chunk_size=True,
+            lenient_version=True,
+        )
+        try:
+            parser.feed_data(head)
+        except HttpParserUpgrade:
+            self.complete = True
+        self.status = parser.get_status_code()
+        if not self.version:
+            raise HttpParserError("they do not end")
+
+    def _accept_head(self) -> None:
+        self.headers = fields = self._fields
+        if self.status in _STATUSES_WITHOUT_BODY or not self._expects_body:
+            self.complete = True
+        # With two ways to find the end, a server and a proxy may disagree on where the next reply starts.
+        if self.status == 101 or (dict.__contains__(fields, b"Transfer-Encoding") and b"Content-Length" in fields):
+            self.reusable = False
+
+    # Called by the parser. After the first complete message, anything more is unasked for.
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if self.headers is None:  # not a trailer
+            _add_header(self._fields, stored_names[name], []).append(value.rstrip())
+
+    def on_headers_complete(self) -> None:
+        if self.headers is None:
+            self.version = self._parser.get_http_version()
+            self.reusable = self._parser.should_keep_alive()
+
+    def on_message_begin(self) -> None:
+        if self.headers is not None:
+            self.reusable = False
+
+    def on_body(self, chunk: bytes) -> None:
+        if not self.complete:
+            self.body.append(chunk)
+
+    def on_message_complete(self) -> None:
+        self.complete = True
+
+
+def repair_head(head: bytes) -> bytes:
+    """Rewrite a head in strict form, without the lines that make no sense. Lengths that conflict stay an error."""
+    first, *lines = _FOLD.sub(b" ", head).split(b"\n")
+    status = _STATUS_LINE.match(first)
+    if status is None:
+        raise DownloadFailedError(f"The reply is not HTTP: it starts with {first[:40]!r}")
+    repaired = [b"HTTP/1.%d %s" % (status.group(1, 2) not in ((b"1", b"0"), (b"0", b"9")), status[3])]
+    lengths = set()
+    for field in filter(None, map(_FIELD.fullmatch, lines)):
+        name, value = field[1].lower(), re.sub(rb"[\x00-\x08\x0a-\x1f\x7f]", b" ", field[2]).strip()
+        if name == b"content-length":
+            lengths.update(int(each) for each in value.split(b",") if each.strip().isdigit() and len(each) < 20)
+        elif name != b"transfer-encoding" or b"chunked" in value.lower():
+            repaired.append(b"%s: %s" % (field[1], value))
+    if len(lengths) > 1:
+        raise DownloadFailedError(f"The reply gives conflicting lengths: {sorted(lengths)}")
+    repaired += [b"Content-Length: %d" % length for length in lengths]
+    return b"\r\n".join(repaired) + b"\r\n\r\n"

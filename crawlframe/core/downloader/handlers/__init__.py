@@ -1,0 +1,80 @@
+"""The table of download handlers, one for each URL scheme."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING, Any
+
+from crawlframe.components import bind_hook, load_component, name_of
+from crawlframe.exceptions import NotConfigured, NotSupported
+from crawlframe.http import Request, Response
+from crawlframe.http.urls import origin_of
+from crawlframe.interfaces import IDownloadHandler
+from crawlframe.tracebacks import blame, user_exc_info
+from crawlframe.utils.misc import load_object
+from crawlframe.waiting import taskless, wait_for
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+logger = logging.getLogger(__name__)
+
+HTTP_CLIENTS = {
+    "httptools": "crawlframe.core.downloader.handlers.http11.HTTP11DownloadHandler",
+    "treq": "crawlframe.core.downloader.handlers.treq.TreqDownloadHandler",
+}
+
+
+class DownloadHandlers:
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._handlers: dict[str, Any] = {}
+        self._downloads: dict[str, Any] = {}
+        self._refusals: dict[str, str] = {}
+        self._paths = {scheme: path for scheme, path in _table(crawler).items() if path is not None}
+        for scheme, path in self._paths.items():
+            with blame(f"Cannot load {name_of(path)} (from DOWNLOAD_HANDLERS)"):
+                lazy = getattr(load_object(path), "lazy", False)
+            if not lazy:
+                self._load(scheme)
+
+    def _load(self, scheme: str) -> None:
+        try:
+            handler = load_component(self._crawler, "DOWNLOAD_HANDLERS", IDownloadHandler, self._paths[scheme])
+        except NotConfigured as reason:
+            self._refusals[scheme] = str(reason) or "its handler is switched off"
+        else:
+            self._handlers[scheme] = handler
+            self._downloads[scheme] = bind_hook(self._crawler, handler, "download_request", 1)
+
+    @taskless
+    async def download_request_async(self, request: Request) -> Response:
+        scheme = origin_of(request.url).scheme
+        if scheme not in self._downloads:
+            if scheme in self._paths and scheme not in self._refusals:
+                self._load(scheme)
+            if scheme not in self._downloads:
+                reason = self._refusals.get(scheme, "DOWNLOAD_HANDLERS has no handler for it")
+                raise NotSupported(f"Unsupported URL scheme {scheme!r}: {reason}")
+        response = await wait_for(self._downloads[scheme](request))
+        if not isinstance(response, Response):
+            raise TypeError(f"The handler for {scheme!r} must give a Response, not a {type(response).__name__}")
+        return response
+
+    @taskless
+    async def close(self) -> None:
+        for handler in self._handlers.values():
+            try:
+                await wait_for(handler.close() if hasattr(handler, "close") else None)
+            except Exception as error:
+                logger.error("Error while closing %s", name_of(handler), exc_info=user_exc_info(error))
+
+
+def _table(crawler: Crawler) -> dict[str, Any]:
+    settings = crawler.settings
+    client = settings["HTTP_CLIENT"]
+    if client not in HTTP_CLIENTS:
+        raise ValueError(f"HTTP_CLIENT must be {' or '.join(map(repr, HTTP_CLIENTS))}, not {client!r}")
+    base = settings.getdict("DOWNLOAD_HANDLERS_BASE")
+    chosen = {scheme: HTTP_CLIENTS[client] for scheme, path in base.items() if path == HTTP_CLIENTS["httptools"]}
+    return base | chosen | settings.getdict("DOWNLOAD_HANDLERS")

@@ -1,0 +1,110 @@
+"""A host's slot: how many downloads it may have at once, and how long it rests between them."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from crawlframe.http import Request
+from crawlframe.waiting import Waiter
+
+
+class Slot:
+    """Hands out permits. `concurrency`, `delay` and `jitter` can be changed while the crawl runs."""
+
+    def __init__(self, concurrency: int, delay: float, jitter: float, clock: Any) -> None:
+        self.concurrency = concurrency
+        self.delay = delay
+        self.jitter = jitter
+        self.lastseen = -math.inf  # when the last permit was given
+        self.expected = 0  # requests for this host that are still in the middlewares
+        self.queue: deque[tuple[Request, Waiter]] = deque()
+        self.transferring: list[Request] = []
+        self._clock = clock
+        self._stretch = 1.0
+        self._timer: Any = None
+        self._on_ready: Callable[[], None] | None = None
+        self._reviewing = False
+
+    @property
+    def active(self) -> list[Request]:
+        return [*self.transferring, *(request for request, _ in self.queue)]
+
+    def is_unused(self) -> bool:
+        return not (self.expected or self.queue or self.transferring or self._on_ready) and self._rest_left() <= 0
+
+    def is_ready(self) -> bool:
+        """Tell whether one more request could be sent at once."""
+        promised = self.expected + len(self.queue)
+        if promised + len(self.transferring) >= self.concurrency:
+            return False
+        return not self.delay or (not promised and self._rest_left() <= 0)
+
+    def when_ready(self, callback: Callable[[], None]) -> None:
+        """Call back, once, when a slot that is not ready becomes so."""
+        self._on_ready = callback
+        self._set_timer()
+
+    def acquire(self, request: Request) -> Waiter | None:
+        """Take a permit, or give the waiter that fires when this request has one."""
+        if not self.queue and self._has_permit():
+            self._grant(request)
+            return None
+        entry = request, Waiter()
+        entry[1].on_cancel = lambda: self.queue.remove(entry)
+        self.queue.append(entry)
+        self._set_timer()
+        return entry[1]
+
+    def release(self, request: Request) -> None:
+        self.transferring.remove(request)
+        self.review()
+
+    def review(self) -> None:
+        """Pass on the permits that are free: first to requests that wait here, then to the scheduler."""
+        if self._reviewing:
+            return
+        self._reviewing = True
+        try:
+            while self.queue and self._has_permit():
+                request, waiter = self.queue.popleft()
+                self._grant(request)
+                waiter.resolve()
+        finally:
+            self._reviewing = False
+        if self._on_ready is not None and self.is_ready():
+            callback, self._on_ready = self._on_ready, None
+            callback()
+        self._set_timer()
+
+    def close(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer = self._on_ready = None
+
+    def _rest_left(self) -> float:
+        return self.lastseen + self.delay * self._stretch - self._clock.seconds() if self.delay else 0.0
+
+    def _has_permit(self) -> bool:
+        return len(self.transferring) < self.concurrency and self._rest_left() <= 0
+
+    def _grant(self, request: Request) -> None:
+        self.transferring.append(request)
+        self.lastseen = self._clock.seconds()
+        if self.delay:
+            self._stretch = random.uniform(1 - self.jitter, 1 + self.jitter)
+            self._set_timer()
+
+    def _set_timer(self) -> None:
+        """Review again when the rest ends. The rest may have ended since it was checked, so that can be now."""
+        if self.delay and self._timer is None and (self.queue or self._on_ready):
+            left = self._rest_left()
+            if left > 0 or (self._has_permit() if self.queue else self.is_ready()):
+                self._timer = self._clock.callLater(max(left, 0), self._rested)
+
+    def _rested(self) -> None:
+        self._timer = None
+        self.review()

@@ -1,0 +1,141 @@
+"""The default scheduler: a dupe filter in front of the frontier, which hands out only what can be sent now."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from crawlframe.components import load_component, name_of
+from crawlframe.frontier import Lease, Ordering
+from crawlframe.frontier.memory import MemoryFrontier
+from crawlframe.http import Request
+from crawlframe.http.urls import origin_of
+from crawlframe.interfaces import IDupeFilter, IFrontier, IScheduler
+from crawlframe.tracebacks import blame
+from crawlframe.utils.misc import load_object
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+    from crawlframe.settings import BaseSettings
+    from crawlframe.spiders import Spider
+
+
+class _ByMethods(type):
+    """Makes `isinstance(x, BaseScheduler)` true of whatever has a scheduler's methods."""
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        if cls is not BaseScheduler:
+            return super().__subclasscheck__(subclass)
+        contract: Any = IScheduler
+        return all(hasattr(subclass, name) or contract[name].queryTaggedValue("optional") for name in contract)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return issubclass(type(instance), cls)
+
+
+class BaseScheduler(metaclass=_ByMethods):
+    """A starting point for a scheduler. See `interfaces.IScheduler`."""
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Any:
+        return cls()
+
+    def open(self, spider: Spider) -> Any:
+        return None
+
+    def close(self, reason: str) -> Any:
+        return None
+
+    def has_pending_requests(self) -> bool:
+        raise NotImplementedError
+
+    def enqueue_request(self, request: Request) -> bool:
+        raise NotImplementedError
+
+    def next_request(self) -> Request | None:
+        raise NotImplementedError
+
+
+class Scheduler(BaseScheduler):
+    def __init__(self, dupefilter: Any, *, stats: Any = None, crawler: Crawler | None = None) -> None:
+        self.df = dupefilter
+        self.stats = stats
+        self.crawler = crawler
+        self.frontier: IFrontier = MemoryFrontier(_ordering(crawler.settings) if crawler else Ordering())
+        self._downloader: Any = None
+        self._offered: Lease | None = None
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Scheduler:
+        return cls(load_component(crawler, "DUPEFILTER_CLASS", IDupeFilter), stats=crawler.stats, crawler=crawler)
+
+    def open(self, spider: Spider) -> Any:
+        self.spider = spider
+        # Without an engine, or with a downloader that has no slots, every host is always ready.
+        engine = vars(self.crawler).get("engine") if self.crawler else None
+        if engine is not None and hasattr(engine.downloader, "admits"):
+            self._downloader = engine.downloader
+        return self.df.open() if hasattr(self.df, "open") else None
+
+    def close(self, reason: str) -> Any:
+        return self.df.close(reason) if hasattr(self.df, "close") else None
+
+    def __len__(self) -> int:
+        return len(self.frontier)
+
+    def has_pending_requests(self) -> bool:
+        return len(self) > 0
+
+    def enqueue_request(self, request: Request) -> bool:
+        if not request.dont_filter and self.df.request_seen(request):
+            if hasattr(self.df, "log"):
+                self.df.log(request, self.spider)
+            return False
+        host = self._downloader.get_slot_key(request) if self._downloader else origin_of(request.url).host
+        self.frontier.add(request, host)
+        if self.stats is not None:
+            self.stats.inc_value("scheduler/enqueued/memory")
+            self.stats.inc_value("scheduler/enqueued")
+        return True
+
+    def next_request(self) -> Request | None:
+        if self._offered is not None:  # a subclass passed it over
+            self.frontier.ack(self._offered)
+        self._offered = self.frontier.lease(self._is_ready)
+        if self._offered is None:
+            return None
+        if self.stats is not None:
+            self.stats.inc_value("scheduler/dequeued/memory")
+            self.stats.inc_value("scheduler/dequeued")
+        return self._offered.request
+
+    def take_lease(self) -> Lease | None:
+        """Give the lease of the request that `next_request` just gave. The caller owes an `ack`."""
+        lease, self._offered = self._offered, None
+        return lease
+
+    def ack(self, lease: Lease) -> None:
+        self.frontier.ack(lease)
+
+    def _is_ready(self, host: str) -> bool:
+        return self._downloader is None or bool(self._downloader.admits(host, self._wake))
+
+    def _wake(self, host: str) -> None:
+        assert self.crawler is not None
+        self.frontier.wake(host)
+        self.crawler.engine.wake()
+
+
+def _ordering(settings: BaseSettings) -> Ordering:
+    has_start_lane = bool(settings["SCHEDULER_START_MEMORY_QUEUE"])
+    return Ordering(
+        _newest_first(settings, "SCHEDULER_MEMORY_QUEUE"),
+        _newest_first(settings, "SCHEDULER_START_MEMORY_QUEUE") if has_start_lane else None,
+    )
+
+
+def _newest_first(settings: BaseSettings, name: str) -> bool:
+    with blame(f"Cannot use {name_of(settings[name])} (from {name})"):
+        order = getattr(load_object(settings[name]), "newest_first", None)
+        if order is None:
+            raise ValueError("name crawlframe.squeues.FifoMemoryQueue or crawlframe.squeues.LifoMemoryQueue")
+    return bool(order)

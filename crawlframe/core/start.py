@@ -1,0 +1,86 @@
+"""Reading the spider's `start()`: far enough ahead to keep the crawl busy, and no further."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Any
+
+from crawlframe.http import Request
+from crawlframe.waiting import Turn, Waiter, begin, spawn
+
+if TYPE_CHECKING:
+    from crawlframe.core.engine import ExecutionEngine
+
+# This many start requests are always read ahead, so that priorities can order a list of ordinary length.
+ALWAYS_READ_AHEAD = 1000
+
+
+class StartReader:
+    def __init__(self, engine: ExecutionEngine) -> None:
+        self._engine = engine
+        self._limit = engine.settings.getint("START_REQUESTS_READ_AHEAD") or None
+        self._least = min(ALWAYS_READ_AHEAD, self._limit or ALWAYS_READ_AHEAD)
+        self.finished = False
+        self.failed = False
+        self.backlog = 0  # start requests that wait in the scheduler
+        self._engine_has_room = False
+        self._reading: Waiter | None = None
+        self._paused: Waiter | None = None
+
+    def begin(self) -> None:
+        spawn(self._watch())
+
+    def cancel(self) -> None:
+        if self._reading is not None:
+            self._reading.cancel()
+
+    def request_left(self, request: Request) -> None:
+        if self.backlog and request.meta.get("is_start_request"):
+            self.backlog -= 1
+
+    def review(self, *, engine_has_room: bool, scheduler_is_empty: bool) -> None:
+        """Go on reading, if what the engine last found calls for it."""
+        self._engine_has_room = engine_has_room
+        if scheduler_is_empty:
+            self.backlog = 0
+        if self._paused is not None and self._wants_more():
+            paused, self._paused = self._paused, None
+            paused.resolve()
+
+    def _wants_more(self) -> bool:
+        if self._limit is None or self.backlog < self._least:
+            return True
+        # All that is queued is for resting hosts. Other hosts may lie further on.
+        return self._engine_has_room and self.backlog < self._limit
+
+    async def _watch(self) -> None:
+        self._reading = begin(self._read())
+        try:
+            await self._reading
+        except Exception as error:
+            self.failed = True
+            self._engine.scraper.report_spider_error(error, None, None)
+        finally:
+            self.finished = True
+            self._engine.wake()
+
+    async def _read(self) -> None:
+        engine = self._engine
+        items = engine.scraper.item_flow(None)
+        turn = Turn()
+        outputs: AsyncIterator[Any] = engine.scraper.spidermw.process_start()
+        try:
+            async for output in outputs:
+                if isinstance(output, Request):
+                    self.backlog += engine.schedule(output)
+                elif output is not None:
+                    await items.add(output)
+                if not self._wants_more():
+                    self._paused = Waiter()
+                    await self._paused
+                elif turn.is_over():
+                    await turn.give_way(engine.clock)
+                if not engine.running:
+                    break
+        finally:
+            await outputs.aclose()  # type: ignore[attr-defined]

@@ -1,0 +1,173 @@
+"""`Crawler`: one crawl of one spider, and the way for components to reach each other."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable
+from pprint import pformat
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from twisted.internet.defer import Deferred
+
+from crawlframe.addons import AddonManager
+from crawlframe.components import load_component, name_of
+from crawlframe.core.engine import ExecutionEngine
+from crawlframe.extension import ExtensionManager
+from crawlframe.http import Request
+from crawlframe.interfaces import ILogFormatter, IRequestFingerprinter, IStatsCollector
+from crawlframe.settings import Settings, overridden_settings
+from crawlframe.settings.review import review
+from crawlframe.signalmanager import SignalManager
+from crawlframe.spiders import Spider
+from crawlframe.tracebacks import blame
+from crawlframe.utils.log import get_root_log_handler, install_root_log_handler
+from crawlframe.utils.python import global_object_name
+from crawlframe.utils.reactor import install_reactor, verify_installed_asyncio_event_loop, verify_installed_reactor
+from crawlframe.waiting import as_deferred, get_reactor, reactor_loop, taskless
+
+logger = logging.getLogger("crawlframe.crawler")
+
+_T = TypeVar("_T")
+
+_SET_AT_START = ("engine", "extensions", "logformatter", "request_fingerprinter", "stats")
+
+
+class Crawler:
+    """`failed` turns true if the crawl could not start, `start()` raised, or a feed could not be written."""
+
+    engine: ExecutionEngine
+    extensions: ExtensionManager
+    logformatter: Any
+    request_fingerprinter: Any
+    stats: Any
+
+    def __init__(
+        self, spidercls: type[Spider], settings: Settings | dict[str, Any] | None = None, init_reactor: bool = False
+    ) -> None:
+        if isinstance(spidercls, Spider):
+            raise ValueError("Pass the spider's class, not an instance of it")
+        self.spidercls = spidercls
+        self.settings = settings.copy() if isinstance(settings, Settings) else Settings(settings)
+        self.settings.frozen = False
+        with blame(f"Cannot apply the settings of {name_of(spidercls)}"):
+            spidercls.update_settings(self.settings)
+        self.addons = AddonManager(self)
+        self.signals = SignalManager(self)
+        self.spider: Spider | None = None
+        self.crawling = False
+        self.failed = False
+        self._init_reactor = init_reactor
+        self._started = False
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name in _SET_AT_START:
+                raise RuntimeError(
+                    f"crawler.{name} does not exist before the crawl starts. Use it from spider_opened on"
+                )
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+
+    @taskless
+    async def crawl_async(self, *args: Any, **kwargs: Any) -> None:
+        """Run the crawl to its end. The arguments go to the spider."""
+        if self._started:
+            raise RuntimeError("A Crawler runs only once. Create another to crawl again")
+        self._started = self.crawling = True
+        try:
+            self.spider = self._create_spider(*args, **kwargs)
+            self._apply_settings()
+            _check_start_urls(self.spider)
+            self.engine = self._create_engine()
+            await self.engine.open_spider_async()
+            await self.engine.start_async()
+        except Exception:
+            self.failed = True
+            raise
+        finally:
+            self.crawling = False
+
+    def crawl(self, *args: Any, **kwargs: Any) -> Deferred[None]:
+        return as_deferred(self.crawl_async(*args, **kwargs))
+
+    @taskless
+    async def stop_async(self) -> None:
+        """Stop cleanly: send no more requests, and finish those under way."""
+        if self.crawling and "engine" in vars(self):
+            await self.engine.stop_async()
+
+    def stop(self) -> Deferred[None]:
+        return as_deferred(self.stop_async())
+
+    def _create_spider(self, *args: Any, **kwargs: Any) -> Spider:
+        with blame(f"Cannot create the spider {name_of(self.spidercls)}"):
+            return self.spidercls.from_crawler(self, *args, **kwargs)
+
+    def _create_engine(self) -> ExecutionEngine:
+        return ExecutionEngine(self)
+
+    def _apply_settings(self) -> None:
+        """Let the add-ons have their say, build what every component needs, and freeze the settings."""
+        settings = self.settings
+        if settings.frozen:
+            return
+        self.addons.load_settings(settings)
+        if get_root_log_handler() is not None:
+            install_root_log_handler(settings)
+        self.stats = load_component(self, "STATS_CLASS", IStatsCollector, build=lambda cls: cls(self))
+        self.logformatter = load_component(self, "LOG_FORMATTER", ILogFormatter)
+        self.request_fingerprinter = load_component(self, "REQUEST_FINGERPRINTER_CLASS", IRequestFingerprinter)
+        self._settle_reactor()
+        for warning in review(settings):
+            logger.warning("%s", warning)
+        self.extensions = ExtensionManager.from_crawler(self)
+        settings.freeze()
+        shown = {name: "***" if name.endswith("_PASS") else value for name, value in overridden_settings(settings)}
+        logger.info("Overridden settings:\n%s", pformat(shown))
+
+    def _settle_reactor(self) -> None:
+        reactor_path, loop_path = self.settings["TWISTED_REACTOR"], self.settings["ASYNCIO_EVENT_LOOP"]
+        if reactor_path:
+            if self._init_reactor:
+                with blame(f"Cannot install {reactor_path} (from TWISTED_REACTOR)"):
+                    install_reactor(reactor_path, loop_path)
+            verify_installed_reactor(reactor_path)
+        logger.debug("Using reactor: %s", global_object_name(type(get_reactor())))
+        if (loop := reactor_loop()) is not None:
+            if loop_path:
+                verify_installed_asyncio_event_loop(loop_path)
+            logger.debug("Using asyncio event loop: %s", global_object_name(type(loop)))
+
+    # Each of these gives the component of that class or a subclass, or None if the crawl has none.
+
+    def get_addon(self, cls: type[_T]) -> _T | None:
+        return _find(cls, self.addons.addons)
+
+    def get_extension(self, cls: type[_T]) -> _T | None:
+        return _find(cls, self.extensions.middlewares)
+
+    def get_downloader_middleware(self, cls: type[_T]) -> _T | None:
+        return _find(cls, self.engine.downloader.middleware.middlewares)
+
+    def get_spider_middleware(self, cls: type[_T]) -> _T | None:
+        return _find(cls, self.engine.scraper.spidermw.middlewares)
+
+    def get_item_pipeline(self, cls: type[_T]) -> _T | None:
+        return _find(cls, self.engine.scraper.itemproc.middlewares)
+
+
+def _find(cls: type[_T], components: Iterable[Any]) -> _T | None:
+    return next((component for component in components if isinstance(component, cls)), None)
+
+
+def _check_start_urls(spider: Spider) -> None:
+    """Refuse a bad start URL now, and not once the ones before it are crawled."""
+    if any(getattr(type(spider), name) is not getattr(Spider, name) for name in ("start", "start_requests")):
+        return
+    urls = getattr(spider, "start_urls", ())
+    with blame(f"Bad start_urls in the spider {spider.name}"):
+        if isinstance(urls, str):
+            raise ValueError(f"it is one string, not a list. Write [{urls!r}]")
+        for url in urls if isinstance(urls, list | tuple | set) else ():
+            if not (isinstance(url, str) and url.startswith(("http://", "https://"))):
+                Request(url)

@@ -1,0 +1,130 @@
+"""Running crawlers as the whole program: with the log, the reactor and Ctrl+C taken care of."""
+
+from __future__ import annotations
+
+import logging
+import signal
+import threading
+from types import FrameType
+from typing import Any
+
+from crawlframe.components import check_contract, name_of
+from crawlframe.crawler.runner import AsyncCrawlerRunner, CrawlerRunner, CrawlerRunnerBase
+from crawlframe.interfaces import IResolver
+from crawlframe.settings import Settings
+from crawlframe.tracebacks import blame
+from crawlframe.utils.log import configure_logging, get_versions, is_heard
+from crawlframe.utils.misc import build_from_crawler, load_object
+from crawlframe.utils.reactor import ASYNCIO_REACTOR, install_reactor, is_reactor_installed, verify_installed_reactor
+from crawlframe.version import __version__
+from crawlframe.waiting import as_deferred, delay, get_reactor, spawn
+
+logger = logging.getLogger("crawlframe.crawler")
+
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
+
+
+class CrawlerProcessBase(CrawlerRunnerBase):
+    """After `start`, `forced_by` is the number of the signal that cut the crawls short, if one did."""
+
+    _installs_reactor = True
+
+    def __init__(self, settings: Settings | dict[str, Any] | None = None, install_root_handler: bool = True) -> None:
+        super().__init__(settings)
+        self.forced_by: int | None = None
+        self._stopping = False
+        configure_logging(self.settings, install_root_handler)
+        logger.info("crawlframe %s started (bot: %s)", __version__, self.settings["BOT_NAME"])
+        if is_heard(logger, logging.INFO) and (versions := get_versions(self.settings.getlist("LOG_VERSIONS"))):
+            logger.info("Versions: %s", ", ".join(map(" ".join, versions)))
+
+    def start(self, stop_after_crawl: bool = True, install_signal_handlers: bool = True) -> None:
+        """Run the reactor, which blocks, until the crawls are over or, without `stop_after_crawl`, it is stopped."""
+        if stop_after_crawl and not self._running:
+            return
+        if not is_reactor_installed() and self.settings["TWISTED_REACTOR"]:
+            install_reactor(self.settings["TWISTED_REACTOR"], self.settings["ASYNCIO_EVENT_LOOP"])
+        reactor = get_reactor()
+        self._install_resolver(reactor)
+        reactor.suggestThreadPoolSize(self.settings.getint("REACTOR_THREADPOOL_MAXSIZE"))
+        if stop_after_crawl:
+            reactor.callWhenRunning(lambda: spawn(self._stop_reactor_when_done()))
+        reactor.addSystemEventTrigger("before", "shutdown", self._before_shutdown)
+        handles_signals = install_signal_handlers and threading.current_thread() is threading.main_thread()
+        before = {number: signal.getsignal(number) for number in _STOP_SIGNALS if handles_signals}
+        if handles_signals:
+            reactor.callWhenRunning(_handle_signals_with, self._on_first_signal)  # in place of Twisted's own
+        try:
+            reactor.run(installSignalHandlers=handles_signals)
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def _install_resolver(self, reactor: Any) -> None:
+        path = self.settings["TWISTED_DNS_RESOLVER"]
+        with blame(f"Cannot load {name_of(path)} (from TWISTED_DNS_RESOLVER)"):
+            # No crawler is at hand, and a resolver needs only the settings.
+            resolver = build_from_crawler(load_object(path), self, reactor=reactor)  # type: ignore[arg-type]
+            check_contract(resolver, IResolver)
+        resolver.install_on_reactor()
+
+    async def _stop_reactor_when_done(self) -> None:
+        while True:
+            await self._join()
+            await delay(get_reactor(), 0)  # whoever waited for a crawl may start the next
+            if not self._running:
+                self._stop_reactor()
+                return
+
+    def _stop_reactor(self) -> None:
+        if not self._stopping:
+            self._stopping = True
+            get_reactor().stop()
+
+    def _before_shutdown(self) -> Any:
+        """Close the crawls cleanly also when other code stops the reactor."""
+        self._stopping = True
+        return None if self.forced_by else as_deferred(self._stop())
+
+    def _on_first_signal(self, number: int, frame: FrameType | None) -> None:
+        _handle_signals_with(self._on_second_signal)
+        get_reactor().callFromThread(self._stop_cleanly, number)
+
+    def _on_second_signal(self, number: int, frame: FrameType | None) -> None:
+        _handle_signals_with(signal.SIG_DFL)  # a third works even on a callback that never returns
+        get_reactor().callFromThread(self._stop_by_force, number)
+
+    def _stop_cleanly(self, number: int) -> None:
+        name = signal.Signals(number).name
+        logger.warning("Received %s, shutting down gracefully. Send again to force", name)
+        spawn(self._stop())
+        spawn(self._stop_reactor_when_done())
+
+    def _stop_by_force(self, number: int) -> None:
+        logger.warning("Received %s twice, forcing unclean shutdown", signal.Signals(number).name)
+        self.forced_by = number
+        for crawler in self.crawlers:
+            if "engine" in vars(crawler):
+                crawler.engine.abort()
+        if self._stopping:  # a shutdown is under way, and waits for the crawls
+            get_reactor().crash()
+        self._stop_reactor()
+
+
+def _handle_signals_with(handler: Any) -> None:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, handler)
+
+
+class CrawlerProcess(CrawlerProcessBase, CrawlerRunner):
+    """Call `crawl` for each spider, then `start`. The first crawl installs the TWISTED_REACTOR."""
+
+
+class AsyncCrawlerProcess(CrawlerProcessBase, AsyncCrawlerRunner):
+    """Like `CrawlerProcess`, always on the asyncio reactor. Its crawls begin once `start` runs the event loop."""
+
+    def __init__(self, settings: Settings | dict[str, Any] | None = None, install_root_handler: bool = True) -> None:
+        super().__init__(settings, install_root_handler)
+        with blame("Cannot install the asyncio reactor"):
+            install_reactor(ASYNCIO_REACTOR, self.settings["ASYNCIO_EVENT_LOOP"])
+        verify_installed_reactor(ASYNCIO_REACTOR)

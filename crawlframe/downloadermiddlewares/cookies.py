@@ -1,0 +1,78 @@
+"""Keeps the cookies that sites set, and sends them back."""
+
+from __future__ import annotations
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from crawlframe.exceptions import NotConfigured
+from crawlframe.http import Request, Response
+from crawlframe.http.cookies import Cookie, CookieJar
+from crawlframe.utils.python import to_unicode
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+    from crawlframe.spiders import Spider
+
+logger = logging.getLogger(__name__)
+
+
+class CookiesMiddleware:
+    """The meta key `cookiejar` picks a jar. The jar alone decides the Cookie header, unless `dont_merge_cookies`."""
+
+    def __init__(self, debug: bool = False) -> None:
+        self.jars: defaultdict[Any, CookieJar] = defaultdict(CookieJar)
+        self.debug = debug
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> CookiesMiddleware:
+        if not crawler.settings.getbool("COOKIES_ENABLED"):
+            raise NotConfigured
+        return cls(crawler.settings.getbool("COOKIES_DEBUG"))
+
+    def process_request(self, request: Request, spider: Spider | None = None) -> None:
+        if request.meta.get("dont_merge_cookies"):
+            return
+        jar = self.jars[request.meta.get("cookiejar")]
+        if request.cookies:
+            for cookie in _own_cookies(request):
+                jar.store(cookie, request.url)
+        header = jar.header_for(request.url)
+        if header is None:
+            request.headers.pop(b"Cookie", None)
+            return
+        request.headers[b"Cookie"] = header
+        if self.debug:
+            logger.debug("Sending cookies to: %s\nCookie: %s\n", request, header.decode(errors="replace"))
+
+    def process_response(self, request: Request, response: Response, spider: Spider | None = None) -> Response:
+        headers = response.headers.getlist(b"Set-Cookie")
+        if not headers or request.meta.get("dont_merge_cookies"):
+            return response
+        jar = self.jars[request.meta.get("cookiejar")]
+        for header in headers:
+            jar.receive(header, request.url)
+        if self.debug:
+            lines = "".join(f"Set-Cookie: {header.decode(errors='replace')}\n" for header in headers)
+            logger.debug("Received cookies from: %s\n%s", response, lines)
+        return response
+
+
+def _own_cookies(request: Request) -> Iterator[Cookie]:
+    given = request.cookies
+    for fields in [{"name": k, "value": v} for k, v in given.items()] if isinstance(given, Mapping) else given:
+        if fields.get("name") is None or fields.get("value") is None:
+            logger.warning(
+                "A cookie of %s is left out, since it lacks a name or a value: %r", request, fields.get("name")
+            )
+            continue
+        domain, path = (to_unicode(fields.get(key) or "") for key in ("domain", "path"))
+        secure = fields.get("secure", request.url.startswith("https:"))
+        yield Cookie(_octets(fields["name"]), _octets(fields["value"]), domain, path, bool(secure))
+
+
+def _octets(value: object) -> bytes:
+    """A semicolon would start another cookie, so it is escaped the way that sites do."""
+    return (value if isinstance(value, bytes) else str(value).encode()).replace(b";", b"%3B")

@@ -1,0 +1,42 @@
+"""Adds HTTP Basic credentials, for one domain."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from w3lib.http import basic_auth_header
+
+from crawlframe.http import Request
+from crawlframe.http.urls import origin_of
+from crawlframe.utils.url import url_is_from_any_domain
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+    from crawlframe.spiders import Spider
+
+
+class HttpAuthMiddleware:
+    """The meta keys `http_user`, `http_pass` and `http_auth_domain` take the place of the settings."""
+
+    def __init__(self) -> None:
+        self.auth: bytes | None = None
+        self.domain: str | None = None
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> HttpAuthMiddleware:
+        settings, middleware = crawler.settings, cls()
+        if settings["HTTPAUTH_USER"] or settings["HTTPAUTH_PASS"]:
+            if not settings.getpriority("HTTPAUTH_DOMAIN"):
+                raise ValueError("Set HTTPAUTH_DOMAIN to the domain that may see the password, or to None for any")
+            middleware.auth = basic_auth_header(settings["HTTPAUTH_USER"] or "", settings["HTTPAUTH_PASS"] or "")
+            middleware.domain = settings["HTTPAUTH_DOMAIN"]
+        return middleware
+
+    def process_request(self, request: Request, spider: Spider | None = None) -> None:
+        meta, auth, domain = request.meta, self.auth, self.domain
+        if meta.get("http_user") or meta.get("http_pass"):
+            auth = basic_auth_header(meta.get("http_user") or "", meta.get("http_pass") or "")
+            # Meta follows redirects. With no domain named, the password stays with the host that it was meant for.
+            domain = meta.get("http_auth_domain", origin_of((meta.get("redirect_urls") or [request.url])[0]).host)
+        if auth and (not domain or url_is_from_any_domain(request.url, [domain])):
+            request.headers.setdefault(b"Authorization", auth)

@@ -1,0 +1,85 @@
+"""Drops requests to hosts outside the spider's `allowed_domains`."""
+
+from __future__ import annotations
+
+import logging
+import re
+from typing import TYPE_CHECKING, Any
+
+from crawlframe import signals
+from crawlframe.exceptions import IgnoreRequest
+from crawlframe.http import Request
+from crawlframe.http.urls import origin_of, safe_url
+from crawlframe.utils.misc import arg_to_iter
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+    from crawlframe.spiders import Spider
+
+logger = logging.getLogger(__name__)
+
+
+class OffsiteMiddleware:
+    """A request with `dont_filter`, or with `allow_offsite` in its meta, always passes."""
+
+    crawler: Crawler
+
+    def __init__(self, stats: Any) -> None:
+        self.stats = stats
+        self.domains_seen: set[str] = set()
+        self.host_regex: re.Pattern[str] | None = None
+        self._compiled_for: Any = None
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> OffsiteMiddleware:
+        middleware = cls(crawler.stats)
+        middleware.crawler = crawler
+        crawler.signals.connect(middleware.spider_opened, signals.spider_opened)
+        crawler.signals.connect(middleware.request_scheduled, signals.request_scheduled)
+        return middleware
+
+    def spider_opened(self, spider: Spider) -> None:
+        self._compile(spider)
+
+    def request_scheduled(self, request: Request, spider: Spider) -> None:
+        self.process_request(request, spider)
+
+    def process_request(self, request: Request, spider: Spider | None = None) -> None:
+        spider = spider or self.crawler.spider
+        assert spider is not None
+        if request.dont_filter or request.meta.get("allow_offsite") or self.should_follow(request, spider):
+            return
+        host = origin_of(request.url).host
+        if host and host not in self.domains_seen:
+            self.domains_seen.add(host)
+            self.stats.inc_value("offsite/domains")
+            logger.debug("Filtered offsite request to %r: %s", host, request, extra={"spider": spider})
+        self.stats.inc_value("offsite/filtered")
+        raise IgnoreRequest(f"Filtered offsite request to {host!r}")
+
+    def should_follow(self, request: Request, spider: Spider) -> bool:
+        """Override this for another policy."""
+        regex = self.host_regex
+        if regex is None or getattr(spider, "allowed_domains", None) != self._compiled_for:
+            regex = self._compile(spider)
+        return not regex.pattern or regex.search(origin_of(request.url).host) is not None
+
+    def _compile(self, spider: Spider) -> re.Pattern[str]:
+        domains = getattr(spider, "allowed_domains", None)
+        # A copy, to notice a list or set that the spider changes during the crawl.
+        self._compiled_for = domains.copy() if isinstance(domains, list | set) else domains
+        self.host_regex = self.get_host_regex(spider)
+        return self.host_regex
+
+    def get_host_regex(self, spider: Spider) -> re.Pattern[str]:
+        """Give the pattern that the allowed hosts match. An empty one allows all."""
+        given = list(arg_to_iter(getattr(spider, "allowed_domains", None) or None))
+        if not given:
+            return re.compile("")
+        domains = []
+        for domain in filter(None, given):
+            if "/" in domain or re.fullmatch(r"[^:]*:\d+", domain):
+                logger.warning("allowed_domains takes host names, with no scheme, port or path: %r is ignored", domain)
+            else:
+                domains.append(domain.lower() if domain.isascii() else origin_of(safe_url(f"http://{domain}/")).host)
+        return re.compile(rf"(?:^|\.)(?:{'|'.join(map(re.escape, domains)) or '(?!)'})$")

@@ -1,0 +1,63 @@
+"""Filters for requests that were made before."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING, Any
+
+from crawlframe.http import Request
+from crawlframe.utils.request import RequestFingerprinter, referer_str
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+    from crawlframe.spiders import Spider
+
+logger = logging.getLogger(__name__)
+
+
+class BaseDupeFilter:
+    """Lets every request through."""
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Any:
+        return cls()
+
+    def request_seen(self, request: Request) -> bool:
+        return False
+
+    def open(self) -> Any:
+        return None
+
+    def close(self, reason: str) -> Any:
+        return None
+
+    def log(self, request: Request, spider: Spider) -> None:
+        return None
+
+
+class RFPDupeFilter(BaseDupeFilter):
+    """Filters by request fingerprint."""
+
+    def __init__(self, path: str | None = None, debug: bool = False, *, fingerprinter: Any = None) -> None:
+        self.debug = debug
+        self.fingerprinter = fingerprinter or RequestFingerprinter()
+        self._seen: set[bytes] = set()
+        self._logs_next = True
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Any:
+        return cls(None, crawler.settings.getbool("DUPEFILTER_DEBUG"), fingerprinter=crawler.request_fingerprinter)
+
+    def request_seen(self, request: Request) -> bool:
+        fingerprint = self.fingerprinter.fingerprint(request)
+        if fingerprint in self._seen:
+            return True
+        self._seen.add(fingerprint)
+        return False
+
+    def log(self, request: Request, spider: Spider) -> None:
+        if self._logs_next:
+            self._logs_next = self.debug
+            detail = f"(referer: {referer_str(request)})" if self.debug else "- to see the others, set DUPEFILTER_DEBUG"
+            logger.debug("Filtered duplicate request: %s %s", request, detail, extra={"spider": spider})
+        spider.crawler.stats.inc_value("dupefilter/filtered")

@@ -1,0 +1,102 @@
+"""The exceptions that steer a crawl, and those that report its failures."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from crawlframe.http import Response
+
+
+class NotConfigured(Exception):
+    """Raised while a component is built, to leave it out of the crawl."""
+
+
+class IgnoreRequest(Exception):
+    """Drops a request. Its errback hears of it; the log does not."""
+
+
+class DontCloseSpider(Exception):
+    """Raised by a `spider_idle` receiver to keep the crawl open."""
+
+
+class CloseSpider(Exception):
+    """Ends the crawl, with `reason` as its finish reason."""
+
+    def __init__(self, reason: str = "cancelled") -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+class StopDownload(Exception):
+    """Cuts a download short. What has arrived goes to the errback, or with `fail=False` to the callback."""
+
+    response: Response
+
+    def __init__(self, *, fail: bool = True) -> None:
+        super().__init__()
+        self.fail = fail
+
+
+class DropItem(Exception):
+    """Raised by a pipeline to discard an item."""
+
+    def __init__(self, message: object = "", log_level: int | str | None = None) -> None:
+        super().__init__(message)
+        self.log_level = log_level
+
+
+class NotSupported(Exception):
+    """The operation does not apply here, such as `css()` on an image."""
+
+
+class UsageError(Exception):
+    """A command was given wrong arguments."""
+
+    def __init__(self, *args: object, print_help: bool = True) -> None:
+        super().__init__(*args)
+        self.print_help = print_help
+
+
+class ContractError(TypeError):
+    """A component does not keep its contract in `crawlframe.interfaces`."""
+
+
+class ScrapyDeprecationWarning(Warning):
+    """The category under which plugins warn of outdated usage."""
+
+
+class DownloadError(Exception):
+    """Base of the failures that download handlers report."""
+
+
+class CannotResolveHostError(DownloadError):
+    """DNS gave no address for the host."""
+
+
+class DownloadCancelledError(DownloadError):
+    """The download was given up on our side, for instance at a size limit."""
+
+
+class DownloadConnectionRefusedError(DownloadError):
+    """Nothing accepted the connection."""
+
+
+class DownloadFailedError(DownloadError):
+    """The connection broke, or the reply was not HTTP."""
+
+
+class DownloadTimeoutError(DownloadError):
+    """The download outlasted its timeout."""
+
+
+class ResponseDataLossError(DownloadError):
+    """The body ended before the length that the server announced."""
+
+
+class TunnelError(DownloadError):
+    """A proxy did not grant a CONNECT tunnel."""
+
+
+class UnsupportedURLSchemeError(DownloadError):
+    """The handler cannot fetch this kind of URL."""

@@ -1,0 +1,8 @@
+"""Item exporters: one for each output format."""
+
+from crawlframe.exporters.base import BaseItemExporter
+from crawlframe.exporters.csv import CsvItemExporter
+from crawlframe.exporters.json import JsonItemExporter, JsonLinesItemExporter
+from crawlframe.exporters.xml import XmlItemExporter
+
+__all__ = ["BaseItemExporter", "CsvItemExporter", "JsonItemExporter", "JsonLinesItemExporter", "XmlItemExporter"]

@@ -1,0 +1,131 @@
+"""What all exporters share: their options, and the choice and serialization of fields."""
+
+from __future__ import annotations
+
+import codecs
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from typing import IO, Any
+
+_NO_METADATA: Mapping[str, Any] = {}
+_EDGE_BYTES = 65536
+
+
+class BaseItemExporter(ABC):
+    """Subclasses implement `export_item`. With `dont_fail`, unknown options are left in `_kwargs` for them."""
+
+    fields_to_export: Any
+
+    def __init__(self, *, dont_fail: bool = False, **kwargs: Any) -> None:
+        self._kwargs = kwargs
+        self._configure(kwargs, dont_fail)
+
+    def _configure(self, options: dict[str, Any], dont_fail: bool = False) -> None:
+        self.fields_to_export = options.pop("fields_to_export", None)
+        self.export_empty_fields: bool = options.pop("export_empty_fields", False)
+        self.encoding: str | None = options.pop("encoding", None)
+        self.indent: int | None = options.pop("indent", None)
+        if options and not dont_fail:
+            raise TypeError(f"{type(self).__name__} does not have the options {', '.join(options)}")
+
+    def start_exporting(self) -> None:
+        return None
+
+    @abstractmethod
+    def export_item(self, item: Any) -> None:
+        """Write one item, or raise having written nothing of it."""
+        raise NotImplementedError
+
+    def finish_exporting(self) -> None:
+        return None
+
+    def serialize_field(self, field: Mapping[str, Any], name: str, value: Any) -> Any:
+        """Apply the `serializer` of the field's metadata, if it has one."""
+        serializer = field.get("serializer")
+        return value if serializer is None else serializer(value)
+
+    def get_serialized_fields(
+        self, item: Any, default_value: Any = None, include_empty: bool | None = None
+    ) -> Iterable[tuple[str, Any]]:
+        """Give the output name and the value of each field to export, in the order of declaration."""
+        values, metadata = _open_item(item)
+        with_empty = self.export_empty_fields if include_empty is None else include_empty
+        for name, output_name in self._columns(values):
+            if name in values:
+                yield output_name, self.serialize_field(metadata(name), name, values[name])
+            elif with_empty:
+                yield output_name, default_value
+
+    def _columns(self, values: Any) -> Iterable[tuple[str, str]]:
+        chosen = self.fields_to_export
+        if isinstance(chosen, Mapping):
+            return chosen.items()
+        names = field_names(values) if chosen is None else chosen
+        return zip(names, names, strict=True)
+
+
+def _open_item(item: Any) -> tuple[Any, Any]:
+    """Give an item as a mapping, and the function that gives a field's metadata. A dict needs no itemadapter."""
+    if type(item) is dict:
+        return item, lambda name: _NO_METADATA
+    from itemadapter import ItemAdapter
+
+    if not ItemAdapter.is_item(item):
+        raise TypeError(
+            f"An item must be a dict, an Item, or a dataclass, attrs or pydantic object: {type(item).__name__}"
+        )
+    adapter = ItemAdapter(item)
+    return adapter, adapter.get_field_meta
+
+
+def field_names(item: Any) -> list[str]:
+    values = item if hasattr(item, "field_names") or type(item) is dict else _open_item(item)[0]
+    if type(values) is dict:
+        return list(values)
+    return list(dict.fromkeys([*values.field_names(), *values]))
+
+
+class TextWriter:
+    """Encodes text into a binary file. A byte order mark is written once, and never in the middle of a file."""
+
+    def __init__(self, file: IO[bytes], encoding: str, errors: str = "strict") -> None:
+        self._file = file
+        self._encoding = encoding
+        self._errors = errors
+        self._mark = "".encode(encoding)
+        self._pending_mark = self._mark
+
+    def encode(self, text: str) -> bytes:
+        return text.encode(self._encoding, self._errors)[len(self._mark) :]
+
+    def write(self, text: str) -> None:
+        self._file.write(self._pending_mark + self.encode(text))
+        self._pending_mark = b""
+
+    def take_up(self, existing: IO[bytes]) -> tuple[str, str, int]:
+        """Prepare to write after existing content. Give its first and its last text, and its size."""
+        self._pending_mark = b""
+        head = existing.read(_EDGE_BYTES)
+        size = existing.seek(0, 2)
+        existing.seek(max(size - _EDGE_BYTES, 0))
+        tail = existing.read().removeprefix(codecs.BOM_UTF8).removeprefix(self._mark)
+        return head.decode(self._encoding, "replace").lstrip("\ufeff"), tail.decode(self._encoding, "replace"), size
+
+
+def is_listlike(value: Any) -> bool:
+    return hasattr(value, "__iter__") and not isinstance(value, str | bytes)
+
+
+def as_text(value: Any, encoding: str) -> str:
+    return value.decode(encoding) if isinstance(value, bytes) else str(value)
+
+
+def nested_fields(value: Any) -> Iterator[tuple[Any, Any]] | None:
+    """Give the fields of a mapping or an item inside an item, or None for any other value."""
+    if isinstance(value, Mapping):
+        return iter(value.items())
+    if value is None or isinstance(value, str | bytes | int | float | list | tuple):
+        return None
+    from itemadapter import ItemAdapter
+
+    return iter(ItemAdapter(value).items()) if ItemAdapter.is_item(value) else None

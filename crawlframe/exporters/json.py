@@ -1,0 +1,86 @@
+"""JSON and JSON Lines. Options that the exporter does not know go to `json.JSONEncoder`."""
+
+from __future__ import annotations
+
+import codecs
+import json
+from typing import IO, Any
+
+from crawlframe.exporters.base import BaseItemExporter, TextWriter
+from crawlframe.utils.serialize import ScrapyJSONEncoder
+
+
+class _JsonExporter(BaseItemExporter):
+    def __init__(self, file: IO[bytes], **kwargs: Any) -> None:
+        super().__init__(dont_fail=True, **kwargs)
+        self.file = file
+        # What the encoding cannot hold, a lone surrogate for one, is written as JSON's own \uXXXX.
+        self._text = TextWriter(file, self.encoding or "utf-8", _JSON_ESCAPE)
+        self.encoder = ScrapyJSONEncoder(
+            **{"ensure_ascii": not self.encoding, **self._encoder_options(), **self._kwargs}
+        )
+
+    def _encoder_options(self) -> dict[str, Any]:
+        return {}
+
+    def _encode(self, item: Any) -> str:
+        return self.encoder.encode(dict(self.get_serialized_fields(item)))
+
+
+class JsonLinesItemExporter(_JsonExporter):
+    _lead = ""
+
+    def export_item(self, item: Any) -> None:
+        self._text.write(f"{self._lead}{self._encode(item)}\n")
+        self._lead = ""
+
+    def continue_exporting(self, existing: IO[bytes]) -> int:
+        _, tail, size = self._text.take_up(existing)
+        self._lead = "" if tail.endswith("\n") else "\n"
+        return size
+
+
+class JsonItemExporter(_JsonExporter):
+    """One array of all items."""
+
+    first_item = True
+    _lead = ""
+
+    def _encoder_options(self) -> dict[str, Any]:
+        return {"indent": self.indent if self.indent and self.indent > 0 else None}
+
+    @property
+    def _newline(self) -> str:
+        return "" if self.indent is None else "\n"
+
+    def start_exporting(self) -> None:
+        self._text.write("[" + self._newline)
+
+    def continue_exporting(self, existing: IO[bytes]) -> int:
+        head, tail, size = self._text.take_up(existing)
+        if not head.strip():
+            self._lead = "[" + self._newline
+            return size
+        content = tail.rstrip().removesuffix("]").rstrip()
+        if not head.lstrip().startswith("[") or not tail.rstrip().endswith("]"):
+            raise ValueError("it is not a complete JSON array")
+        self.first_item = content.lstrip() == "["
+        self._lead = self._newline if self.first_item else ""
+        return size - len(self._text.encode(tail[len(content) :]))
+
+    def export_item(self, item: Any) -> None:
+        separator = "" if self.first_item else "," + self._newline
+        self._text.write(self._lead + separator + self._encode(item))
+        self.first_item, self._lead = False, ""
+
+    def finish_exporting(self) -> None:
+        self._text.write(f"{self._lead}{self._newline}]")
+
+
+def _escape(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    return json.dumps(error.object[error.start : error.end])[1:-1], error.end
+
+
+_JSON_ESCAPE = "crawlframe-json-escape"
+codecs.register_error(_JSON_ESCAPE, _escape)

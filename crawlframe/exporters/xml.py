@@ -1,0 +1,98 @@
+"""XML. Whatever the items hold, the document is well-formed."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import IO, Any
+
+from crawlframe.exporters.base import BaseItemExporter, TextWriter, as_text, is_listlike, nested_fields
+
+# XML 1.0 2.2 and 2.3. Names keep to the letters that every edition allows.
+_NOT_A_CHARACTER = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_NOT_IN_A_NAME = re.compile(
+    "[^A-Za-z0-9_.\\-\xc0-\xd6\xd8-\xf6\xf8-\u0131\u0134-\u013e\u0141-\u0148\u014a-\u017e\u0391-\u03a1\u03a3-\u03ce"
+    "\u0410-\u044f\u0401\u0451\u05d0-\u05ea\u0621-\u063a\u0641-\u064a\u3041-\u3094\u30a1-\u30fa\u4e00-\u9fa5\uac00-\ud7a3]"
+)
+_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
+
+
+class XmlItemExporter(BaseItemExporter):
+    """A list becomes `<value>` elements. Characters that XML forbids become U+FFFD in text, and `_` in names."""
+
+    def __init__(
+        self, file: IO[bytes], *, item_element: str = "item", root_element: str = "items", **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.item_element = item_element
+        self.root_element = root_element
+        self.encoding: str = self.encoding or "utf-8"
+        self._text = TextWriter(file, self.encoding, "xmlcharrefreplace")
+        self._parts: list[str] = []
+        self._lead = ""
+
+    def start_exporting(self) -> None:
+        self._parts = [f'<?xml version="1.0" encoding="{self.encoding}"?>\n<{self.root_element}>']
+        self._beautify_newline(new_item=True)
+        self._flush()
+
+    def continue_exporting(self, existing: IO[bytes]) -> int:
+        _, tail, size = self._text.take_up(existing)
+        root = re.escape(self.root_element)
+        end = re.search(rf"(?:</{root}\s*>|(?P<empty><{root}\s*/>))\s*\Z", tail)
+        if end is None:
+            raise ValueError(f"it does not end with </{self.root_element}>")
+        self._lead = f"<{self.root_element}>" if end["empty"] else ""
+        return size - len(self._text.encode(end[0]))
+
+    def export_item(self, item: Any) -> None:
+        self._parts = []
+        self._beautify_indent(1)
+        self._parts.append(f"<{self.item_element}>")
+        self._beautify_newline()
+        for name, value in self.get_serialized_fields(item, default_value=""):
+            self._export_xml_field(name, value, 2)
+        self._beautify_indent(1)
+        self._parts.append(f"</{self.item_element}>")
+        self._beautify_newline(new_item=True)
+        self._flush()
+
+    def finish_exporting(self) -> None:
+        self._parts = [f"</{self.root_element}>"]
+        self._flush()
+
+    def _export_xml_field(self, name: str, serialized_value: Any, depth: int) -> None:
+        tag = _element_name(str(name), self.encoding)
+        children = nested_fields(serialized_value)
+        if children is None and is_listlike(serialized_value):
+            children = (("value", each) for each in serialized_value)
+        self._beautify_indent(depth)
+        self._parts.append(f"<{tag}>")
+        if children is None:
+            text = as_text(serialized_value, self.encoding)
+            self._parts.append(_NOT_A_CHARACTER.sub("\ufffd", text).translate(_ESCAPES))
+        else:
+            self._beautify_newline()
+            for child_name, child in children:
+                self._export_xml_field(child_name, child, depth + 1)
+            self._beautify_indent(depth)
+        self._parts.append(f"</{tag}>")
+        self._beautify_newline()
+
+    def _beautify_indent(self, depth: int = 1) -> None:
+        self._parts.append(" " * (self.indent or 0) * depth)
+
+    def _beautify_newline(self, new_item: bool = False) -> None:
+        if self.indent is not None and (new_item or self.indent > 0):
+            self._parts.append("\n")
+
+    def _flush(self) -> None:
+        self._text.write(self._lead + "".join(self._parts))
+        self._lead = ""
+
+
+@lru_cache(maxsize=1024)
+def _element_name(name: str, encoding: str) -> str:
+    # A name cannot hold a character reference, so it also loses what the encoding lacks.
+    name = _NOT_IN_A_NAME.sub("_", name.encode(encoding, "replace").decode(encoding))
+    return name if name[:1].isalpha() or name[:1] == "_" else "_" + name

@@ -1,0 +1,1 @@
+"""Feeds: where items go and in what form. `extensions.feedexport` drives them."""

@@ -1,0 +1,27 @@
+"""The frontier: the requests that wait, by host. Its contract is `interfaces.IFrontier`."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from crawlframe.http import Request
+
+
+class Lease(NamedTuple):
+    """A request that is being worked on. It ends with an ack, once its children are queued and its items are out."""
+
+    request: Request
+    host: str
+
+
+class Ordering(NamedTuple):
+    """How requests of equal priority are ordered. Start requests come after the others, unless theirs is None."""
+
+    newest_first: bool = True
+    start_newest_first: bool | None = False
+
+    def rank(self, request: Request, number: int) -> tuple[int, bool, int]:
+        """Place the request that was added as the `number`th. The lowest rank leaves first."""
+        if self.start_newest_first is not None and request.meta.get("is_start_request"):
+            return -request.priority, True, -number if self.start_newest_first else number
+        return -request.priority, False, -number if self.newest_first else number

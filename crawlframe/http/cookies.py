@@ -1,0 +1,138 @@
+"""Cookie storage by RFC 6265. Names and values stay bytes, so a server gets back what it sent."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from http.cookiejar import http2time  # type: ignore[attr-defined]
+from itertools import count
+from typing import Any
+
+from crawlframe.http.urls import origin_of, root_length
+
+# RFC 6265 6.1 asks for at least 50; browsers keep 180.
+MAX_COOKIES_PER_DOMAIN = 180
+
+_IP_ADDRESS = re.compile(r"[\d.]+|.*:.*")
+_SECONDS = re.compile(rb"-?\d{1,18}")
+
+
+@dataclass(slots=True)
+class Cookie:
+    name: bytes
+    value: bytes
+    domain: str = ""  # empty: the host that sets it
+    path: str = ""  # empty: the folder of the page that sets it
+    secure: bool = False
+    expires: float | None = None
+    host_only: bool = True
+    age_rank: int = 0
+
+
+def parse_set_cookie(header: bytes, now: float) -> Cookie | None:
+    """Read one Set-Cookie header. Attributes that make no sense are passed over."""
+    pair, *rest = header.split(b";")
+    name, equals, value = pair.partition(b"=")
+    if not equals or not name.strip():
+        return None
+    attributes = {key.strip().lower(): text.strip() for key, _, text in (part.partition(b"=") for part in rest)}
+    expires: float | None = None
+    if _SECONDS.fullmatch(attributes.get(b"max-age", b"")):
+        expires = now + int(attributes[b"max-age"])
+    elif b"expires" in attributes:
+        try:
+            expires = http2time(attributes[b"expires"].decode("latin-1").strip('"'))
+        except (ValueError, OverflowError):
+            expires = None
+    domain, path = (attributes.get(key, b"").decode("latin-1") for key in (b"domain", b"path"))
+    return Cookie(name.strip(), value.strip(), domain, path, b"secure" in attributes, expires)
+
+
+class CookieJar:
+    """The cookies of one session."""
+
+    def __init__(self, now: Callable[[], float] = time.time) -> None:
+        self._now = now
+        self._domains: dict[str, dict[tuple[bytes, str], Cookie]] = {}
+        self._ranks = count()
+
+    def __iter__(self) -> Iterator[Cookie]:
+        return (cookie for cookies in self._domains.values() for cookie in cookies.values())
+
+    def __len__(self) -> int:
+        return sum(map(len, self._domains.values()))
+
+    def clear(self) -> None:
+        self._domains.clear()
+
+    def receive(self, header: bytes, url: str) -> None:
+        """Take a Set-Cookie header of the response from `url`."""
+        if cookie := parse_set_cookie(header, self._now()):
+            self.store(cookie, url)
+
+    def store(self, cookie: Cookie, url: str) -> None:
+        """Keep a cookie that was set at `url`, if that page may set it."""
+        host = origin_of(url).host
+        domain = cookie.domain.lower().lstrip(".")
+        if not host:
+            return
+        # "name.local" is how Python's own jar spells a host with no dot.
+        cookie.host_only = domain in ("", f"{host}.local") or (domain == host and _is_public_suffix(domain))
+        if not cookie.host_only and (domain not in _domains_of(host) or _is_public_suffix(domain)):
+            return
+        cookie.domain = host if cookie.host_only else domain
+        if not cookie.path.startswith("/"):
+            cookie.path = _path_of(url).rpartition("/")[0] or "/"
+        cookies = self._domains.setdefault(cookie.domain, {})
+        key = cookie.name, cookie.path
+        replaced = cookies.pop(key, None)
+        cookie.age_rank = replaced.age_rank if replaced else next(self._ranks)
+        if cookie.expires is None or cookie.expires > self._now():
+            cookies[key] = cookie
+        if len(cookies) > MAX_COOKIES_PER_DOMAIN:
+            del cookies[next(iter(cookies))]
+
+    def header_for(self, url: str) -> bytes | None:
+        """Give the Cookie header of a request for `url`."""
+        if not self._domains:
+            return None
+        scheme, host, _, _ = origin_of(url)
+        path, now = _path_of(url), self._now()
+        chosen = [
+            cookie
+            for domain in _domains_of(host)
+            for cookie in self._domains.get(domain, {}).values()
+            if (domain == host or not cookie.host_only)
+            and (scheme == "https" or not cookie.secure)
+            and (cookie.expires is None or cookie.expires > now)
+            and (path == cookie.path or path.startswith(cookie.path.removesuffix("/") + "/"))
+        ]
+        chosen.sort(key=lambda cookie: (-len(cookie.path), cookie.age_rank))
+        return b"; ".join([cookie.name + b"=" + cookie.value for cookie in chosen]) or None
+
+
+def _path_of(url: str) -> str:
+    length = root_length(url)
+    return url[length:].partition("#")[0].partition("?")[0] if length else "/"
+
+
+def _domains_of(host: str) -> list[str]:
+    """Give the host and each domain above it."""
+    if _IP_ADDRESS.fullmatch(host):
+        return [host]
+    labels = host.split(".")
+    return [".".join(labels[start:]) for start in range(len(labels))]
+
+
+def _is_public_suffix(domain: str) -> bool:
+    return not _IP_ADDRESS.fullmatch(domain) and bool(_public_suffixes().is_public(domain))
+
+
+@cache
+def _public_suffixes() -> Any:
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList()

@@ -1,0 +1,126 @@
+"""URL handling on the hot path.
+
+w3lib and urllib define the results. Each function here has a shortcut for the plain URLs that make up most of a
+crawl, and property tests hold the shortcut to the library's answer.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import urljoin, urlsplit
+
+from w3lib.url import canonicalize_url, safe_url_string
+
+DEFAULT_PORTS = {"http": 80, "https": 443, "ftp": 21}
+
+_OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_HOST = rf"(?:(?:[a-z0-9-]{{1,63}}\.)*[a-z][a-z0-9-]{{0,62}}|{_OCTET}(?:\.{_OCTET}){{3}})"
+_PLAIN_ROOT = re.compile(rf"https?://(?![^/]*xn--){_HOST}(?::(?:[1-9]\d{{0,3}}|[1-5]\d{{4}}|6[0-4]\d{{3}}))?", re.ASCII)
+# A path with nothing to escape and no segment that starts with a dot, then a query and a fragment of the same kind.
+_SAFE_REST = re.compile(
+    r"(?:/(?!\.|%2[eE])[\w\-.~!$&'()*+,;=:@%]*)+(?:\?[\w\-.~!$&()*+,;=:@%/?]+)?(?:#[\w\-.~!$&'()*+,;=:@%/?]+)?",
+    re.ASCII,
+)
+_CANONICAL_PATH = re.compile(r"(?:/(?!\.)[\w\-.~!$&'()*+,=:@]*)+", re.ASCII)
+_CANONICAL_QUERY = re.compile(r"[\w\-.~]+=[\w\-.~]*(?:&[\w\-.~]+=[\w\-.~]*)*", re.ASCII)
+
+_SEGMENT = r"[\w\-~%+,=@][\w\-.~%+,=@]*"
+_TAIL = r"(?:\?[\w\-.~!$&()*+,;=:@%/?]+)?(?:#[\w\-.~!$&()*+,;=:@%/?]+)?"
+_PLAIN_REFERENCE = re.compile(rf"(/|(?:\.\./)*)((?:{_SEGMENT}/)*(?:{_SEGMENT})?{_TAIL})", re.ASCII)
+_PLAIN_BASE = re.compile(rf"(https?://[\w\-.:]+)(/(?:{_SEGMENT}/)*)(?:{_SEGMENT})?{_TAIL}", re.ASCII)
+
+
+class Origin(NamedTuple):
+    """Where a URL points. `authority` is the host and port as written, which is what the Host header says."""
+
+    scheme: str
+    host: str
+    port: int | None
+    authority: str
+
+    @property
+    def key(self) -> tuple[str, str, int | None]:
+        """Equal for the same origin, whether or not a default port is written out."""
+        return self.scheme, self.host, self.port
+
+
+def root_length(url: str) -> int:
+    """Give the length of `scheme://authority`, or 0 if no path follows one."""
+    slashes = url.find("://", 0, 40)
+    return max(url.find("/", slashes + 3), 0) if slashes > 0 else 0
+
+
+def origin_of(url: str) -> Origin:
+    length = root_length(url)
+    return _cached_origin(url[:length]) if length else _origin(url)
+
+
+def _origin(url: str) -> Origin:
+    parts = urlsplit(url)
+    try:
+        port = parts.port
+    except ValueError:
+        port = None
+    if port is None:
+        port = DEFAULT_PORTS.get(parts.scheme)
+    return Origin(parts.scheme, parts.hostname or "", port, parts.netloc.rpartition("@")[2])
+
+
+_cached_origin = lru_cache(maxsize=4096)(_origin)
+
+
+@lru_cache(maxsize=4096)
+def _is_plain_root(root: str) -> bool:
+    return len(root) < 250 and _PLAIN_ROOT.fullmatch(root) is not None
+
+
+def safe_url(url: str, encoding: str = "utf-8") -> str:
+    """Escape what cannot go on the wire, like `w3lib.url.safe_url_string`."""
+    length = url.find("/", 8)
+    if length > 0 and _SAFE_REST.fullmatch(url, length) and _is_plain_root(url[:length]):
+        return url
+    return safe_url_string(url, query_encoding(encoding))
+
+
+def query_encoding(encoding: str) -> str:
+    """The URL Standard escapes a query in the page's encoding, unless ASCII is not a part of that."""
+    return "utf-8" if encoding.lower().replace("_", "-").startswith(("utf-16", "utf-32")) else encoding
+
+
+def canonical_url(url: str) -> str:
+    """Give the form that equivalent URLs share, like `w3lib.url.canonicalize_url`."""
+    address, mark, query = url.partition("#")[0].partition("?")
+    length = address.find("/", 8)
+    if length > 0 and _CANONICAL_PATH.fullmatch(address, length) and _is_plain_root(address[:length]):
+        if not mark:
+            return address
+        if _CANONICAL_QUERY.fullmatch(query):
+            pairs = sorted(pair.partition("=") for pair in query.split("&"))
+            return f"{address}?{'&'.join(map(''.join, pairs))}"
+    return canonicalize_url(url)
+
+
+@lru_cache(maxsize=64)
+def _folders(base: str) -> tuple[str, ...]:
+    """Give the base's folder and those above it up to the root, or nothing if the base is not plain."""
+    plain = _PLAIN_BASE.fullmatch(base)
+    if plain is None:
+        return ()
+    root, path = plain.groups()
+    return tuple(root + path[: end + 1] for end in reversed(range(len(path))) if path[end] == "/")
+
+
+def join_url(base: str, reference: str) -> str:
+    """Resolve a link against a base URL, like `urllib.parse.urljoin`."""
+    plain = _PLAIN_REFERENCE.fullmatch(reference)
+    if plain is not None and (folders := _folders(base)):
+        climb, rest = plain.groups()
+        if climb == "/":
+            return folders[-1] + rest
+        if climb or rest[:1] not in "?#":
+            return folders[min(len(climb) // 3, len(folders) - 1)] + rest
+        if rest[:1] == "#":
+            return base.partition("#")[0] + rest
+    return urljoin(base, reference)

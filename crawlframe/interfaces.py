@@ -1,0 +1,355 @@
+"""The contract of every pluggable part: a map of the system.
+
+A class is checked against its contract when it is loaded, by the methods that it has. It need not declare anything.
+A component with a `from_crawler(crawler)` class method is built through it. Where "may wait" stands, the method can
+be a coroutine function or return a Deferred. A hook of a middleware or pipeline that names a further `spider`
+parameter is given the spider.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from zope.interface import Interface
+
+if TYPE_CHECKING:
+    from collections.abc import AsyncIterator, Callable
+    from typing import IO
+
+    from crawlframe.frontier import Lease
+    from crawlframe.http import Request, Response
+    from crawlframe.spiders import Spider
+
+_F = TypeVar("_F")
+
+
+def optional(method: _F) -> _F:
+    """Mark a method that an implementation can leave out."""
+    method.optional = True  # type: ignore[attr-defined]  # zope turns function attributes into tagged values
+    return method
+
+
+class ISpiderLoader(Interface):
+    """SPIDER_LOADER_CLASS: finds spider classes. Built by its class method `from_settings(settings)`."""
+
+    def load(spider_name: str) -> type[Spider]:
+        """Give the spider of that name, or raise KeyError."""
+
+    def list() -> Any:
+        """Give all spider names."""
+
+    def find_by_request(request: Request) -> Any:
+        """Give the names of the spiders that would take this request."""
+
+
+class ICommand(Interface):
+    """The `Command` class of a module in COMMANDS_MODULE. `ScrapyCommand` supplies all but the first two."""
+
+    def short_desc() -> str:
+        """Say in one line what the command does."""
+
+    def run(args: list[str], opts: Any) -> None:
+        """Do it, and set `exitcode` if it failed."""
+
+    def syntax() -> str:
+        """Give the arguments as the usage line shows them."""
+
+    def long_desc() -> str:
+        """Give the text of `--help`."""
+
+    def add_options(parser: Any) -> None:
+        """Add flags to an argparse parser."""
+
+    def process_options(args: list[str], opts: Any) -> None:
+        """Turn flags into settings."""
+
+
+class IAddon(Interface):
+    """ADDONS: sets up other components."""
+
+    @optional
+    def update_settings(settings: Any) -> None:
+        """Change the settings of one crawl, or raise NotConfigured."""
+
+    @optional
+    def update_pre_crawler_settings(settings: Any) -> None:
+        """As a class method: change the settings that are read before any crawler exists."""
+
+
+class IExtension(Interface):
+    """EXTENSIONS: any object. It connects to signals when it is built."""
+
+
+class IScheduler(Interface):
+    """SCHEDULER: holds the requests that wait, and chooses the next."""
+
+    def enqueue_request(request: Request) -> bool:
+        """Store a request. False means that it was refused."""
+
+    def next_request() -> Request | None:
+        """Take out the request to send now, if there is one."""
+
+    def has_pending_requests() -> bool:
+        """Tell whether any request is stored."""
+
+    @optional
+    def open(spider: Spider) -> Any:
+        """Prepare for the crawl. May wait."""
+
+    @optional
+    def close(reason: str) -> Any:
+        """Release what is held. May wait."""
+
+
+class IFrontier(Interface):
+    """The store under the default scheduler: one queue for each host."""
+
+    def add(request: Request, host: str) -> None:
+        """Queue a request."""
+
+    def lease(is_ready: Callable[[str], bool]) -> Lease | None:
+        """Hand out the best request of a ready host. A host that `is_ready` turns down rests until `wake`."""
+
+    def wake(host: str) -> None:
+        """Consider a resting host again."""
+
+    def ack(lease: Lease) -> None:
+        """Record that the request is done, with its children and items."""
+
+    def __len__() -> int:
+        """Count the queued requests, without the leased ones."""
+
+
+class IDupeFilter(Interface):
+    """DUPEFILTER_CLASS: remembers requests."""
+
+    def request_seen(request: Request) -> bool:
+        """Tell whether the request came by before, and remember it."""
+
+    @optional
+    def log(request: Request, spider: Spider) -> None:
+        """Report a request that was just filtered."""
+
+    @optional
+    def open() -> Any:
+        """Prepare for the crawl. May wait."""
+
+    @optional
+    def close(reason: str) -> Any:
+        """Release what is held. May wait."""
+
+
+class IRequestFingerprinter(Interface):
+    """REQUEST_FINGERPRINTER_CLASS: defines which requests are the same."""
+
+    def fingerprint(request: Request) -> bytes:
+        """Give the identity of a request."""
+
+
+class IDownloader(Interface):
+    """DOWNLOADER: turns requests into responses. Built with the crawler as its argument."""
+
+    def fetch(request: Request) -> Any:
+        """Give a response, or a request to schedule instead. May wait."""
+
+    def needs_backout() -> bool:
+        """Tell whether it is full."""
+
+    def close() -> Any:
+        """Release what is held. May wait."""
+
+
+class IDownloaderMiddleware(Interface):
+    """DOWNLOADER_MIDDLEWARES: sees each request on its way out, and what comes back. Every hook may wait."""
+
+    @optional
+    def process_request(request: Request) -> Any:
+        """Give None to go on, a response to skip the download, or a request to schedule instead."""
+
+    @optional
+    def process_response(request: Request, response: Response) -> Any:
+        """Give a response to go on, or a request to schedule instead."""
+
+    @optional
+    def process_exception(request: Request, exception: Exception) -> Any:
+        """Give None to pass the exception on, or a response or request to recover with."""
+
+
+class IDownloadHandler(Interface):
+    """DOWNLOAD_HANDLERS: speaks one URL scheme. With `lazy = True` it is built on first use."""
+
+    def download_request(request: Request) -> Any:
+        """Give the response. May wait."""
+
+    @optional
+    def close() -> Any:
+        """Close connections. May wait."""
+
+
+class IResolver(Interface):
+    """TWISTED_DNS_RESOLVER: looks up host names. Built with the keyword argument `reactor`."""
+
+    def install_on_reactor() -> None:
+        """Become the reactor's resolver."""
+
+
+class IRobotParser(Interface):
+    """ROBOTSTXT_PARSER: one robots.txt. Built by `from_crawler(crawler, robotstxt_body)`."""
+
+    def allowed(url: str | bytes, user_agent: str | bytes) -> bool:
+        """Tell whether that agent may fetch that URL."""
+
+
+class ISpiderMiddleware(Interface):
+    """SPIDER_MIDDLEWARES: sees what goes into a callback and what comes out. Every hook may wait."""
+
+    @optional
+    def process_start(start: AsyncIterator[Any]) -> Any:
+        """Give the start requests and items to use."""
+
+    @optional
+    def process_spider_input(response: Response) -> Any:
+        """Give None, or raise to send the response to the errback."""
+
+    @optional
+    def process_spider_output(response: Response, result: Any) -> Any:
+        """Give the requests and items to use. An `async def` gets an async iterable, a `def` a plain one."""
+
+    @optional
+    def process_spider_output_async(response: Response, result: Any) -> Any:
+        """Stand in for a plain `process_spider_output` when the callback's output is asynchronous."""
+
+    @optional
+    def process_spider_exception(response: Response, exception: Exception) -> Any:
+        """Give None to pass the exception on, or requests and items to recover with."""
+
+
+class IReferrerPolicy(Interface):
+    """REFERRER_POLICY: decides the Referer header."""
+
+    def referrer(response_url: str, request_url: str) -> str | None:
+        """Give the header's value, or None to send none."""
+
+
+class IItemProcessor(Interface):
+    """ITEM_PROCESSOR: runs the pipelines. Every method may wait."""
+
+    def open_spider_async() -> Any:
+        """Open the pipelines."""
+
+    def process_item_async(item: Any) -> Any:
+        """Give the item as it leaves the last pipeline."""
+
+    def close_spider_async() -> Any:
+        """Close the pipelines."""
+
+
+class IItemPipeline(Interface):
+    """ITEM_PIPELINES: one step for each scraped item. Every hook may wait."""
+
+    @optional
+    def process_item(item: Any) -> Any:
+        """Give the item to pass on, or raise DropItem."""
+
+    @optional
+    def open_spider() -> Any:
+        """Prepare for the crawl."""
+
+    @optional
+    def close_spider() -> Any:
+        """Finish up, after the last item."""
+
+
+class IItemExporter(Interface):
+    """FEED_EXPORTERS: writes one format. Built with a binary file and the feed's options."""
+
+    def start_exporting() -> None:
+        """Write what comes before the first item."""
+
+    def export_item(item: Any) -> None:
+        """Write one item."""
+
+    def finish_exporting() -> None:
+        """Write what comes after the last item."""
+
+    @optional
+    def continue_exporting(existing: IO[bytes]) -> int:
+        """Stand in for `start_exporting` when the file has content, which `existing` reads.
+
+        Writes nothing. Gives the number of bytes to keep, or raises ValueError if the content cannot be continued.
+        """
+
+
+class IFeedStorage(Interface):
+    """FEED_STORAGES: one kind of destination. Built with the URI and the keyword argument `feed_options`."""
+
+    def open(spider: Spider) -> IO[bytes]:
+        """Give the file to write to."""
+
+    def store(file: IO[bytes]) -> Any:
+        """Deliver the finished file. May wait."""
+
+    @optional
+    def check() -> None:
+        """Raise OSError if the destination cannot be written, and leave it as it is."""
+
+    @optional
+    def existing() -> IO[bytes] | None:
+        """Open for reading the content that `open` would append to, if there is any."""
+
+
+class IItemFilter(Interface):
+    """A feed's `item_filter` option. Built with the feed's options."""
+
+    def accepts(item: Any) -> bool:
+        """Tell whether the item belongs in the feed."""
+
+
+class IStatsCollector(Interface):
+    """STATS_CLASS: the crawl's counters. Built with the crawler as its argument."""
+
+    def get_value(key: str, default: Any = None) -> Any:
+        """Give one value."""
+
+    def get_stats() -> dict[str, Any]:
+        """Give all values."""
+
+    def set_value(key: str, value: Any) -> None:
+        """Replace a value."""
+
+    def inc_value(key: str, count: int = 1, start: int = 0) -> None:
+        """Add to a value."""
+
+    def max_value(key: str, value: Any) -> None:
+        """Keep the larger of the old value and this one."""
+
+    def min_value(key: str, value: Any) -> None:
+        """Keep the smaller of the old value and this one."""
+
+    def open_spider() -> None:
+        """Begin collecting."""
+
+    def close_spider(reason: str | None = None) -> None:
+        """End collecting."""
+
+
+class ILogFormatter(Interface):
+    """LOG_FORMATTER: words the crawl's events. Each method gives a dict of `level`, `msg` and `args`, or None."""
+
+    def crawled(request: Request, response: Response, spider: Spider) -> Any:
+        """A response arrived."""
+
+    def scraped(item: Any, response: Any, spider: Spider) -> Any:
+        """An item left the pipelines."""
+
+    def dropped(item: Any, exception: BaseException, response: Any, spider: Spider) -> Any:
+        """A pipeline dropped an item."""
+
+    def item_error(item: Any, exception: BaseException, response: Any, spider: Spider) -> Any:
+        """A pipeline raised."""
+
+    def spider_error(failure: Any, request: Request, response: Any, spider: Spider) -> Any:
+        """A callback raised."""
+
+    def download_error(failure: Any, request: Request, spider: Spider, errmsg: str | None = None) -> Any:
+        """A download failed for good."""

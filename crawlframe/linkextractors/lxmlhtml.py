@@ -1,0 +1,170 @@
+"""`LinkExtractor`, on the tree that the response's selector has already parsed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+from urllib.parse import urlparse
+
+from crawlframe.http import TextResponse
+from crawlframe.http.response.text import HTML_WHITESPACE, get_base_url
+from crawlframe.http.urls import canonical_url, join_url, safe_url
+from crawlframe.link import Link
+from crawlframe.utils.misc import arg_to_iter
+from crawlframe.utils.url import url_is_from_any_domain
+
+# Files that are not pages. A link to one is passed over unless `deny_extensions` says otherwise.
+IGNORED_EXTENSIONS = """
+    3gp 7z 7zip aac ai aiff apk asf asx au avi bat bin bmp bz2 cdr cpl css dmg doc docb docm docx dotm dotx drw dxf eps
+    exe flv gif hta ico iso jar jpeg jpg js m4a m4v mid mng mov mp3 mp4 mpg msi msp odg odp ods odt ogg pct pdf png potm
+    potx pps ppt pptm pptx ps psp pst py qt ra rar rb rm rss sh svg swf tar tar.gz tif tiff wav webm webp wma wmv xls
+    xlsm xlsx xltm xltx xz zip
+""".split()  # noqa: SIM905
+
+_SCHEMES = ("http://", "https://", "file://", "ftp://")
+_XHTML = "{http://www.w3.org/1999/xhtml}"
+_Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]] | None
+_Names = str | Iterable[str]
+
+
+class LxmlLinkExtractor:
+    """Gives the links of a page, as absolute URLs in page order. `"*"` in `tags` or `attrs` stands for any."""
+
+    def __init__(
+        self,
+        allow: _Patterns = (),
+        deny: _Patterns = (),
+        allow_domains: _Names = (),
+        deny_domains: _Names = (),
+        restrict_xpaths: _Names = (),
+        tags: _Names = ("a", "area"),
+        attrs: _Names = ("href",),
+        canonicalize: bool = False,
+        unique: bool = True,
+        process_value: Callable[[str], str | None] | None = None,
+        deny_extensions: _Names | None = None,
+        restrict_css: _Names = (),
+        strip: bool = True,
+        restrict_text: _Patterns = None,
+        deny_tags: _Names = (),
+        deny_attrs: _Names = (),
+    ) -> None:
+        self.allow_res, self.deny_res, self.restrict_text = (
+            [re.compile(pattern) for pattern in arg_to_iter(patterns)] for patterns in (allow, deny, restrict_text)
+        )
+        self.allow_domains = set(arg_to_iter(allow_domains))
+        self.deny_domains = set(arg_to_iter(deny_domains))
+        self.restrict_xpaths = tuple(arg_to_iter(restrict_xpaths))
+        if restrict_css:
+            from parsel import css2xpath
+
+            self.restrict_xpaths += tuple(map(css2xpath, arg_to_iter(restrict_css)))
+        extensions = IGNORED_EXTENSIONS if deny_extensions is None else arg_to_iter(deny_extensions)
+        self.deny_extensions = {"." + extension for extension in extensions}
+        self.canonicalize = canonicalize
+        self.unique = unique
+        self.strip = strip
+        self.process_value = process_value
+        self._tags = [prefix + tag for tag in arg_to_iter(tags) for prefix in ("", _XHTML)]
+        self._denied_tags = {prefix + tag for tag in arg_to_iter(deny_tags) for prefix in ("", _XHTML)}
+        self._attrs = set(arg_to_iter(attrs))
+        self._denied_attrs = set(arg_to_iter(deny_attrs))
+
+    def extract_links(self, response: TextResponse) -> list[Link]:
+        if self.restrict_xpaths:
+            regions = [region for xpath in self.restrict_xpaths for region in response.xpath(xpath)]
+        else:
+            regions = [response.selector]
+        base_url = get_base_url(response)
+        links: list[Link] = []
+        for region in regions:
+            links += self._process_links(self._extract_links(region, response.url, response.encoding, base_url))
+        if self.unique and (self.canonicalize or len(regions) > 1):
+            first: dict[str, Link] = {}
+            return [link for link in links if first.setdefault(link.url, link) is link]
+        return links
+
+    def _extract_links(self, selector: Any, response_url: str, response_encoding: str, base_url: str) -> list[Link]:
+        from lxml.etree import tostring
+
+        links = []
+        values: set[str] = set()
+        urls: set[str] = set()
+        for element, value in self._candidates(selector.root):
+            # Most links repeat one above them: drop those before any work is spent on them.
+            if self.unique:
+                if value in values:
+                    continue
+                values.add(value)
+            url = self._resolve(value, response_url, response_encoding, base_url)
+            if url is None or (self.unique and url in urls):
+                continue
+            urls.add(url)
+            text = tostring(element, method="text", encoding="unicode", with_tail=False)
+            rel = element.get("rel")
+            links.append(Link(url, text, "", rel is not None and "nofollow" in rel.lower().replace(",", " ").split()))
+        return links
+
+    def _candidates(self, root: Any) -> Iterator[tuple[Any, str]]:
+        if not self._tags or not hasattr(root, "iter"):
+            return
+        attrs, any_attr = self._attrs, "*" in self._attrs
+        for element in root.iter(*self._tags):
+            if self._denied_tags and element.tag in self._denied_tags:
+                continue
+            for name, value in element.items():
+                if (any_attr or name in attrs) and name not in self._denied_attrs:
+                    yield element, value
+
+    def _resolve(self, value: str, response_url: str, encoding: str, base_url: str) -> str | None:
+        """Give the absolute URL, or None for one that is malformed or that `process_value` turns down."""
+        try:
+            url: str | None = join_url(base_url, value.strip(HTML_WHITESPACE) if self.strip else value)
+        except ValueError:
+            return None
+        if url is not None and self.process_value is not None:
+            url = self.process_value(url)
+        if url is None:
+            return None
+        try:
+            return safe_url(join_url(response_url, url) if self.process_value else url, encoding)
+        except ValueError:
+            return None
+
+    def _process_links(self, links: list[Link]) -> list[Link]:
+        extensions = tuple(self.deny_extensions)
+        kept = [
+            link
+            for link in links
+            if link.url.startswith(_SCHEMES)
+            and self.matches(link.url)
+            and not _lower_path(link.url.partition("#")[0]).endswith(extensions)
+            and (not self.restrict_text or _any_matches(self.restrict_text, link.text))
+        ]
+        if self.canonicalize:
+            for link in kept:
+                link.url = canonical_url(link.url)
+        return kept
+
+    def matches(self, url: str) -> bool:
+        """Tell whether a URL passes the patterns and the domains."""
+        return not (
+            (self.allow_res and not _any_matches(self.allow_res, url))
+            or (self.deny_res and _any_matches(self.deny_res, url))
+            or (self.allow_domains and not url_is_from_any_domain(url, self.allow_domains))
+            or (self.deny_domains and url_is_from_any_domain(url, self.deny_domains))
+        )
+
+
+def _any_matches(patterns: list[re.Pattern[str]], text: str) -> bool:
+    for pattern in patterns:  # noqa: SIM110 - any() with a generator costs twice as much, for every link
+        if pattern.search(text):
+            return True
+    return False
+
+
+@lru_cache(maxsize=2048)
+def _lower_path(url: str) -> str:
+    return urlparse(url).path.lower()

@@ -1,0 +1,94 @@
+"""The item pipelines of a crawl, run in order."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+from typing import TYPE_CHECKING, Any
+
+from crawlframe.components import bind_hook, name_of
+from crawlframe.exceptions import CloseSpider, DropItem
+from crawlframe.interfaces import IItemPipeline
+from crawlframe.middleware import MiddlewareManager
+from crawlframe.tracebacks import blame, user_exc_info
+from crawlframe.waiting import AWAITABLE, taskless, wait_for
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+logger = logging.getLogger(__name__)
+
+
+class ItemPipelineManager(MiddlewareManager):
+    component_name = "item pipeline"
+    setting = "ITEM_PIPELINES"
+    contract = IItemPipeline
+
+    def __init__(self, *middlewares: Any, crawler: Crawler | None = None) -> None:
+        super().__init__(*middlewares, crawler=crawler)
+        self._item_hooks = self.hooks("process_item", 1)
+        self._lifecycles = [
+            (
+                name_of(type(each)),
+                bind_hook(crawler, each, "open_spider", 0),
+                bind_hook(crawler, each, "close_spider", 0),
+            )
+            for each in middlewares
+        ]
+        self._returned_nothing: set[str] = set()
+
+    @taskless
+    async def open_spider_async(self) -> None:
+        """Open each pipeline, even after one has raised CloseSpider. After an error, close those that opened."""
+        veto = None
+        for opened, (name, open_hook, _) in enumerate(self._lifecycles):
+            try:
+                with blame(f"Cannot open the pipeline {name}"):
+                    await wait_for(open_hook and open_hook())
+            except CloseSpider as close:
+                veto = veto or close
+            except Exception:
+                await self._close_first(opened)
+                raise
+        if veto is not None:
+            raise veto
+
+    @taskless
+    async def process_item_async(self, item: Any) -> Any:
+        for hook, label in self._item_hooks:
+            result = hook(item)
+            if result is not item:
+                if isinstance(result, AWAITABLE):
+                    result = await wait_for(result)
+                if inspect.isgenerator(result) or inspect.isasyncgen(result):
+                    result = await _only_item(result, label)
+                if result is None and label not in self._returned_nothing:
+                    self._returned_nothing.add(label)
+                    logger.warning("%s returned None, so the item is lost. Return the item, or raise DropItem", label)
+                item = result
+        return item
+
+    @taskless
+    async def close_spider_async(self) -> None:
+        await self._close_first(len(self._lifecycles))
+
+    async def _close_first(self, count: int) -> None:
+        for name, _, close_hook in reversed(self._lifecycles[:count]):
+            try:
+                await wait_for(close_hook and close_hook())
+            except Exception as error:
+                logger.error("Error while closing the pipeline %s", name, exc_info=user_exc_info(error))
+
+
+async def _only_item(generator: Any, label: str) -> Any:
+    """A pipeline that is a generator passes on the one item that it yields, and drops the item by yielding none."""
+    items = await wait_for(_collect(generator)) if inspect.isasyncgen(generator) else list(generator)
+    if not items:
+        raise DropItem(f"{label} yielded no item")
+    if len(items) > 1:
+        raise TypeError(f"{label} yielded {len(items)} items. To split an item, use a spider middleware")
+    return items[0]
+
+
+async def _collect(generator: Any) -> list[Any]:
+    return [item async for item in generator]

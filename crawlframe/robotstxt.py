@@ -1,0 +1,71 @@
+"""The parsers that ROBOTSTXT_PARSER can name."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+from crawlframe.utils.python import to_unicode
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+    from crawlframe.spiders import Spider
+
+
+class RobotParser(ABC):
+    @classmethod
+    @abstractmethod
+    def from_crawler(cls, crawler: Crawler, robotstxt_body: bytes) -> RobotParser:
+        """Parse one robots.txt."""
+
+    @abstractmethod
+    def allowed(self, url: str | bytes, user_agent: str | bytes) -> bool:
+        """Tell whether that agent may fetch that URL."""
+
+    def crawl_delay(self, user_agent: str | bytes) -> float | None:
+        """Give the seconds that the site asks that agent to wait between requests."""
+        return None
+
+
+class _LibraryParser(RobotParser):
+    def __init__(self, robotstxt_body: bytes, spider: Spider | None = None) -> None:
+        self.spider = spider
+        self.rp = self._parse(robotstxt_body.decode("utf-8-sig", "ignore"))
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler | None, robotstxt_body: bytes) -> RobotParser:
+        return cls(robotstxt_body, crawler.spider if crawler else None)
+
+    @abstractmethod
+    def _parse(self, text: str) -> Any:
+        """Give the library's parser."""
+
+    def crawl_delay(self, user_agent: str | bytes) -> float | None:
+        seconds = self.rp.crawl_delay(to_unicode(user_agent))
+        return None if seconds is None else float(seconds)
+
+
+class ProtegoRobotParser(_LibraryParser):
+    """Knows wildcards, and lets the longest rule win."""
+
+    def _parse(self, text: str) -> Any:
+        from protego import Protego
+
+        return Protego.parse(text)
+
+    def allowed(self, url: str | bytes, user_agent: str | bytes) -> bool:
+        return bool(self.rp.can_fetch(to_unicode(url), to_unicode(user_agent)))
+
+
+class PythonRobotParser(_LibraryParser):
+    """The standard library's parser, in which the first rule wins."""
+
+    def _parse(self, text: str) -> Any:
+        from urllib.robotparser import RobotFileParser
+
+        parser = RobotFileParser()
+        parser.parse(text.splitlines())
+        return parser
+
+    def allowed(self, url: str | bytes, user_agent: str | bytes) -> bool:
+        return bool(self.rp.can_fetch(to_unicode(user_agent), to_unicode(url)))

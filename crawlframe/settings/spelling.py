@@ -1,0 +1,14 @@
+"""Guessing the name that was meant."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.75) -> str:
+    """Give " Did you mean X?" for the closest known name, whatever its case, or an empty string."""
+    from difflib import get_close_matches
+
+    by_folded = {each.casefold(): each for each in known}
+    close = get_close_matches(name.casefold(), by_folded, n=1, cutoff=cutoff)
+    return f" Did you mean {by_folded[close[0]]}?" if close else ""

@@ -1,0 +1,135 @@
+"""Connecting receivers to signals, and sending signals."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
+
+from crawlframe.exceptions import StopDownload
+from crawlframe.tracebacks import user_exc_info
+from crawlframe.waiting import AWAITABLE, Waiter, as_deferred, begin, taskless
+
+logger = logging.getLogger(__name__)
+
+Receiver = Callable[..., Any]
+Results = list[tuple[Receiver, Any]]
+
+
+class _Connection(NamedTuple):
+    receiver: Receiver
+    wanted: tuple[str, ...] | None  # None: every argument
+
+
+class SignalManager:
+    """A receiver is called with just the arguments that it names, and stays connected until it is disconnected.
+
+    An exception in a receiver is logged, unless `dont_log` names its type, and becomes a Failure among the results.
+    """
+
+    def __init__(self, sender: Any = None) -> None:
+        self.sender = sender
+        # Tuples, so that a receiver can connect or disconnect while a signal is being sent.
+        self._connections: dict[Any, tuple[_Connection, ...]] = {}
+
+    def connect(self, receiver: Receiver, signal: Any, **kwargs: Any) -> None:
+        if not callable(receiver):
+            raise TypeError(f"connect() takes the receiver first and then the signal, but was given {receiver!r}")
+        parameters = inspect.signature(receiver).parameters.values()
+        takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+        wanted = None if takes_all else tuple(parameter.name for parameter in parameters)
+        self.disconnect(receiver, signal)
+        self._connections[signal] += (_Connection(receiver, wanted),)
+
+    def disconnect(self, receiver: Receiver, signal: Any, **kwargs: Any) -> None:
+        self._connections[signal] = tuple(each for each in self._connections.get(signal, ()) if each[0] != receiver)
+
+    def disconnect_all(self, signal: Any, **kwargs: Any) -> None:
+        self._connections.pop(signal, None)
+
+    def has_receivers(self, signal: Any) -> bool:
+        return bool(self._connections.get(signal))
+
+    def send_catch_log(self, signal: Any, **kwargs: Any) -> Results:
+        """Call each receiver, and give what each returned. One that is asynchronous runs on unawaited."""
+        if not self._connections.get(signal):
+            return []
+        results = self._call_all(signal, kwargs)
+        for receiver, result in results:
+            if result is not None and isinstance(result, AWAITABLE):
+                begin(self._settle(receiver, begin(result), kwargs))
+        return results
+
+    @taskless
+    async def send_catch_log_async(self, signal: Any, **kwargs: Any) -> Results:
+        """Call each receiver, wait for the asynchronous ones together, and give the outcomes."""
+        results = self._call_all(signal, kwargs)
+        waiting = [(at, begin(result)) for at, (_, result) in enumerate(results) if isinstance(result, AWAITABLE)]
+        for at, waiter in waiting:
+            receiver = results[at][0]
+            results[at] = receiver, await self._settle(receiver, waiter, kwargs)
+        return results
+
+    def send_catch_log_deferred(self, signal: Any, **kwargs: Any) -> Deferred[Results]:
+        return as_deferred(self.send_catch_log_async(signal, **kwargs))
+
+    @taskless
+    async def wait_for(self, signal: Any) -> None:
+        """Wait until the signal is next sent."""
+        waiter = Waiter()
+
+        def heard() -> None:
+            waiter.resolve()
+
+        self.connect(heard, signal)
+        try:
+            await waiter
+        finally:
+            self.disconnect(heard, signal)
+
+    def _call_all(self, signal: Any, arguments: dict[str, Any]) -> Results:
+        arguments["signal"] = signal
+        arguments.setdefault("sender", self.sender)
+        results: Results = []
+        for receiver, wanted in self._connections.get(signal, ()):
+            given = {}
+            for name in arguments.keys() - {"dont_log"} if wanted is None else wanted:
+                if name in arguments:
+                    given[name] = arguments[name]
+            try:
+                results.append((receiver, receiver(**given)))
+            except Exception as error:
+                results.append((receiver, _report(receiver, error, arguments)))
+        return results
+
+    @taskless
+    async def _settle(self, receiver: Receiver, waiter: Waiter, arguments: dict[str, Any]) -> Any:
+        try:
+            return await waiter
+        except Exception as error:
+            return _report(receiver, error, arguments)
+
+
+def _report(receiver: Receiver, error: Exception, arguments: dict[str, Any]) -> Failure:
+    expected = arguments.get("dont_log", ())
+    if not isinstance(error, (StopDownload, tuple(expected) if isinstance(expected, list) else expected)):
+        logger.error(
+            "Error caught on signal handler: %s, for %r",
+            getattr(receiver, "__qualname__", receiver),
+            arguments["signal"],
+            exc_info=user_exc_info(error),
+            extra={"spider": arguments.get("spider")},
+        )
+    return Failure(error)  # type: ignore[no-untyped-call]
+
+
+def first_raised(results: Results, kind: type[Exception]) -> Any:
+    """Give the first exception of that kind that a receiver raised, or None."""
+    for _, result in results:
+        if result is not None and isinstance(result, Failure) and isinstance(result.value, kind):
+            return result.value
+    return None

@@ -1,0 +1,43 @@
+"""The built-in signals. Each comment lists the arguments; a receiver names those that it wants.
+
+The crawl waits for receivers of the signals marked "awaited".
+"""
+
+
+class Signal:
+    """A signal that knows its name. Any hashable object can serve as a user's own signal."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"<signal {self.name}>"
+
+
+engine_started = Signal("engine_started")  # awaited
+engine_stopped = Signal("engine_stopped")  # awaited
+engine_aborted = Signal("engine_aborted")  # a forced stop: the last chance to save something, without waiting
+scheduler_empty = Signal("scheduler_empty")
+
+spider_opened = Signal("spider_opened")  # spider; awaited
+spider_idle = Signal("spider_idle")  # spider
+spider_closed = Signal("spider_closed")  # spider, reason; awaited
+spider_error = Signal("spider_error")  # failure, response, spider
+
+request_scheduled = Signal("request_scheduled")  # request, spider
+request_dropped = Signal("request_dropped")  # request, spider
+request_reached_downloader = Signal("request_reached_downloader")  # request, spider
+request_left_downloader = Signal("request_left_downloader")  # request, spider
+headers_received = Signal("headers_received")  # headers, body_length, request, spider
+bytes_received = Signal("bytes_received")  # data, request, spider
+response_downloaded = Signal("response_downloaded")  # response, request, spider
+response_received = Signal("response_received")  # response, request, spider
+robots_parsed = Signal("robots_parsed")  # robotparser, request; awaited
+
+item_scraped = Signal("item_scraped")  # item, response, spider; awaited
+item_dropped = Signal("item_dropped")  # item, response, exception, spider; awaited
+item_error = Signal("item_error")  # item, response, spider, failure; awaited
+
+feed_slot_closed = Signal("feed_slot_closed")  # slot; awaited
+feed_exporter_closed = Signal("feed_exporter_closed")  # awaited
+memusage_warning_reached = Signal("memusage_warning_reached")

@@ -1,0 +1,187 @@
+"""Sets the Referer header by the policies of https://www.w3.org/TR/referrer-policy/."""
+
+from __future__ import annotations
+
+import logging
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from crawlframe.components import check_contract
+from crawlframe.exceptions import NotConfigured
+from crawlframe.http import Request, Response
+from crawlframe.http.urls import origin_of
+from crawlframe.interfaces import IReferrerPolicy
+from crawlframe.settings import BaseSettings
+from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
+from crawlframe.utils.misc import load_object
+from crawlframe.utils.url import strip_url
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+logger = logging.getLogger(__name__)
+
+POLICY_NO_REFERRER = "no-referrer"
+POLICY_NO_REFERRER_WHEN_DOWNGRADE = "no-referrer-when-downgrade"
+POLICY_SAME_ORIGIN = "same-origin"
+POLICY_ORIGIN = "origin"
+POLICY_STRICT_ORIGIN = "strict-origin"
+POLICY_ORIGIN_WHEN_CROSS_ORIGIN = "origin-when-cross-origin"
+POLICY_STRICT_ORIGIN_WHEN_CROSS_ORIGIN = "strict-origin-when-cross-origin"
+POLICY_UNSAFE_URL = "unsafe-url"
+POLICY_SCRAPY_DEFAULT = "scrapy-default"
+
+# All the links of a page ask about the same URL.
+_stripped = lru_cache(maxsize=64)(strip_url)
+
+
+class ReferrerPolicy:
+    """Subclasses implement `referrer`."""
+
+    name: str
+    NOREFERRER_SCHEMES: tuple[str, ...] = ("about", "blob", "data", "filesystem")
+
+    def referrer(self, response_url: str, request_url: str) -> str | None:
+        raise NotImplementedError
+
+    def stripped_referrer(self, url: str) -> str | None:
+        return None if url.partition(":")[0] in self.NOREFERRER_SCHEMES else _stripped(url)
+
+    def origin_referrer(self, url: str) -> str | None:
+        return None if url.partition(":")[0] in self.NOREFERRER_SCHEMES else self.origin(url)
+
+    def origin(self, url: str) -> str:
+        return _stripped(url, origin_only=True)
+
+    def tls_protected(self, url: str) -> bool:
+        return url.startswith(("https:", "ftps:"))
+
+    def _downgrades(self, response_url: str, request_url: str) -> bool:
+        return self.tls_protected(response_url) and not self.tls_protected(request_url)
+
+
+def _same_origin(response_url: str, request_url: str) -> bool:
+    return origin_of(response_url).key == origin_of(request_url).key
+
+
+class NoReferrerPolicy(ReferrerPolicy):
+    name = POLICY_NO_REFERRER
+
+    def referrer(self, response_url: str, request_url: str) -> str | None:
+        return None
+
+
+class NoReferrerWhenDowngradePolicy(ReferrerPolicy):
+    name = POLICY_NO_REFERRER_WHEN_DOWNGRADE
+
+    def referrer(self, response_url: str, request_url: str) -> str | None:
+        return None if self._downgrades(response_url, request_url) else self.stripped_referrer(response_url)
+
+
+class SameOriginPolicy(ReferrerPolicy):
+    name = POLICY_SAME_ORIGIN
+
+    def referrer(self, response_url: str, request_url: str) -> str | None:
+        return self.stripped_referrer(response_url) if _same_origin(response_url, request_url) else None
+
+
+class OriginPolicy(ReferrerPolicy):
+    name = POLICY_ORIGIN
+
+    def referrer(self, response_url: str, request_url: str) -> str | None:
+        return self.origin_referrer(response_url)
+
+
+class StrictOriginPolicy(ReferrerPolicy):
+    name = POLICY_STRICT_ORIGIN
+
+    def referrer(self, response_url: str, request_url: str) -> str | None:
+        return None if self._downgrades(response_url, request_url) else self.origin_referrer(response_url)
+
+
+class OriginWhenCrossOriginPolicy(ReferrerPolicy):
+    name = POLICY_ORIGIN_WHEN_CROSS_ORIGIN
+
+    def referrer(self, response_url: str, request_url: str) -> str | None:
+        reveal = self.stripped_referrer if _same_origin(response_url, request_url) else self.origin_referrer
+        return reveal(response_url)
+
+
+class StrictOriginWhenCrossOriginPolicy(OriginWhenCrossOriginPolicy):
+    name = POLICY_STRICT_ORIGIN_WHEN_CROSS_ORIGIN
+
+    def referrer(self, response_url: str, request_url: str) -> str | None:
+        return None if self._downgrades(response_url, request_url) else super().referrer(response_url, request_url)
+
+
+class UnsafeUrlPolicy(ReferrerPolicy):
+    name = POLICY_UNSAFE_URL
+
+    def referrer(self, response_url: str, request_url: str) -> str | None:
+        return self.stripped_referrer(response_url)
+
+
+class DefaultReferrerPolicy(NoReferrerWhenDowngradePolicy):
+    """Like "no-referrer-when-downgrade", but it also keeps local and S3 paths to itself."""
+
+    name = POLICY_SCRAPY_DEFAULT
+    NOREFERRER_SCHEMES = (*ReferrerPolicy.NOREFERRER_SCHEMES, "file", "s3")
+
+
+_BUILT_IN = {
+    cls.name: cls
+    for cls in (
+        *(NoReferrerPolicy, NoReferrerWhenDowngradePolicy, SameOriginPolicy, OriginPolicy, StrictOriginPolicy),
+        *(OriginWhenCrossOriginPolicy, StrictOriginWhenCrossOriginPolicy, UnsafeUrlPolicy, DefaultReferrerPolicy),
+    )
+} | {"": NoReferrerWhenDowngradePolicy}
+
+
+class RefererMiddleware(BaseSpiderMiddleware):
+    """The policy is the request's `referrer_policy`, else the response's Referrer-Policy, else REFERRER_POLICY."""
+
+    def __init__(self, settings: BaseSettings | None = None) -> None:
+        settings = settings or BaseSettings()
+        named: dict[str, Any] = _BUILT_IN | settings.getdict("REFERRER_POLICIES")
+        self.policies = {name.lower(): load_object(path) for name, path in named.items() if path is not None}
+        chosen = settings.get("REFERRER_POLICY", DefaultReferrerPolicy)
+        self.default_policy = self._find(chosen, may_import=True)
+        if self.default_policy is None:
+            raise RuntimeError(f"REFERRER_POLICY is {chosen!r}, which is neither a policy's name nor a class")
+        check_contract(self.default_policy, IReferrerPolicy)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> RefererMiddleware:
+        if not crawler.settings.getbool("REFERER_ENABLED"):
+            raise NotConfigured
+        middleware = cls(crawler.settings)
+        middleware.crawler = crawler
+        return middleware
+
+    def _find(self, policy: Any, *, may_import: bool) -> Any:
+        """Of several names, the last known one counts."""
+        for name in reversed(policy.split(",")) if isinstance(policy, str) else ():
+            if found := self.policies.get(name.strip().lower()):
+                return found
+        try:
+            return load_object(policy) if may_import else None
+        except (ValueError, ImportError, NameError):
+            return None
+
+    def policy(self, response: Response, request: Request) -> ReferrerPolicy:
+        found = None
+        if (asked := request.meta.get("referrer_policy")) is not None:
+            found = self._find(asked, may_import=True)
+            if found is None:
+                logger.warning("%s has the unknown referrer_policy %r. REFERRER_POLICY is used", request, asked)
+        elif (header := response.headers.get(b"Referrer-Policy")) is not None:
+            found = self._find(header.decode("latin-1"), may_import=False)  # a site must not name code to run
+        policy: ReferrerPolicy = (found or self.default_policy)()
+        return policy
+
+    def get_processed_request(self, request: Request, response: Response | None) -> Request | None:
+        if response is not None:
+            referrer = self.policy(response, request).referrer(response.url, request.url)
+            if referrer is not None:
+                request.headers.setdefault(b"Referer", referrer.encode())
+        return request

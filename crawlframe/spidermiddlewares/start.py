@@ -1,0 +1,13 @@
+"""Marks the requests that come from `start()`, so that the scheduler can keep them in order."""
+
+from __future__ import annotations
+
+from crawlframe.http import Request, Response
+from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
+
+
+class StartSpiderMiddleware(BaseSpiderMiddleware):
+    def get_processed_request(self, request: Request, response: Response | None) -> Request | None:
+        if response is None:
+            request.meta.setdefault("is_start_request", True)
+        return request

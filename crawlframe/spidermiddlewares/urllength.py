@@ -1,0 +1,36 @@
+"""Drops requests whose URL is longer than URLLENGTH_LIMIT."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING
+
+from crawlframe.exceptions import NotConfigured
+from crawlframe.http import Request, Response
+from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+logger = logging.getLogger(__name__)
+
+
+class UrlLengthMiddleware(BaseSpiderMiddleware):
+    def __init__(self, maxlength: int) -> None:
+        self.maxlength = maxlength
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> UrlLengthMiddleware:
+        if not (limit := crawler.settings.getint("URLLENGTH_LIMIT")):
+            raise NotConfigured
+        middleware = cls(limit)
+        middleware.crawler = crawler
+        return middleware
+
+    def get_processed_request(self, request: Request, response: Response | None) -> Request | None:
+        if len(request.url) <= self.maxlength:
+            return request
+        extra = {"spider": self.crawler.spider}
+        logger.info("Ignoring link (url length > %d): %s", self.maxlength, request.url, extra=extra)
+        self.crawler.stats.inc_value("urllength/request_ignored_count")
+        return None

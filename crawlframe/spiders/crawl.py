@@ -1,0 +1,153 @@
+"""`CrawlSpider`: a spider that follows links by rules."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from inspect import isawaitable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from twisted.python.failure import Failure
+
+from crawlframe.http import HtmlResponse, Request, Response
+from crawlframe.link import Link
+from crawlframe.linkextractors import LinkExtractor
+from crawlframe.outputs import is_asynchronous, iterate
+from crawlframe.settings.spelling import did_you_mean
+from crawlframe.spiders.base import Spider
+from crawlframe.utils.misc import arg_to_iter
+from crawlframe.waiting import wait_for
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+_C = TypeVar("_C", bound="CrawlSpider")
+_Method = Callable[..., Any] | str | None
+
+
+class Rule:
+    """Which links to take, and what to do with their pages. A string names a method of the spider."""
+
+    def __init__(
+        self,
+        link_extractor: Any = None,
+        callback: _Method = None,
+        cb_kwargs: dict[str, Any] | None = None,
+        follow: bool | None = None,
+        process_links: _Method = None,
+        process_request: _Method = None,
+        errback: _Method = None,
+    ) -> None:
+        self.link_extractor = link_extractor or LinkExtractor()
+        self.callback: Any = callback
+        self.cb_kwargs = cb_kwargs or {}
+        self.follow = not callback if follow is None else follow
+        self.process_links: Any = process_links or _keep
+        self.process_request: Any = process_request or _keep
+        self.errback: Any = errback
+
+    def _compile(self, spider: Spider) -> None:
+        for role in ("callback", "errback", "process_links", "process_request"):
+            name = getattr(self, role)
+            if not isinstance(name, str):
+                continue
+            if not hasattr(spider, name):
+                hint = did_you_mean(name, dir(spider))
+                raise ValueError(f"A rule has {role}={name!r}, but {type(spider).__name__} has no such method.{hint}")
+            setattr(self, role, getattr(spider, name))
+
+
+def _keep(value: Any, response: Response | None = None) -> Any:
+    return value
+
+
+class CrawlSpider(Spider):
+    rules: Sequence[Rule] = ()
+    _follow_links = True
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._compile_rules()
+
+    @classmethod
+    def from_crawler(cls: type[_C], crawler: Crawler, *args: Any, **kwargs: Any) -> _C:
+        spider = super().from_crawler(crawler, *args, **kwargs)
+        spider._follow_links = crawler.settings.getbool("CRAWLSPIDER_FOLLOW_LINKS")
+        return spider
+
+    def _compile_rules(self) -> None:
+        self._rules = [copy.copy(rule) for rule in self.rules]
+        for rule in self._rules:
+            rule._compile(self)
+
+    def parse_start_url(self, response: Response, **kwargs: Any) -> Any:
+        """Override this to scrape the start pages too."""
+        return ()
+
+    def process_results(self, response: Response, results: Any) -> Any:
+        """Override this to filter what the callbacks of all rules give."""
+        return results
+
+    def _parse(self, response: Response, **kwargs: Any) -> Any:
+        return self._parse_response(response, self.parse_start_url, kwargs, follow=True)
+
+    def _callback(self, response: Response, **cb_kwargs: Any) -> Any:
+        rule = self._rules[response.meta["rule"]]
+        return self._parse_response(response, rule.callback, rule.cb_kwargs | cb_kwargs, rule.follow)
+
+    def _errback(self, failure: Failure) -> Any:
+        rule = self._rules[failure.request.meta["rule"]]  # type: ignore[attr-defined]
+        return rule.errback(failure) if rule.errback else failure
+
+    def _parse_response(self, response: Response, callback: Any, cb_kwargs: dict[str, Any], follow: bool = True) -> Any:
+        overridden = type(self).parse_with_rules is not CrawlSpider.parse_with_rules
+        return (self.parse_with_rules if overridden else self._apply_rules)(response, callback, cb_kwargs, follow)
+
+    async def parse_with_rules(
+        self, response: Response, callback: Any, cb_kwargs: dict[str, Any], follow: bool = True
+    ) -> AsyncIterator[Any]:
+        """Yield what `callback` gives for the response and then, with `follow`, the requests of the rules."""
+        async for output in iterate(self._apply_rules(response, callback, cb_kwargs, follow)):
+            yield output
+
+    def _apply_rules(self, response: Response, callback: Any, cb_kwargs: dict[str, Any], follow: bool) -> Any:
+        """Like `parse_with_rules`, but asynchronous only if the callback is."""
+        results = callback(response, **cb_kwargs) if callback else None
+        if is_asynchronous(results):
+            return self._outputs_when_ready(response, results, follow)
+        return self._outputs(response, results, follow)
+
+    def _outputs(self, response: Response, results: Any, follow: bool) -> Iterator[Any]:
+        yield from arg_to_iter(self.process_results(response, results or ()))
+        if follow and self._follow_links:
+            yield from self._requests_to_follow(response)
+
+    async def _outputs_when_ready(self, response: Response, results: Any, follow: bool) -> AsyncIterator[Any]:
+        ready = await wait_for(results) if isawaitable(results) else results
+        if hasattr(ready, "__aiter__"):
+            if type(self).process_results is CrawlSpider.process_results:
+                async for output in ready:
+                    yield output
+                ready = ()
+            else:
+                ready = [output async for output in ready]
+        for output in self._outputs(response, ready, follow):
+            yield output
+
+    def _requests_to_follow(self, response: Response) -> Iterator[Request | None]:
+        if not isinstance(response, HtmlResponse):
+            return
+        taken: set[Link] = set()
+        for index, rule in enumerate(self._rules):
+            links = rule.link_extractor.extract_links(response)
+            if taken:
+                links = [link for link in links if link not in taken]
+            is_last = index == len(self._rules) - 1
+            for link in rule.process_links(links):
+                if not is_last:
+                    taken.add(link)
+                yield rule.process_request(self._build_request(index, link), response)
+
+    def _build_request(self, rule_index: int, link: Link) -> Request:
+        meta = {"rule": rule_index, "link_text": link.text}
+        return Request(link.url, self._callback, meta=meta, errback=self._errback)

@@ -1,0 +1,82 @@
+"""The counters and other values that describe a crawl."""
+
+from __future__ import annotations
+
+import logging
+from pprint import pformat
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+    from crawlframe.spiders import Spider
+
+logger = logging.getLogger(__name__)
+
+
+class StatsCollector:
+    """See `interfaces.IStatsCollector`. The `spider` arguments are accepted for older code, and ignored."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._dump = crawler.settings.getbool("STATS_DUMP")
+        self._stats: dict[str, Any] = {}
+
+    def __str__(self) -> str:
+        return pformat(self._stats)
+
+    def get_value(self, key: str, default: Any = None, spider: Spider | None = None) -> Any:
+        return self._stats.get(key, default)
+
+    def get_stats(self, spider: Spider | None = None) -> dict[str, Any]:
+        return self._stats
+
+    def set_value(self, key: str, value: Any, spider: Spider | None = None) -> None:
+        self._stats[key] = value
+
+    def set_stats(self, stats: dict[str, Any], spider: Spider | None = None) -> None:
+        self._stats = stats
+
+    def inc_value(self, key: str, count: int = 1, start: int = 0, spider: Spider | None = None) -> None:
+        self._stats[key] = self._stats.get(key, start) + count
+
+    def max_value(self, key: str, value: Any, spider: Spider | None = None) -> None:
+        self._stats[key] = max(value, self._stats.get(key, value))
+
+    def min_value(self, key: str, value: Any, spider: Spider | None = None) -> None:
+        self._stats[key] = min(value, self._stats.get(key, value))
+
+    def clear_stats(self, spider: Spider | None = None) -> None:
+        self._stats.clear()
+
+    def open_spider(self, spider: Spider | None = None) -> None:
+        """A hook for subclasses."""
+
+    def close_spider(self, spider: Spider | None = None, reason: str | None = None) -> None:
+        if self._dump:
+            # Log parsers look for these words.
+            logger.info("Dumping Scrapy stats:\n%s", pformat(self._stats), extra={"spider": self._crawler.spider})
+        self._persist_stats(self._stats)
+
+    def _persist_stats(self, stats: dict[str, Any]) -> None:
+        """A hook for subclasses."""
+
+
+class MemoryStatsCollector(StatsCollector):
+    """Keeps the final stats in `spider_stats`, under the spider's name."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        self.spider_stats: dict[str, dict[str, Any]] = {}
+
+    def _persist_stats(self, stats: dict[str, Any]) -> None:
+        if self._crawler.spider is not None:
+            self.spider_stats[self._crawler.spider.name] = stats
+
+
+class DummyStatsCollector(StatsCollector):
+    """Collects nothing."""
+
+    def _ignore(self, *args: Any, **kwargs: Any) -> None:
+        return None
+
+    set_value = set_stats = inc_value = max_value = min_value = _ignore

@@ -1,0 +1,85 @@
+"""Errors as a user needs them: the cause and their own frames, without the framework's."""
+
+from __future__ import annotations
+
+import os
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import TracebackType
+
+import twisted
+
+from crawlframe.exceptions import ContractError
+
+ExcInfo = tuple[type[BaseException], BaseException, TracebackType | None]
+
+_FRAMEWORK = (
+    os.path.dirname(__file__) + os.sep,
+    os.path.dirname(twisted.__file__) + os.sep,
+    os.path.join(sysconfig.get_path("stdlib"), "importlib", ""),
+    "<frozen ",
+)
+
+
+@contextmanager
+def blame(doing: str) -> Iterator[None]:
+    """Note on an exception what was being done. Its type stays, so callers can still catch it."""
+    try:
+        yield
+    except Exception as error:
+        error.__notes__ = [*getattr(error, "__notes__", ()), doing]
+        raise
+
+
+def user_traceback(error: BaseException) -> TracebackType | None:
+    """Give the traceback from the first frame of user code on, without the frames that only pass the call along."""
+    entries = [
+        entry for entry in _entries(error.__traceback__) if not entry.tb_frame.f_code.co_filename.startswith(_FRAMEWORK)
+    ]
+    kept = None
+    for entry in reversed(entries):
+        kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return kept
+
+
+def _entries(entry: TracebackType | None) -> Iterator[TracebackType]:
+    while entry is not None:
+        yield entry
+        entry = entry.tb_next
+
+
+def user_exc_info(error: BaseException) -> ExcInfo:
+    """The `exc_info` to log. Where no user code took part, the framework's frames are all that there is to show."""
+    return type(error), error, user_traceback(error) or error.__traceback__
+
+
+def describe(error: BaseException) -> str:
+    """Give the type and message in one line."""
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+def explain(error: BaseException) -> str:
+    """Say why a command could not start: what it was doing, the cause, and the user's lines that led there."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(user_traceback(error))
+        if not frame.filename.startswith(sysconfig.get_path("stdlib")) or "site-packages" in frame.filename
+    ]
+    if isinstance(error, SyntaxError) and error.filename:
+        frames.append(traceback.FrameSummary(error.filename, error.lineno, "<module>"))
+    if frames or not str(error):
+        cause = describe(error)
+    else:
+        cause = str(error.args[0]) if isinstance(error, KeyError) else str(error)
+    summary = ": ".join([*reversed(getattr(error, "__notes__", ())), cause])
+    return "\n".join([summary, *(line.rstrip() for line in traceback.format_list(frames))])
+
+
+def is_from_framework_fault(error: BaseException) -> bool:
+    """Tell whether an error is neither a refusal of bad input nor the user's. Only then does a full traceback help."""
+    refusal = hasattr(error, "__notes__") or isinstance(
+        error, ValueError | KeyError | OSError | RuntimeError | ContractError
+    )
+    return not refusal and user_traceback(error) is None

@@ -1,0 +1,32 @@
+"""Containers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, MutableMapping
+from typing import Any
+
+
+class CaseInsensitiveDict(MutableMapping[Any, Any]):
+    """A mapping whose keys match in any case and keep the case that they were last given in."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._entries: dict[Any, tuple[Any, Any]] = {}
+        self.update(*args, **kwargs)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._entries[key.lower()][1]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._entries[key.lower()] = key, value
+
+    def __delitem__(self, key: Any) -> None:
+        del self._entries[key.lower()]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (key for key, _ in self._entries.values())
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({dict(self)!r})"

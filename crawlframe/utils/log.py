@@ -1,0 +1,200 @@
+"""Setting up the log, and logging at no cost when nobody listens."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Mapping, MutableMapping
+from typing import TYPE_CHECKING, Any
+
+from twisted.python import log as twisted_log
+from twisted.python.failure import Failure
+
+from crawlframe.settings import Settings, source_of
+from crawlframe.tracebacks import ExcInfo, blame
+
+if TYPE_CHECKING:
+    _LoggerAdapter = logging.LoggerAdapter[logging.Logger]
+else:
+    _LoggerAdapter = logging.LoggerAdapter
+
+logger = logging.getLogger(__name__)
+
+_root_handler: logging.Handler | None = None
+_twisted_observer: Any = None
+
+
+def is_heard(source: logging.Logger, level: int) -> bool:
+    """Tell whether any handler would take such a record. Handlers, not loggers, carry LOG_LEVEL."""
+    if not source.isEnabledFor(level):
+        return False
+    current: logging.Logger | None = source
+    while current is not None:
+        for handler in current.handlers:
+            if level >= handler.level and type(handler) is not logging.NullHandler:
+                return True
+        current = current.parent if current.propagate else None
+    return level >= logging.WARNING
+
+
+def level_number(level: int | str) -> int:
+    """Give the number of a level that is given by name, in any case, or by number."""
+    number = int(level) if str(level).isdigit() else logging.getLevelName(str(level).upper())
+    if not isinstance(number, int):
+        raise ValueError(f"{level!r} is not a log level. Use DEBUG, INFO, WARNING, ERROR or CRITICAL")
+    return number
+
+
+def shows_progress(settings: Settings) -> bool:
+    """Tell whether the crawl draws a progress line."""
+    wanted = settings.getbool("PROGRESS_ENABLED") and settings.getbool("LOG_ENABLED")
+    return wanted and _root_handler is not None and sys.stderr is not None and sys.stderr.isatty()
+
+
+def _progress_replaces_log(settings: Settings) -> bool:
+    return shows_progress(settings) and not settings["LOG_FILE"] and not settings.getpriority("LOG_LEVEL")
+
+
+def log_level(settings: Settings) -> int:
+    """Give the lowest level that is logged."""
+    if _progress_replaces_log(settings):
+        return logging.INFO
+    with blame(f"The setting LOG_LEVEL (from {source_of(settings.getpriority('LOG_LEVEL'))})"):
+        return level_number(settings["LOG_LEVEL"])
+
+
+def configure_logging(settings: Settings | dict[str, Any] | None = None, install_root_handler: bool = True) -> None:
+    """Send Twisted's log and Python's warnings to `logging`, and add a root handler as the settings describe."""
+    global _twisted_observer
+    if not isinstance(settings, Settings):
+        settings = Settings(settings)
+    logging.captureWarnings(not sys.warnoptions)
+    if _twisted_observer is None:
+        _twisted_observer = twisted_log.PythonLoggingObserver("twisted")  # type: ignore[no-untyped-call]
+        _twisted_observer.start()
+    logging.getLogger("twisted").setLevel(logging.ERROR)
+    if logging.getLogger("crawlframe").level == logging.NOTSET:
+        logging.getLogger("crawlframe").setLevel(logging.DEBUG)
+    if settings.getbool("LOG_STDOUT"):
+        sys.stdout = StreamLogger(logging.getLogger("stdout"))
+    if install_root_handler and settings.getbool("LOG_INSTALL_ROOT_HANDLER"):
+        install_root_log_handler(settings)
+
+
+def get_root_log_handler() -> logging.Handler | None:
+    return _root_handler
+
+
+def install_root_log_handler(settings: Settings) -> None:
+    """Add our handler to the root logger, in place of the one that was added before."""
+    global _root_handler
+    handler = _make_handler(settings)
+    if _root_handler is not None:
+        logging.root.removeHandler(_root_handler)
+        _root_handler.close()
+    _root_handler = handler
+    handler.setLevel(log_level(settings))
+    handler.setFormatter(logging.Formatter(settings["LOG_FORMAT"], settings["LOG_DATEFORMAT"]))
+    if _progress_replaces_log(settings):
+        handler.addFilter(lambda record: record.levelno >= logging.WARNING or not _is_ours(record))
+    if settings.getbool("LOG_SHORT_NAMES"):
+        handler.addFilter(_shorten_name)
+    logging.root.setLevel(logging.NOTSET)
+    logging.root.addHandler(handler)
+
+
+def _make_handler(settings: Settings) -> logging.Handler:
+    if path := settings["LOG_FILE"]:
+        # A crawler installs the handler again, with its spider's settings: that must not empty the file twice.
+        reopened = getattr(_root_handler, "log_file", None) == path
+        mode = "a" if reopened or settings.getbool("LOG_FILE_APPEND") else "w"
+        with blame("Cannot write the log (LOG_FILE)"):
+            handler = logging.FileHandler(path, mode, settings["LOG_ENCODING"], errors="backslashreplace")
+        handler.log_file = path  # type: ignore[attr-defined]
+        return handler
+    return _StderrHandler() if settings.getbool("LOG_ENABLED") else logging.NullHandler()
+
+
+class _StderrHandler(logging.StreamHandler):  # type: ignore[type-arg]
+    """Writes to whatever `sys.stderr` is at the time, which lets the progress line step aside."""
+
+    def __init__(self) -> None:
+        logging.Handler.__init__(self)
+
+    @property
+    def stream(self) -> Any:
+        return sys.stderr
+
+
+def _is_ours(record: logging.LogRecord) -> bool:
+    return record.name.startswith("crawlframe.")
+
+
+def _shorten_name(record: logging.LogRecord) -> bool:
+    if _is_ours(record):
+        record.name = "crawlframe"
+    return True
+
+
+class StreamLogger:
+    """A text stream that logs each line written to it."""
+
+    def __init__(self, logger: logging.Logger, log_level: int = logging.INFO) -> None:
+        self.logger = logger
+        self.log_level = log_level
+
+    def write(self, buf: str) -> int:
+        for line in filter(None, map(str.rstrip, buf.splitlines())):
+            self.logger.log(self.log_level, line)
+        return len(buf)
+
+    def flush(self) -> None:
+        """Nothing is held back."""
+
+    def isatty(self) -> bool:
+        return False
+
+
+class SpiderLoggerAdapter(_LoggerAdapter):
+    """Adds the spider to each record, beside the caller's own `extra`."""
+
+    def process(self, msg: Any, kwargs: MutableMapping[str, Any]) -> tuple[Any, MutableMapping[str, Any]]:
+        given = kwargs.get("extra")
+        kwargs["extra"] = {**(given if isinstance(given, Mapping) else {}), **(self.extra or {})}
+        return msg, kwargs
+
+
+def failure_to_exc_info(failure: Any) -> ExcInfo | None:
+    if not isinstance(failure, Failure) or failure.value is None:
+        return None
+    return type(failure.value), failure.value, failure.getTracebackObject()  # type: ignore[no-untyped-call]
+
+
+def logformatter_adapter(logkws: Mapping[str, Any]) -> tuple[Any, ...]:
+    """Turn a log formatter's answer into the arguments of `Logger.log`."""
+    args = logkws.get("args") or ()
+    return logkws.get("level", logging.INFO), logkws.get("msg", ""), *(args if isinstance(args, tuple) else [args])
+
+
+def get_versions(software: list[str]) -> list[tuple[str, str]]:
+    """Give the version of each installed package, or of Python, libxml2 or the Platform."""
+    return [(name, _version(name)) for name in software]
+
+
+def _version(name: str) -> str:
+    if name.lower() == "python":
+        return sys.version.split()[0]
+    if name.lower() == "platform":
+        from platform import platform
+
+        return platform()
+    if name.lower() == "libxml2":
+        from lxml.etree import LIBXML_VERSION
+
+        return ".".join(map(str, LIBXML_VERSION))
+    from importlib import metadata
+
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return "not installed"

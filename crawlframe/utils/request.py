@@ -1,0 +1,90 @@
+"""Fingerprints of requests, and requests from plain data."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from functools import lru_cache
+from hashlib import sha1
+from typing import TYPE_CHECKING, Any
+
+from w3lib.url import canonicalize_url
+
+from crawlframe.http import Request
+from crawlframe.http.urls import canonical_url
+from crawlframe.utils.misc import load_object
+from crawlframe.utils.python import to_bytes
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+    from crawlframe.spiders import Spider
+
+_LONGEST_REMEMBERED_URL = 500
+
+
+def fingerprint(
+    request: Request, *, include_headers: Iterable[bytes | str] | None = None, keep_fragments: bool = False
+) -> bytes:
+    """Hash the method, canonical URL and body. The bytes equal Scrapy's, so stores keyed by them stay valid."""
+    if include_headers or keep_fragments:
+        return _digest(request, include_headers or (), keep_fragments)
+    if request._fingerprint is None:
+        url = request.url
+        if request.method != "GET" or request.body or "verbatim_url" in request.meta:
+            request._fingerprint = _digest(request, (), False)
+        elif len(url) > _LONGEST_REMEMBERED_URL:
+            request._fingerprint = _digest_of_get.__wrapped__(url)
+        else:
+            # w3lib strips spaces from the ends, but an escaped URL has none.
+            request._fingerprint = _digest_of_get(url.partition("#")[0])
+    return request._fingerprint
+
+
+def _digest(request: Request, header_names: Iterable[bytes | str], keep_fragments: bool) -> bytes:
+    verbatim = request.meta.get("verbatim_url")
+    names = [to_bytes(name).lower() for name in header_names if name in request.headers]
+    identity = {
+        "body": request.body.hex(),
+        "headers": {name.hex(): [value.hex() for value in request.headers.getlist(name)] for name in names},
+        "method": request.method,
+        "url": request.url if verbatim else canonicalize_url(request.url, keep_fragments=keep_fragments),
+    }
+    return sha1(json.dumps(identity, sort_keys=True).encode(), usedforsecurity=False).digest()
+
+
+@lru_cache(maxsize=4096)
+def _digest_of_get(url: str) -> bytes:
+    """`_digest` of a plain GET. It is remembered, because most links on a site lead to the same few pages."""
+    identity = f'{{"body": "", "headers": {{}}, "method": "GET", "url": {json.dumps(canonical_url(url))}}}'
+    return sha1(identity.encode(), usedforsecurity=False).digest()
+
+
+class RequestFingerprinter:
+    """The default REQUEST_FINGERPRINTER_CLASS."""
+
+    def __init__(self, crawler: Crawler | None = None) -> None:
+        self.crawler = crawler
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> RequestFingerprinter:
+        return cls(crawler)
+
+    def fingerprint(self, request: Request) -> bytes:
+        return fingerprint(request)
+
+
+def referer_str(request: Request) -> str | None:
+    referer = request.headers.get(b"Referer")
+    return None if referer is None else referer.decode(errors="replace")
+
+
+def request_from_dict(d: dict[str, Any], *, spider: Spider | None = None) -> Request:
+    """Undo `Request.to_dict`. Callbacks are looked up on `spider`."""
+    cls: type[Request] = load_object(d.get("_class", Request))
+    arguments = {name: d[name] for name in cls.attributes if name in d}
+    for role in ("callback", "errback"):
+        if (name := arguments.get(role)) and spider is not None:
+            if not hasattr(spider, name):
+                raise ValueError(f"The spider {spider!r} has no method {name!r} to be the request's {role}")
+            arguments[role] = getattr(spider, name)
+    return cls(**arguments)

@@ -1,0 +1,28 @@
+"""Helpers for testing spiders and components."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from crawlframe.crawler import Crawler
+from crawlframe.spiders import Spider
+from crawlframe.utils.python import global_object_name
+from crawlframe.utils.reactor import ASYNCIO_REACTOR, install_reactor
+from crawlframe.utils.spider import DefaultSpider
+from crawlframe.waiting import get_reactor
+
+
+def get_reactor_settings() -> dict[str, Any]:
+    """Give the settings that match the test runner's reactor, installing the default one if it has none."""
+    install_reactor(ASYNCIO_REACTOR)
+    installed = global_object_name(type(get_reactor()))
+    return {} if installed == ASYNCIO_REACTOR else {"TWISTED_REACTOR": None}
+
+
+def get_crawler(
+    spidercls: type[Spider] | None = None, settings_dict: dict[str, Any] | None = None, prevent_warnings: bool = True
+) -> Crawler:
+    """Give a crawler whose stats, signals and extensions are ready, though it has not started."""
+    crawler = Crawler(spidercls or DefaultSpider, {**get_reactor_settings(), **(settings_dict or {})})
+    crawler._apply_settings()
+    return crawler

@@ -1,0 +1,46 @@
+"""Questions about URLs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+from urllib.parse import ParseResult, urlparse, urlsplit, urlunsplit
+
+from crawlframe.http.urls import DEFAULT_PORTS, origin_of
+
+if TYPE_CHECKING:
+    from crawlframe.spiders import Spider
+
+
+def url_is_from_any_domain(url: str | ParseResult, domains: Iterable[str]) -> bool:
+    """Tell whether the host is one of the domains or below one. A domain with a port matches only that port."""
+    origin = origin_of(url if isinstance(url, str) else url.geturl())
+    names = ("." + origin.host, "." + origin.authority.lower())
+    return bool(origin.host) and any(name.endswith("." + domain.lower()) for domain in domains for name in names)
+
+
+def url_is_from_spider(url: str | ParseResult, spider: type[Spider]) -> bool:
+    allowed = getattr(spider, "allowed_domains", None)
+    return url_is_from_any_domain(url, [spider.name, *(allowed if isinstance(allowed, Iterable) else ())])
+
+
+def url_has_any_extension(url: str | ParseResult, extensions: Iterable[str]) -> bool:
+    """The extensions include their dot."""
+    return (urlparse(url) if isinstance(url, str) else url).path.lower().endswith(tuple(extensions))
+
+
+def strip_url(
+    url: str,
+    strip_credentials: bool = True,
+    strip_default_port: bool = True,
+    origin_only: bool = False,
+    strip_fragment: bool = True,
+) -> str:
+    scheme, authority, path, query, fragment = urlsplit(url)
+    if strip_credentials or origin_only:
+        authority = authority.rpartition("@")[2]
+    if strip_default_port and scheme in DEFAULT_PORTS:
+        authority = authority.removesuffix(f":{DEFAULT_PORTS[scheme]}")
+    if origin_only:
+        path, query = "/", ""
+    return urlunsplit((scheme, authority, path, query, "" if strip_fragment else fragment))

@@ -1,0 +1,1 @@
+"""The templates of `startproject` and `genspider`, installed as `crawlframe.templates`."""
