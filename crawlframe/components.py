@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.exceptions import ContractError, NotConfigured
+from crawlframe.interfaces import ALL
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.tracebacks import blame
 from crawlframe.utils.misc import build_from_crawler, load_object
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
 
 logger = logging.getLogger(__name__)
+
+_TYPO_CUTOFF = 0.9
 
 
 def name_of(component: Any) -> str:
@@ -65,23 +68,36 @@ def check_contract(component: Any, contract: Any, *, strict: bool = True) -> Non
     logger.warning(message)
 
 
+def required_methods(contract: Any) -> list[str]:
+    optional = contract.queryTaggedValue("optional", ())
+    return [] if optional == ALL else [name for name in contract.names() if name not in optional]
+
+
 def _breach(component: Any, contract: Any) -> str | None:
-    methods = dict(contract.namesAndDescriptions(all=True))
+    methods = list(contract.names())
     missing = [name for name in methods if not callable(getattr(component, name, None))]
-    required = [name for name in missing if not methods[name].queryTaggedValue("optional")]
-    if required:
+    if required := [name for name in required_methods(contract) if name in missing]:
         return "it has no method " + ", ".join(f"{name}()" for name in required)
+    if missing and (typo := _typo(component, missing, methods)):
+        return typo
     # A component that does nothing but listen to signals connects to them in `from_crawler`.
     if methods and len(missing) == len(methods) and not hasattr(component, "from_crawler"):
-        return "it has none of the methods " + ", ".join(f"{name}()" for name in missing) + _typo(component, missing)
+        return "it has none of the methods " + ", ".join(f"{name}()" for name in missing)
     return None
 
 
-def _typo(component: Any, missing: list[str]) -> str:
+def _typo(component: Any, missing: list[str], methods: list[str]) -> str | None:
+    """Find a hook that would never be called, because its name is a letter or two off."""
+    if name_of(component).startswith("crawlframe."):
+        return None
     for name in dir(component):
-        if not name.startswith("_") and (hint := did_you_mean(name, missing)):
-            return f". It has {name}().{hint}"
-    return ""
+        # A longer name that contains the hook's, such as `process_items`, may well be a helper beside other hooks.
+        is_helper = len(missing) < len(methods) and any(hook in name for hook in methods)
+        if name.startswith("_") or name in methods or is_helper:
+            continue
+        if hint := did_you_mean(name, missing, _TYPO_CUTOFF):
+            return f"it has a method {name}(), which nothing calls.{hint}"
+    return None
 
 
 def bind_hook(crawler: Crawler | None, component: Any, name: str, arguments: int) -> Callable[..., Any] | None:

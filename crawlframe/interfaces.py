@@ -1,6 +1,7 @@
 """The contract of every pluggable part: a map of the system.
 
 A class is checked against its contract when it is loaded, by the methods that it has. It need not declare anything.
+The methods in its "optional" tag can be left out.
 A component with a `from_crawler(crawler)` class method is built through it. Where "may wait" stands, the method can
 be a coroutine function or return a Deferred. A hook of a middleware or pipeline that names a further `spider`
 parameter is given the spider.
@@ -8,9 +9,9 @@ parameter is given the spider.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from zope.interface import Interface
+from zope.interface import Interface, taggedValue
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Callable
@@ -20,13 +21,8 @@ if TYPE_CHECKING:
     from crawlframe.http import Request, Response
     from crawlframe.spiders import Spider
 
-_F = TypeVar("_F")
-
-
-def optional(method: _F) -> _F:
-    """Mark a method that an implementation can leave out."""
-    method.optional = True  # type: ignore[attr-defined]  # zope turns function attributes into tagged values
-    return method
+# As the "optional" tag: each method can be left out, though not all of them.
+ALL = "all"
 
 
 class ISpiderLoader(Interface):
@@ -67,11 +63,11 @@ class ICommand(Interface):
 class IAddon(Interface):
     """ADDONS: sets up other components."""
 
-    @optional
+    taggedValue("optional", ALL)
+
     def update_settings(settings: Any) -> None:
         """Change the settings of one crawl, or raise NotConfigured."""
 
-    @optional
     def update_pre_crawler_settings(settings: Any) -> None:
         """As a class method: change the settings that are read before any crawler exists."""
 
@@ -83,6 +79,8 @@ class IExtension(Interface):
 class IScheduler(Interface):
     """SCHEDULER: holds the requests that wait, and chooses the next."""
 
+    taggedValue("optional", {"open", "close"})
+
     def enqueue_request(request: Request) -> bool:
         """Store a request. False means that it was refused."""
 
@@ -92,11 +90,9 @@ class IScheduler(Interface):
     def has_pending_requests() -> bool:
         """Tell whether any request is stored."""
 
-    @optional
     def open(spider: Spider) -> Any:
         """Prepare for the crawl. May wait."""
 
-    @optional
     def close(reason: str) -> Any:
         """Release what is held. May wait."""
 
@@ -123,18 +119,17 @@ class IFrontier(Interface):
 class IDupeFilter(Interface):
     """DUPEFILTER_CLASS: remembers requests."""
 
+    taggedValue("optional", {"log", "open", "close"})
+
     def request_seen(request: Request) -> bool:
         """Tell whether the request came by before, and remember it."""
 
-    @optional
     def log(request: Request, spider: Spider) -> None:
         """Report a request that was just filtered."""
 
-    @optional
     def open() -> Any:
         """Prepare for the crawl. May wait."""
 
-    @optional
     def close(reason: str) -> Any:
         """Release what is held. May wait."""
 
@@ -162,15 +157,14 @@ class IDownloader(Interface):
 class IDownloaderMiddleware(Interface):
     """DOWNLOADER_MIDDLEWARES: sees each request on its way out, and what comes back. Every hook may wait."""
 
-    @optional
+    taggedValue("optional", ALL)
+
     def process_request(request: Request) -> Any:
         """Give None to go on, a response to skip the download, or a request to schedule instead."""
 
-    @optional
     def process_response(request: Request, response: Response) -> Any:
         """Give a response to go on, or a request to schedule instead."""
 
-    @optional
     def process_exception(request: Request, exception: Exception) -> Any:
         """Give None to pass the exception on, or a response or request to recover with."""
 
@@ -178,10 +172,11 @@ class IDownloaderMiddleware(Interface):
 class IDownloadHandler(Interface):
     """DOWNLOAD_HANDLERS: speaks one URL scheme. With `lazy = True` it is built on first use."""
 
+    taggedValue("optional", {"close"})
+
     def download_request(request: Request) -> Any:
         """Give the response. May wait."""
 
-    @optional
     def close() -> Any:
         """Close connections. May wait."""
 
@@ -203,23 +198,20 @@ class IRobotParser(Interface):
 class ISpiderMiddleware(Interface):
     """SPIDER_MIDDLEWARES: sees what goes into a callback and what comes out. Every hook may wait."""
 
-    @optional
+    taggedValue("optional", ALL)
+
     def process_start(start: AsyncIterator[Any]) -> Any:
         """Give the start requests and items to use."""
 
-    @optional
     def process_spider_input(response: Response) -> Any:
         """Give None, or raise to send the response to the errback."""
 
-    @optional
     def process_spider_output(response: Response, result: Any) -> Any:
         """Give the requests and items to use. An `async def` gets an async iterable, a `def` a plain one."""
 
-    @optional
     def process_spider_output_async(response: Response, result: Any) -> Any:
         """Stand in for a plain `process_spider_output` when the callback's output is asynchronous."""
 
-    @optional
     def process_spider_exception(response: Response, exception: Exception) -> Any:
         """Give None to pass the exception on, or requests and items to recover with."""
 
@@ -247,21 +239,22 @@ class IItemProcessor(Interface):
 class IItemPipeline(Interface):
     """ITEM_PIPELINES: one step for each scraped item. Every hook may wait."""
 
-    @optional
+    taggedValue("optional", ALL)
+
     def process_item(item: Any) -> Any:
         """Give the item to pass on, or raise DropItem."""
 
-    @optional
     def open_spider() -> Any:
         """Prepare for the crawl."""
 
-    @optional
     def close_spider() -> Any:
         """Finish up, after the last item."""
 
 
 class IItemExporter(Interface):
     """FEED_EXPORTERS: writes one format. Built with a binary file and the feed's options."""
+
+    taggedValue("optional", {"continue_exporting"})
 
     def start_exporting() -> None:
         """Write what comes before the first item."""
@@ -272,7 +265,6 @@ class IItemExporter(Interface):
     def finish_exporting() -> None:
         """Write what comes after the last item."""
 
-    @optional
     def continue_exporting(existing: IO[bytes]) -> int:
         """Stand in for `start_exporting` when the file has content, which `existing` reads.
 
@@ -283,17 +275,17 @@ class IItemExporter(Interface):
 class IFeedStorage(Interface):
     """FEED_STORAGES: one kind of destination. Built with the URI and the keyword argument `feed_options`."""
 
+    taggedValue("optional", {"check", "existing"})
+
     def open(spider: Spider) -> IO[bytes]:
         """Give the file to write to."""
 
     def store(file: IO[bytes]) -> Any:
         """Deliver the finished file. May wait."""
 
-    @optional
     def check() -> None:
         """Raise OSError if the destination cannot be written, and leave it as it is."""
 
-    @optional
     def existing() -> IO[bytes] | None:
         """Open for reading the content that `open` would append to, if there is any."""
 

@@ -17,7 +17,6 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from twisted.internet.defer import Deferred
-from twisted.python.failure import Failure
 
 logger = logging.getLogger(__name__)
 
@@ -149,11 +148,13 @@ class _Driver:
             return
         except StopIteration as stop:
             value, error = stop.value, None
-        except (Exception, asyncio.CancelledError) as raised:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as raised:
             value, error = None, raised
         if self.outcome is None:
-            if isinstance(error, Exception):
-                logger.error("Unhandled error in %s", self.coroutine.__qualname__, exc_info=error)
+            if error is not None and not isinstance(error, asyncio.CancelledError):
+                logger.error("Unhandled error in %r", self.coroutine, exc_info=error)
         elif error is None:
             self.outcome.resolve(value)
         else:
@@ -270,8 +271,10 @@ def as_deferred(value: Any) -> Deferred[Any]:
             result = await waiter
         except asyncio.CancelledError:
             return  # `Deferred.cancel` supplies the failure
-        except Exception as error:
-            deferred.errback(Failure(error))
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            deferred.errback(error)
         else:
             deferred.callback(result)
 

@@ -19,6 +19,7 @@ SCRAPY_VERSION = "2.19.0"
 SCRAPY_DEFAULTS = {
     "BOT_NAME": "scrapybot",
     "FEED_EXPORT_ESCAPE_FORMULAS": False,
+    "METAREFRESH_SKIP_RELOADS": False,
     "START_REQUESTS_READ_AHEAD": 0,
     "STRICT_COMPONENTS": False,
     "USER_AGENT": f"Scrapy/{SCRAPY_VERSION} (+https://scrapy.org)",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.components import load_component, name_of
+from crawlframe.components import load_component, name_of, required_methods
 from crawlframe.frontier import Lease, Ordering
 from crawlframe.frontier.memory import MemoryFrontier
 from crawlframe.http import Request
@@ -25,8 +25,7 @@ class _ByMethods(type):
     def __subclasscheck__(cls, subclass: type) -> bool:
         if cls is not BaseScheduler:
             return super().__subclasscheck__(subclass)
-        contract: Any = IScheduler
-        return all(hasattr(subclass, name) or contract[name].queryTaggedValue("optional") for name in contract)
+        return all(hasattr(subclass, name) for name in required_methods(IScheduler))
 
     def __instancecheck__(cls, instance: object) -> bool:
         return issubclass(type(instance), cls)

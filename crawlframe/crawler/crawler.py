@@ -15,7 +15,7 @@ from crawlframe.core.engine import ExecutionEngine
 from crawlframe.extension import ExtensionManager
 from crawlframe.http import Request
 from crawlframe.interfaces import ILogFormatter, IRequestFingerprinter, IStatsCollector
-from crawlframe.settings import Settings, overridden_settings
+from crawlframe.settings import SETTINGS_PRIORITIES, Settings, overridden_settings
 from crawlframe.settings.review import review
 from crawlframe.signalmanager import SignalManager
 from crawlframe.spiders import Spider
@@ -30,6 +30,15 @@ logger = logging.getLogger("crawlframe.crawler")
 _T = TypeVar("_T")
 
 _SET_AT_START = ("engine", "extensions", "logformatter", "request_fingerprinter", "stats")
+# Attributes of a spider that stand for a setting.
+_SPIDER_ATTRIBUTES = {
+    "download_delay": "DOWNLOAD_DELAY",
+    "download_maxsize": "DOWNLOAD_MAXSIZE",
+    "download_timeout": "DOWNLOAD_TIMEOUT",
+    "download_warnsize": "DOWNLOAD_WARNSIZE",
+    "max_concurrent_requests": "CONCURRENT_REQUESTS_PER_DOMAIN",
+    "user_agent": "USER_AGENT",
+}
 
 
 class Crawler:
@@ -111,6 +120,13 @@ class Crawler:
         settings = self.settings
         if settings.frozen:
             return
+        for attribute, name in _SPIDER_ATTRIBUTES.items():
+            value = getattr(self.spider or self.spidercls, attribute, None)
+            if (
+                isinstance(value, str | int | float)
+                and (settings.getpriority(name) or 0) < SETTINGS_PRIORITIES["spider"]
+            ):
+                settings.set(name, value, "spider")
         self.addons.load_settings(settings)
         if get_root_log_handler() is not None:
             install_root_log_handler(settings)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 from typing import Any
 
 from twisted.internet.defer import Deferred
@@ -35,10 +36,13 @@ class CrawlerRunnerBase:
         return set(self._running)
 
     def create_crawler(self, crawler_or_spidercls: Crawlable) -> Crawler:
-        """Give a crawler for a spider's class or name, with this runner's settings. A crawler stands for itself."""
+        """Give a crawler for a spider's class or name, or a crawler itself, with this runner's settings."""
         given = crawler_or_spidercls
         if isinstance(given, Crawler):
             given._init_reactor |= self._installs_reactor
+            for name, attribute in () if given.settings.frozen else self.settings.attributes.items():
+                if name not in given.settings or attribute.priority > (given.settings.getpriority(name) or 0):
+                    given.settings.set(name, copy.deepcopy(attribute.value), attribute.priority)
             return given
         spidercls = self.spider_loader.load(given) if isinstance(given, str) else given
         return Crawler(spidercls, self.settings, self._installs_reactor)

@@ -53,7 +53,8 @@ class BaseRedirectMiddleware:
 
     def _build_redirect_request(self, source: Request, response: Response, *, url: str, as_get: bool) -> Request:
         """Copy a request for a new URL, without what must not reach that URL."""
-        request = source.replace(url=url, cookies=None, **({"method": "GET", "body": b""} if as_get else {}))
+        method, body = ("GET", b"") if as_get else (source.method, source.body)
+        request = source.replace(url=url, method=method, body=body, cookies=None)
         old, new = origin_of(source.url), origin_of(request.url)
         unsafe = list(_BODY_HEADERS) if as_get else []
         if old.key != new.key:
@@ -119,6 +120,7 @@ class MetaRefreshMiddleware(BaseRedirectMiddleware):
     def __init__(self, settings: BaseSettings) -> None:
         super().__init__(settings)
         self._ignore_tags = settings.getlist("METAREFRESH_IGNORE_TAGS")
+        self._skips_reloads = settings.getbool("METAREFRESH_SKIP_RELOADS")
         self._maxdelay = settings.getint("METAREFRESH_MAXDELAY")
 
     def process_response(
@@ -129,10 +131,16 @@ class MetaRefreshMiddleware(BaseRedirectMiddleware):
         delay, url = get_meta_refresh(response, self._ignore_tags)
         if delay is None or url is None or delay >= self._maxdelay:
             return response
-        if not (_is_http(request.url) and _is_http(url)) or _only_reloads(request, response, url):
+        if not (_is_http(request.url) and _is_http(url)):
+            return response
+        reloads = _only_reloads(request, response, url)
+        if reloads and self._skips_reloads:
             return response
         redirected = self._build_redirect_request(request, response, url=url, as_get=True)
-        return self._redirect(redirected, request, "meta refresh")
+        redirected = self._redirect(redirected, request, "meta refresh")
+        if reloads:
+            end_exemption(redirected)
+        return redirected
 
 
 def _only_reloads(request: Request, response: Response, url: str) -> bool:

@@ -69,7 +69,7 @@ class Headers(dict[bytes, Any]):
 
     has_key = __contains__
 
-    def get(self, key: str | bytes, def_val: Any = None) -> bytes | None:  # type: ignore[override]
+    def get(self, key: str | bytes, def_val: Any = None) -> bytes | None:
         values = dict.get(self, stored_names[key])
         if values is None and def_val is not None:
             values = self.normvalue(def_val)

@@ -123,16 +123,17 @@ class BaseSettings(MutableMapping[Any, Any]):
         return table
 
     def get_component_priority_dict_with_base(self, name: str) -> BaseSettings:
-        """Like `getwithbase`, but entries that load the same object count as one, however they are spelt."""
-        base, own = self.getdict(f"{name}_BASE"), self.getdict(name)
-        if not own:
-            return BaseSettings(base)
-        by_object = {_identity(key): (key, order) for table in (base, own) for key, order in table.items()}
-        return BaseSettings(dict(by_object.values()))
+        """Like `getwithbase`, without what is switched off. Entries that load the same object count as one."""
+        entries = list(self.getwithbase(name).items())
+        if own := self.getdict(name):
+            # The user's entries come last, so that they win over one that is only spelt differently.
+            ranked = [*((key, order) for key, order in entries if key not in own), *own.items()]
+            entries = list({_identity(key): (key, order) for key, order in ranked}.values())
+        return BaseSettings({key: order for key, order in entries if order is not None})
 
     def component_list(self, name: str) -> list[Any]:
         """Give the entries of a component table that are switched on, in their order."""
-        table = {k: order for k, order in self.get_component_priority_dict_with_base(name).items() if order is not None}
+        table = self.get_component_priority_dict_with_base(name)
         for key, order in table.items():
             if not isinstance(order, Real):
                 raise ValueError(f"The order of {key} in {name} must be a number or None, not {order!r}")
@@ -305,10 +306,7 @@ def _to_dict(value: Any) -> dict[Any, Any]:
 
 def _to_dict_or_list(value: Any) -> dict[Any, Any] | list[Any]:
     if isinstance(value, str):
-        try:
-            value = json.loads(value)
-        except ValueError:
-            return value.split(",")
+        value = json.loads(value) if value.lstrip().startswith(("{", "[")) else value.split(",")
     if not isinstance(value, dict | list | tuple):
         raise ValueError(value)
-    return copy.deepcopy(value) if isinstance(value, dict) else list(value)
+    return dict(copy.deepcopy(value)) if isinstance(value, dict) else list(value)

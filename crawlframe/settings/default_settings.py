@@ -106,6 +106,8 @@ HTTPPROXY_ENABLED = True
 METAREFRESH_ENABLED = True
 METAREFRESH_IGNORE_TAGS = ["noscript"]
 METAREFRESH_MAXDELAY = 100
+# A page whose meta refresh only reloads it goes to the callback. False: it is followed, and lost as a duplicate.
+METAREFRESH_SKIP_RELOADS = True
 REDIRECT_ENABLED = True
 REDIRECT_MAX_TIMES = 20
 REDIRECT_PRIORITY_ADJUST = 2

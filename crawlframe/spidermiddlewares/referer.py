@@ -183,5 +183,5 @@ class RefererMiddleware(BaseSpiderMiddleware):
         if response is not None:
             referrer = self.policy(response, request).referrer(response.url, request.url)
             if referrer is not None:
-                request.headers.setdefault(b"Referer", referrer.encode())
+                request.headers.setdefault(b"Referer", referrer)
         return request

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from pathlib import Path
 from typing import Any
 
 from crawlframe.crawler import Crawler
@@ -26,3 +28,9 @@ def get_crawler(
     crawler = Crawler(spidercls or DefaultSpider, {**get_reactor_settings(), **(settings_dict or {})})
     crawler._apply_settings()
     return crawler
+
+
+def get_testenv() -> dict[str, str]:
+    """Give the environment for a subprocess that is to import this very copy of crawlframe."""
+    paths = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))}

@@ -97,7 +97,8 @@ class Dial:
 
     async def _start_tls(self, below: _Layer, host: str) -> tuple[_Layer, Any]:
         above = _Layer(waits_for_handshake=True)
-        tls: Any = TLSMemoryBIOProtocol(TLSMemoryBIOFactory(self._tls.creator_for(host), True, Factory()), above)
+        factory = TLSMemoryBIOFactory(self._tls.creator_for(host), True, Factory())
+        tls: Any = TLSMemoryBIOProtocol(factory, above)  # type: ignore[no-untyped-call]
         below.hand_over(tls)
         try:
             await above.step
@@ -158,7 +159,7 @@ class _Layer(Protocol):
         self.step.fail(reason.value or ConnectionError())
 
 
-class _LayerFactory(ClientFactory):  # type: ignore[type-arg]
+class _LayerFactory(ClientFactory):
     noisy = False
 
     def __init__(self) -> None:

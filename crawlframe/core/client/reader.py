@@ -155,7 +155,7 @@ def repair_head(head: bytes) -> bytes:
     if status is None:
         raise DownloadFailedError(f"The reply is not HTTP: it starts with {first[:40]!r}")
     repaired = [b"HTTP/1.%d %s" % (status.group(1, 2) not in ((b"1", b"0"), (b"0", b"9")), status[3])]
-    lengths = set()
+    lengths: set[int] = set()
     for field in filter(None, map(_FIELD.fullmatch, lines)):
         name, value = field[1].lower(), re.sub(rb"[\x00-\x08\x0a-\x1f\x7f]", b" ", field[2]).strip()
         if name == b"content-length":

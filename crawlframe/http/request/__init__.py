@@ -153,7 +153,7 @@ class Request:
     def replace(self: _R, *args: Any, cls: type[_R] | None = None, **kwargs: Any) -> _R:
         """Give a new request that differs from this one in the arguments given."""
         kept = {name: getattr(self, name) for name in self.attributes if name not in kwargs}
-        return (cls or type(self))(*args, **kept, **kwargs)
+        return (cls or type(self))(*args, **kept | kwargs)
 
     def to_dict(self, *, spider: Spider | None = None) -> dict[str, Any]:
         """Give plain data for `utils.request.request_from_dict`. Callbacks must be methods of `spider`."""

@@ -23,8 +23,7 @@ class JsonRequest(Request):
         if self._put_in_body(data, kwargs) and len(args) < 3:
             kwargs.setdefault("method", "POST")
         super().__init__(*args, **kwargs)
-        if self.body:
-            self.headers.setdefault(b"Content-Type", b"application/json")
+        self.headers.setdefault(b"Content-Type", b"application/json")
         self.headers.setdefault(b"Accept", b"application/json, text/javascript, */*; q=0.01")
 
     @property

@@ -83,7 +83,7 @@ class Response:
     def replace(self: _R, *args: Any, cls: type[Any] | None = None, **kwargs: Any) -> _R:
         """Give a new response that differs from this one in the arguments given."""
         kept = {name: getattr(self, name) for name in self.attributes if name not in kwargs}
-        return (cls or type(self))(*args, **kept, **kwargs)
+        return (cls or type(self))(*args, **kept | kwargs)
 
     def urljoin(self, url: str) -> str:
         """Make a link on this page absolute."""

@@ -98,7 +98,7 @@ class TextResponse(Response):
             raise ValueError(f"Cannot follow {target!r}: it is neither text nor an <a> or <link> with an href")
         return href
 
-    def follow_all(  # type: ignore[override]
+    def follow_all(
         self,
         urls: Iterable[Any] | None = None,
         *args: Any,

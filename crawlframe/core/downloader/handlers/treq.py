@@ -44,14 +44,14 @@ class TreqDownloadHandler(BaseHttpDownloadHandler):
                 HTTPClient(agent).request(  # type: ignore[arg-type]
                     request.method,
                     strip_url(request.url, strip_default_port=False),
-                    headers=dict(sent_headers(request, route)),
+                    headers=http_headers.Headers(dict(sent_headers(request, route))),
                     data=request.body or None,
                     allow_redirects=False,
                     unbuffered=True,
                 )
             )
         except Exception as error:
-            unanswered = isinstance(error, client.ResponseNeverReceived | client.RequestNotSent)
+            unanswered = isinstance(error, client.ResponseNeverReceived | client.RequestTransmissionFailed)
             if unanswered and agent.reused and transfer.can_be_sent_again():
                 await self._exchange(route, transfer)
             else:
