@@ -55,7 +55,7 @@ def _run(arguments: list[str], settings: Settings | None) -> int:
         f"crawlframe {name}", f"crawlframe {name} {command.syntax()}", command.long_desc(), conflict_handler="resolve"
     )
     command.add_options(parser)
-    opts, args = parser.parse_known_args(arguments)
+    opts, args = parser.parse_known_args(_with_stdout_attached(arguments))
     try:
         if unknown := [argument for argument in args if argument.startswith("-") and argument != "-"]:
             raise UsageError(f"unknown option {unknown[0]}")
@@ -68,6 +68,17 @@ def _run(arguments: list[str], settings: Settings | None) -> int:
             parser.print_usage(sys.stderr)
         raise UsageError(str(error) or f"wrong arguments. See crawlframe {name} --help") from None
     return int(command.exitcode)
+
+
+def _with_stdout_attached(arguments: list[str]) -> list[str]:
+    """Turn `-o -:json` into `-o=-:json`, or argparse would take the value for a flag."""
+    joined: list[str] = []
+    for argument in arguments:
+        if argument.startswith("-:") and joined:
+            joined[-1] += f"={argument}"
+        else:
+            joined.append(argument)
+    return joined
 
 
 def _crawler_process(settings: Settings) -> Any:

@@ -58,12 +58,16 @@ def load_components(crawler: Crawler, setting: str, contract: Any) -> list[Any]:
 
 
 def check_contract(component: Any, contract: Any, *, strict: bool = True) -> None:
-    """Raise ContractError if a component, or its class, lacks a method that it needs. If not `strict`, warn."""
+    """Raise ContractError if a component, or its class, lacks a method that it needs.
+
+    One whose optional hooks are all absent, or misspelt, can run though it does nothing. Unless `strict`, that is
+    only warned about.
+    """
     breach = _breach(component, contract)
     if breach is None:
         return
     message = f"{name_of(component)} does not keep the contract {contract.__name__}: {breach}"
-    if strict:
+    if strict or required_methods(contract):
         raise ContractError(message)
     logger.warning(message)
 
@@ -76,7 +80,10 @@ def required_methods(contract: Any) -> list[str]:
 def _breach(component: Any, contract: Any) -> str | None:
     methods = list(contract.names())
     missing = [name for name in methods if not callable(getattr(component, name, None))]
-    if required := [name for name in required_methods(contract) if name in missing]:
+    expected = set(required_methods(contract))
+    if contract.providedBy(component):
+        expected.update(contract.queryTaggedValue("required_if_declared", ()))
+    if required := [name for name in missing if name in expected]:
         return "it has no method " + ", ".join(f"{name}()" for name in required)
     if missing and (typo := _typo(component, missing, methods)):
         return typo

@@ -240,6 +240,8 @@ class IItemPipeline(Interface):
     """ITEM_PIPELINES: one step for each scraped item. Every hook may wait."""
 
     taggedValue("optional", ALL)
+    # Pipelines that only open and close are common, so only a class that declares this contract is held to it.
+    taggedValue("required_if_declared", {"process_item"})
 
     def process_item(item: Any) -> Any:
         """Give the item to pass on, or raise DropItem."""

@@ -10,6 +10,7 @@ import parsel
 
 from crawlframe.http import HtmlResponse, JsonResponse, TextResponse, XmlResponse
 
+_NO_ROOT: Any = object()  # None is a root too: the null of JSON
 _TYPES = ((HtmlResponse, "html"), (XmlResponse, "xml"), (JsonResponse, "json"))
 
 
@@ -28,7 +29,7 @@ class Selector(parsel.Selector):
         response: TextResponse | None = None,
         text: str | None = None,
         type: str | None = None,
-        root: Any = None,
+        root: Any = _NO_ROOT,
         **kwargs: Any,
     ) -> None:
         self._response: Any = response
@@ -41,7 +42,7 @@ class Selector(parsel.Selector):
                 kwargs["body"] = response.body  # lxml reads UTF-8 itself, so the page is never decoded in Python
             else:
                 text = response.text
-        elif root is not None or "_expr" in kwargs:
+        elif root is not _NO_ROOT:
             kwargs["root"] = root
         super().__init__(text, type, **kwargs)
 

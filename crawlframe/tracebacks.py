@@ -25,7 +25,7 @@ _FRAMEWORK = (
 
 @contextmanager
 def blame(doing: str) -> Iterator[None]:
-    """Note on an exception what was being done. Its type stays, so callers can still catch it."""
+    """Note on an exception what was being done, or with "" that its message says all. Callers can still catch it."""
     try:
         yield
     except Exception as error:
@@ -73,7 +73,7 @@ def explain(error: BaseException) -> str:
         cause = describe(error)
     else:
         cause = str(error.args[0]) if isinstance(error, KeyError) else str(error)
-    summary = ": ".join([*reversed(getattr(error, "__notes__", ())), cause])
+    summary = ": ".join(filter(None, [*getattr(error, "__notes__", ())[:1], cause]))  # the innermost note says most
     return "\n".join([summary, *(line.rstrip() for line in traceback.format_list(frames))])
 
 

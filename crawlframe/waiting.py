@@ -44,6 +44,14 @@ def reactor_loop() -> asyncio.AbstractEventLoop | None:
     return getattr(sys.modules.get("twisted.internet.reactor"), "_asyncioEventloop", None)
 
 
+def _call_soon(function: Callable[[], None]) -> None:
+    loop = reactor_loop()
+    if loop is None:
+        get_reactor().callLater(0, function)
+    else:
+        loop.call_soon(function)
+
+
 class _Woken:
     """What an asyncio task is woken with. The outcome itself is read from the waiter."""
 
@@ -59,6 +67,7 @@ class Waiter(Deferred[None]):
     """
 
     done = False
+    detached = False  # if true, the coroutine resumes from the event loop, not on the stack of whoever resolves it
     on_cancel: Callable[[], object] | None = None
     _resume: Callable[[], None] | None = None
     _value: Any = None
@@ -73,6 +82,8 @@ class Waiter(Deferred[None]):
         resume, self._resume = self._resume, None
         if resume is None:
             self.callback(None)
+        elif self.detached:
+            _call_soon(resume)
         else:
             resume()
 

@@ -44,8 +44,8 @@ class Command(ScrapyCommand):
         return {path.stem: path for path in sorted(Path(self.settings["TEMPLATES_DIR"], "spiders").glob("*.tmpl"))}
 
     def _template(self, name: str) -> Path:
-        if name.endswith(".tmpl") and Path(name).is_file():
-            return Path(name)
+        if (path := Path(name.removesuffix(".tmpl") + ".tmpl")).is_file() and name not in self._templates():
+            return path
         if name not in self._templates():
             raise ValueError(f"There is no template {name!r}. There are: {', '.join(self._templates())}")
         return self._templates()[name]
@@ -55,6 +55,7 @@ class Command(ScrapyCommand):
             raise ValueError(f"{name!r} cannot name a spider. Use letters, digits and _ . -")
         with blame(f"Cannot use the URL {site!r}"):
             url = safe_url(site if "://" in site else f"https://{site}")
+        url = url.removesuffix("/") if url.count("/") == 3 and not site.endswith("/") else url
         module = re.sub(r"\W", "_", name)
         module = module if module[0].isalpha() else f"a{module}"
         module += "_" * keyword.iskeyword(module)

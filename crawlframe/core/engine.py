@@ -139,7 +139,12 @@ class ExecutionEngine:
         results = send(signals.request_scheduled, request=request, spider=spider, dont_log=IgnoreRequest)
         if first_raised(results, IgnoreRequest):
             return False
-        if not self.scheduler.enqueue_request(request):
+        try:
+            taken = self.scheduler.enqueue_request(request)
+        except Exception as error:
+            self._log_error(f"scheduling {request}", error)
+            taken = False
+        if not taken:
             send(signals.request_dropped, request=request, spider=spider)
             return False
         self.wake()
@@ -157,6 +162,14 @@ class ExecutionEngine:
             self._drained.set()
         if not self.running or self.paused:
             return
+        try:
+            self._send_requests()
+        except Exception as error:
+            self._log_error("taking requests from the scheduler", error)
+            self.crawler.failed = True
+            spawn(self.close_spider_async(reason="scheduler_error"))
+
+    def _send_requests(self) -> None:
         turn, has_room = Turn(), False
         while not self._is_full():
             request = self.scheduler.next_request()
@@ -313,7 +326,10 @@ class ExecutionEngine:
         try:
             await wait_for(step())
         except Exception as error:
-            logger.error("Error while %s", doing, exc_info=user_exc_info(error), extra={"spider": self.spider})
+            self._log_error(doing, error)
+
+    def _log_error(self, doing: str, error: Exception) -> None:
+        logger.error("Error while %s", doing, exc_info=user_exc_info(error), extra={"spider": self.spider})
 
 
 def _call_stats(crawler: Crawler, name: str, **kwargs: Any) -> None:

@@ -25,9 +25,8 @@ class EventLog:
     def is_wanted(self) -> bool:
         return self._level is None or is_heard(self._logger, self._level)
 
-    def __call__(self, *args: Any, exc_info: ExcInfo | None = None, item: Any = None, errmsg: str = "") -> None:
+    def __call__(self, *args: Any, exc_info: ExcInfo | None = None, errmsg: str = "", **extra: Any) -> None:
         spider = self._crawler.spider
         message = self._format(*args, spider, errmsg) if errmsg else self._format(*args, spider)
         if message is not None:
-            extra = {"spider": spider} if item is None else {"spider": spider, "item": item}
-            self._logger.log(*logformatter_adapter(message), exc_info=exc_info, extra=extra)
+            self._logger.log(*logformatter_adapter(message), exc_info=exc_info, extra={"spider": spider, **extra})

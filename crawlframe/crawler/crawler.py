@@ -42,7 +42,7 @@ _SPIDER_ATTRIBUTES = {
 
 
 class Crawler:
-    """`failed` turns true if the crawl could not start, `start()` raised, or a feed could not be written."""
+    """`failed` turns true if the crawl could not start, `start()` or the scheduler raised, or a feed lost data."""
 
     engine: ExecutionEngine
     extensions: ExtensionManager

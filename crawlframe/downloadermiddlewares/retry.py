@@ -70,7 +70,7 @@ class RetryMiddleware:
             raise NotConfigured
         self.max_retry_times = settings.getint("RETRY_TIMES")
         self.priority_adjust = settings.getint("RETRY_PRIORITY_ADJUST")
-        self.retry_http_codes = set(map(int, settings.getlist("RETRY_HTTP_CODES")))
+        self.retry_http_codes = set(settings.getintlist("RETRY_HTTP_CODES"))
         self.exceptions_to_retry = tuple(map(load_object, settings.getlist("RETRY_EXCEPTIONS")))
 
     @classmethod

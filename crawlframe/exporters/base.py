@@ -105,11 +105,16 @@ class TextWriter:
     def take_up(self, existing: IO[bytes]) -> tuple[str, str, int]:
         """Prepare to write after existing content. Give its first and its last text, and its size."""
         self._pending_mark = b""
-        head = existing.read(_EDGE_BYTES)
+        try:
+            head = codecs.getincrementaldecoder(self._encoding)().decode(existing.read(_EDGE_BYTES))
+        except UnicodeError:
+            head = None
+        if head is None or "\0" in head[:100]:
+            raise ValueError(f"it is not in the encoding {self._encoding} (see FEED_EXPORT_ENCODING)")
         size = existing.seek(0, 2)
         existing.seek(max(size - _EDGE_BYTES, 0))
         tail = existing.read().removeprefix(codecs.BOM_UTF8).removeprefix(self._mark)
-        return head.decode(self._encoding, "replace").lstrip("\ufeff"), tail.decode(self._encoding, "replace"), size
+        return head.lstrip("\ufeff"), tail.decode(self._encoding, "replace"), size
 
 
 def is_listlike(value: Any) -> bool:

@@ -69,8 +69,6 @@ class CsvItemExporter(BaseItemExporter):
             raise ValueError(f"its first line is not CSV ({error})") from None
         if len(header) == 1 and (found := re.search(r"[,;\t|]", header[0])) and found[0] != dialect.delimiter:
             raise ValueError(f"its columns are separated by {found[0]!r}, not by {dialect.delimiter!r}")
-        if any("\ufffd" in name or "\0" in name for name in header):
-            raise ValueError(f"it is not in the encoding {self.encoding}")
         header = [name[1:] if name[:1] == "'" and _FORMULA.match(name[1:]) else name for name in header]
         fields = {title: name for name, title in self._columns({})} if self.fields_to_export else {}
         if absent := [title for title in fields if title not in header]:

@@ -9,6 +9,9 @@ from typing import IO, Any
 from crawlframe.exporters.base import BaseItemExporter, TextWriter
 from crawlframe.utils.serialize import ScrapyJSONEncoder
 
+# A file that is continued is parsed in full up to this size. Of a larger one, only the two ends are checked.
+MAX_PARSED_BYTES = 32 * 1024 * 1024
+
 
 class _JsonExporter(BaseItemExporter):
     def __init__(self, file: IO[bytes], **kwargs: Any) -> None:
@@ -62,11 +65,23 @@ class JsonItemExporter(_JsonExporter):
             self._lead = "[" + self._newline
             return size
         content = tail.rstrip().removesuffix("]").rstrip()
-        if not head.lstrip().startswith("[") or not tail.rstrip().endswith("]"):
+        if not (
+            head.lstrip().startswith("[") and tail.rstrip().endswith("]") and self._parses(existing, size, content)
+        ):
             raise ValueError("it is not a complete JSON array")
         self.first_item = content.lstrip() == "["
         self._lead = self._newline if self.first_item else ""
         return size - len(self._text.encode(tail[len(content) :]))
+
+    def _parses(self, existing: IO[bytes], size: int, content: str) -> bool:
+        if size > MAX_PARSED_BYTES:
+            return content.endswith("}")
+        existing.seek(0)
+        try:
+            json.loads(existing.read().decode(self.encoding or "utf-8").lstrip("\ufeff"), object_hook=lambda _: None)
+        except ValueError:
+            return False
+        return True
 
     def export_item(self, item: Any) -> None:
         separator = "" if self.first_item else "," + self._newline

@@ -32,7 +32,8 @@ class XmlItemExporter(BaseItemExporter):
         self._lead = ""
 
     def start_exporting(self) -> None:
-        self._parts = [f'<?xml version="1.0" encoding="{self.encoding}"?>\n<{self.root_element}>']
+        declared = self.encoding.removesuffix("-sig")  # Python's name for UTF-8 with a byte order mark
+        self._parts = [f'<?xml version="1.0" encoding="{declared}"?>\n<{self.root_element}>']
         self._beautify_newline(new_item=True)
         self._flush()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 from functools import lru_cache
 
+import w3lib
 from w3lib.encoding import (
     html_body_declared_encoding,
     http_content_type_encoding,
@@ -13,7 +14,14 @@ from w3lib.encoding import (
     to_unicode,
 )
 
+# Older versions, the only ones for Python 3.10, cannot guess an encoding, and scan only decoded text for markup.
+W3LIB_READS_LIKE_A_BROWSER = w3lib.version_info >= (2, 6)
+
 _WEB_DEFAULT = "cp1252"
+_LEGACY_WEB_ENCODINGS = [
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))),
+    *("big5", "euc_jp", "gb18030", "koi8_r"),
+]
 _BOM_STARTS = (b"\xef", b"\xff", b"\xfe", b"\x00")
 
 
@@ -41,17 +49,18 @@ def _guess(body: bytes) -> str:
             return "utf-8"
     except UnicodeDecodeError:
         pass
+    if W3LIB_READS_LIKE_A_BROWSER:
+        from w3lib.encoding import html_encoding
+
+        return html_encoding(None, body)
     from charset_normalizer import from_bytes
 
-    candidates = from_bytes(body)
+    # Western text reads equally well in many code pages, and this detector breaks such ties by name.
+    candidates = from_bytes(body, cp_isolation=_LEGACY_WEB_ENCODINGS)
     best = candidates.best()
-    if best is None:
+    western = [each for each in candidates if _WEB_DEFAULT in each.could_be_from_charset]
+    if best is None or (western and not best.multi_byte_usage and western[0].chaos <= best.chaos):
         return _WEB_DEFAULT
-    # Western text reads equally well in many code pages, and the detector breaks such ties by name.
-    for rival in candidates:
-        tied = rival.chaos <= best.chaos and rival.coherence >= best.coherence
-        if tied and not best.multi_byte_usage and _WEB_DEFAULT in rival.could_be_from_charset:
-            return _WEB_DEFAULT
     return resolve_encoding(best.encoding) or best.encoding
 
 

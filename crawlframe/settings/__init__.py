@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from crawlframe.settings import default_settings
+from crawlframe.tracebacks import blame
 from crawlframe.utils.misc import load_object
 
 _S = TypeVar("_S", bound="BaseSettings")
@@ -91,7 +92,8 @@ class BaseSettings(MutableMapping[Any, Any]):
             return convert(value)
         except (TypeError, ValueError):
             source = source_of(self.getpriority(name))
-            raise ValueError(f"The setting {name} (from {source}) must be {expected}, not {value!r}") from None
+            with blame(""):
+                raise ValueError(f"The setting {name} (from {source}) must be {expected}, not {value!r}") from None
 
     def getbool(self, name: Any, default: bool = False) -> bool:
         return self._typed(name, default, _to_bool, "True, False, 1 or 0")
@@ -105,6 +107,9 @@ class BaseSettings(MutableMapping[Any, Any]):
     def getlist(self, name: Any, default: list[Any] | None = None) -> list[Any]:
         """Give a copy. A string is split at commas."""
         return self._typed(name, default or [], _to_list, "a list")
+
+    def getintlist(self, name: Any) -> list[int]:
+        return self._typed(name, [], lambda value: list(map(int, _to_list(value))), "a list of whole numbers")
 
     def getdict(self, name: Any, default: dict[Any, Any] | None = None) -> dict[Any, Any]:
         """Give a copy. A string is read as JSON."""

@@ -15,7 +15,7 @@ NEWSPIDER_MODULE = ""
 SPIDER_LOADER_CLASS = "crawlframe.spiderloader.SpiderLoader"
 SPIDER_LOADER_WARN_ONLY = False
 SPIDER_MODULES: list[str] = []
-# A component that lacks a method of its contract stops the crawl from starting. False: it is only warned about.
+# A middleware or pipeline with no hook, or a misspelt one, stops the crawl from starting. False: it is warned about.
 STRICT_COMPONENTS = True
 TEMPLATES_DIR = str(
     _package / "templates" if (_package / "templates").is_dir() else _package.parent / "project_template"

@@ -29,7 +29,7 @@ class HttpErrorMiddleware:
 
     def __init__(self, settings: BaseSettings) -> None:
         self.handle_httpstatus_all = settings.getbool("HTTPERROR_ALLOW_ALL")
-        self.handle_httpstatus_list = list(map(int, settings.getlist("HTTPERROR_ALLOWED_CODES")))
+        self.handle_httpstatus_list = settings.getintlist("HTTPERROR_ALLOWED_CODES")
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> HttpErrorMiddleware:

@@ -44,6 +44,7 @@ class Transfer:
     def __init__(self, request: Request, rules: TransferRules) -> None:
         self.request = request
         self.outcome = Waiter()
+        self.outcome.detached = True  # keeps the socket's dozen frames out of a debugger's stack
         self.outcome.on_cancel = self._drop_connection
         self._rules = rules
         self._maxsize = request.meta.get("download_maxsize", rules.maxsize)

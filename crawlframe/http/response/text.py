@@ -6,9 +6,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-import w3lib
-
-from crawlframe.http.encoding import decode, detect_encoding
+from crawlframe.http.encoding import W3LIB_READS_LIKE_A_BROWSER, decode, detect_encoding
 from crawlframe.http.request import Request
 from crawlframe.http.response import Response
 from crawlframe.http.urls import join_url
@@ -20,8 +18,6 @@ if TYPE_CHECKING:
 HTML_WHITESPACE = " \t\n\r\x0c"
 
 _NONE: Any = object()
-# Older versions, the only ones for Python 3.10, need decoded text and scan it with regular expressions.
-_W3LIB_SCANS_BYTES = w3lib.version_info >= (2, 6)
 _SCANNED_CHARACTERS = 65536
 
 
@@ -134,7 +130,7 @@ def _selected_href(selector: Any) -> str | None:
 
 
 def _markup(response: TextResponse) -> str | bytes:
-    return response.body if _W3LIB_SCANS_BYTES else response.text[:_SCANNED_CHARACTERS]
+    return response.body if W3LIB_READS_LIKE_A_BROWSER else response.text[:_SCANNED_CHARACTERS]
 
 
 def get_base_url(response: TextResponse) -> str:

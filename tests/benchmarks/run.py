@@ -1,0 +1,73 @@
+"""Measure whole-process CPU time and peak memory of crawls of a loopback site, start-up included.
+
+download  fetch each page from start(), and parse nothing
+extract   walk the listings, and take two fields from each page
+follow    a CrawlSpider that takes the same fields and follows every link, 50 a page
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+WORKLOADS = ["download", "extract", "follow"]
+
+
+def measure(python, package, environment, settings):
+    """Give the CPU seconds, the megabytes and the items of one crawl."""
+    command = [python, "-m", f"{package}.cmdline", "runspider", HERE / "spiders.py", "-O", "items.jsonl", "-L", "INFO"]
+    with tempfile.TemporaryDirectory() as folder, open(f"{folder}/log", "w+") as log:
+        crawl = subprocess.Popen(
+            [*command, *(f"--set={setting}" for setting in settings)],
+            cwd=folder,
+            env={**os.environ, **environment, "BENCH_PACKAGE": package, "no_proxy": "*"},
+            stderr=log,
+        )
+        _, status, usage = os.wait4(crawl.pid, 0)
+        crawl.returncode = status
+        if status:
+            sys.exit(f"{Path(log.name).read_text()[-2000:]}\n{package} failed")
+        items = sorted(
+            map(json.loads, Path(folder, "items.jsonl").read_text().splitlines()), key=lambda item: item["url"]
+        )
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), items
+
+
+def compare(workload, site, options):
+    environment = {"BENCH_WORKLOAD": workload, "BENCH_SITE": site, "BENCH_PAGES": str(options.pages)}
+    runs = {"crawlframe": (sys.executable, options.set)} | ({"scrapy": (options.scrapy, [])} if options.scrapy else {})
+    best = {}
+    for package, (python, settings) in runs.items():
+        rounds = [measure(python, package, environment, settings) for _ in range(options.rounds)]
+        seconds, megabytes, items = best[package] = min(rounds, key=lambda result: result[0])
+        if len(items) != options.pages or items != best["crawlframe"][2]:
+            sys.exit(f"{workload}: {package} gave {len(items)} items, which are not the right ones")
+        ratio = f"{seconds / best['crawlframe'][0]:6.1f}x" if package == "scrapy" else ""
+        print(
+            f"{workload:10}{package:12}{seconds:7.2f} s CPU{megabytes:6.0f} MB{len(items):7} items{ratio}", flush=True
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--workload", action="append", choices=WORKLOADS, help="repeatable; all by default")
+    parser.add_argument("--pages", type=int, default=4000, help="a multiple of 25")
+    parser.add_argument("--rounds", type=int, default=3, help="the cheapest round counts")
+    parser.add_argument("--scrapy", metavar="PYTHON", help="compare with the Scrapy that this Python has")
+    parser.add_argument("-s", "--set", action="append", default=[], metavar="NAME=VALUE", help="for crawlframe alone")
+    options = parser.parse_args()
+    with subprocess.Popen([sys.executable, HERE / "server.py", str(options.pages)], stdout=subprocess.PIPE) as server:
+        try:
+            site = f"http://127.0.0.1:{int(server.stdout.readline())}"
+            for workload in options.workload or WORKLOADS:
+                compare(workload, site, options)
+        finally:
+            server.terminate()
+
+
+if __name__ == "__main__":
+    main()

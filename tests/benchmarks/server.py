@@ -1,0 +1,57 @@
+"""The benchmark's site: generated pages, served from memory by a process of its own. Prints its port."""
+
+import asyncio
+import random
+import sys
+
+PER_LISTING = 25
+
+
+def pages(count):
+    words = random.Random(0)
+
+    def text(length):
+        return " ".join(f"w{words.randrange(5000)}" for _ in range(length))
+
+    menu = "".join(f'<li><a href="/listing/{n}">{text(2)}</a></li>' for n in range(min(30, count // PER_LISTING)))
+    reviews = "".join(f"<section><h3>{text(3)}</h3><p>{text(150)}</p></section>" for _ in range(15))
+    for n in range(count):
+        related = "".join(f'<a href="{(n * 7 + k) % count}#reviews">{text(3)}</a>' for k in range(20))
+        yield f"/item/{n}", f'<ul>{menu}</ul><h1>Item {n}</h1><b class="price">{n}.50</b>{reviews}{related}'
+    for n in range(count // PER_LISTING):
+        items = "".join(f'<a class="item" href="/item/{n * PER_LISTING + k}">{text(3)}</a>' for k in range(PER_LISTING))
+        more = f'<a class="next" href="{n + 1}">more</a>' if n + 1 < count // PER_LISTING else ""
+        yield f"/listing/{n}", f"<ul>{menu}</ul>{items}{more}"
+
+
+def reply(main):
+    body = f"<!doctype html><html><head><title>Shop</title></head><body>{main}</body></html>".encode()
+    return b"HTTP/1.1 200 OK\r\nContent-Type: text/html; charset=utf-8\r\nContent-Length: %d\r\n\r\n%s" % (
+        len(body),
+        body,
+    )
+
+
+class Server(asyncio.Protocol):
+    def __init__(self, replies):
+        self.replies = replies
+        self.received = b""
+
+    def connection_made(self, transport):
+        self.transport = transport
+
+    def data_received(self, data):
+        *heads, self.received = (self.received + data).split(b"\r\n\r\n")
+        for head in heads:
+            self.transport.write(self.replies[head.split(b" ", 2)[1].decode()])
+
+
+async def main(count):
+    replies = {path: reply(main) for path, main in pages(count)}
+    server = await asyncio.get_running_loop().create_server(lambda: Server(replies), "127.0.0.1", 0)
+    print(server.sockets[0].getsockname()[1], flush=True)
+    await server.serve_forever()
+
+
+if __name__ == "__main__":
+    asyncio.run(main(int(sys.argv[1])))

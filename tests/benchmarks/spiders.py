@@ -1,0 +1,40 @@
+"""The benchmark's spiders. One source runs on crawlframe and on Scrapy, with every default middleware on."""
+
+import os
+from importlib import import_module
+
+PACKAGE, WORKLOAD, SITE, PAGES = (os.environ[f"BENCH_{name}"] for name in ("PACKAGE", "WORKLOAD", "SITE", "PAGES"))
+spiders = import_module(f"{PACKAGE}.spiders")
+extractors = import_module(f"{PACKAGE}.linkextractors")
+
+
+def scrape(self, response):
+    yield {"url": response.url, "name": response.css("h1::text").get(), "price": response.css(".price::text").get()}
+
+
+class Download(spiders.Spider):
+    def parse(self, response):
+        yield {"url": response.url, "size": len(response.body)}
+
+    async def start(self):
+        for n in range(int(PAGES)):
+            yield import_module(PACKAGE).Request(f"{SITE}/item/{n}")
+
+
+class Extract(spiders.Spider):
+    start_urls = [f"{SITE}/listing/0"]
+    item = scrape
+
+    def parse(self, response):
+        yield from response.follow_all(css="a.item", callback=self.item)
+        yield from response.follow_all(css="a.next")
+
+
+class Follow(spiders.CrawlSpider):
+    start_urls = [f"{SITE}/listing/0"]
+    rules = [spiders.Rule(extractors.LinkExtractor("/item/"), "item", follow=True), spiders.Rule()]
+    item = scrape
+
+
+# `runspider` takes the one spider that has a name.
+{"download": Download, "extract": Extract, "follow": Follow}[WORKLOAD].name = WORKLOAD

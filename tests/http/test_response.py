@@ -1,0 +1,114 @@
+import gc
+import weakref
+
+import parsel
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crawlframe import Request, Selector
+from crawlframe.exceptions import NotSupported
+from crawlframe.http import Headers, HtmlResponse, JsonResponse, Response, TextResponse, XmlResponse
+from crawlframe.link import Link
+from crawlframe.responsetypes import responsetypes
+
+URL = "http://shop.test/dir/page"
+FRENCH = "Le thé vert était déjà prêt à côté du café, où l'été se déroule. " * 4
+RUSSIAN = "Зелёный чай уже готов, и мы пьём его вместе каждый вечер на кухне. " * 4
+
+
+def page(body, charset=None):
+    headers = {"Content-Type": "text/html" + (f"; charset={charset}" if charset else "")}
+    return HtmlResponse(URL, headers=headers, body=body.encode() if isinstance(body, str) else body)
+
+
+@pytest.mark.parametrize(
+    ("charset", "body", "text"),
+    [
+        ("latin-1", "\ufeff<p>thé".encode(), "thé"),
+        (None, "<p>thé".encode("utf-16"), "thé"),
+        ("koi8-r", '<meta charset="utf-8"><p>чай'.encode("koi8-r"), "чай"),
+        ("nonsense", '<meta charset="gb2312"><p>绿茶镕'.encode("gbk"), "绿茶镕"),
+        ("iso-8859-1", "<p>5 €".encode("cp1252"), "5 €"),
+        ("utf-8", b"<p>a\xffb", "a\ufffdb"),
+        (None, "<p>thé".encode(), "thé"),
+        (None, f"<p>{FRENCH}.".encode("cp1252"), FRENCH + "."),
+        (None, f"<p>{RUSSIAN}.".encode("cp1251"), RUSSIAN + "."),
+    ],
+)
+def test_the_encoding_comes_from_the_mark_the_header_the_markup_or_the_bytes(charset, body, text):
+    response = page(body, charset)
+    assert response.css("p::text").get() == text
+    assert response.text.endswith(text)
+    assert not response.text.startswith("\ufeff")
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            [b"<p>", b"</p>", b"<a href='", b"'>", b"x", "é".encode(), b"\xff", b"\xe2\x82", b"\0", b"&amp;", b" "]
+        )
+    )
+)
+def test_parsing_the_bytes_gives_the_tree_of_the_decoded_text(pieces):
+    response = page(b"".join(pieces), "utf-8")
+    assert response.selector.get() == parsel.Selector(text=response.text, type="html").get()
+
+
+def test_each_kind_of_response_is_queried_in_its_own_way():
+    assert XmlResponse(URL, body=b"<A><b/></A>").xpath("/A").get() == "<A><b/></A>"
+    json = JsonResponse(URL, body='{"a": ["thé"]}'.encode())
+    assert (json.json(), json.jmespath("a[0]").get()) == ({"a": ["thé"]}, "thé")
+    assert TextResponse(URL, body='"é"', encoding="latin-1").json() == "é"
+    assert Selector(text="<p>1</p>").css("p::text").re(r"\d") == ["1"]
+    with pytest.raises(NotSupported, match="image/png"):
+        Response(URL, headers={"Content-Type": "image/png"}).css("p")
+
+
+def test_a_parsed_response_is_freed_without_the_garbage_collector():
+    response = page("<p>tea</p>")
+    assert response.selector.response is response
+    reference = weakref.ref(response)
+    gc.disable()
+    try:
+        del response
+        assert reference() is None
+    finally:
+        gc.enable()
+
+
+def test_follow_takes_urls_links_and_selectors_and_heeds_the_base():
+    response = page('<base href="/shelf/"><a href=" tea ">t</a><a>none</a><img src="x.png">')
+    targets = ["tea", Link("tea"), response.css("a")[0], response.css("a::attr(href)")[0]]
+    assert {response.follow(target).url for target in targets} == {"http://shop.test/shelf/tea"}
+    (request,) = response.follow_all(css="a, img", callback=print, cb_kwargs={"n": 1})
+    assert (request.url, request.callback, request.cb_kwargs) == ("http://shop.test/shelf/tea", print, {"n": 1})
+    for wrong in (None, response.css("a"), response.css("img")[0]):
+        with pytest.raises(ValueError, match="Cannot follow"):
+            response.follow(wrong)
+    with pytest.raises(ValueError, match="exactly one"):
+        response.follow_all(["a"], css="a")
+
+
+def test_a_links_query_is_escaped_in_the_pages_encoding():
+    assert page(b"", "cp1251").follow("?q=чай").url == URL + "?q=%F7%E0%E9"
+    assert page("<p>".encode("utf-16")).follow("?q=é").url == URL + "?q=%C3%A9"
+
+
+def test_replace_keeps_the_request_and_can_change_the_class():
+    response = Response(URL, 404, body=b"<p>x", request=Request(URL, meta={"m": 1})).replace(cls=HtmlResponse)
+    assert (response.status, response.meta, response.css("p::text").get()) == (404, {"m": 1}, "x")
+
+
+@pytest.mark.parametrize(
+    ("sources", "cls"),
+    [
+        ({"headers": Headers({"Content-Disposition": 'attachment; filename="a.xml"'})}, XmlResponse),
+        ({"url": "http://shop.test/a.json"}, JsonResponse),
+        ({"url": "http://shop.test/a.xml.gz", "body": b"\x1f\x8b\x08"}, Response),
+        ({"body": b'<html lang="en">'}, HtmlResponse),
+        ({"body": b"plain words"}, TextResponse),
+    ],
+)
+def test_without_a_content_type_the_class_comes_from_the_name_or_the_body(sources, cls):
+    assert responsetypes.from_args(**sources) is cls

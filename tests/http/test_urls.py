@@ -1,0 +1,104 @@
+"""The URL shortcuts give what the libraries give."""
+
+from urllib.parse import urljoin, urlsplit
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from w3lib.url import canonicalize_url, safe_url_string
+
+from crawlframe import Request
+from crawlframe.http.urls import canonical_url, join_url, origin_of, safe_url
+from crawlframe.utils.request import fingerprint
+
+
+def strung(usual, odd, most=8):
+    """Mostly plain pieces, so that the shortcuts are taken, with the odd one that must turn them down."""
+    return st.lists(st.sampled_from(usual * 6 + odd), max_size=most).map("".join)
+
+
+ODD = [*"./\\;:@[]|^`{}\"'<>!$()*+,~ \t\né%&=?#", "..", "../", "./", "//", "%2e", "%2F", "%41", "%zz", "%c3%a9"]
+PATHS = strung(["a", "B-1", "x.html", "/", "/d/"], ODD)
+TAILS = st.tuples(
+    st.sampled_from(["", "", "?"]), strung(["a=1", "&b=", "&a-b=2", "&a=0"], ODD, 3), st.sampled_from(["", "#", "#f"])
+)
+HOSTS = st.sampled_from(
+    ["shop.test", "127.0.0.1", "a-b.c1"] * 8
+    + [
+        "Shop.test",
+        "shop.test.",
+        "1.2.3",
+        "010.1.1.1",
+        "0x7f.1",
+        "a.1",
+        "u:p@h",
+        "[::1]",
+        "xn--a",
+        "é.test",
+        "",
+        "a..b",
+    ]
+)
+PORTS = st.sampled_from(["", "", "", ":80", ":8080", ":", ":0", ":080", ":65535", ":99999"])
+REFERENCES = st.builds(
+    lambda climb, path, tail: climb + path + "".join(tail), st.sampled_from(["", "/", "../", "../" * 3]), PATHS, TAILS
+)
+URLS = st.builds(
+    lambda scheme, host, port, path, tail: f"{scheme}://{host}{port}/{path}{''.join(tail)}",
+    st.sampled_from(["http", "https", "http", "HTTP", "ftp"]),
+    HOSTS,
+    PORTS,
+    PATHS,
+    TAILS,
+)
+thorough = settings(max_examples=max(1500, settings.default.max_examples))
+
+
+def outcome(function, *args):
+    try:
+        return function(*args)
+    except ValueError:
+        return ValueError
+
+
+@thorough
+@given(URLS)
+def test_safe_url_is_w3libs(url):
+    assert outcome(safe_url, url) == outcome(safe_url_string, url)
+
+
+@thorough
+@given(URLS)
+@example("http://shop.test/p?a-b=1&a=2&a=1")
+def test_canonical_url_is_w3libs(url):
+    assert outcome(canonical_url, url) == outcome(canonicalize_url, url)
+
+
+@thorough
+@given(URLS, REFERENCES)
+def test_join_url_is_urllibs(base, reference):
+    assert outcome(join_url, base, reference) == outcome(urljoin, base, reference)
+
+
+@given(URLS)
+def test_origin_is_urllibs(url):
+    assert outcome(lambda: origin_of(url).host) == outcome(lambda: urlsplit(url).hostname or "")
+
+
+@given(URLS)
+def test_the_fingerprint_of_a_get_is_that_of_the_general_form(url):
+    if outcome(Request, url) is not ValueError:
+        general = outcome(lambda: fingerprint(Request(url), include_headers=["Absent"]))
+        assert outcome(fingerprint, Request(url)) == general
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, "771350747bc10ba2e04f67f0b4e880b74a930cae"),
+        ({"include_headers": ["X-Id"]}, "803cd69130a1787e1081c57fdf5cefc4ce232c38"),
+    ],
+)
+def test_fingerprints_are_the_bytes_that_scrapy_gives(options, expected):
+    request = Request("http://a.test/x?b=1&a=2", method="POST", body=b"hi", headers={"X-Id": ["1", "2"]})
+    assert fingerprint(request, **options).hex() == expected

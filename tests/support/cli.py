@@ -1,0 +1,51 @@
+"""Running the command line in a folder, as a user does."""
+
+import json
+import subprocess
+import sys
+from textwrap import dedent, indent
+
+COMMAND = [sys.executable, "-m", "crawlframe"]
+
+
+class Cli:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *args, cwd=".", **options):
+        return self.python(*COMMAND[1:], *args, cwd=cwd, **options)
+
+    def python(self, *args, cwd=".", **options):
+        options = {"capture_output": True, "text": True, "timeout": 60, **options}
+        return subprocess.run([sys.executable, *args], cwd=self.folder / cwd, check=False, **options)
+
+    def start(self, *args):
+        return subprocess.Popen([*COMMAND, *args], cwd=self.folder, stderr=subprocess.PIPE, text=True)
+
+    def write(self, name, text):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(dedent(text), encoding="utf-8")
+
+    def read(self, name):
+        return (self.folder / name).read_text(encoding="utf-8")
+
+    def json(self, name):
+        return json.loads(self.read(name))
+
+    def add_settings(self, **settings):
+        lines = "".join(f"{name} = {value!r}\n" for name, value in settings.items())
+        self.write("shop/settings.py", self.read("shop/settings.py") + lines)
+
+    def spider(self, body, path="shop/spiders/tea.py"):
+        """Write the spider `tea` with this class body."""
+        head = "from crawlframe import Request, Spider\n\nclass Tea(Spider):\n    name = 'tea'\n"
+        self.write(path, head + indent(dedent(body), "    ") + "\n")
+
+
+def refusal(done, status=1):
+    """Check that a command stopped with one message and no traceback, and give the message."""
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    assert done.stderr.count("crawlframe: error: ") == 1
+    assert "Crawled (" not in done.stderr
+    return done.stderr.partition("crawlframe: error: ")[2]
