@@ -22,6 +22,7 @@ from crawlframe.version import __version__
 
 FAILED = 1
 BAD_USAGE = 2
+INTERRUPTED = 130
 
 _Loader = Callable[[], Any]
 
@@ -33,6 +34,8 @@ def execute(argv: list[str] | None = None, settings: Settings | None = None) -> 
     except UsageError as error:
         print(f"crawlframe: error: {error}", file=sys.stderr)
         status = BAD_USAGE
+    except KeyboardInterrupt:  # before the crawl has its own handler
+        status = INTERRUPTED
     except Exception as error:
         if is_from_framework_fault(error):
             raise

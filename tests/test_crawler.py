@@ -52,7 +52,8 @@ def test_a_process_runs_several_spiders_and_returns(cli, site, cls, reactor):
         "run.py",
         f"""
         from crawlframe.crawler import {cls}
-        process = {cls}({{"TWISTED_REACTOR": "{reactor}", "SPIDER_MODULES": ["spiders"], "REACTOR_THREADPOOL_MAXSIZE": 3}})
+        settings = dict(TWISTED_REACTOR="{reactor}", SPIDER_MODULES=["spiders"], REACTOR_THREADPOOL_MAXSIZE=3)
+        process = {cls}(settings)
         for word in ("one", "two"):
             process.crawl("echo", word=word, start_urls=["http://localhost:{site.port}/"])
         from twisted.internet import reactor
@@ -97,7 +98,8 @@ def test_the_alias_runs_code_that_imports_scrapy(cli, site):
 
         class Old(scrapy.Spider):
             name = "old"
-            custom_settings = {{"DOWNLOADER_MIDDLEWARES": {{"scrapy.downloadermiddlewares.defaultheaders.DefaultHeadersMiddleware": None}}}}
+            off = "scrapy.downloadermiddlewares.defaultheaders.DefaultHeadersMiddleware"
+            custom_settings = {{"DOWNLOADER_MIDDLEWARES": {{off: None}}}}
 
             def start_requests(self):
                 yield Request("{site.url}")

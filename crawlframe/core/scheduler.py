@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABCMeta
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.components import load_component, name_of, required_methods
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from crawlframe.spiders import Spider
 
 
-class _ByMethods(type):
+class _ByMethods(ABCMeta):
     """Makes `isinstance(x, BaseScheduler)` true of whatever has a scheduler's methods."""
 
     def __subclasscheck__(cls, subclass: type) -> bool:

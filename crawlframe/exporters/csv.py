@@ -42,6 +42,7 @@ class CsvItemExporter(BaseItemExporter):
         self.csv_writer = csv.writer(self._rows, **self._kwargs)
         self._needs_header = include_headers_line
         self._lead = ""
+        self._existing_header: list[str] = []
         # The fields that are exported or were warned about. None: the user chose the columns.
         self._accounted_for: set[str] | None = None if self.fields_to_export else set()
 
@@ -69,11 +70,17 @@ class CsvItemExporter(BaseItemExporter):
             raise ValueError(f"its first line is not CSV ({error})") from None
         if len(header) == 1 and (found := re.search(r"[,;\t|]", header[0])) and found[0] != dialect.delimiter:
             raise ValueError(f"its columns are separated by {found[0]!r}, not by {dialect.delimiter!r}")
-        header = [name[1:] if name[:1] == "'" and _FORMULA.match(name[1:]) else name for name in header]
-        fields = {title: name for name, title in self._columns({})} if self.fields_to_export else {}
-        if absent := [title for title in fields if title not in header]:
-            raise ValueError(f"it has no column {', '.join(absent)}")
-        self.fields_to_export = [fields.get(title, title) for title in header]
+        self._existing_header = header
+        if self.fields_to_export:
+            titles = {title: name for name, title in self._columns({})}
+            self._fit_to_header(titles)
+            if absent := [title for title, name in titles.items() if name not in self.fields_to_export]:
+                raise ValueError(f"it has no column {', '.join(absent)}")
+
+    def _fit_to_header(self, fields: dict[str, str]) -> None:
+        """Put fields, given by title, in the file's columns. An editor may have changed a title's case or spaces."""
+        loosely = {_loose(title): name for title, name in fields.items()}
+        self.fields_to_export = [fields.get(each) or loosely.get(_loose(each), each) for each in self._existing_header]
 
     def serialize_field(self, field: Mapping[str, Any], name: str, value: Any) -> Any:
         if "serializer" in field:
@@ -83,11 +90,10 @@ class CsvItemExporter(BaseItemExporter):
         return value
 
     def export_item(self, item: Any) -> None:
+        if self._accounted_for is not None:
+            self._choose_columns(field_names(item))
         if not self.fields_to_export:
-            self.fields_to_export = field_names(item) or None
-            if self.fields_to_export is None:
-                return
-        self._warn_of_new_fields(item)
+            return
         values = [value for _, value in self.get_serialized_fields(item, default_value="", include_empty=True)]
         rows = [[title for _, title in self._columns(item)], values] if self._needs_header else [values]
         self._rows.seek(0)
@@ -102,11 +108,21 @@ class CsvItemExporter(BaseItemExporter):
         text = as_text(value, self.encoding)
         return "'" + text if self.escape_formulas and _FORMULA.match(text) else text
 
-    def _warn_of_new_fields(self, item: Any) -> None:
-        if self._accounted_for is None:
-            return
-        self._accounted_for.update(self.fields_to_export)
-        if new := [name for name in field_names(item) if name not in self._accounted_for]:
+    def _choose_columns(self, names: list[str]) -> None:
+        """The user named no columns: take them from the file or this item, and say what does not fit."""
+        assert self._accounted_for is not None
+        if self._existing_header:
+            self._fit_to_header({name: name for name in names})
+            if names and set(names).isdisjoint(self.fields_to_export):
+                raise ValueError(f"none of its fields is among the file's columns ({', '.join(self._existing_header)})")
+        elif not self.fields_to_export:
+            self.fields_to_export = names or None
+        self._accounted_for.update(self.fields_to_export or ())
+        if new := [name for name in names if name not in self._accounted_for]:
             self._accounted_for.update(new)
             message = "The CSV feed has no column for %s, so these values are left out. Name all in FEED_EXPORT_FIELDS"
             logger.warning(message, ", ".join(map(repr, new)))
+
+
+def _loose(title: object) -> str:
+    return str(title).strip().lstrip("'").casefold()

@@ -38,7 +38,9 @@ class JsonLinesItemExporter(_JsonExporter):
         self._lead = ""
 
     def continue_exporting(self, existing: IO[bytes]) -> int:
-        _, tail, size = self._text.take_up(existing)
+        head, tail, size = self._text.take_up(existing)
+        if head.lstrip()[:1] not in ("", "{"):
+            raise ValueError("it is not JSON Lines")
         self._lead = "" if tail.endswith("\n") else "\n"
         return size
 

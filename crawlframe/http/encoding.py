@@ -55,11 +55,11 @@ def _guess(body: bytes) -> str:
         return html_encoding(None, body)
     from charset_normalizer import from_bytes
 
-    # Western text reads equally well in many code pages, and this detector breaks such ties by name.
+    # Western text reads about as well in the other Latin code pages, and is far more common on the web.
     candidates = from_bytes(body, cp_isolation=_LEGACY_WEB_ENCODINGS)
     best = candidates.best()
     western = [each for each in candidates if _WEB_DEFAULT in each.could_be_from_charset]
-    if best is None or (western and not best.multi_byte_usage and western[0].chaos <= best.chaos):
+    if best is None or (western and not best.multi_byte_usage and western[0].chaos <= best.chaos + 0.1):
         return _WEB_DEFAULT
     return resolve_encoding(best.encoding) or best.encoding
 

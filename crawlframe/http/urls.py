@@ -23,6 +23,7 @@ _SAFE_REST = re.compile(
     r"(?:/(?!\.|%2[eE])[\w\-.~!$&'()*+,;=:@%]*)+(?:\?[\w\-.~!$&()*+,;=:@%/?]+)?(?:#[\w\-.~!$&'()*+,;=:@%/?]+)?",
     re.ASCII,
 )
+_ROOT_WITHOUT_PATH = re.compile(r"\Ahttps?://[^/?#]+(?=[?#]|\Z)")
 _CANONICAL_PATH = re.compile(r"(?:/(?!\.)[\w\-.~!$&'()*+,=:@]*)+", re.ASCII)
 _CANONICAL_QUERY = re.compile(r"[\w\-.~]+=[\w\-.~]*(?:&[\w\-.~]+=[\w\-.~]*)*", re.ASCII)
 
@@ -81,7 +82,8 @@ def safe_url(url: str, encoding: str = "utf-8") -> str:
     length = url.find("/", 8)
     if length > 0 and _SAFE_REST.fullmatch(url, length) and _is_plain_root(url[:length]):
         return url
-    return safe_url_string(url, query_encoding(encoding))
+    # Only the newer versions of w3lib give an empty path its slash.
+    return _ROOT_WITHOUT_PATH.sub(r"\g<0>/", safe_url_string(url, query_encoding(encoding)))
 
 
 def query_encoding(encoding: str) -> str:

@@ -23,6 +23,6 @@ def get_sources(use_closest: bool = True) -> list[str]:
 
 
 def get_config(use_closest: bool = True) -> ConfigParser:
-    config = ConfigParser()
+    config = ConfigParser(inline_comment_prefixes=("#", ";"))
     config.read(get_sources(use_closest), encoding="utf-8-sig")
     return config

@@ -29,10 +29,10 @@ def get_project_settings() -> Settings:
     return settings
 
 
-def _configured_module() -> str | None:
+def _configured_module() -> str:
     project = os.environ.get(PROJECT_VARIABLE)
     with blame(f"Cannot read {CONFIG_NAME}"):
-        module = get_config().get("settings", project or "default", fallback=None)
-    if project and module is None:
-        raise ValueError(f"{PROJECT_VARIABLE} is {project!r}, but {CONFIG_NAME} has no such entry under [settings]")
+        module = get_config().get("settings", project or "default", fallback="").strip("'\"")
+    if not module and (project or closest_crawlframe_cfg()):
+        raise ValueError(f"{CONFIG_NAME} needs a line `{project or 'default'} = PACKAGE.settings` under [settings]")
     return module

@@ -1,5 +1,7 @@
 """Creating a project, and the commands that do not crawl."""
 
+import re
+
 import pytest
 
 import crawlframe
@@ -19,15 +21,14 @@ def test_a_new_project_crawls_from_any_folder_below_it(project, site, template, 
 def test_the_components_of_a_new_project_work_as_they_are(project, site):
     site["/"] = "<title>Home</title>"
     project.write(
-        "shop/settings.py",
-        project.read("shop/settings.py")
-        .replace("\n# ITEM_", "\nITEM_")
-        .replace("\n# DOWNLOADER_", "\nDOWNLOADER_")
-        .replace("\n# SPIDER_", "\nSPIDER_"),
+        "shop/settings.py", re.sub(r"# (\w+_(PIPELINES|MIDDLEWARES))", r"\1", project.read("shop/settings.py"))
     )
-    project.spider(
-        f"start_urls = ['{site.url}']\ndef parse(self, r):\n    from shop.items import ShopItem\n    yield ShopItem('u')"
-    )
+    project.spider(f"""
+        start_urls = ["{site.url}"]
+        def parse(self, response):
+            from shop.items import ShopItem
+            yield ShopItem("u")
+    """)
     done = project("crawl", "tea", "-o", "items.json")
     assert project.json("items.json") == [{"url": "u", "title": None}]
     assert all(f"Shop{name}'" in done.stderr for name in ("Pipeline", "DownloaderMiddleware", "SpiderMiddleware"))
@@ -67,9 +68,11 @@ def test_settings_shows_the_value_that_would_apply(project, monkeypatch):
     assert project("settings", "--getlist", "A", "-s", "A=x,y=z").stdout == "['x', 'y=z']\n"
     assert "DOWNLOAD_DELAY = 0\n" in project("settings").stdout
     project.write("other.py", "BOT_NAME = 'other'")
-    project.write("crawlframe.cfg", "\ufeff" + project.read("crawlframe.cfg") + "second = other\n")
+    project.write("crawlframe.cfg", "\ufeff" + project.read("crawlframe.cfg") + "second = 'other'  # a note\n")
     monkeypatch.setenv("CRAWLFRAME_PROJECT", "second")
     assert project("settings", "--get", "BOT_NAME").stdout == "other\n"
+    monkeypatch.setenv("CRAWLFRAME_PROJECT", "third")
+    assert "needs a line `third = PACKAGE.settings`" in refusal(project("list"))
 
 
 def test_version_and_the_overview(cli):

@@ -52,7 +52,7 @@ async def test_an_unknown_client_is_refused():
 
 
 async def test_a_name_is_looked_up_once_until_the_cache_is_full(site, names):
-    names.update(dict.fromkeys(["a.test", "b.test", "c.test"], ["127.0.0.1"]))
+    names.update({f"{host}.test": ["127.0.0.1"] for host in "abc"})
     await crawl(Follower, start_urls=[f"http://a.test:{site.port}/{n}" for n in range(8)])
     for host in "abca":
         await fetch(f"http://{host}.test:{site.port}/")

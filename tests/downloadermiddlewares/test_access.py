@@ -12,7 +12,7 @@ ROBOTS = "\ufeffUser-agent: teabot\nDisallow: /\n\nUser-agent: *\nDisallow: /sta
 
 async def test_only_allowed_domains_and_their_subdomains_are_followed(site, names):
     hosts = ["shop.test", "img.shop.test", "myshop.test", "shop.test.evil.test"]
-    names.update(dict.fromkeys(hosts, ["127.0.0.1"]))
+    names.update({host: ["127.0.0.1"] for host in hosts})
     site["/"] = links(*(f"//{host}:{site.port}/{host}" for host in hosts))
     site["/shop.test"] = redirect(site / "by-redirect")
     result = await crawl(Follower, start_urls=[site.url], allowed_domains=["Shop.Test"])

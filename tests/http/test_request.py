@@ -12,6 +12,7 @@ URL = "http://shop.test/"
 
 def test_the_url_is_escaped_in_the_requests_encoding():
     assert Request(URL + "é x?q=é", encoding="latin-1").url == URL + "%C3%A9%20x?q=%E9"
+    assert Request("http://shop.test?q").url == URL + "?q"
     assert Request(URL + "a b", meta={"verbatim_url": True}).url == URL + "a b"
 
 
@@ -19,6 +20,7 @@ def test_the_url_is_escaped_in_the_requests_encoding():
     ("arguments", "error", "message"),
     [
         ({"url": "shop.test/tea"}, ValueError, "Missing scheme in request url: 'shop.test/tea'"),
+        ({"url": "shop.test/?next=http://shop.test/"}, ValueError, "Missing scheme"),
         ({"url": None}, TypeError, "URL must be a str"),
         ({"url": URL, "callback": "parse"}, TypeError, "callback=self.parse"),
         ({"url": URL, "errback": "failed"}, TypeError, "errback must be callable"),

@@ -78,7 +78,7 @@ def test_a_parsed_response_is_freed_without_the_garbage_collector():
 
 
 def test_follow_takes_urls_links_and_selectors_and_heeds_the_base():
-    response = page('<base href="/shelf/"><a href=" tea ">t</a><a>none</a><img src="x.png">')
+    response = page('<base href="/shelf/"><a href=" tea ">t</a><a>none</a><a href="mailto:a"></a><img src="x.png">')
     targets = ["tea", Link("tea"), response.css("a")[0], response.css("a::attr(href)")[0]]
     assert {response.follow(target).url for target in targets} == {"http://shop.test/shelf/tea"}
     (request,) = response.follow_all(css="a, img", callback=print, cb_kwargs={"n": 1})

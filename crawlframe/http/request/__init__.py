@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 from urllib.parse import ParseResult
@@ -17,15 +18,12 @@ if TYPE_CHECKING:
 _R = TypeVar("_R", bound="Request")
 Callback = Callable[..., Any]
 
+_SCHEME = re.compile(r"[a-zA-Z][\w+.-]*://|data:|about:")
+
 
 def NO_CALLBACK(*args: Any, **kwargs: Any) -> NoReturn:
     """The callback of a request whose response a component handles itself. It is never to be called."""
     raise RuntimeError("A request with callback=NO_CALLBACK was scheduled. Send it with engine.download() instead")
-
-
-def check_scheme(url: str) -> None:
-    if "://" not in url and not url.startswith(("data:", "about:")):
-        raise ValueError(f"Missing scheme in request url: {url!r}. Write it in full, as in 'https://…'")
 
 
 class Request:
@@ -89,7 +87,8 @@ class Request:
         if not isinstance(url, str):
             raise TypeError(f"A request's URL must be a str, not {type(url).__name__}")
         self._url = url if self.meta.get("verbatim_url") else safe_url(url, self._encoding)
-        check_scheme(self._url)
+        if not self._url.startswith(("https://", "http://")) and not _SCHEME.match(self._url):
+            raise ValueError(f"Missing scheme in request url: {url!r}. Write it in full, starting with https://")
 
     def _set_body(self, body: bytes | str) -> None:
         if not isinstance(body, bytes | str):

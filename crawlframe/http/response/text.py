@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 HTML_WHITESPACE = " \t\n\r\x0c"
 
+_NOT_A_PAGE = re.compile(r"(?!https?:|data:)[a-z][a-z\d+.-]*:(?!//)", re.IGNORECASE)  # mailto:, tel:, javascript:
 _NONE: Any = object()
 _SCANNED_CHARACTERS = 65536
 
@@ -107,7 +109,7 @@ class TextResponse(Response):
             raise ValueError("follow_all takes exactly one of urls, css and xpath")
         found: Any = self.css(css) if css is not None else self.xpath(xpath) if xpath is not None else urls
         if hasattr(found, "getall") and isinstance(found, list):
-            found = [href for href in map(_selected_href, found) if href is not None]
+            found = [href for href in map(_selected_href, found) if href is not None and not _NOT_A_PAGE.match(href)]
         return super().follow_all(found, *args, **kwargs)
 
 

@@ -1,0 +1,72 @@
+"""The examples in the README and the docs are run, and their links lead somewhere."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(python|console)(.*?)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def bookshop():
+    command = [sys.executable, ROOT / "docs/examples/bookshop.py", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        yield re.search(r"127\.0\.0\.1:\d+", server.stdout.readline())[0]
+        server.terminate()
+
+
+def run_session(session, folder):
+    """Run each `$` line, check for the lines under it, and give the folder that the session ends in."""
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    for step in re.split(r"^\$ ", session, flags=re.MULTILINE)[1:]:
+        command, *expected = step.splitlines()
+        if command.startswith("cd "):
+            folder /= command[3:]
+            continue
+        done = subprocess.run(
+            command, shell=True, cwd=folder, env=environment, capture_output=True, text=True, timeout=60
+        )
+        assert done.returncode == 0, done.stderr
+        assert "ERROR" not in done.stderr
+        assert re.search(".*".join(map(re.escape, expected)), done.stderr + done.stdout, re.DOTALL), done.stdout
+    return folder
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+def test_the_examples_give_what_the_page_shows(page, bookshop, tmp_path):
+    folder = tmp_path
+    for kind, options, text in BLOCK.findall(page.read_text().replace("127.0.0.1:8765", bookshop)):
+        if kind == "console":
+            folder = run_session(text, folder)
+        else:
+            with (folder / re.search(r'title="(.+)"', options)[1]).open("a" if "append" in options else "w") as file:
+                file.write(text)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\(([^)#]+)[^)]*\)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_sample_crawl_finds_every_book(cli):
+    assert cli.python(ROOT / "docs/examples/sample_crawl.py").stderr == ""
+    books = json.loads(cli.read("items.json"))
+    assert len(books) == 6
+    assert {"title": "Les Misérables", "author": "Victor Hugo", "price": 12.5} in books
+
+
+def test_the_benchmark_runs_each_workload(cli):
+    done = cli.python(ROOT / "tests/benchmarks/run.py", "--pages", "50", "--rounds", "1")
+    assert re.findall(r"^(\w+) .* (\d+) items", done.stdout, re.MULTILINE) == [
+        ("download", "50"),
+        ("extract", "50"),
+        ("follow", "50"),
+    ]
