@@ -97,6 +97,8 @@ def _typo(component: Any, missing: list[str], methods: list[str]) -> str | None:
     """Find a hook that would never be called, because its name is a letter or two off."""
     if name_of(component).startswith("crawlframe."):
         return None
+    if hasattr(component, "from_crawler"):  # a `closed_spider` may well be a signal's receiver
+        missing = [hook for hook in missing if hook.startswith("process_")]
     for name in dir(component):
         # A longer name that contains the hook's, such as `process_items`, may well be a helper beside other hooks.
         is_helper = len(missing) < len(methods) and any(hook in name for hook in methods)

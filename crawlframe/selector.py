@@ -61,4 +61,4 @@ class Selector(parsel.Selector):
 
 def _is_plain_utf8(response: TextResponse) -> bool:
     body = response.body
-    return response.encoding == "utf-8" and bool(body) and not body.startswith(codecs.BOM_UTF8)
+    return response.encoding == "utf-8" and bool(body) and not body.startswith(codecs.BOM_UTF8) and b"\0" not in body

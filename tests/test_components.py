@@ -83,6 +83,9 @@ async def test_a_component_may_only_listen_have_helpers_or_switch_itself_off(cap
         def from_crawler(cls, crawler):
             return cls()
 
+        def closed_spider(self):
+            pass
+
     class Batcher:
         def close_spider(self):
             pass

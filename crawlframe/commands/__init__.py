@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 from pathlib import Path
 from typing import Any
@@ -122,10 +123,17 @@ class BaseRunSpiderCommand(ScrapyCommand):
                 errors.append(error)
 
         spawn(watch())
+        _spare_the_garbage_collector()
         process.start()
         if errors:
             raise errors[0]
         self.exitcode = 128 + process.forced_by if process.forced_by else int(crawler.failed)
+
+
+def _spare_the_garbage_collector() -> None:
+    """Keep it from scanning the imported modules over and over, which costs a tenth of a link-heavy crawl."""
+    gc.freeze()
+    gc.set_threshold(max(gc.get_threshold()[0], 10_000))
 
 
 def _pairs(given: list[str], flag: str) -> dict[str, str]:

@@ -18,19 +18,20 @@ DEFAULT_PORTS = {"http": 80, "https": 443, "ftp": 21}
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _HOST = rf"(?:(?:[a-z0-9-]{{1,63}}\.)*[a-z][a-z0-9-]{{0,62}}|{_OCTET}(?:\.{_OCTET}){{3}})"
 _PLAIN_ROOT = re.compile(rf"https?://(?![^/]*xn--){_HOST}(?::(?:[1-9]\d{{0,3}}|[1-5]\d{{4}}|6[0-4]\d{{3}}))?", re.ASCII)
-# A path with nothing to escape and no segment that starts with a dot, then a query and a fragment of the same kind.
-_SAFE_REST = re.compile(
-    r"(?:/(?!\.|%2[eE])[\w\-.~!$&'()*+,;=:@%]*)+(?:\?[\w\-.~!$&()*+,;=:@%/?]+)?(?:#[\w\-.~!$&'()*+,;=:@%/?]+)?",
-    re.ASCII,
-)
 _ROOT_WITHOUT_PATH = re.compile(r"\Ahttps?://[^/?#]+(?=[?#]|\Z)")
-_CANONICAL_PATH = re.compile(r"(?:/(?!\.)[\w\-.~!$&'()*+,=:@]*)+", re.ASCII)
-_CANONICAL_QUERY = re.compile(r"[\w\-.~]+=[\w\-.~]*(?:&[\w\-.~]+=[\w\-.~]*)*", re.ASCII)
 
-_SEGMENT = r"[\w\-~%+,=@][\w\-.~%+,=@]*"
-_TAIL = r"(?:\?[\w\-.~!$&()*+,;=:@%/?]+)?(?:#[\w\-.~!$&()*+,;=:@%/?]+)?"
-_PLAIN_REFERENCE = re.compile(rf"(/|(?:\.\./)*)((?:{_SEGMENT}/)*(?:{_SEGMENT})?{_TAIL})", re.ASCII)
-_PLAIN_BASE = re.compile(rf"(https?://[\w\-.:]+)(/(?:{_SEGMENT}/)*)(?:{_SEGMENT})?{_TAIL}", re.ASCII)
+# Spelt out, since a class that holds \w is matched at half the speed.
+_UNRESERVED = r"A-Za-z0-9_\-.~"
+# A query and a fragment with nothing to escape.
+_TAIL = rf"(?:\?[{_UNRESERVED}!$&()*+,;=:@%/?]+)?(?:#[{_UNRESERVED}!$&()*+,;=:@%/?]+)?"
+_SAFE_REST = re.compile(rf"[{_UNRESERVED}!$&'()*+,;=:@%/]+{_TAIL}")
+_CANONICAL_PATH = re.compile(rf"[{_UNRESERVED}!$&'()*+,=:@/]+")
+_CANONICAL_QUERY = re.compile(rf"[{_UNRESERVED}]+=[{_UNRESERVED}]*(?:&[{_UNRESERVED}]+=[{_UNRESERVED}]*)*")
+
+_SEGMENTS = rf"(?:(?!\.)[{_UNRESERVED}%+,=@]+/)*"
+_FILE = rf"(?!\.)[{_UNRESERVED}%+,=@]*"
+_PLAIN_REFERENCE = re.compile(rf"(/|(?:\.\./)*)({_SEGMENTS}{_FILE}{_TAIL})")
+_PLAIN_BASE = re.compile(rf"(https?://[{_UNRESERVED}:]+)(/{_SEGMENTS}){_FILE}{_TAIL}")
 
 
 class Origin(NamedTuple):
@@ -80,7 +81,8 @@ def _is_plain_root(root: str) -> bool:
 def safe_url(url: str, encoding: str = "utf-8") -> str:
     """Escape what cannot go on the wire, like `w3lib.url.safe_url_string`."""
     length = url.find("/", 8)
-    if length > 0 and _SAFE_REST.fullmatch(url, length) and _is_plain_root(url[:length]):
+    may_have_dot_segment = "/." in url or "/%2" in url
+    if length > 0 and not may_have_dot_segment and _SAFE_REST.fullmatch(url, length) and _is_plain_root(url[:length]):
         return url
     # Only the newer versions of w3lib give an empty path its slash.
     return _ROOT_WITHOUT_PATH.sub(r"\g<0>/", safe_url_string(url, query_encoding(encoding)))
@@ -95,7 +97,8 @@ def canonical_url(url: str) -> str:
     """Give the form that equivalent URLs share, like `w3lib.url.canonicalize_url`."""
     address, mark, query = url.partition("#")[0].partition("?")
     length = address.find("/", 8)
-    if length > 0 and _CANONICAL_PATH.fullmatch(address, length) and _is_plain_root(address[:length]):
+    is_plain = length > 0 and "/." not in address and _CANONICAL_PATH.fullmatch(address, length)
+    if is_plain and _is_plain_root(address[:length]):
         if not mark:
             return address
         if _CANONICAL_QUERY.fullmatch(query):

@@ -111,8 +111,13 @@ class LxmlLinkExtractor:
         if not self._tags or not hasattr(root, "iter"):
             return
         attrs, any_attr = self._attrs, "*" in self._attrs
+        only = next(iter(attrs - self._denied_attrs), None) if len(attrs) == 1 and not any_attr else None
         for element in root.iter(*self._tags):
             if self._denied_tags and element.tag in self._denied_tags:
+                continue
+            if only is not None:  # the usual case, in which the other attributes need not be read
+                if (value := element.get(only)) is not None:
+                    yield element, value
                 continue
             for name, value in element.items():
                 if (any_attr or name in attrs) and name not in self._denied_attrs:
@@ -134,13 +139,13 @@ class LxmlLinkExtractor:
             return None
 
     def _process_links(self, links: list[Link]) -> list[Link]:
-        extensions = tuple(self.deny_extensions)
+        extensions = frozenset(self.deny_extensions)
         kept = [
             link
             for link in links
             if link.url.startswith(_SCHEMES)
             and self.matches(link.url)
-            and not _lower_path(link.url.partition("#")[0]).endswith(extensions)
+            and extensions.isdisjoint(_extensions_of(link.url.partition("#")[0]))
             and (not self.restrict_text or _any_matches(self.restrict_text, link.text))
         ]
         if self.canonicalize:
@@ -166,5 +171,7 @@ def _any_matches(patterns: list[re.Pattern[str]], text: str) -> bool:
 
 
 @lru_cache(maxsize=2048)
-def _lower_path(url: str) -> str:
-    return urlparse(url).path.lower()
+def _extensions_of(url: str) -> tuple[str, ...]:
+    """Give ".tar.gz" and ".gz" for a path that ends in "a.tar.gz"."""
+    name = urlparse(url).path.rpartition("/")[2].lower()
+    return tuple(name[at:] for at, letter in enumerate(name) if letter == ".")

@@ -31,8 +31,10 @@ POLICY_STRICT_ORIGIN_WHEN_CROSS_ORIGIN = "strict-origin-when-cross-origin"
 POLICY_UNSAFE_URL = "unsafe-url"
 POLICY_SCRAPY_DEFAULT = "scrapy-default"
 
-# All the links of a page ask about the same URL.
-_stripped = lru_cache(maxsize=64)(strip_url)
+
+@lru_cache(maxsize=64)  # all the links of a page ask about the same URL
+def _full_referrer(url: str, secret_schemes: tuple[str, ...]) -> str | None:
+    return None if url.partition(":")[0] in secret_schemes else strip_url(url)
 
 
 class ReferrerPolicy:
@@ -45,13 +47,13 @@ class ReferrerPolicy:
         raise NotImplementedError
 
     def stripped_referrer(self, url: str) -> str | None:
-        return None if url.partition(":")[0] in self.NOREFERRER_SCHEMES else _stripped(url)
+        return _full_referrer(url, self.NOREFERRER_SCHEMES)
 
     def origin_referrer(self, url: str) -> str | None:
         return None if url.partition(":")[0] in self.NOREFERRER_SCHEMES else self.origin(url)
 
     def origin(self, url: str) -> str:
-        return _stripped(url, origin_only=True)
+        return strip_url(url, origin_only=True)
 
     def tls_protected(self, url: str) -> bool:
         return url.startswith(("https:", "ftps:"))

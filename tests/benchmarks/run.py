@@ -40,10 +40,13 @@ def measure(python, package, environment, settings):
 def compare(workload, site, options):
     environment = {"BENCH_WORKLOAD": workload, "BENCH_SITE": site, "BENCH_PAGES": str(options.pages)}
     runs = {"crawlframe": (sys.executable, options.set)} | ({"scrapy": (options.scrapy, [])} if options.scrapy else {})
-    best = {}
-    for package, (python, settings) in runs.items():
-        rounds = [measure(python, package, environment, settings) for _ in range(options.rounds)]
-        seconds, megabytes, items = best[package] = min(rounds, key=lambda result: result[0])
+    # The packages take turns, so that a slow spell of the machine falls on both.
+    rounds = [
+        {package: measure(python, package, environment, settings) for package, (python, settings) in runs.items()}
+        for _ in range(options.rounds)
+    ]
+    best = {package: min((each[package] for each in rounds), key=lambda result: result[0]) for package in runs}
+    for package, (seconds, megabytes, items) in best.items():
         if len(items) != options.pages or items != best["crawlframe"][2]:
             sys.exit(f"{workload}: {package} gave {len(items)} items, which are not the right ones")
         ratio = f"{seconds / best['crawlframe'][0]:6.1f}x" if package == "scrapy" else ""
@@ -55,7 +58,7 @@ def compare(workload, site, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--workload", action="append", choices=WORKLOADS, help="repeatable; all by default")
-    parser.add_argument("--pages", type=int, default=4000, help="a multiple of 25")
+    parser.add_argument("--pages", type=int, default=2000, help="a multiple of 25")
     parser.add_argument("--rounds", type=int, default=3, help="the cheapest round counts")
     parser.add_argument("--scrapy", metavar="PYTHON", help="compare with the Scrapy that this Python has")
     parser.add_argument("-s", "--set", action="append", default=[], metavar="NAME=VALUE", help="for crawlframe alone")

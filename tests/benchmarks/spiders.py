@@ -4,6 +4,7 @@ import os
 from importlib import import_module
 
 PACKAGE, WORKLOAD, SITE, PAGES = (os.environ[f"BENCH_{name}"] for name in ("PACKAGE", "WORKLOAD", "SITE", "PAGES"))
+Request = import_module(PACKAGE).Request
 spiders = import_module(f"{PACKAGE}.spiders")
 extractors = import_module(f"{PACKAGE}.linkextractors")
 
@@ -18,7 +19,7 @@ class Download(spiders.Spider):
 
     async def start(self):
         for n in range(int(PAGES)):
-            yield import_module(PACKAGE).Request(f"{SITE}/item/{n}")
+            yield Request(f"{SITE}/item/{n}")
 
 
 class Extract(spiders.Spider):

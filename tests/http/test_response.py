@@ -3,7 +3,7 @@ import weakref
 
 import parsel
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from crawlframe import Request, Selector
@@ -50,6 +50,7 @@ def test_the_encoding_comes_from_the_mark_the_header_the_markup_or_the_bytes(cha
         )
     )
 )
+@example([b"x \0"])
 def test_parsing_the_bytes_gives_the_tree_of_the_decoded_text(pieces):
     response = page(b"".join(pieces), "utf-8")
     assert response.selector.get() == parsel.Selector(text=response.text, type="html").get()

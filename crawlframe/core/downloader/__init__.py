@@ -95,9 +95,9 @@ class Downloader:
             claimed.review()
         send, spider = self.signals.send_catch_log, self.crawler.spider
         send(signals.request_reached_downloader, request=request, spider=spider)
-        if permit is not None:
-            await permit
         try:
+            if permit is not None:
+                await permit
             response = await self.handlers.download_request_async(request)
             send(signals.response_downloaded, response=response, request=request, spider=spider)
             return response

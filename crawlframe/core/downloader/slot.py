@@ -60,7 +60,9 @@ class Slot:
         return entry[1]
 
     def release(self, request: Request) -> None:
-        self.transferring.remove(request)
+        """Give the permit back, unless the request was cancelled before it had one."""
+        if request in self.transferring:
+            self.transferring.remove(request)
         self.review()
 
     def review(self) -> None:
