@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _SNIFFED_BYTES = 5000
 _CONTROL_BYTES = re.compile(rb"[\x01-\x08\x0b\x0e-\x1a\x1c-\x1f]")
+_NEVER_TEXT = ("application/pdf", "audio/", "font/", "image/", "video/")
 _FILENAME = re.compile(r"""filename\*?\s*=\s*["']?([^;"]+)""", re.IGNORECASE)
 
 
@@ -78,7 +79,7 @@ class ResponseTypes:
         start = body[:_SNIFFED_BYTES]
         if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             start = start.decode("utf-16", "ignore").encode()
-        if _CONTROL_BYTES.search(start):
+        if start.startswith(b"%PDF-") or _CONTROL_BYTES.search(start):
             return Response
         start = start.lower()
         if b"<html>" in start or b"<!doctype html" in start:
@@ -94,8 +95,10 @@ class ResponseTypes:
         filename: str | None = None,
         body: bytes | None = None,
     ) -> type[Response]:
-        """Ask each source that is given, in this order, until one says more than "bytes"."""
+        """Ask each source that is given, in this order, until one says more than "bytes" or names a binary format."""
         cls = Response if headers is None else self.from_headers(headers)
+        if cls is Response and headers and _mimetype(headers.get(b"Content-Type") or "").startswith(_NEVER_TEXT):
+            return Response
         for name in (url, filename):
             if cls is Response and name is not None:
                 cls = self.from_filename(name)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import logging
 from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import urljoin
 
 from w3lib.url import safe_url_string
 
 from crawlframe.downloadermiddlewares.hops import end_exemption, exempt_once
 from crawlframe.exceptions import IgnoreRequest, NotConfigured
 from crawlframe.http import HtmlResponse, Request, Response
-from crawlframe.http.urls import canonical_url, origin_of
+from crawlframe.http.urls import canonical_url, join_url, origin_of
 from crawlframe.settings import BaseSettings
 from crawlframe.spidermiddlewares.referer import RefererMiddleware
 from crawlframe.utils.response import get_meta_refresh
@@ -157,7 +156,7 @@ def _target(base: str, location: bytes | None) -> str | None:
         reference = safe_url_string(location)
         if location.startswith(b"//"):
             reference = f"{origin_of(base).scheme}://{reference.lstrip('/')}"
-        url = urljoin(base, reference)
+        url = join_url(base, reference)
     except ValueError:
         return None
     fragment = base.partition("#")[2]

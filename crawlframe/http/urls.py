@@ -1,7 +1,7 @@
 """URL handling on the hot path.
 
-w3lib and urllib define the results. Each function here has a shortcut for the plain URLs that make up most of a
-crawl, and property tests hold the shortcut to the library's answer.
+w3lib and urllib define the results, but for the runs of slashes that `join_url` describes. Each function here has a
+shortcut for the plain URLs that make up most of a crawl, and property tests hold the shortcut to the library's answer.
 """
 
 from __future__ import annotations
@@ -32,6 +32,7 @@ _SEGMENTS = rf"(?:(?!\.)[{_UNRESERVED}%+,=@]+/)*"
 _FILE = rf"(?!\.)[{_UNRESERVED}%+,=@]*"
 _PLAIN_REFERENCE = re.compile(rf"(/|(?:\.\./)*)({_SEGMENTS}{_FILE}{_TAIL})")
 _PLAIN_BASE = re.compile(rf"(https?://[{_UNRESERVED}:]+)(/{_SEGMENTS}){_FILE}{_TAIL}")
+_SURPLUS_SLASHES = re.compile(r"\A(https?:)?///+", re.IGNORECASE)
 
 
 class Origin(NamedTuple):
@@ -118,7 +119,10 @@ def _folders(base: str) -> tuple[str, ...]:
 
 
 def join_url(base: str, reference: str) -> str:
-    """Resolve a link against a base URL, like `urllib.parse.urljoin`."""
+    """Resolve a link against a base URL, like `urllib.parse.urljoin`.
+
+    Runs of slashes go as in a browser: those before a host are skipped, and those in a path are kept.
+    """
     plain = _PLAIN_REFERENCE.fullmatch(reference)
     if plain is not None and (folders := _folders(base)):
         climb, rest = plain.groups()
@@ -128,4 +132,31 @@ def join_url(base: str, reference: str) -> str:
             return folders[min(len(climb) // 3, len(folders) - 1)] + rest
         if rest[:1] == "#":
             return base.partition("#")[0] + rest
+    return _join_any(base, reference)
+
+
+def _join_any(base: str, reference: str) -> str:
+    page = urlsplit(base)
+    if page.scheme not in ("http", "https") or not page.netloc:
+        return urljoin(base, reference)
+    if "///" in reference:
+        reference = _SURPLUS_SLASHES.sub(r"\1//", reference)
+    link = urlsplit(reference)
+    if link.path and not link.netloc and link.scheme in ("", page.scheme):
+        path = link.path if link.path[0] == "/" else f"{page.path.rpartition('/')[0]}/{link.path}"
+        if "//" in path:
+            return link._replace(scheme=page.scheme, netloc=page.netloc, path=_without_dots(path)).geturl()
     return urljoin(base, reference)
+
+
+def _without_dots(path: str) -> str:
+    """Apply the "." and ".." segments of an absolute path (RFC 3986 5.2.4)."""
+    kept: list[str] = []
+    for segment in path[1:].split("/"):
+        if segment == "..":
+            del kept[-1:]
+        elif segment != ".":
+            kept.append(segment)
+    if path.endswith(("/.", "/..")):
+        kept.append("")
+    return "/" + "/".join(kept)

@@ -113,3 +113,17 @@ def test_replace_keeps_the_request_and_can_change_the_class():
 )
 def test_without_a_content_type_the_class_comes_from_the_name_or_the_body(sources, cls):
     assert responsetypes.from_args(**sources) is cls
+
+
+@pytest.mark.parametrize(
+    ("declared", "body", "cls"),
+    [
+        ("application/pdf", b"plain words", Response),
+        ("Image/x-portable-bitmap; a=b", b"P1 1 1 0", Response),
+        ("application/octet-stream", b"%PDF-1.7 plain words", Response),
+        ("application/octet-stream", b"plain words", TextResponse),
+        ("image/svg+xml", b"<svg/>", XmlResponse),
+    ],
+)
+def test_a_binary_format_is_not_taken_for_text(declared, body, cls):
+    assert responsetypes.from_args(Headers({"Content-Type": declared}), "http://shop.test/a", body=body) is cls

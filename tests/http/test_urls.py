@@ -1,5 +1,6 @@
 """The URL shortcuts give what the libraries give."""
 
+import re
 from urllib.parse import urljoin, urlsplit
 
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from w3lib.url import canonicalize_url, safe_url_string
 
 from crawlframe import Request
+from crawlframe.http import Response
 from crawlframe.http.urls import canonical_url, join_url, origin_of, safe_url
 from crawlframe.utils.request import fingerprint
 
@@ -77,7 +79,39 @@ def test_canonical_url_is_w3libs(url):
 @thorough
 @given(URLS, REFERENCES)
 def test_join_url_is_urllibs(base, reference):
+    # urllib is wrong about runs of slashes, which the next two tests cover.
+    scheme, slashes, rest = base.partition("://")
+    rest, reference = (re.sub(r"/[/\t\n]+", "/", text) for text in (rest, reference))
+    base = scheme + slashes + rest
     assert outcome(join_url, base, reference) == outcome(urljoin, base, reference)
+
+
+@given(
+    st.lists(st.sampled_from(["a", "", ""]), max_size=4), st.lists(st.sampled_from(["b", "", ".", ".."]), max_size=5)
+)
+def test_an_empty_segment_resolves_like_any_other(folders, steps):
+    def joined(empty):
+        base = "/".join(["http://shop.test", *(name or empty for name in folders), "page"])
+        return Response(base).urljoin("/".join([".", *(name or empty for name in steps), "end?q#f"]))
+
+    assert joined("") == joined("X").replace("X", "")
+
+
+@pytest.mark.parametrize(
+    ("link", "expected"),
+    [
+        ("tea", "https://shop.test/a//b/tea"),
+        ("..", "https://shop.test/a//"),
+        ("?next=//x", "https://shop.test/a//b/page?next=//x"),
+        ("/c//d", "https://shop.test/c//d"),
+        ("//cdn.test//tea", "https://cdn.test//tea"),
+        ("///cdn.test/tea", "https://cdn.test/tea"),
+        ("http:////cdn.test/tea", "http://cdn.test/tea"),
+        ("file:///tea", "file:///tea"),
+    ],
+)
+def test_runs_of_slashes_resolve_as_in_a_browser(link, expected):
+    assert Response("https://shop.test/a//b/page").urljoin(link) == expected
 
 
 @given(URLS)
