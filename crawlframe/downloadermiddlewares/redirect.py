@@ -154,7 +154,7 @@ def _target(base: str, location: bytes | None) -> str | None:
         return None
     try:
         reference = safe_url_string(location)
-        if location.startswith(b"//"):
+        if location.startswith(b"//"):  # escaping turns "///host" into the path "/host"
             reference = f"{origin_of(base).scheme}://{reference.lstrip('/')}"
         url = join_url(base, reference)
     except ValueError:
