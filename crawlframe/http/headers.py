@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
+from crawlframe.http.urls import wire_encoding
 from crawlframe.utils.datatypes import CaseInsensitiveDict
 
 _H = TypeVar("_H", bound="Headers")
@@ -51,7 +52,7 @@ class Headers(dict[bytes, Any]):
         if isinstance(value, bytes):
             return value
         if isinstance(value, str | int):
-            return str(value).encode(self.encoding)
+            return str(value).encode(wire_encoding(self.encoding))
         raise TypeError(f"A header value must be str, bytes or int, not {type(value).__name__}")
 
     def __getitem__(self, key: str | bytes) -> bytes | None:

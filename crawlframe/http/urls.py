@@ -86,11 +86,12 @@ def safe_url(url: str, encoding: str = "utf-8") -> str:
     if length > 0 and not may_have_dot_segment and _SAFE_REST.fullmatch(url, length) and _is_plain_root(url[:length]):
         return url
     # Only the newer versions of w3lib give an empty path its slash.
-    return _ROOT_WITHOUT_PATH.sub(r"\g<0>/", safe_url_string(url, query_encoding(encoding)))
+    return _ROOT_WITHOUT_PATH.sub(r"\g<0>/", safe_url_string(url, wire_encoding(encoding)))
 
 
-def query_encoding(encoding: str) -> str:
-    """The URL Standard escapes a query in the page's encoding, unless ASCII is not a part of that."""
+@lru_cache(maxsize=64)
+def wire_encoding(encoding: str) -> str:
+    """Queries and header values go in the page's encoding, unless ASCII is not a part of that."""
     return "utf-8" if encoding.lower().replace("_", "-").startswith(("utf-16", "utf-32")) else encoding
 
 

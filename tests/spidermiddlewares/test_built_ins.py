@@ -47,6 +47,12 @@ async def test_long_urls_are_dropped_and_counted(site):
     assert (paths(result), result.stats["urllength/request_ignored_count"]) == (["/", "/short"], 1)
 
 
+async def test_headers_stay_ascii_on_a_link_from_a_utf16_page(site):
+    site["/"], site["/a"] = Page(links("a").encode("utf-16"), headers={"Content-Type": "text/html"}), "end"
+    await crawl(Follower, {"USER_AGENT": "tea"}, start_urls=[site / ""])
+    assert [site.hit("/a").headers[name] for name in ("Referer", "User-Agent")] == [site / "", "tea"]
+
+
 async def test_the_referer_is_the_linking_page_unless_its_header_says_otherwise(site):
     site["/?q"], site["/a"] = (
         links("a", "moved"),
