@@ -169,6 +169,38 @@ class IDownloaderMiddleware(Interface):
         """Give None to pass the exception on, or a response or request to recover with."""
 
 
+class ICachePolicy(Interface):
+    """HTTPCACHE_POLICY: decides what the HTTP cache keeps and replays. Built with the settings."""
+
+    def should_cache_request(request: Request) -> bool:
+        """Tell whether the cache concerns this request at all."""
+
+    def should_cache_response(response: Response, request: Request) -> bool:
+        """Tell whether to keep this response."""
+
+    def is_cached_response_fresh(cachedresponse: Response, request: Request) -> bool:
+        """Tell whether the kept response can be used without asking the site."""
+
+    def is_cached_response_valid(cachedresponse: Response, response: Response, request: Request) -> bool:
+        """Tell whether the site's answer confirms the kept response."""
+
+
+class ICacheStorage(Interface):
+    """HTTPCACHE_STORAGE: where the HTTP cache keeps responses. Built with the settings."""
+
+    def open_spider(spider: Spider) -> None:
+        """Prepare for the crawl."""
+
+    def close_spider(spider: Spider) -> None:
+        """Release what is held."""
+
+    def retrieve_response(spider: Spider, request: Request) -> Response | None:
+        """Give the response that is kept for the request, if there is one."""
+
+    def store_response(spider: Spider, request: Request, response: Response) -> None:
+        """Keep a response, whole or not at all."""
+
+
 class IDownloadHandler(Interface):
     """DOWNLOAD_HANDLERS: speaks one URL scheme. With `lazy = True` it is built on first use."""
 
@@ -290,6 +322,26 @@ class IFeedStorage(Interface):
 
     def existing() -> IO[bytes] | None:
         """Open for reading the content that `open` would append to, if there is any."""
+
+
+class IPostProcessor(Interface):
+    """A feed's `postprocessing` option. Built with the binary file to write to and the feed's options."""
+
+    def write(data: bytes) -> int:
+        """Transform data, and write it to the file."""
+
+    def close() -> None:
+        """Write what is left. The file stays open."""
+
+
+class IFilesStore(Interface):
+    """Where the files and images pipelines keep what they download. Built with the URI. Every method may wait."""
+
+    def persist_file(path: str, buf: IO[bytes], info: Any, meta: Any = None, headers: Any = None) -> Any:
+        """Keep a file, whole or not at all."""
+
+    def stat_file(path: str, info: Any) -> Any:
+        """Give the `checksum` and `last_modified` of a kept file, or an empty dict."""
 
 
 class IItemFilter(Interface):

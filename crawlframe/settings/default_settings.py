@@ -11,7 +11,20 @@ _package = _Path(__file__).parent.parent
 ADDONS: dict[object, int | None] = {}
 BOT_NAME = "crawlframebot"
 COMMANDS_MODULE = ""
+EDITOR = "vi"
 NEWSPIDER_MODULE = ""
+SPIDER_CONTRACTS: dict[object, int | None] = {}
+SPIDER_CONTRACTS_BASE = {
+    "crawlframe.contracts.default.UrlContract": 1,
+    "crawlframe.contracts.default.CallbackKeywordArgumentsContract": 1,
+    "crawlframe.contracts.default.MetadataContract": 1,
+    "crawlframe.contracts.default.MethodContract": 1,
+    "crawlframe.contracts.default.BodyContract": 1,
+    "crawlframe.contracts.default.HeaderContract": 1,
+    "crawlframe.contracts.default.CookieContract": 1,
+    "crawlframe.contracts.default.ReturnsContract": 2,
+    "crawlframe.contracts.default.ScrapesContract": 3,
+}
 SPIDER_LOADER_CLASS = "crawlframe.spiderloader.SpiderLoader"
 SPIDER_LOADER_WARN_ONLY = False
 SPIDER_MODULES: list[str] = []
@@ -68,6 +81,10 @@ DOWNLOAD_TLS_MAX_VERSION = None
 DOWNLOAD_TLS_MIN_VERSION = None
 DOWNLOAD_VERIFY_CERTIFICATES = False
 DOWNLOAD_WARNSIZE = 32 * 1024 * 1024
+FTP_PASSIVE_MODE = True
+FTP_PASSWORD = "guest"
+FTP_USER = "anonymous"
+HTTP2_MAX_FRAME_SIZE = 16384
 # The client for http and https, unless DOWNLOAD_HANDLERS names a handler: "httptools" or "treq".
 HTTP_CLIENT = "httptools"
 RANDOMIZE_DOWNLOAD_DELAY = True
@@ -160,6 +177,7 @@ WARN_ON_GENERATOR_RETURN_VALUE = True
 
 CONCURRENT_ITEMS = 100
 DEFAULT_DROPITEM_LOG_LEVEL = "WARNING"
+DEFAULT_ITEM_CLASS = "crawlframe.item.Item"
 ITEM_PIPELINES: dict[object, int | None] = {}
 ITEM_PIPELINES_BASE: dict[object, int | None] = {}
 ITEM_PROCESSOR = "crawlframe.pipelines.ItemPipelineManager"
@@ -171,6 +189,8 @@ FEED_EXPORTERS_BASE = {
     "json": "crawlframe.exporters.JsonItemExporter",
     "jsonl": "crawlframe.exporters.JsonLinesItemExporter",
     "jsonlines": "crawlframe.exporters.JsonLinesItemExporter",
+    "marshal": "crawlframe.exporters.MarshalItemExporter",
+    "pickle": "crawlframe.exporters.PickleItemExporter",
     "xml": "crawlframe.exporters.XmlItemExporter",
 }
 FEED_EXPORT_BATCH_ITEM_COUNT = 0
@@ -179,14 +199,45 @@ FEED_EXPORT_ENCODING = None
 FEED_EXPORT_ESCAPE_FORMULAS = True
 FEED_EXPORT_FIELDS = None
 FEED_EXPORT_INDENT = 0
+FEED_FORMAT = "jsonlines"
 FEED_STORAGES: dict[str, object] = {}
 FEED_STORAGES_BASE = {
     "": "crawlframe.extensions.feedexport.FileFeedStorage",
     "file": "crawlframe.extensions.feedexport.FileFeedStorage",
+    "ftp": "crawlframe.extensions.feedexport.FTPFeedStorage",
+    "ftps": "crawlframe.extensions.feedexport.FTPFeedStorage",
+    "gs": "crawlframe.extensions.feedexport.GCSFeedStorage",
+    "s3": "crawlframe.extensions.feedexport.S3FeedStorage",
     "stdout": "crawlframe.extensions.feedexport.StdoutFeedStorage",
 }
+FEED_STORAGE_FTP_ACTIVE = False
+FEED_STORAGE_GCS_ACL = ""
+FEED_STORAGE_S3_ACL = ""
 FEED_STORE_EMPTY = True
+FEED_TEMPDIR = None
+FEED_URI = None
 FEED_URI_PARAMS = None
+
+# Files and images
+
+FILES_STORE = None
+FILES_STORE_GCS_ACL = ""
+FILES_STORE_S3_ACL = "private"
+IMAGES_STORE = None
+IMAGES_STORE_GCS_ACL = ""
+IMAGES_STORE_S3_ACL = "private"
+
+# Cloud storage
+
+AWS_ACCESS_KEY_ID = None
+AWS_ENDPOINT_URL = None
+AWS_MAX_POOL_CONNECTIONS = None
+AWS_REGION_NAME = None
+AWS_SECRET_ACCESS_KEY = None
+AWS_SESSION_TOKEN = None
+AWS_USE_SSL = None
+AWS_VERIFY = None
+GCS_PROJECT_ID = None
 
 # Extensions
 
@@ -216,6 +267,7 @@ STATS_DUMP = True
 
 # The log
 
+LOG_COLOR = True
 LOG_DATEFORMAT = "%Y-%m-%d %H:%M:%S"
 LOG_ENABLED = True
 LOG_ENCODING = "utf-8"
