@@ -76,6 +76,7 @@ class BaseRunSpiderCommand(ScrapyCommand):
             metavar="NAME=VALUE",
             help="a spider argument (repeatable)",
         )
+        add("--dev", action="store_true", help="record responses, and replay them with no traffic on later runs")
         add("-o", "--output", action="append", metavar="FILE", help="add the items to FILE[:FORMAT]; - is stdout")
         add("-O", "--overwrite-output", action="append", metavar="FILE", help="like -o, but replace the file")
         add(
@@ -85,6 +86,8 @@ class BaseRunSpiderCommand(ScrapyCommand):
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
         super().process_options(args, opts)
         opts.spargs = _pairs(opts.spargs, "-a")
+        if opts.dev:
+            self.settings.set("HTTPCACHE_ENABLED", True, "cmdline")
         feeds = dict(self._feed(target, opts.output_format) for target in opts.output or ())
         for target in opts.overwrite_output or ():
             uri, options = self._feed(target, opts.output_format)
