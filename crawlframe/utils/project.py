@@ -3,36 +3,86 @@
 from __future__ import annotations
 
 import os
-import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
+from crawlframe.exceptions import NotConfigured
 from crawlframe.settings import Settings
 from crawlframe.tracebacks import blame
-from crawlframe.utils.conf import CONFIG_NAME, closest_crawlframe_cfg, get_config
+from crawlframe.utils.conf import (
+    CRAWLFRAME,
+    KINDS,
+    add_project_to_path,
+    enclosing_project_kind,
+    get_config,
+    project_config_file,
+    project_kind,
+    settings_module,
+)
 
-MODULE_VARIABLE = "CRAWLFRAME_SETTINGS_MODULE"
-PROJECT_VARIABLE = "CRAWLFRAME_PROJECT"
+MODULE_VARIABLE = CRAWLFRAME.variable("SETTINGS_MODULE")
+PROJECT_VARIABLE = CRAWLFRAME.variable("PROJECT")
+
+# Each of these environment variables, without its prefix, is a setting too.
+_VARIABLES_AS_SETTINGS = ("CHECK", "PROJECT", "PYTHON_SHELL", "SETTINGS_MODULE")
 
 
 def inside_project() -> bool:
-    return bool(os.environ.get(MODULE_VARIABLE) or closest_crawlframe_cfg())
+    return enclosing_project_kind() is not None
 
 
 def get_project_settings() -> Settings:
     """Give the project's settings over the defaults, and make its package importable."""
-    config_file = closest_crawlframe_cfg()
-    if config_file and (root := os.path.dirname(config_file)) not in sys.path:
-        sys.path.append(root)
+    add_project_to_path()
     settings = Settings()
-    if module := os.environ.get(MODULE_VARIABLE) or _configured_module():
+    if module := settings_module():
         with blame(f"Cannot load the project's settings, {module}"):
             settings.setmodule(module, "project")
+    kind = project_kind()
+    settings.update({name: value for name in _VARIABLES_AS_SETTINGS if (value := kind.getenv(name))}, "project")
     return settings
 
 
-def _configured_module() -> str:
-    project = os.environ.get(PROJECT_VARIABLE)
-    with blame(f"Cannot read {CONFIG_NAME}"):
-        module = get_config().get("settings", project or "default", fallback="").strip("'\"")
-    if not module and (project or closest_crawlframe_cfg()):
-        raise ValueError(f"{CONFIG_NAME} needs a line `{project or 'default'} = PACKAGE.settings` under [settings]")
-    return module
+def project_data_dir(project: str = "default") -> str:
+    """Give the folder for the project's caches and the like, and create it. `[datadir]` in its config can name it."""
+    if not inside_project():
+        raise NotConfigured("Not inside a project")
+    folder = _data_folder(project)
+    if folder is None:
+        raise NotConfigured(f"There is no {project_kind().config_name} to tell where the project's data belongs")
+    folder.mkdir(parents=True, exist_ok=True)
+    return str(folder)
+
+
+def _data_folder(project: str = "default") -> Path | None:
+    if named := get_config().get("datadir", project, fallback=""):
+        return Path(named)
+    config_file = project_config_file()
+    return Path(config_file).parent / project_kind().data_folder if config_file else None
+
+
+def data_path(path: str | os.PathLike[str], createdir: bool = False) -> str:
+    """Place a relative path in the project's data folder, or with no project in such a folder below the current one."""
+    whole = Path(path)
+    if not whole.is_absolute():
+        folder = _data_folder() if inside_project() else None
+        if folder is not None:
+            folder.mkdir(parents=True, exist_ok=True)
+        whole = Path(folder or project_kind().data_folder, whole)
+    if createdir:
+        whole.mkdir(parents=True, exist_ok=True)
+    return str(whole)
+
+
+def find_projects(
+    path: str | os.PathLike[str] = ".", *, max_depth: int | None = None, ignored_dirs: Iterable[str] = ()
+) -> Iterator[Path]:
+    """Give the root of each project in or below a folder. Hidden folders and virtual environments are left out."""
+    ignored = set(ignored_dirs)
+    for folder, subfolders, files in os.walk(path):
+        is_project = any(kind.config_name in files for kind in KINDS)
+        if is_project:
+            yield Path(folder)
+        if is_project or "pyvenv.cfg" in files or len(Path(folder).relative_to(path).parts) == max_depth:
+            subfolders.clear()
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith(".") and name not in ignored)
