@@ -62,6 +62,10 @@ class ContractError(TypeError):
     """A component does not keep its contract in `crawlframe.interfaces`."""
 
 
+class ContractFail(AssertionError):
+    """A callback does not keep a contract in its docstring."""
+
+
 class ScrapyDeprecationWarning(Warning):
     """The category under which plugins warn of outdated usage."""
 

@@ -22,7 +22,7 @@ LogFormatterResult = dict[str, Any]
 CRAWLEDMSG = "Crawled (%(status)s) %(request)s%(request_flags)s (referer: %(referer)s)%(response_flags)s"
 SCRAPEDMSG = "Scraped from %(src)s\n%(item)s"
 DROPPEDMSG = "Dropped: %(exception)s\n%(item)s"
-ITEMERRORMSG = "Error processing %(item)s from %(src)s"
+ITEMERRORMSG = "Error processing %(item)s"
 SPIDERERRORMSG = "Spider error processing %(request)s (referer: %(referer)s)"
 DOWNLOADERRORMSG_SHORT = "Error downloading %(request)s"
 DOWNLOADERRORMSG_LONG = "Error downloading %(request)s: %(errmsg)s"
@@ -72,7 +72,7 @@ class LogFormatter:
         return _line(level_number(level), DROPPEDMSG, exception=exception, item=item)
 
     def item_error(self, item: Any, exception: BaseException, response: Any, spider: Spider) -> LogFormatterResult:
-        return _line(logging.ERROR, ITEMERRORMSG, item=item, src=_source(response, spider))
+        return _line(logging.ERROR, ITEMERRORMSG + " from %(src)s", item=item, src=_source(response, spider))
 
     def spider_error(self, failure: Failure, request: Request, response: Any, spider: Spider) -> LogFormatterResult:
         return _line(logging.ERROR, SPIDERERRORMSG, request=request, referer=referer_str(request))

@@ -15,6 +15,9 @@ from crawlframe.waiting import Latch, begin, spawn
 
 _Address = tuple[type[IPv4Address] | type[IPv6Address], str]
 
+# The cache of the installed resolver. Plugins take a name out of it to have it looked up again.
+dnscache: OrderedDict[str, list[_Address]] = OrderedDict()
+
 
 @implementer(IHostResolution)
 class HostResolution:
@@ -43,6 +46,7 @@ class CachingHostnameResolver:
         return cls(reactor, size, settings.getfloat("DNS_TIMEOUT"))
 
     def install_on_reactor(self) -> None:
+        self._cache = dnscache
         self.reactor.installNameResolver(self)
 
     def resolveHostName(

@@ -6,6 +6,8 @@ import logging
 from pprint import pformat
 from typing import TYPE_CHECKING, Any
 
+from crawlframe.components import bind_hook
+
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.spiders import Spider
@@ -55,10 +57,11 @@ class StatsCollector:
         if self._dump:
             # Log parsers look for these words.
             logger.info("Dumping Scrapy stats:\n%s", pformat(self._stats), extra={"spider": self._crawler.spider})
-        self._persist_stats(self._stats)
+        if persist := bind_hook(self._crawler, self, "_persist_stats", 1):
+            persist(self._stats)
 
-    def _persist_stats(self, stats: dict[str, Any]) -> None:
-        """A hook for subclasses."""
+    def _persist_stats(self, stats: dict[str, Any], spider: Spider | None = None) -> None:
+        """A hook for subclasses. An override may take the spider too."""
 
 
 class MemoryStatsCollector(StatsCollector):
@@ -68,7 +71,7 @@ class MemoryStatsCollector(StatsCollector):
         super().__init__(crawler)
         self.spider_stats: dict[str, dict[str, Any]] = {}
 
-    def _persist_stats(self, stats: dict[str, Any]) -> None:
+    def _persist_stats(self, stats: dict[str, Any], spider: Spider | None = None) -> None:
         if self._crawler.spider is not None:
             self.spider_stats[self._crawler.spider.name] = stats
 

@@ -1,9 +1,13 @@
 """Runners and processes: crawls started from a script."""
 
+import inspect
+
 import pytest
 
 from crawlframe.crawler import AsyncCrawlerRunner, Crawler, CrawlerRunner
-from tests.support.crawling import Follower
+from crawlframe.statscollectors import MemoryStatsCollector
+from tests.support.crawling import Follower, crawl
+from tests.support.site import Page
 
 SPIDERS = """
     from crawlframe import Spider
@@ -114,3 +118,50 @@ def test_the_alias_runs_code_that_imports_scrapy(cli, site):
     )
     assert cli.python("run.py").stdout == "2.19.0 True tea\n"
     assert (site.hit("/").headers["User-Agent"][:13], site.hit("/").headers["Accept"]) == ("Scrapy/2.19.0", None)
+
+
+def test_the_late_attributes_can_be_read_off_the_class():
+    assert {"engine", "stats"} <= dict(inspect.getmembers(Crawler)).keys()
+
+
+async def test_a_stats_collector_may_ask_for_the_spider_when_it_persists():
+    kept = []
+
+    class History(MemoryStatsCollector):
+        def _persist_stats(self, stats, spider):
+            super()._persist_stats(stats, spider)
+            kept.append((spider.name, stats["finish_reason"]))
+
+    await crawl(Follower, {"STATS_CLASS": History})
+    assert kept == [("test", "finished")]
+
+
+def test_a_resolver_under_the_older_setting_is_used_and_forgets_what_is_taken_from_its_cache(cli, site):
+    cli.write(
+        "run.py",
+        f"""
+        from crawlframe import Request, Spider
+        from crawlframe.crawler import CrawlerProcess
+        from crawlframe.resolver import CachingThreadedResolver, dnscache
+
+        class Own(CachingThreadedResolver):
+            def install_on_reactor(self):
+                print("installed")
+                super().install_on_reactor()
+
+        class Forgetful(Spider):
+            name = "forgetful"
+            start_urls = ["http://localhost:{site.port}/"]
+
+            def parse(self, response):
+                print(list(dnscache))
+                dnscache.pop("localhost")
+                yield Request(response.url + "again", lambda _: print(list(dnscache)))
+
+        process = CrawlerProcess({{"DNS_RESOLVER": Own}})
+        process.crawl(Forgetful)
+        process.start()
+        """,
+    )
+    site.default = Page(headers={"Connection": "close"})
+    assert cli.python("run.py").stdout.splitlines() == ["installed", "['localhost']", "['localhost']"]

@@ -95,3 +95,11 @@ async def test_add_ons_rank_below_the_project_and_the_spider_above_it():
     crawler = (await crawl(spider, {"ADDONS": {Addon: 1, Off: 2}, "B": "project", "C": "project"}, outputs=[])).crawler
     assert [crawler.settings[name] for name in "ABC"] == ["addon", "project", "spider"]
     assert (type(crawler.get_addon(Addon)), crawler.get_addon(Off)) == (Addon, None)
+
+
+def test_a_component_that_one_table_names_twice_is_warned_about(caplog):
+    settings = Settings({"ITEM_PIPELINES": {dict: 1, "builtins.dict": 2, list: 3}})
+    assert settings.component_list("ITEM_PIPELINES") == ["builtins.dict", list]
+    assert caplog.messages == [
+        "ITEM_PIPELINES names one component as <class 'dict'> and as 'builtins.dict'. The last one counts"
+    ]

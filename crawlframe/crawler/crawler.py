@@ -29,7 +29,6 @@ logger = logging.getLogger("crawlframe.crawler")
 
 _T = TypeVar("_T")
 
-_SET_AT_START = ("engine", "extensions", "logformatter", "request_fingerprinter", "stats")
 # Attributes of a spider that stand for a setting.
 _SPIDER_ATTRIBUTES = {
     "download_delay": "DOWNLOAD_DELAY",
@@ -41,6 +40,18 @@ _SPIDER_ATTRIBUTES = {
 }
 
 
+class _SetAtStart:
+    """Stands in for an attribute until the crawler has set its own."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, crawler: Crawler | None, owner: type | None = None) -> _SetAtStart:
+        if crawler is None:
+            return self
+        raise RuntimeError(f"crawler.{self._name} does not exist before the crawl starts. Use it from spider_opened on")
+
+
 class Crawler:
     """`failed` turns true if the crawl could not start, `start()` or the scheduler raised, or a feed lost data."""
 
@@ -49,6 +60,8 @@ class Crawler:
     logformatter: Any
     request_fingerprinter: Any
     stats: Any
+    if not TYPE_CHECKING:
+        engine, extensions, logformatter, request_fingerprinter, stats = (_SetAtStart() for _ in range(5))
 
     def __init__(
         self, spidercls: type[Spider], settings: Settings | dict[str, Any] | None = None, init_reactor: bool = False
@@ -67,15 +80,6 @@ class Crawler:
         self.failed = False
         self._init_reactor = init_reactor
         self._started = False
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            if name in _SET_AT_START:
-                raise RuntimeError(
-                    f"crawler.{name} does not exist before the crawl starts. Use it from spider_opened on"
-                )
-            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
 
     @taskless
     async def crawl_async(self, *args: Any, **kwargs: Any) -> None:

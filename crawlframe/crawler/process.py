@@ -61,8 +61,10 @@ class CrawlerProcessBase(CrawlerRunnerBase):
                 signal.signal(number, handler)
 
     def _install_resolver(self, reactor: Any) -> None:
-        path = self.settings["TWISTED_DNS_RESOLVER"]
-        with blame(f"Cannot load {name_of(path)} (from TWISTED_DNS_RESOLVER)"):
+        # DNS_RESOLVER is the setting's older name.
+        setting = max("TWISTED_DNS_RESOLVER", "DNS_RESOLVER", key=lambda name: self.settings.getpriority(name) or 0)
+        path = self.settings[setting]
+        with blame(f"Cannot load {name_of(path)} (from {setting})"):
             # No crawler is at hand, and a resolver needs only the settings.
             resolver = build_from_crawler(load_object(path), self, reactor=reactor)  # type: ignore[arg-type]
             check_contract(resolver, IResolver)

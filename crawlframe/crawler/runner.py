@@ -99,7 +99,10 @@ class AsyncCrawlerRunner(CrawlerRunnerBase):
         """Start a crawl. The further arguments go to the spider."""
         loop = reactor_loop()
         if loop is None:
-            raise RuntimeError(f"{type(self).__name__} needs the asyncio reactor. Install it, or use CrawlerRunner")
+            raise RuntimeError(
+                f"{type(self).__name__} needs the asyncio reactor, whatever TWISTED_REACTOR_ENABLED says. "
+                "Install and run it, or use AsyncCrawlerProcess, which does both"
+            )
         return loop.create_task(self._track(crawler_or_spidercls, args, kwargs))
 
     async def stop(self) -> None:

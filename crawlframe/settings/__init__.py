@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-import json
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from importlib import import_module
 from numbers import Real
@@ -11,8 +11,11 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from crawlframe.settings import default_settings
+from crawlframe.settings.convert import to_bool, to_dict, to_dict_or_list, to_list
 from crawlframe.tracebacks import blame
 from crawlframe.utils.misc import load_object
+
+logger = logging.getLogger(__name__)
 
 _S = TypeVar("_S", bound="BaseSettings")
 _T = TypeVar("_T")
@@ -21,7 +24,6 @@ Priority = int | str
 SETTINGS_PRIORITIES = {"default": 0, "command": 10, "addon": 15, "project": 20, "spider": 30, "cmdline": 40}
 
 _SOURCES = {0: "the defaults", 10: "the command", 15: "an add-on", 20: "the project", 30: "the spider", 40: "-s"}
-_BOOLEANS = {"true": True, "false": False}
 _MISSING: Any = object()
 
 
@@ -96,7 +98,7 @@ class BaseSettings(MutableMapping[Any, Any]):
                 raise ValueError(f"The setting {name} (from {source}) must be {expected}, not {value!r}") from None
 
     def getbool(self, name: Any, default: bool = False) -> bool:
-        return self._typed(name, default, _to_bool, "True, False, 1 or 0")
+        return self._typed(name, default, to_bool, "True, False, 1 or 0")
 
     def getint(self, name: Any, default: int = 0) -> int:
         return self._typed(name, default, int, "a whole number")
@@ -106,18 +108,18 @@ class BaseSettings(MutableMapping[Any, Any]):
 
     def getlist(self, name: Any, default: list[Any] | None = None) -> list[Any]:
         """Give a copy. A string is split at commas."""
-        return self._typed(name, default or [], _to_list, "a list")
+        return self._typed(name, default or [], to_list, "a list")
 
     def getintlist(self, name: Any) -> list[int]:
-        return self._typed(name, [], lambda value: list(map(int, _to_list(value))), "a list of whole numbers")
+        return self._typed(name, [], lambda value: list(map(int, to_list(value))), "a list of whole numbers")
 
     def getdict(self, name: Any, default: dict[Any, Any] | None = None) -> dict[Any, Any]:
         """Give a copy. A string is read as JSON."""
-        return self._typed(name, default or {}, _to_dict, "a dict or a JSON object")
+        return self._typed(name, default or {}, to_dict, "a dict or a JSON object")
 
     def getdictorlist(self, name: Any, default: Any = None) -> dict[Any, Any] | list[Any]:
         """Give a copy. A string is read as JSON, or else split at commas."""
-        return self._typed(name, {} if default is None else default, _to_dict_or_list, "a dict or a list")
+        return self._typed(name, {} if default is None else default, to_dict_or_list, "a dict or a list")
 
     def getwithbase(self, name: Any) -> BaseSettings:
         """Give the table `name` laid over `name_BASE`."""
@@ -131,6 +133,7 @@ class BaseSettings(MutableMapping[Any, Any]):
         """Like `getwithbase`, without what is switched off. Entries that load the same object count as one."""
         entries = list(self.getwithbase(name).items())
         if own := self.getdict(name):
+            _warn_of_repeats(name, own)
             # The user's entries come last, so that they win over one that is only spelt differently.
             ranked = [*((key, order) for key, order in entries if key not in own), *own.items()]
             entries = list({_identity(key): (key, order) for key, order in ranked}.values())
@@ -180,7 +183,7 @@ class BaseSettings(MutableMapping[Any, Any]):
             for name, attribute in values.attributes.items():
                 self.set(name, attribute.value, attribute.priority)
         elif values is not None:
-            for name, value in _to_dict(values).items():
+            for name, value in to_dict(values).items():
                 self.set(name, value, priority)
 
     def setdict(self, values: Any, priority: Priority = "project") -> None:
@@ -293,25 +296,10 @@ def _identity(key: Any) -> Any:
         return key  # if the entry is switched on, the error is reported when it is built
 
 
-def _to_bool(value: Any) -> bool:
-    if isinstance(value, str) and value.lower() in _BOOLEANS:
-        return _BOOLEANS[value.lower()]
-    return bool(int(value))
-
-
-def _to_list(value: Any) -> list[Any]:
-    if isinstance(value, str):
-        return value.split(",") if value else []
-    return list(value)
-
-
-def _to_dict(value: Any) -> dict[Any, Any]:
-    return dict(json.loads(value) if isinstance(value, str) else value)
-
-
-def _to_dict_or_list(value: Any) -> dict[Any, Any] | list[Any]:
-    if isinstance(value, str):
-        value = json.loads(value) if value.lstrip().startswith(("{", "[")) else value.split(",")
-    if not isinstance(value, dict | list | tuple):
-        raise ValueError(value)
-    return dict(copy.deepcopy(value)) if isinstance(value, dict) else list(value)
+def _warn_of_repeats(name: str, table: Iterable[Any]) -> None:
+    spellings: dict[Any, list[Any]] = {}
+    for key in table:
+        spellings.setdefault(_identity(key), []).append(key)
+    for *earlier, last in spellings.values():
+        if earlier:
+            logger.warning("%s names one component as %r and as %r. The last one counts", name, earlier[0], last)

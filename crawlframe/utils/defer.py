@@ -8,8 +8,9 @@ from functools import wraps
 from typing import Any
 
 from twisted.internet.defer import Deferred
+from twisted.internet.task import deferLater
 
-from crawlframe.waiting import as_deferred, reactor_loop, wait_for
+from crawlframe.waiting import as_deferred, get_reactor, reactor_loop, wait_for
 
 
 def deferred_from_coro(o: Any) -> Any:
@@ -41,3 +42,8 @@ def maybe_deferred_to_future(d: Deferred[Any]) -> Deferred[Any] | asyncio.Future
 
 def ensure_awaitable(o: Any) -> Awaitable[Any]:
     return o if isinstance(o, Awaitable) and not isinstance(o, Deferred) else wait_for(o)
+
+
+def defer_result(result: Any) -> Deferred[Any]:
+    """Give a Deferred as it is, and a value or a Failure as one that fires on a later turn of the reactor."""
+    return result if isinstance(result, Deferred) else deferLater(get_reactor(), 0, lambda: result)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import logging
+import os
 import sys
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Iterable, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from twisted.python import log as twisted_log
@@ -14,11 +15,27 @@ from crawlframe.settings import Settings, source_of
 from crawlframe.tracebacks import ExcInfo, blame
 
 if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
     _LoggerAdapter = logging.LoggerAdapter[logging.Logger]
 else:
     _LoggerAdapter = logging.LoggerAdapter
 
 logger = logging.getLogger(__name__)
+_package_logger = logging.getLogger("crawlframe")  # the `scrapy` alias changes its name
+
+# In the form of `logging.config.dictConfig`. `configure_logging` gives these levels to the loggers that have none.
+DEFAULT_LOGGING: dict[str, Any] = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "loggers": {
+        "crawlframe": {"level": "DEBUG"},
+        "httpx": {"level": "WARNING"},
+        **{chatty: {"level": "ERROR"} for chatty in ("filelock", "hpack", "httpcore", "parso", "twisted")},
+    },
+}
+# SGR codes: faint, yellow, red, bold red.
+_COLORS = {logging.DEBUG: "2", logging.WARNING: "33", logging.ERROR: "31", logging.CRITICAL: "1;31"}
 
 _root_handler: logging.Handler | None = None
 _twisted_observer: Any = None
@@ -48,7 +65,16 @@ def level_number(level: int | str) -> int:
 def shows_progress(settings: Settings) -> bool:
     """Tell whether the crawl draws a progress line."""
     wanted = settings.getbool("PROGRESS_ENABLED") and settings.getbool("LOG_ENABLED")
-    return wanted and _root_handler is not None and sys.stderr is not None and sys.stderr.isatty()
+    return wanted and _root_handler is not None and _is_on_terminal()
+
+
+def _is_on_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
+def _wants_color(settings: Settings) -> bool:
+    refused = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return settings.getbool("LOG_COLOR") and not refused and _is_on_terminal()
 
 
 def _progress_replaces_log(settings: Settings) -> bool:
@@ -72,9 +98,9 @@ def configure_logging(settings: Settings | dict[str, Any] | None = None, install
     if _twisted_observer is None:
         _twisted_observer = twisted_log.PythonLoggingObserver("twisted")  # type: ignore[no-untyped-call]
         _twisted_observer.start()
-    logging.getLogger("twisted").setLevel(logging.ERROR)
-    if logging.getLogger("crawlframe").level == logging.NOTSET:
-        logging.getLogger("crawlframe").setLevel(logging.DEBUG)
+    for name, options in DEFAULT_LOGGING["loggers"].items():
+        if logging.getLogger(name).level == logging.NOTSET:
+            logging.getLogger(name).setLevel(options.get("level", logging.NOTSET))
     if settings.getbool("LOG_STDOUT"):
         sys.stdout = StreamLogger(logging.getLogger("stdout"))
     if install_root_handler and settings.getbool("LOG_INSTALL_ROOT_HANDLER"):
@@ -94,11 +120,12 @@ def install_root_log_handler(settings: Settings) -> None:
         _root_handler.close()
     _root_handler = handler
     handler.setLevel(log_level(settings))
-    handler.setFormatter(logging.Formatter(settings["LOG_FORMAT"], settings["LOG_DATEFORMAT"]))
+    formatter = _ColorFormatter if isinstance(handler, _StderrHandler) and _wants_color(settings) else logging.Formatter
+    handler.setFormatter(formatter(settings["LOG_FORMAT"], settings["LOG_DATEFORMAT"]))
     if _progress_replaces_log(settings):
         handler.addFilter(lambda record: record.levelno >= logging.WARNING or not _is_ours(record))
     if settings.getbool("LOG_SHORT_NAMES"):
-        handler.addFilter(_shorten_name)
+        handler.addFilter(TopLevelFormatter([_package_logger.name]))
     logging.root.setLevel(logging.NOTSET)
     logging.root.addHandler(handler)
 
@@ -127,13 +154,39 @@ class _StderrHandler(logging.StreamHandler):  # type: ignore[type-arg]
 
 
 def _is_ours(record: logging.LogRecord) -> bool:
-    return record.name.startswith("crawlframe.")
+    return record.name.startswith(f"{_package_logger.name}.")
 
 
-def _shorten_name(record: logging.LogRecord) -> bool:
-    if _is_ours(record):
-        record.name = "crawlframe"
-    return True
+class _ColorFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        text, color = super().format(record), _COLORS.get(record.levelno)
+        return f"\x1b[{color}m{text}\x1b[0m" if color else text
+
+
+class TopLevelFormatter(logging.Filter):
+    """A filter that cuts the name of a record from below one of `loggers` down to its first part."""
+
+    def __init__(self, loggers: Iterable[str] | None = None) -> None:
+        super().__init__()
+        self.loggers = list(loggers or ())
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.name.startswith(tuple(f"{name}." for name in self.loggers)):
+            record.name = record.name.partition(".")[0]
+        return True
+
+
+class LogCounterHandler(logging.Handler):
+    """Counts records by level, as the crawler's stats `log_count/*`."""
+
+    def __init__(self, crawler: Crawler, level: int | str = logging.NOTSET) -> None:
+        super().__init__(level)
+        self.crawler = crawler
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # With several spiders in one process, a record that names its spider counts for that one alone.
+        if getattr(getattr(record, "spider", None), "crawler", self.crawler) is self.crawler:
+            self.crawler.stats.inc_value(f"log_count/{record.levelname}")
 
 
 class StreamLogger:

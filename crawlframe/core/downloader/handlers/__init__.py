@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import logging
-from typing import TYPE_CHECKING, Any
+from collections.abc import Container
+from typing import TYPE_CHECKING, Any, Protocol
+
+from twisted.internet.defer import Deferred
 
 from crawlframe.components import bind_hook, load_component, name_of
 from crawlframe.exceptions import NotConfigured, NotSupported
@@ -12,10 +15,11 @@ from crawlframe.http.urls import origin_of
 from crawlframe.interfaces import IDownloadHandler
 from crawlframe.tracebacks import blame, user_exc_info
 from crawlframe.utils.misc import load_object
-from crawlframe.waiting import taskless, wait_for
+from crawlframe.waiting import as_deferred, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.spiders import Spider
 
 logger = logging.getLogger(__name__)
 
@@ -23,16 +27,38 @@ HTTP_CLIENTS = {
     "httptools": "crawlframe.core.downloader.handlers.http11.HTTP11DownloadHandler",
     "treq": "crawlframe.core.downloader.handlers.treq.TreqDownloadHandler",
 }
+# Most crawls need none of these built-in modules, so they are not even imported before their first request.
+_SELDOM_USED = tuple(f"{__name__}.{module}." for module in ("datauri", "file", "ftp", "s3"))
+
+
+class DownloadHandlerProtocol(Protocol):
+    """The type of a download handler. `interfaces.IDownloadHandler` is what one is checked against."""
+
+    lazy: bool
+
+    async def download_request(self, request: Request) -> Response:
+        """Give the response to a request."""
+
+    async def close(self) -> None:
+        """Release what the handler holds."""
 
 
 class DownloadHandlers:
-    def __init__(self, crawler: Crawler) -> None:
+    """Holds a handler for each scheme in the settings, or only for the given `schemes`."""
+
+    def __init__(self, crawler: Crawler, schemes: Container[str] | None = None) -> None:
         self._crawler = crawler
         self._handlers: dict[str, Any] = {}
         self._downloads: dict[str, Any] = {}
         self._refusals: dict[str, str] = {}
-        self._paths = {scheme: path for scheme, path in _table(crawler).items() if path is not None}
+        self._paths = {
+            scheme: path
+            for scheme, path in _table(crawler).items()
+            if path is not None and (schemes is None or scheme in schemes)
+        }
         for scheme, path in self._paths.items():
+            if isinstance(path, str) and path.startswith(_SELDOM_USED):
+                continue
             with blame(f"Cannot load {name_of(path)} (from DOWNLOAD_HANDLERS)"):
                 lazy = getattr(load_object(path), "lazy", False)
             if not lazy:
@@ -60,6 +86,9 @@ class DownloadHandlers:
         if not isinstance(response, Response):
             raise TypeError(f"The handler for {scheme!r} must give a Response, not a {type(response).__name__}")
         return response
+
+    def download_request(self, request: Request, spider: Spider | None = None) -> Deferred[Response]:
+        return as_deferred(self.download_request_async(request))
 
     @taskless
     async def close(self) -> None:
