@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from pkgutil import iter_modules
 from typing import Any, NoReturn
 
+from crawlframe.commands import ScrapyCommand, ScrapyHelpFormatter
 from crawlframe.components import check_contract
 from crawlframe.exceptions import UsageError
 from crawlframe.interfaces import ICommand
 from crawlframe.settings import Settings
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.tracebacks import blame, explain, is_from_framework_fault
+from crawlframe.utils.conf import KINDS, SCRAPY, enclosing_project_kind, init_env, project_kind
 from crawlframe.utils.project import get_project_settings, inside_project
 from crawlframe.utils.reactor import ASYNCIO_REACTOR
 from crawlframe.version import __version__
@@ -45,8 +49,9 @@ def execute(argv: list[str] | None = None, settings: Settings | None = None) -> 
 
 
 def _run(arguments: list[str], settings: Settings | None) -> int:
-    settings = get_project_settings() if settings is None else settings
     name = next((argument for argument in arguments if not argument.startswith("-")), None)
+    _prepare_for_user_code(name, arguments)
+    settings = get_project_settings() if settings is None else settings
     if name is None:
         _print_overview(settings)
         return 0
@@ -55,7 +60,11 @@ def _run(arguments: list[str], settings: Settings | None) -> int:
     settings.update(command.default_settings, "command")
     command.settings = settings
     parser = argparse.ArgumentParser(
-        f"crawlframe {name}", f"crawlframe {name} {command.syntax()}", command.long_desc(), conflict_handler="resolve"
+        f"crawlframe {name}",
+        f"crawlframe {name} {command.syntax()}",
+        command.long_desc(),
+        formatter_class=ScrapyHelpFormatter,
+        conflict_handler="resolve",
     )
     command.add_options(parser)
     opts, args = parser.parse_known_args(_with_stdout_attached(arguments))
@@ -65,12 +74,49 @@ def _run(arguments: list[str], settings: Settings | None) -> int:
         command.process_options(args, opts)
         if command.requires_crawler_process:
             command.crawler_process = _crawler_process(settings)
-        command.run(args, opts)
+        _run_command(command, args, opts)
     except UsageError as error:
         if error.print_help:
-            parser.print_usage(sys.stderr)
+            parser.print_usage()
         raise UsageError(str(error) or f"wrong arguments. See crawlframe {name} --help") from None
     return int(command.exitcode)
+
+
+def _prepare_for_user_code(name: str | None, arguments: list[str]) -> None:
+    """Do what has to precede the import of the project's settings."""
+    in_scrapy_project = enclosing_project_kind() is SCRAPY
+    if in_scrapy_project or (name == "runspider" and any(map(_imports_scrapy, arguments))):
+        from crawlframe import compat
+
+        compat.install()
+        import_module("scrapy")  # outside a project, this is what `project_kind` goes by
+    if in_scrapy_project:
+        init_env()
+    if name == "check":
+        os.environ.update({kind.variable("CHECK"): "true" for kind in KINDS})
+
+
+def _imports_scrapy(argument: str) -> bool:
+    if not (argument.endswith((".py", ".pyw")) and os.path.isfile(argument)):
+        return False
+    from crawlframe.sources import imports_package
+
+    return imports_package(Path(argument), "scrapy")
+
+
+def _run_command(command: Any, args: list[str], opts: argparse.Namespace) -> None:
+    if not getattr(opts, "profile", None):
+        command.run(args, opts)
+        return
+    from cProfile import Profile
+
+    with blame(f"Cannot write the profile {opts.profile}"):
+        Path(opts.profile).touch()  # so that a bad path is found now, not after the crawl
+    profile = Profile()
+    try:
+        profile.runcall(command.run, args, opts)
+    finally:
+        profile.dump_stats(opts.profile)
 
 
 def _with_stdout_attached(arguments: list[str]) -> list[str]:
@@ -102,7 +148,9 @@ def _load_command(name: str, settings: Settings) -> Any:
     if command is None:
         raise UsageError(f"Unknown command: {name}. Its module defines no subclass of ScrapyCommand")
     if command.requires_project and not inside_project():
-        raise UsageError(f"{name} works only in a project, and there is no crawlframe.cfg in or above this folder")
+        raise UsageError(
+            f"{name} works only in a project, and there is no crawlframe.cfg or scrapy.cfg in or above this folder"
+        )
     return command
 
 
@@ -127,17 +175,17 @@ def _commands_in_modules(settings: Settings) -> dict[str, _Loader]:
 
 
 def _command_class(module_name: str) -> Any:
-    from crawlframe.commands import ScrapyCommand
-
     members = vars(import_module(module_name))
     own = [each for each in members.values() if isinstance(each, type) and each.__module__ == module_name]
-    return members.get("Command") or next((cls for cls in own if issubclass(cls, ScrapyCommand)), None)
+    named = members.get("Command")  # it may be only the base class, imported from another command
+    return named if named in own else next((cls for cls in own if issubclass(cls, ScrapyCommand)), named)
 
 
 def _commands_in_entry_points() -> dict[str, _Loader]:
     from importlib.metadata import entry_points
 
-    return {entry.name: entry.load for entry in entry_points(group="crawlframe.commands")}
+    groups = dict.fromkeys([f"{project_kind().package}.commands", "crawlframe.commands"])
+    return {entry.name: entry.load for group in groups for entry in entry_points(group=group)}
 
 
 def _print_overview(settings: Settings) -> None:

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import argparse
 import gc
+import logging
 import os
 from pathlib import Path
 from typing import Any
 
 from crawlframe.exceptions import UsageError
 from crawlframe.settings import SETTINGS_PRIORITIES, Settings
+from crawlframe.utils.conf import arglist_to_dict
 from crawlframe.waiting import begin, spawn
+
+
+class ScrapyHelpFormatter(argparse.HelpFormatter):
+    def add_usage(self, usage: str | None, actions: Any, groups: Any, prefix: str | None = None) -> None:
+        super().add_usage(usage, actions, groups, "Usage: " if prefix is None else prefix)
 
 
 class ScrapyCommand:
@@ -39,6 +46,8 @@ class ScrapyCommand:
         add("--logfile", metavar="FILE", help="log to this file")
         add("--nolog", action="store_true", help="log nothing")
         add("--pidfile", metavar="FILE", help="write the process id to this file")
+        add("--profile", metavar="FILE", help="write cProfile's statistics to this file")
+        add("--pdb", action="store_true", help="open the debugger at each exception that is logged as an error")
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
         overrides: dict[str, Any] = _pairs(opts.set, "-s")
@@ -54,6 +63,8 @@ class ScrapyCommand:
             raise UsageError(error, print_help=False) from None
         if opts.pidfile:
             Path(opts.pidfile).write_text(f"{os.getpid()}\n")
+        if getattr(opts, "pdb", False) is True:
+            logging.root.addHandler(_PostMortem(logging.ERROR))
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         raise NotImplementedError(f"{type(self).__module__}.{type(self).__name__} has no method run()")
@@ -133,6 +144,15 @@ class BaseRunSpiderCommand(ScrapyCommand):
         self.exitcode = 128 + process.forced_by if process.forced_by else int(crawler.failed)
 
 
+class _PostMortem(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info and record.exc_info[2]:
+            import pdb
+
+            print(f"{record.getMessage()}: {record.exc_info[1]!r}")
+            pdb.post_mortem(record.exc_info[2])
+
+
 def _spare_the_garbage_collector() -> None:
     """Keep it from scanning the imported modules over and over, which costs a tenth of a link-heavy crawl."""
     gc.freeze()
@@ -140,7 +160,7 @@ def _spare_the_garbage_collector() -> None:
 
 
 def _pairs(given: list[str], flag: str) -> dict[str, str]:
-    for pair in given:
-        if not pair.partition("=")[0].strip() or "=" not in pair:
-            raise UsageError(f"Invalid {flag} value {pair!r}: write {flag} NAME=VALUE", print_help=False)
-    return {name.strip(): value for name, _, value in (pair.partition("=") for pair in given)}
+    try:
+        return arglist_to_dict(given)
+    except ValueError as error:
+        raise UsageError(f"Invalid {flag} value {error.args[0]!r}: write {flag} NAME=VALUE", print_help=False) from None

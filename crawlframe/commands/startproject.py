@@ -9,7 +9,7 @@ from pathlib import Path
 
 from crawlframe.commands import ScrapyCommand
 from crawlframe.exceptions import UsageError
-from crawlframe.utils.conf import CONFIG_NAME
+from crawlframe.utils.conf import KINDS
 from crawlframe.utils.template import render, string_camelcase
 
 
@@ -28,7 +28,7 @@ class Command(ScrapyCommand):
         name, folder = args[0], Path(args[-1])
         if not (name.isidentifier() and name.isascii()) or keyword.iskeyword(name):
             raise ValueError(f"{name!r} cannot name a Python package. Use letters, digits and _, and no digit first")
-        if (folder / CONFIG_NAME).exists():
+        if any((folder / kind.config_name).exists() for kind in KINDS):
             raise ValueError(f"{folder.resolve()} holds a project already")
         if (taken := find_spec(name)) is not None and taken.origin is not None:
             raise ValueError(f"A module named {name!r} exists already. Choose another name")

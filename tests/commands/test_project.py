@@ -79,7 +79,7 @@ def test_version_and_the_overview(cli):
     assert cli("version").stdout == f"crawlframe {crawlframe.__version__}\n"
     assert "Twisted" in cli("version", "-v").stdout
     listed = [line.split()[0] for line in cli().stdout.split("Available commands:\n")[1].split("\n\n")[0].splitlines()]
-    assert listed == ["crawl", "genspider", "list", "runspider", "settings", "startproject", "version"]
+    assert listed == ["crawl", "edit", "genspider", "list", "runspider", "settings", "startproject", "version"]
 
 
 def test_a_project_can_add_and_replace_commands(project):

@@ -36,6 +36,14 @@ class Cli:
         lines = "".join(f"{name} = {value!r}\n" for name, value in settings.items())
         self.write("shop/settings.py", self.read("shop/settings.py") + lines)
 
+    def add_scrapy_project(self):
+        """Lay out a Scrapy project `shop` with no spiders."""
+        self.write("scrapy.cfg", "[settings]\ndefault = shop.settings\n")
+        self.write("shop/__init__.py", "")
+        self.write("shop/spiders/__init__.py", "")
+        self.write("shop/settings.py", "import scrapy\n")
+        self.add_settings(BOT_NAME="shop", SPIDER_MODULES=["shop.spiders"], NEWSPIDER_MODULE="shop.spiders")
+
     def spider(self, body, path="shop/spiders/tea.py"):
         """Write the spider `tea` with this class body."""
         head = "from crawlframe import Request, Spider\n\nclass Tea(Spider):\n    name = 'tea'\n"
