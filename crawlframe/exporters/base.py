@@ -94,13 +94,14 @@ class TextWriter:
         self._errors = errors
         self._mark = "".encode(encoding)
         self._pending_mark = self._mark
+        self.lead = ""  # goes before the next text
 
     def encode(self, text: str) -> bytes:
         return text.encode(self._encoding, self._errors)[len(self._mark) :]
 
     def write(self, text: str) -> None:
-        self._file.write(self._pending_mark + self.encode(text))
-        self._pending_mark = b""
+        self._file.write(self._pending_mark + self.encode(self.lead + text))
+        self._pending_mark, self.lead = b"", ""
 
     def take_up(self, existing: IO[bytes]) -> tuple[str, str, int]:
         """Prepare to write after existing content. Give its first and its last text, and its size."""

@@ -10,6 +10,7 @@ from io import StringIO
 from typing import IO, TYPE_CHECKING, Any
 
 from crawlframe.exporters.base import BaseItemExporter, TextWriter, as_text, field_names
+from crawlframe.settings import default_settings
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -37,26 +38,26 @@ class CsvItemExporter(BaseItemExporter):
         self.encoding: str = self.encoding or "utf-8"
         self.include_headers_line = include_headers_line
         self._join_multivalued = join_multivalued
-        self._text = TextWriter(file, self.encoding, errors or "strict")
-        self._rows = StringIO()
-        self.csv_writer = csv.writer(self._rows, **self._kwargs)
+        self.escape_formulas = self.escape_formulas and default_settings.FEED_EXPORT_ESCAPE_FORMULAS
+        self.stream = TextWriter(file, self.encoding, errors or "strict")
+        self.csv_writer = csv.writer(self.stream, **self._kwargs)
         self._needs_header = include_headers_line
-        self._lead = ""
         self._existing_header: list[str] = []
         # The fields that are exported or were warned about. None: the user chose the columns.
         self._accounted_for: set[str] | None = None if self.fields_to_export else set()
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> CsvItemExporter:
-        exporter = cls(*args, **kwargs)
+        build = getattr(super(), "from_crawler", None)  # that of a mixin
+        exporter: CsvItemExporter = build(crawler, *args, **kwargs) if build else cls(*args, **kwargs)
         exporter.escape_formulas = crawler.settings.getbool("FEED_EXPORT_ESCAPE_FORMULAS")
         return exporter
 
     def continue_exporting(self, existing: IO[bytes]) -> int:
-        head, tail, size = self._text.take_up(existing)
+        head, tail, size = self.stream.take_up(existing)
         if not head.strip():
-            return size - len(self._text.encode(tail))
-        self._lead = "" if tail.endswith(("\n", "\r")) else self.csv_writer.dialect.lineterminator
+            return size - len(self.stream.encode(tail))
+        self.stream.lead = "" if tail.endswith(("\n", "\r")) else self.csv_writer.dialect.lineterminator
         if self._needs_header:
             self._needs_header = False
             self._adopt_columns(head.lstrip("\r\n"))
@@ -95,12 +96,10 @@ class CsvItemExporter(BaseItemExporter):
         if not self.fields_to_export:
             return
         values = [value for _, value in self.get_serialized_fields(item, default_value="", include_empty=True)]
-        rows = [[title for _, title in self._columns(item)], values] if self._needs_header else [values]
-        self._rows.seek(0)
-        self._rows.truncate()
-        self.csv_writer.writerows([map(self._cell, row) for row in rows])
-        self._text.write(self._lead + self._rows.getvalue())
-        self._needs_header, self._lead = False, ""
+        if self._needs_header:
+            self.csv_writer.writerow([self._cell(title) for _, title in self._columns(item)])
+            self._needs_header = False
+        self.csv_writer.writerow(map(self._cell, values))
 
     def _cell(self, value: Any) -> Any:
         if not isinstance(value, str | bytes):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import json
+from functools import cached_property
 from typing import IO, Any
 
 from crawlframe.exporters.base import BaseItemExporter, TextWriter
@@ -17,11 +18,15 @@ class _JsonExporter(BaseItemExporter):
     def __init__(self, file: IO[bytes], **kwargs: Any) -> None:
         super().__init__(dont_fail=True, **kwargs)
         self.file = file
-        # What the encoding cannot hold, a lone surrogate for one, is written as JSON's own \uXXXX.
-        self._text = TextWriter(file, self.encoding or "utf-8", _JSON_ESCAPE)
+        codecs.lookup(self.encoding or "utf-8")
         self.encoder = ScrapyJSONEncoder(
             **{"ensure_ascii": not self.encoding, **self._encoder_options(), **self._kwargs}
         )
+
+    @cached_property  # not in `__init__`, which a subclass may replace with its own call of `_configure`
+    def _text(self) -> TextWriter:
+        # What the encoding cannot hold, a lone surrogate for one, is written as JSON's own \uXXXX.
+        return TextWriter(self.file, self.encoding or "utf-8", _JSON_ESCAPE)
 
     def _encoder_options(self) -> dict[str, Any]:
         return {}
@@ -31,17 +36,14 @@ class _JsonExporter(BaseItemExporter):
 
 
 class JsonLinesItemExporter(_JsonExporter):
-    _lead = ""
-
     def export_item(self, item: Any) -> None:
-        self._text.write(f"{self._lead}{self._encode(item)}\n")
-        self._lead = ""
+        self._text.write(self._encode(item) + "\n")
 
     def continue_exporting(self, existing: IO[bytes]) -> int:
         head, tail, size = self._text.take_up(existing)
         if head.lstrip()[:1] not in ("", "{"):
             raise ValueError("it is not JSON Lines")
-        self._lead = "" if tail.endswith("\n") else "\n"
+        self._text.lead = "" if tail.endswith("\n") else "\n"
         return size
 
 
@@ -49,7 +51,6 @@ class JsonItemExporter(_JsonExporter):
     """One array of all items."""
 
     first_item = True
-    _lead = ""
 
     def _encoder_options(self) -> dict[str, Any]:
         return {"indent": self.indent if self.indent and self.indent > 0 else None}
@@ -64,7 +65,7 @@ class JsonItemExporter(_JsonExporter):
     def continue_exporting(self, existing: IO[bytes]) -> int:
         head, tail, size = self._text.take_up(existing)
         if not head.strip():
-            self._lead = "[" + self._newline
+            self._text.lead = "[" + self._newline
             return size
         content = tail.rstrip().removesuffix("]").rstrip()
         if not (
@@ -72,7 +73,7 @@ class JsonItemExporter(_JsonExporter):
         ):
             raise ValueError("it is not a complete JSON array")
         self.first_item = content.lstrip() == "["
-        self._lead = self._newline if self.first_item else ""
+        self._text.lead = self._newline if self.first_item else ""
         return size - len(self._text.encode(tail[len(content) :]))
 
     def _parses(self, existing: IO[bytes], size: int, content: str) -> bool:
@@ -87,11 +88,15 @@ class JsonItemExporter(_JsonExporter):
 
     def export_item(self, item: Any) -> None:
         separator = "" if self.first_item else "," + self._newline
-        self._text.write(self._lead + separator + self._encode(item))
-        self.first_item, self._lead = False, ""
+        self._text.write(separator + self._encode(item))
+        self.first_item = False
 
     def finish_exporting(self) -> None:
-        self._text.write(f"{self._lead}{self._newline}]")
+        self._text.write(self._newline + "]")
+
+    def _beautify_newline(self) -> None:
+        """For subclasses that write their own brackets."""
+        self._text.write(self._newline)
 
 
 def _escape(error: UnicodeError) -> tuple[str, int]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from io import TextIOBase
 from typing import IO, Any
 
 from crawlframe.exporters.base import BaseItemExporter, TextWriter, as_text, is_listlike, nested_fields
@@ -28,14 +30,19 @@ class XmlItemExporter(BaseItemExporter):
         self.root_element = root_element
         self.encoding: str = self.encoding or "utf-8"
         self._text = TextWriter(file, self.encoding, "xmlcharrefreplace")
-        self._parts: list[str] = []
-        self._lead = ""
+        self._write: Callable[[str], object] = self._text.write
+
+    @cached_property
+    def xg(self) -> Any:
+        """An `XMLGenerator` on the same output, for subclasses that write elements of their own."""
+        from xml.sax.saxutils import XMLGenerator
+
+        return XMLGenerator(_Output(self), self.encoding)
 
     def start_exporting(self) -> None:
         declared = self.encoding.removesuffix("-sig")  # Python's name for UTF-8 with a byte order mark
-        self._parts = [f'<?xml version="1.0" encoding="{declared}"?>\n<{self.root_element}>']
+        self._write(f'<?xml version="1.0" encoding="{declared}"?>\n<{self.root_element}>')
         self._beautify_newline(new_item=True)
-        self._flush()
 
     def continue_exporting(self, existing: IO[bytes]) -> int:
         _, tail, size = self._text.take_up(existing)
@@ -43,24 +50,30 @@ class XmlItemExporter(BaseItemExporter):
         end = re.search(rf"(?:</{root}\s*>|(?P<empty><{root}\s*/>))\s*\Z", tail)
         if end is None:
             raise ValueError(f"it does not end with </{self.root_element}>")
-        self._lead = f"<{self.root_element}>" if end["empty"] else ""
+        self._text.lead = f"<{self.root_element}>" if end["empty"] else ""
         return size - len(self._text.encode(end[0]))
 
     def export_item(self, item: Any) -> None:
-        self._parts = []
+        parts: list[str] = []
+        self._write = parts.append
+        try:
+            self._export_element(item)
+        finally:
+            self._write = self._text.write
+        self._write("".join(parts))
+
+    def _export_element(self, item: Any) -> None:
         self._beautify_indent(1)
-        self._parts.append(f"<{self.item_element}>")
+        self._write(f"<{self.item_element}>")
         self._beautify_newline()
         for name, value in self.get_serialized_fields(item, default_value=""):
             self._export_xml_field(name, value, 2)
         self._beautify_indent(1)
-        self._parts.append(f"</{self.item_element}>")
+        self._write(f"</{self.item_element}>")
         self._beautify_newline(new_item=True)
-        self._flush()
 
     def finish_exporting(self) -> None:
-        self._parts = [f"</{self.root_element}>"]
-        self._flush()
+        self._write(f"</{self.root_element}>")
 
     def _export_xml_field(self, name: str, serialized_value: Any, depth: int) -> None:
         tag = _element_name(str(name), self.encoding)
@@ -68,28 +81,33 @@ class XmlItemExporter(BaseItemExporter):
         if children is None and is_listlike(serialized_value):
             children = (("value", each) for each in serialized_value)
         self._beautify_indent(depth)
-        self._parts.append(f"<{tag}>")
+        self._write(f"<{tag}>")
         if children is None:
             text = as_text(serialized_value, self.encoding)
-            self._parts.append(_NOT_A_CHARACTER.sub("\ufffd", text).translate(_ESCAPES))
+            self._write(_NOT_A_CHARACTER.sub("\ufffd", text).translate(_ESCAPES))
         else:
             self._beautify_newline()
             for child_name, child in children:
                 self._export_xml_field(child_name, child, depth + 1)
             self._beautify_indent(depth)
-        self._parts.append(f"</{tag}>")
+        self._write(f"</{tag}>")
         self._beautify_newline()
 
     def _beautify_indent(self, depth: int = 1) -> None:
-        self._parts.append(" " * (self.indent or 0) * depth)
+        self._write(" " * (self.indent or 0) * depth)
 
     def _beautify_newline(self, new_item: bool = False) -> None:
         if self.indent is not None and (new_item or self.indent > 0):
-            self._parts.append("\n")
+            self._write("\n")
 
-    def _flush(self) -> None:
-        self._text.write(self._lead + "".join(self._parts))
-        self._lead = ""
+
+class _Output(TextIOBase):
+    def __init__(self, exporter: XmlItemExporter) -> None:
+        self._exporter = exporter
+
+    def write(self, text: str) -> int:
+        self._exporter._write(_NOT_A_CHARACTER.sub("\ufffd", text))
+        return len(text)
 
 
 @lru_cache(maxsize=1024)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
+import warnings
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
-from crawlframe.exceptions import CloseSpider, NotConfigured
-from crawlframe.feeds.feed import Feed, ItemFilter
+from crawlframe.exceptions import CloseSpider, NotConfigured, ScrapyDeprecationWarning
+from crawlframe.feeds.feed import Feed, ItemFilter, UnavailableFeed
 from crawlframe.feeds.slot import FeedSlot
 from crawlframe.feeds.storages import FileFeedStorage, StdoutFeedStorage
 from crawlframe.tracebacks import describe, explain, user_traceback
@@ -15,6 +17,7 @@ from crawlframe.waiting import Waiter, begin, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.settings import BaseSettings
     from crawlframe.spiders import Spider
 
 __all__ = ["FeedExporter", "FeedSlot", "FileFeedStorage", "ItemFilter", "StdoutFeedStorage"]
@@ -22,49 +25,81 @@ __all__ = ["FeedExporter", "FeedSlot", "FileFeedStorage", "ItemFilter", "StdoutF
 logger = logging.getLogger(__name__)
 
 
+def __getattr__(name: str) -> Any:
+    if name in ("BlockingFeedStorage", "FTPFeedStorage", "GCSFeedStorage", "S3FeedStorage"):
+        return getattr(import_module("crawlframe.feeds.remote"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
 class FeedExporter:
     """An item or a feed that cannot be written marks the crawl as failed. A lost feed also ends it."""
 
     def __init__(self, crawler: Crawler) -> None:
         self.crawler = crawler
-        self.feeds = [Feed(crawler, uri, options) for uri, options in crawler.settings.getdict("FEEDS").items()]
-        if not self.feeds:
+        self.settings = crawler.settings
+        self._feeds = [feed for entry in _entries(self.settings).items() if (feed := self._load(*entry))]
+        if not self._feeds:
             raise NotConfigured
+        self.feeds = {feed.uri_template: feed.options for feed in self._feeds}
         self.slots: list[FeedSlot] = []
         self._closing: list[Waiter] = []
-        for feed in self.feeds:
+
+    def _load(self, uri: Any, options: dict[str, Any]) -> Feed | None:
+        """Without STRICT_COMPONENTS, the crawl goes on without a feed that is unavailable."""
+        try:
+            feed = Feed(self.crawler, uri, options)
             feed.check_early()
+        except UnavailableFeed as error:
+            if self.settings.getbool("STRICT_COMPONENTS"):
+                raise
+            self._fail(error)
+            return None
+        return feed
+
+    def _fail(self, error: Exception) -> None:
+        self.crawler.failed = True
+        logger.error("%s", explain(error), extra={"spider": self.crawler.spider})
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> FeedExporter:
         extension = cls(crawler)
-        crawler.signals.connect(extension.open_spider, signals.spider_opened)
+        crawler.signals.connect(extension._open_or_give_up, signals.spider_opened)
         crawler.signals.connect(extension.item_scraped, signals.item_scraped)
         crawler.signals.connect(extension.close_spider, signals.spider_closed)
         crawler.signals.connect(extension._close_slots, signals.engine_aborted)
         return extension
 
     def open_spider(self, spider: Spider) -> None:
+        self.slots = [feed.checked_slot(spider) for feed in self._feeds]
+
+    def _open_or_give_up(self, spider: Spider) -> None:
         try:
-            self.slots = [feed.checked_slot(spider) for feed in self.feeds]
+            self.open_spider(spider)
         except Exception as error:
-            self.crawler.failed = True
-            logger.error("%s", explain(error), extra={"spider": spider})
+            self._fail(error)
             raise CloseSpider("feed_error") from None
 
     def item_scraped(self, item: Any, spider: Spider) -> None:
         if item is None:  # a pipeline returned nothing, and was warned about
             return
-        for index, slot in enumerate(self.slots):
-            if slot.error is not None or not slot.feed.filter.accepts(item):
-                continue
+        for slot in self.slots:
             try:
-                slot.export(item)
+                if slot.error is None and slot.feed.filter.accepts(item):
+                    slot.export(item)
             except Exception as error:
                 self._report(slot, item, error)
             if slot.is_full():
-                self._closing = [*(each for each in self._closing if not each.done), begin(self._close(slot))]
-                self.slots[index] = slot.feed.new_slot(spider, slot.batch_id + 1)
+                self._next_batch(slot)
+
+    def _next_batch(self, full: FeedSlot) -> None:
+        self._closing = [*(each for each in self._closing if not each.done), begin(self._close(full))]
+        try:
+            with full.feed.blame():
+                self.slots[self.slots.index(full)] = full.feed.new_slot(full.spider, full.batch_id + 1)
+        except Exception as error:
+            self.slots = [slot for slot in self.slots if slot is not full]
+            self._fail(error)
+            self.crawler.engine.close_spider(reason="feed_error")
 
     def _report(self, slot: FeedSlot, item: Any, error: Exception) -> None:
         self.crawler.failed = True
@@ -99,9 +134,20 @@ class FeedExporter:
             crawler.stats.inc_value(f"feedexport/failed_count/{type(slot.storage).__name__}")
             frames = user_traceback(error)
             exc_info = (type(error), error, frames) if frames else None
-            logger.error("Error storing %s: %s", what, describe(error), exc_info=exc_info, extra=extra)
+            kept = f". The feed is kept in {path}" if (path := getattr(slot.storage, "kept_at", None)) else ""
+            logger.error("Error storing %s: %s%s", what, describe(error), kept, exc_info=exc_info, extra=extra)
         else:
             slot.stored = True
             crawler.stats.inc_value(f"feedexport/success_count/{type(slot.storage).__name__}")
             logger.info("Stored %s", what, extra=extra)
         await crawler.signals.send_catch_log_async(signals.feed_slot_closed, slot=slot)
+
+
+def _entries(settings: BaseSettings) -> dict[Any, Any]:
+    """Give FEEDS, with the feed that FEED_URI and FEED_FORMAT describe."""
+    feeds = settings.getdict("FEEDS")
+    if not settings["FEED_URI"]:
+        return feeds
+    message = "FEED_URI and FEED_FORMAT are the older form of FEEDS = {uri: {'format': format}}"
+    warnings.warn(message, ScrapyDeprecationWarning, stacklevel=1)
+    return {str(settings["FEED_URI"]): {"format": settings["FEED_FORMAT"]}} | {str(uri): feeds[uri] for uri in feeds}

@@ -2,24 +2,48 @@
 
 from __future__ import annotations
 
+import logging
 import re
+from collections.abc import Mapping
 from datetime import datetime, timezone
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.components import check_contract
+from crawlframe.exceptions import NotConfigured
 from crawlframe.feeds.slot import FeedSlot, hide_password
-from crawlframe.interfaces import IFeedStorage, IItemExporter, IItemFilter
+from crawlframe.interfaces import IFeedStorage, IItemExporter, IItemFilter, IPostProcessor
 from crawlframe.settings import BaseSettings
+from crawlframe.settings.spelling import did_you_mean
 from crawlframe.tracebacks import blame
-from crawlframe.utils.misc import build_from_crawler, load_object
+from crawlframe.utils.misc import arg_to_iter, build_from_crawler, load_object
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.spiders import Spider
 
+logger = logging.getLogger(__name__)
+
 _PARAMETER = re.compile(r"%\((\w+)\)[-#0 +]*\d*(?:\.\d+)?[sdifr]")
 _SCHEME = re.compile(r"(stdout|file):|([a-zA-Z][\w+.-]+)://")
+_OPTIONS = [
+    "batch_item_count",
+    "encoding",
+    "fields",
+    "format",
+    "indent",
+    "item_classes",
+    "item_export_kwargs",
+    "item_filter",
+    "overwrite",
+    "postprocessing",
+    "store_empty",
+    "uri_params",
+]
+
+
+class UnavailableFeed(ValueError):
+    """The feed asks for a scheme, a format or a way of batching that is not to be had."""
 
 
 class ItemFilter:
@@ -27,7 +51,7 @@ class ItemFilter:
 
     def __init__(self, feed_options: dict[str, Any] | None) -> None:
         self.feed_options = feed_options
-        self.item_classes = tuple(map(load_object, (feed_options or {}).get("item_classes") or ()))
+        self.item_classes = tuple(map(load_object, arg_to_iter((feed_options or {}).get("item_classes"))))
 
     def accepts(self, item: Any) -> bool:
         return not self.item_classes or isinstance(item, self.item_classes)
@@ -37,8 +61,8 @@ class Feed:
     def __init__(self, crawler: Crawler, uri: str | PurePath, options: dict[str, Any]) -> None:
         self.crawler = crawler
         self.uri_template = str(uri)
-        with self._blame():
-            self.options = _with_defaults(dict(options), self.uri_template, crawler.settings)
+        with self.blame():
+            self.options = _with_defaults(options, self.uri_template, crawler.settings)
             scheme = _SCHEME.match(self.uri_template)
             self.storage_cls = self._look_up("FEED_STORAGES", "scheme", (scheme[1] or scheme[2]) if scheme else "")
             self.exporter_cls = self._look_up("FEED_EXPORTERS", "format", self.options["format"])
@@ -47,20 +71,29 @@ class Feed:
                 if isinstance(part, type):
                     check_contract(part, contract)
             check_contract(self.filter, IItemFilter)
-            if self.options.get("postprocessing"):
-                raise ValueError("crawlframe does not have the feed option 'postprocessing'")
+            self.plugins = [load_object(plugin) for plugin in arg_to_iter(self.options.get("postprocessing"))]
+            for plugin in self.plugins:
+                if isinstance(plugin, type):
+                    check_contract(plugin, IPostProcessor)
             names = set(_PARAMETER.findall(self.uri_template))
             if self.options["batch_item_count"] and not names & {"batch_id", "batch_time"}:
-                raise ValueError("with batch_item_count, its name needs %(batch_id)d or %(batch_time)s")
+                raise UnavailableFeed("with batch_item_count, its name needs %(batch_id)d or %(batch_time)s")
+        self._warn_of_typos()
 
-    def _blame(self) -> Any:
+    def _warn_of_typos(self) -> None:
+        """Plugins and storages take options of their own, so only a near miss is suspect."""
+        for name in self.options.keys() - _OPTIONS:
+            if hint := did_you_mean(str(name), _OPTIONS, 0.8):
+                logger.warning("The feed %s has the unknown option %r.%s", hide_password(self.uri_template), name, hint)
+
+    def blame(self) -> Any:
         return blame(f"Cannot write the feed {hide_password(self.uri_template)}")
 
     def _look_up(self, setting: str, what: str, key: str) -> Any:
         table = {name: path for name, path in self.crawler.settings.getwithbase(setting).items() if path is not None}
         if key not in table:
             problem = f"the {what} {key!r} is unknown" if key else f"its name shows no {what}"
-            raise ValueError(f"{problem}. {setting} has {', '.join(sorted(filter(None, table)))}")
+            raise UnavailableFeed(f"{problem}. {setting} has {', '.join(sorted(filter(None, table)))}")
         return load_object(table[key])
 
     def check_early(self) -> None:
@@ -71,14 +104,17 @@ class Feed:
             self.checked_slot(spider)
 
     def checked_slot(self, spider: Spider) -> FeedSlot:
-        with self._blame():
+        with self.blame():
             slot = self.new_slot(spider, 1)
             slot.check()
         return slot
 
     def new_slot(self, spider: Spider, batch_id: int) -> FeedSlot:
         uri = self._uri(spider, batch_id)
-        storage = build_from_crawler(self.storage_cls, self.crawler, uri, feed_options=self.options)
+        try:
+            storage = build_from_crawler(self.storage_cls, self.crawler, uri, feed_options=self.options)
+        except (NotConfigured, ImportError) as error:
+            raise UnavailableFeed(str(error) or "its storage is switched off") from None
         return FeedSlot(self, storage, uri, batch_id, spider)
 
     def _uri(self, spider: Spider, batch_id: int) -> str:
@@ -88,19 +124,23 @@ class Feed:
         wanted = dir(spider) if self.options["uri_params"] else _PARAMETER.findall(self.uri_template)
         values = {name: getattr(spider, name) for name in wanted if hasattr(spider, name)} | values
         if self.options["uri_params"]:
-            values = load_object(self.options["uri_params"])(values, spider) or values
+            returned = load_object(self.options["uri_params"])(values, spider)
+            values = values if returned is None else returned
 
         def fill(parameter: re.Match[str]) -> str:
             if parameter[1] not in values:
-                raise ValueError(f"its name uses {parameter[0]}, but the spider has no attribute {parameter[1]!r}")
+                source = "uri_params gave no" if self.options["uri_params"] else "the spider has no attribute"
+                raise KeyError(f"its name uses {parameter[0]}, but {source} {parameter[1]!r}")
             return parameter[0] % values
 
         return _PARAMETER.sub(fill, self.uri_template)
 
 
-def _with_defaults(options: dict[str, Any], uri: str, settings: BaseSettings) -> dict[str, Any]:
+def _with_defaults(given: Mapping[str, Any], uri: str, settings: BaseSettings) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise ValueError(f"its options must be a dict, such as {{'format': 'json'}}, not {given!r}")
     indent = None if settings["FEED_EXPORT_INDENT"] is None else settings.getint("FEED_EXPORT_INDENT")
-    return {
+    options = {
         "batch_item_count": settings.getint("FEED_EXPORT_BATCH_ITEM_COUNT"),
         "encoding": settings["FEED_EXPORT_ENCODING"],
         "fields": settings.getdictorlist("FEED_EXPORT_FIELDS") or None,
@@ -109,4 +149,11 @@ def _with_defaults(options: dict[str, Any], uri: str, settings: BaseSettings) ->
         "item_export_kwargs": {},
         "store_empty": settings.getbool("FEED_STORE_EMPTY"),
         "uri_params": settings["FEED_URI_PARAMS"],
-    } | options
+    } | dict(given)
+    count = options["batch_item_count"] or 0
+    if not str(count).isdecimal():
+        raise ValueError(f"batch_item_count must be a whole number that is not negative, not {count!r}")
+    options["batch_item_count"] = int(count)
+    if isinstance(options["fields"], str):
+        options["fields"] = options["fields"].split(",")
+    return options

@@ -7,6 +7,7 @@ from contextlib import suppress
 from io import BytesIO
 from typing import IO, TYPE_CHECKING, Any
 
+from crawlframe.feeds.postprocessing import PostProcessingManager, read_back
 from crawlframe.utils.misc import build_from_crawler
 
 if TYPE_CHECKING:
@@ -18,6 +19,11 @@ def hide_password(uri: str) -> str:
     return re.sub(r"(?<=://)([^/:@]*):[^/]*@", r"\1:***@", uri)
 
 
+def _is_built_in(part: Any) -> bool:
+    """Only these can be tried out on a scratch file: a user's may do more than write."""
+    return (part.__module__ or "").startswith("crawlframe.")
+
+
 class FeedSlot:
     """The file is not touched before there is something to write to it."""
 
@@ -26,10 +32,13 @@ class FeedSlot:
         self.storage = storage
         self.uri = uri
         self.safe_uri = hide_password(uri)
+        self.uri_template = feed.uri_template
+        self.feed_options = feed.options
         self.format = feed.options["format"]
         self.batch_id = batch_id
         self.spider = spider
-        self.file: IO[bytes] | None = None
+        self.file: IO[bytes] | None = None  # the storage's
+        self._output: Any = None  # what the exporter writes to: the file, or the plugins in front of it
         self.exporter: Any = None
         self.itemcount = 0
         self.error: Exception | None = None  # set when the file itself has failed
@@ -39,7 +48,9 @@ class FeedSlot:
         """Raise if the destination cannot be written, or holds something that this format cannot continue."""
         if hasattr(self.storage, "check"):
             self.storage.check()
-        if (self.feed.exporter_cls.__module__ or "").startswith("crawlframe."):  # another may do more than write
+        if (plugins := self.feed.plugins) and all(map(_is_built_in, plugins)):
+            PostProcessingManager(plugins, BytesIO(), self.feed_options).close()
+        if _is_built_in(self.feed.exporter_cls):
             self._bytes_to_keep(self._new_exporter(BytesIO()))
 
     def _new_exporter(self, file: IO[bytes]) -> Any:
@@ -60,18 +71,37 @@ class FeedSlot:
             return None
         with existing:
             try:
+                if self.feed.plugins:
+                    return self._processed_bytes_to_keep(exporter, existing)
                 return int(exporter.continue_exporting(existing))
             except ValueError as error:
                 raise ValueError(f"cannot add to it, since {error}. Use -O to replace it, or another name") from None
 
+    def _processed_bytes_to_keep(self, exporter: Any, existing: IO[bytes]) -> int | None:
+        """Compressed streams can follow one another, but the end of one cannot be cut off."""
+        content = read_back(self.feed.plugins, existing, self.feed_options)
+        if content is None:
+            return None
+        try:
+            keep, size = exporter.continue_exporting(content), content.seek(0, 2)
+        except ValueError:
+            raise
+        except Exception as error:  # each library has its own
+            raise ValueError(f"it cannot be decompressed ({error})") from None
+        if keep != size:
+            raise ValueError(f"the end of a compressed {self.format} file cannot be rewritten")
+        return existing.seek(0, 2)
+
     def _start(self) -> None:
         try:
-            self.file = file = self.storage.open(self.spider)
-            self.exporter = self._new_exporter(file)
+            self.file = self._output = file = self.storage.open(self.spider)
+            if self.feed.plugins:
+                self._output = PostProcessingManager(self.feed.plugins, file, self.feed_options)
+            self.exporter = self._new_exporter(self._output)
             keep = self._bytes_to_keep(self.exporter)
             if keep is None:
                 self.exporter.start_exporting()
-            else:
+            elif not self.feed.plugins:
                 file.truncate(keep)
         except Exception as error:
             self.error = error
@@ -101,9 +131,11 @@ class FeedSlot:
             if self.exporter is None:
                 self._start()
             self.exporter.finish_exporting()
+            if self._output is not self.file:
+                self._output.close()
         except Exception:
-            if self.file is not None:
-                with suppress(OSError):
-                    self.file.close()
+            for file in filter(None, (self._output, self.file)):
+                with suppress(Exception):
+                    file.close()
             raise
         return self.storage.store(self.file)
