@@ -1,4 +1,7 @@
-"""The default of every setting. A comment explains those that Scrapy does not have."""
+"""The default of every setting, each under a one-line description.
+
+docs/settings.md is made from this file: after a change, run `python docs/make_settings.py`.
+"""
 
 from pathlib import Path as _Path
 
@@ -8,12 +11,19 @@ _package = _Path(__file__).parent.parent
 
 # The project
 
+# Add-ons, each with its order number.
 ADDONS: dict[object, int | None] = {}
+# The project's name, as the log shows it.
 BOT_NAME = "crawlframebot"
+# The package that holds the project's own commands.
 COMMANDS_MODULE = ""
+# The program that `edit` starts, unless the environment variable EDITOR names one.
 EDITOR = "vi"
+# The package where `genspider` puts a new spider.
 NEWSPIDER_MODULE = ""
+# The project's own contracts for `check`, each with its order number.
 SPIDER_CONTRACTS: dict[object, int | None] = {}
+# The built-in contracts.
 SPIDER_CONTRACTS_BASE = {
     "crawlframe.contracts.default.UrlContract": 1,
     "crawlframe.contracts.default.CallbackKeywordArgumentsContract": 1,
@@ -25,73 +35,116 @@ SPIDER_CONTRACTS_BASE = {
     "crawlframe.contracts.default.ReturnsContract": 2,
     "crawlframe.contracts.default.ScrapesContract": 3,
 }
+# The class that finds spiders by name.
 SPIDER_LOADER_CLASS = "crawlframe.spiderloader.SpiderLoader"
+# A spider module that fails to import is warned about, and does not stop the command.
 SPIDER_LOADER_WARN_ONLY = False
+# The packages that are searched for spiders.
 SPIDER_MODULES: list[str] = []
 # A middleware or pipeline with no hook, or a misspelt one, stops the crawl from starting. False: it is warned about.
 STRICT_COMPONENTS = True
+# The folder of the templates for `startproject` and `genspider`.
 TEMPLATES_DIR = str(
     _package / "templates" if (_package / "templates").is_dir() else _package.parent / "project_template"
 )
 
 # The process
 
+# The dotted path of an asyncio event loop class, such as `uvloop.Loop`. None: Python's own.
 ASYNCIO_EVENT_LOOP = None
+# Remember the addresses of host names.
 DNSCACHE_ENABLED = True
+# The most host names to remember.
 DNSCACHE_SIZE = 10000
+# Seconds to wait for a host name's address.
 DNS_TIMEOUT = 60
+# Commands run on `CrawlerProcess` under any reactor, so that a spider's settings can choose the reactor.
 FORCE_CRAWLER_PROCESS = False
+# The most threads for blocking work, such as DNS lookups and uploads.
 REACTOR_THREADPOOL_MAXSIZE = 10
+# The class that looks up host names.
 TWISTED_DNS_RESOLVER = "crawlframe.resolver.CachingThreadedResolver"
+# The reactor to install. None: the one already installed, or else Twisted's default.
 TWISTED_REACTOR = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
 
 # Scheduling
 
+# The class that drops requests which were seen before.
 DUPEFILTER_CLASS = "crawlframe.dupefilters.RFPDupeFilter"
+# Log every duplicate request, and not only the first.
 DUPEFILTER_DEBUG = False
+# The class that defines which requests are the same, for the dupe filter and the HTTP cache.
 REQUEST_FINGERPRINTER_CLASS = "crawlframe.utils.request.RequestFingerprinter"
+# The class that holds waiting requests and chooses the next.
 SCHEDULER = "crawlframe.core.scheduler.Scheduler"
+# The order among requests of equal priority: a LIFO queue crawls depth first, a FIFO queue breadth first.
 SCHEDULER_MEMORY_QUEUE = "crawlframe.squeues.LifoMemoryQueue"
+# The order among start requests. None: they are queued like other requests.
 SCHEDULER_START_MEMORY_QUEUE = "crawlframe.squeues.FifoMemoryQueue"
 # The most start requests that may wait in the queue while `start()` is read in search of a ready host. 0: no limit.
 START_REQUESTS_READ_AHEAD = 50_000
 
 # Downloading
 
+# The most downloads at once. 0: no limit.
 CONCURRENT_REQUESTS = 16
+# The most downloads at once from one host.
 CONCURRENT_REQUESTS_PER_DOMAIN = 8
+# The class that turns requests into responses.
 DOWNLOADER = "crawlframe.core.downloader.Downloader"
+# The ciphers to offer, as an OpenSSL cipher list. None: the library's choice.
 DOWNLOADER_CLIENT_TLS_CIPHERS = "DEFAULT"
+# Log the details of each TLS connection, at DEBUG.
 DOWNLOADER_CLIENT_TLS_VERBOSE_LOGGING = False
+# The local address to connect from: a host, or a (host, port) pair.
 DOWNLOAD_BIND_ADDRESS = None
+# Seconds between two requests to one host.
 DOWNLOAD_DELAY = 0
+# How far each delay strays at random, as a share of it. 0.5: from half to one and a half times as long.
 DOWNLOAD_DELAY_JITTER = 0.5
+# A body that ends early fails the download. False: the response goes on, with the flag `dataloss`.
 DOWNLOAD_FAIL_ON_DATALOSS = True
+# A handler class for each URL scheme, laid over the built-in ones. None switches a scheme off.
 DOWNLOAD_HANDLERS: dict[str, object] = {}
+# The built-in download handlers.
 DOWNLOAD_HANDLERS_BASE = {
     "data": "crawlframe.core.downloader.handlers.datauri.DataURIDownloadHandler",
     "file": "crawlframe.core.downloader.handlers.file.FileDownloadHandler",
     "http": "crawlframe.core.downloader.handlers.http11.HTTP11DownloadHandler",
     "https": "crawlframe.core.downloader.handlers.http11.HTTP11DownloadHandler",
 }
+# The most bytes in a body, packed or unpacked. A larger one is given up. 0: no limit.
 DOWNLOAD_MAXSIZE = 1024 * 1024 * 1024
+# For single hosts or slots, a dict of their own `concurrency`, `delay` and `jitter`.
 DOWNLOAD_SLOTS: dict[str, dict[str, float]] = {}
+# Seconds that a download may take.
 DOWNLOAD_TIMEOUT = 180
+# The newest TLS version to offer, from "TLSv1.0" to "TLSv1.3". None: the library's choice.
 DOWNLOAD_TLS_MAX_VERSION = None
+# The oldest TLS version to accept, from "TLSv1.0" to "TLSv1.3". None: the library's choice.
 DOWNLOAD_TLS_MIN_VERSION = None
+# Fail a download whose site has no valid certificate.
 DOWNLOAD_VERIFY_CERTIFICATES = False
+# Warn of a body with more bytes than this. 0: never.
 DOWNLOAD_WARNSIZE = 32 * 1024 * 1024
+# Download from FTP servers in passive mode, unless a request's meta has `ftp_passive`.
 FTP_PASSIVE_MODE = True
+# The password for FTP downloads, unless a request's meta has `ftp_password`.
 FTP_PASSWORD = "guest"
+# The user for FTP downloads, unless a request's meta has `ftp_user`.
 FTP_USER = "anonymous"
+# The most bytes that an HTTP/2 server may put in one frame, from 16384 to 16777215.
 HTTP2_MAX_FRAME_SIZE = 16384
 # The client for http and https, unless DOWNLOAD_HANDLERS names a handler: "httptools" or "treq".
 HTTP_CLIENT = "httptools"
+# False: delays are exact, whatever DOWNLOAD_DELAY_JITTER says.
 RANDOMIZE_DOWNLOAD_DELAY = True
 
 # Downloader middlewares
 
+# Downloader middlewares, each with its order number, laid over the built-in ones. None switches one off.
 DOWNLOADER_MIDDLEWARES: dict[object, int | None] = {}
+# The built-in downloader middlewares.
 DOWNLOADER_MIDDLEWARES_BASE = {
     "crawlframe.downloadermiddlewares.offsite.OffsiteMiddleware": 50,
     "crawlframe.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": 100,
@@ -107,28 +160,46 @@ DOWNLOADER_MIDDLEWARES_BASE = {
     "crawlframe.downloadermiddlewares.httpproxy.HttpProxyMiddleware": 750,
     "crawlframe.downloadermiddlewares.stats.DownloaderStats": 850,
 }
+# Ask for compressed responses, and unpack them.
 COMPRESSION_ENABLED = True
+# Log each cookie that is sent or received.
 COOKIES_DEBUG = False
+# Keep the cookies that sites set, and send them back.
 COOKIES_ENABLED = True
+# Headers for each request that does not set them itself.
 DEFAULT_REQUEST_HEADERS = {
     "Accept": "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8",
     "Accept-Language": "en",
 }
+# Count requests, responses and bytes, as the stats `downloader/*`.
 DOWNLOADER_STATS = True
+# The domain that, with its subdomains, is sent the password. It must be set with one. None: every site.
 HTTPAUTH_DOMAIN = None
+# The password for HTTP Basic authentication.
 HTTPAUTH_PASS = ""
+# The user for HTTP Basic authentication.
 HTTPAUTH_USER = ""
+# The encoding of a proxy's user and password.
 HTTPPROXY_AUTH_ENCODING = "latin-1"
+# Take proxies from the environment, and their passwords from the proxy URL.
 HTTPPROXY_ENABLED = True
+# Follow the meta refresh of HTML pages.
 METAREFRESH_ENABLED = True
+# Elements inside which a meta refresh does not count.
 METAREFRESH_IGNORE_TAGS = ["noscript"]
+# A meta refresh is followed only if it waits fewer seconds than this.
 METAREFRESH_MAXDELAY = 100
 # A page whose meta refresh only reloads it goes to the callback. False: it is followed, and lost as a duplicate.
 METAREFRESH_SKIP_RELOADS = True
+# Follow HTTP redirects.
 REDIRECT_ENABLED = True
+# The most redirects in a row. After that the request is dropped.
 REDIRECT_MAX_TIMES = 20
+# What a redirect adds to the request's priority.
 REDIRECT_PRIORITY_ADJUST = 2
+# Try failed requests again.
 RETRY_ENABLED = True
+# The exceptions, as classes or dotted paths, that lead to a retry.
 RETRY_EXCEPTIONS = [
     "crawlframe.exceptions.CannotResolveHostError",
     "crawlframe.exceptions.DownloadConnectionRefusedError",
@@ -141,48 +212,111 @@ RETRY_EXCEPTIONS = [
     "twisted.internet.error.ConnectionLost",
     OSError,
 ]
+# The log level of the message that a request has had its last try.
 RETRY_GIVE_UP_LOG_LEVEL = "ERROR"
+# The statuses that lead to a retry.
 RETRY_HTTP_CODES = [500, 502, 503, 504, 522, 524, 408, 429]
+# What a retry adds to the request's priority.
 RETRY_PRIORITY_ADJUST = -1
+# The most tries after the first.
 RETRY_TIMES = 2
+# Fetch each site's robots.txt, and drop the requests that it forbids.
 ROBOTSTXT_OBEY = False
+# The class that reads a robots.txt.
 ROBOTSTXT_PARSER = "crawlframe.robotstxt.ProtegoRobotParser"
+# The name to look for in robots.txt. None: the request's User-Agent.
 ROBOTSTXT_USER_AGENT = None
+# The User-Agent header of requests that have none.
 USER_AGENT = f"crawlframe/{__version__}"
+
+# The HTTP cache
+
+# With `RFC2616Policy`, also keep responses that say nothing of their lifetime. `no-store` still holds.
+HTTPCACHE_ALWAYS_STORE = False
+# The module whose `open` gives `DbmCacheStorage` its database. "dbm": SQLite for a new one, any kind for an old one.
+HTTPCACHE_DBM_MODULE = "dbm"
+# The cache's folder. A relative path starts in the project's data folder. Empty: no cache.
+HTTPCACHE_DIR = "httpcache"
+# Record responses and replay them. The flag `--dev` sets this.
+HTTPCACHE_ENABLED = False
+# Seconds after which an entry is downloaded again. 0: never.
+HTTPCACHE_EXPIRATION_SECS = 0
+# `FilesystemCacheStorage` compresses the files of new entries.
+HTTPCACHE_GZIP = False
+# Statuses that are not recorded.
+HTTPCACHE_IGNORE_HTTP_CODES: list[int] = []
+# Drop a request that is not in the cache, and do not download it.
+HTTPCACHE_IGNORE_MISSING = False
+# Cache-Control directives of responses, such as "no-store", that `RFC2616Policy` disregards.
+HTTPCACHE_IGNORE_RESPONSE_CACHE_CONTROLS: list[str] = []
+# URL schemes that pass the cache by.
+HTTPCACHE_IGNORE_SCHEMES = ["file"]
+# The class that decides what is recorded, and for how long it is replayed.
+HTTPCACHE_POLICY = "crawlframe.extensions.httpcache.DummyPolicy"
+# The class that keeps the entries.
+HTTPCACHE_STORAGE = "crawlframe.extensions.httpcache.FilesystemCacheStorage"
 
 # Spiders and spider middlewares
 
+# Spider middlewares, each with its order number, laid over the built-in ones. None switches one off.
 SPIDER_MIDDLEWARES: dict[object, int | None] = {}
+# The built-in spider middlewares.
 SPIDER_MIDDLEWARES_BASE = {
     "crawlframe.spidermiddlewares.start.StartSpiderMiddleware": 25,
     "crawlframe.spidermiddlewares.httperror.HttpErrorMiddleware": 50,
     "crawlframe.spidermiddlewares.referer.RefererMiddleware": 700,
     "crawlframe.spidermiddlewares.urllength.UrlLengthMiddleware": 800,
     "crawlframe.spidermiddlewares.depth.DepthMiddleware": 900,
+    "crawlframe.spidermiddlewares.metacopy.MetaCopyDetectionMiddleware": 1000,
 }
+# False: a `CrawlSpider` follows no links.
 CRAWLSPIDER_FOLLOW_LINKS = True
+# `CSVFeedSpider` drops the spaces around column names, and after each delimiter if the header has them.
+CSVFEED_TRIM_SPACES = True
+# The most links between a start request and another request. 0: no limit.
 DEPTH_LIMIT = 0
+# What each level of depth takes from a request's priority. Above 0, shallow pages come first.
 DEPTH_PRIORITY = 0
+# Count the requests of each depth, as the stats `request_depth_count/*`.
 DEPTH_STATS_VERBOSE = False
+# Statuses other than 2xx that go to the callback.
 HTTPERROR_ALLOWED_CODES: list[int] = []
+# Every status goes to the callback.
 HTTPERROR_ALLOW_ALL = False
+# Meta keys that a callback may copy into a new request without a warning.
+META_COPY_WARN_SKIP_KEYS: list[str] = []
+# Give each request that a callback yields a Referer header.
 REFERER_ENABLED = True
+# A policy class for each policy name, laid over the standard ones. None switches a name off.
 REFERRER_POLICIES: dict[str, object] = {}
+# What the Referer header reveals: a policy's name, such as "same-origin", or its class.
 REFERRER_POLICY = "crawlframe.spidermiddlewares.referer.DefaultReferrerPolicy"
+# No request is sent while the responses in callbacks and pipelines hold more bytes than this.
 SCRAPER_SLOT_MAX_ACTIVE_SIZE = 5_000_000
+# Requests with a longer URL are dropped. 0: no limit.
 URLLENGTH_LIMIT = 2083
+# Warn of a callback that yields and also returns a value, which is lost.
 WARN_ON_GENERATOR_RETURN_VALUE = True
 
 # Items and feeds
 
+# The most items of one response that are in the pipelines at once.
 CONCURRENT_ITEMS = 100
+# The log level of the message about a dropped item, unless its `DropItem` names one.
 DEFAULT_DROPITEM_LOG_LEVEL = "WARNING"
+# The class of the `item` that the shell offers.
 DEFAULT_ITEM_CLASS = "crawlframe.item.Item"
+# Item pipelines, each with its order number. Items pass them from low to high.
 ITEM_PIPELINES: dict[object, int | None] = {}
+# The built-in item pipelines.
 ITEM_PIPELINES_BASE: dict[object, int | None] = {}
+# The class that runs the pipelines.
 ITEM_PROCESSOR = "crawlframe.pipelines.ItemPipelineManager"
+# Where items are written: a dict of options for each path or URI.
 FEEDS: dict[object, dict[str, object]] = {}
+# An exporter class for each format, laid over the built-in ones. None switches a format off.
 FEED_EXPORTERS: dict[str, object] = {}
+# The built-in formats.
 FEED_EXPORTERS_BASE = {
     "csv": "crawlframe.exporters.CsvItemExporter",
     "jl": "crawlframe.exporters.JsonLinesItemExporter",
@@ -193,14 +327,21 @@ FEED_EXPORTERS_BASE = {
     "pickle": "crawlframe.exporters.PickleItemExporter",
     "xml": "crawlframe.exporters.XmlItemExporter",
 }
+# Start a new file after this many items. 0: one file.
 FEED_EXPORT_BATCH_ITEM_COUNT = 0
+# The encoding of feeds. None: UTF-8, with escapes for all but ASCII in JSON.
 FEED_EXPORT_ENCODING = None
 # In CSV, put an apostrophe before text that a spreadsheet would run as a formula.
 FEED_EXPORT_ESCAPE_FORMULAS = True
+# The fields to write, in order: a list, or a dict that gives each a new name. None: all.
 FEED_EXPORT_FIELDS = None
+# Spaces for each level in JSON and XML. 0: one item a line. None: no line breaks.
 FEED_EXPORT_INDENT = 0
+# The format of the feed at FEED_URI.
 FEED_FORMAT = "jsonlines"
+# A storage class for each URI scheme, laid over the built-in ones. None switches a scheme off.
 FEED_STORAGES: dict[str, object] = {}
+# The built-in feed storages.
 FEED_STORAGES_BASE = {
     "": "crawlframe.extensions.feedexport.FileFeedStorage",
     "file": "crawlframe.extensions.feedexport.FileFeedStorage",
@@ -210,38 +351,82 @@ FEED_STORAGES_BASE = {
     "s3": "crawlframe.extensions.feedexport.S3FeedStorage",
     "stdout": "crawlframe.extensions.feedexport.StdoutFeedStorage",
 }
+# Upload feeds to FTP servers in active mode.
 FEED_STORAGE_FTP_ACTIVE = False
+# The predefined ACL of feeds in Google Cloud Storage. Empty: the bucket's.
 FEED_STORAGE_GCS_ACL = ""
+# The canned ACL of feeds in S3. Empty: the bucket's.
 FEED_STORAGE_S3_ACL = ""
+# Write a feed even if it has no items.
 FEED_STORE_EMPTY = True
+# The folder where a feed waits for its upload. None: the system's temporary folder.
 FEED_TEMPDIR = None
+# The path or URI of one feed: the older form of FEEDS.
 FEED_URI = None
+# A function of `(params, spider)`, or its dotted path, that gives the values for `%(name)s` in feed URIs.
 FEED_URI_PARAMS = None
 
 # Files and images
 
+# Days for which a kept file is not downloaded again. None: the pipeline's `EXPIRES`, which is 90.
+FILES_EXPIRES = None
+# The item field that gets the results. None: the pipeline's own, which is `files`.
+FILES_RESULT_FIELD = None
+# The folder or URI where the files pipeline keeps files. None switches it off.
 FILES_STORE = None
+# The predefined ACL of files in Google Cloud Storage. Empty: the bucket's.
 FILES_STORE_GCS_ACL = ""
+# The canned ACL of files in S3.
 FILES_STORE_S3_ACL = "private"
+# The item field that lists the URLs of files. None: the pipeline's own, which is `file_urls`.
+FILES_URLS_FIELD = None
+# Days for which a kept image is not downloaded again. None: the pipeline's `EXPIRES`, which is 90.
+IMAGES_EXPIRES = None
+# Images of fewer pixels in height are dropped. None: the pipeline's `MIN_HEIGHT`, which is 0.
+IMAGES_MIN_HEIGHT = None
+# Images of fewer pixels in width are dropped. None: the pipeline's `MIN_WIDTH`, which is 0.
+IMAGES_MIN_WIDTH = None
+# The item field that gets the results. None: the pipeline's own, which is `images`.
+IMAGES_RESULT_FIELD = None
+# The folder or URI where the images pipeline keeps images. None switches it off.
 IMAGES_STORE = None
+# The predefined ACL of images in Google Cloud Storage. Empty: the bucket's.
 IMAGES_STORE_GCS_ACL = ""
+# The canned ACL of images in S3.
 IMAGES_STORE_S3_ACL = "private"
+# The thumbnails to make: a (width, height) for each name. None: the pipeline's `THUMBS`, which is empty.
+IMAGES_THUMBS = None
+# The item field that lists the URLs of images. None: the pipeline's own, which is `image_urls`.
+IMAGES_URLS_FIELD = None
+# Follow redirects for files and images. False: a redirect fails the download.
+MEDIA_ALLOW_REDIRECTS = False
 
 # Cloud storage
 
+# The access key for S3. None: the one that boto3 finds.
 AWS_ACCESS_KEY_ID = None
+# The URL of a service that stands in for S3, such as MinIO.
 AWS_ENDPOINT_URL = None
+# The most connections that an S3 client keeps open. None: REACTOR_THREADPOOL_MAXSIZE.
 AWS_MAX_POOL_CONNECTIONS = None
+# The region of the S3 client.
 AWS_REGION_NAME = None
+# The secret that goes with AWS_ACCESS_KEY_ID.
 AWS_SECRET_ACCESS_KEY = None
+# The token that goes with a temporary access key.
 AWS_SESSION_TOKEN = None
+# False: reach S3 without TLS.
 AWS_USE_SSL = None
+# False: accept any certificate from S3.
 AWS_VERIFY = None
+# The project for Google Cloud Storage.
 GCS_PROJECT_ID = None
 
 # Extensions
 
+# Extensions, each with its order number, laid over the built-in ones. None switches one off.
 EXTENSIONS: dict[object, int | None] = {}
+# The built-in extensions.
 EXTENSIONS_BASE = {
     "crawlframe.extensions.corestats.CoreStats": 0,
     "crawlframe.extensions.logcount.LogCount": 0,
@@ -249,36 +434,110 @@ EXTENSIONS_BASE = {
     "crawlframe.extensions.closespider.CloseSpider": 0,
     "crawlframe.extensions.feedexport.FeedExporter": 0,
     "crawlframe.extensions.logstats.LogStats": 0,
+    "crawlframe.extensions.throttle.AutoThrottle": 0,
     "crawlframe.extensions.progress.Progress": 0,
 }
+# Log each response's latency, and the delay that follows from it.
+AUTOTHROTTLE_DEBUG = False
+# Fit each host's delay to how fast it answers. DOWNLOAD_DELAY is then the shortest delay.
+AUTOTHROTTLE_ENABLED = False
+# The longest delay that AutoThrottle sets, in seconds.
+AUTOTHROTTLE_MAX_DELAY = 60.0
+# A host's delay before its first response, in seconds.
+AUTOTHROTTLE_START_DELAY = 5.0
+# The number of downloads at once from one host that AutoThrottle aims at, on average.
+AUTOTHROTTLE_TARGET_CONCURRENCY = 1.0
+# Close the spider after this many exceptions in callbacks. 0: never.
 CLOSESPIDER_ERRORCOUNT = 0
+# Close the spider after this many items. 0: never.
 CLOSESPIDER_ITEMCOUNT = 0
+# Close the spider after this many responses. 0: never.
 CLOSESPIDER_PAGECOUNT = 0
+# Close the spider after this many responses in a row with no item. 0: never.
 CLOSESPIDER_PAGECOUNT_NO_ITEM = 0
+# Close the spider after this many seconds. 0: never.
 CLOSESPIDER_TIMEOUT = 0.0
+# Close the spider after this many seconds with no item. 0: never.
 CLOSESPIDER_TIMEOUT_NO_ITEM = 0
+# Seconds between the log lines that count pages and items, and between those of `PeriodicLog`. 0: none.
 LOGSTATS_INTERVAL = 60.0
+# When the spider closes, count the objects that are still alive, as the stats `memdebug/*`.
+MEMDEBUG_ENABLED = False
+# Seconds between two checks of the process's memory.
 MEMUSAGE_CHECK_INTERVAL_SECONDS = 60.0
+# Record the peak memory in the stats, and apply the two limits on it.
 MEMUSAGE_ENABLED = True
+# Close the spider when the process has used more MiB than this. 0: never.
 MEMUSAGE_LIMIT_MB = 0
+# Warn, and send `memusage_warning_reached`, when the process has used more MiB than this. 0: never.
 MEMUSAGE_WARNING_MB = 0
+# The stats whose change `PeriodicLog` shows: True for all, or a dict with `include` and `exclude` lists of name parts.
+PERIODIC_LOG_DELTA = None
+# The stats whose value `PeriodicLog` shows, chosen as in PERIODIC_LOG_DELTA.
+PERIODIC_LOG_STATS = None
+# `PeriodicLog` shows the time, and how much of it has passed.
+PERIODIC_LOG_TIMING_ENABLED = False
+# The class that holds the crawl's counters.
 STATS_CLASS = "crawlframe.statscollectors.MemoryStatsCollector"
+# Log the stats when the spider closes.
 STATS_DUMP = True
 
 # The log
 
+# On a terminal, colour the log by level.
 LOG_COLOR = True
+# The `strftime` format of the time in LOG_FORMAT.
 LOG_DATEFORMAT = "%Y-%m-%d %H:%M:%S"
+# False: no log on standard error.
 LOG_ENABLED = True
+# The encoding of LOG_FILE.
 LOG_ENCODING = "utf-8"
+# The file to log to. None: standard error.
 LOG_FILE = None
+# Add to LOG_FILE. False: replace it.
 LOG_FILE_APPEND = True
+# The layout of a log line, in the placeholders of `logging`.
 LOG_FORMAT = "%(asctime)s [%(name)s] %(levelname)s: %(message)s"
+# The class that words the messages about pages, items and errors.
 LOG_FORMATTER = "crawlframe.logformatter.LogFormatter"
+# Put a handler on the root logger. False: the program sets up logging itself.
 LOG_INSTALL_ROOT_HANDLER = True
+# The lowest level to log: DEBUG, INFO, WARNING, ERROR or CRITICAL.
 LOG_LEVEL = "DEBUG"
+# Show only the top package of the framework's logger names.
 LOG_SHORT_NAMES = False
+# Send what the process prints to the log.
 LOG_STDOUT = False
+# The packages whose versions are logged at the start.
 LOG_VERSIONS = ["Twisted", "httptools", "lxml", "parsel", "w3lib", "Python"]
 # On a terminal, show a live progress line. Unless LOG_LEVEL is set, it replaces the framework's log below WARNING.
 PROGRESS_ENABLED = True
+
+# Accepted, with no effect
+
+# In Scrapy, lets the httpx download handler speak HTTP/2.
+HTTPX_HTTP2_ENABLED = False
+# In Scrapy, lets other programs run code in the crawl.
+REMOTE_CONTROL_ENABLED = True
+# In Scrapy, the folder where remote control lists the running crawls.
+REMOTE_CONTROL_JOBS_DIR = None
+# In Scrapy, the most bytes of output in an answer of remote control.
+REMOTE_CONTROL_OUTPUT_MAX_BYTES = 65536
+# In Scrapy, the seconds that remote control gives a piece of code.
+REMOTE_CONTROL_TIMEOUT_DEFAULT = 30.0
+# In Scrapy, the most seconds that a client of remote control can ask for.
+REMOTE_CONTROL_TIMEOUT_MAX = 600.0
+# In Scrapy, the most bytes of traceback in an answer of remote control.
+REMOTE_CONTROL_TRACEBACK_MAX_BYTES = 16384
+# In Scrapy, opens a Python prompt on a telnet port.
+TELNETCONSOLE_ENABLED = True
+# In Scrapy, the address that the telnet console listens on.
+TELNETCONSOLE_HOST = "127.0.0.1"
+# In Scrapy, the password of the telnet console.
+TELNETCONSOLE_PASSWORD = None
+# In Scrapy, the first and last port that the telnet console tries.
+TELNETCONSOLE_PORT = [6023, 6073]
+# In Scrapy, the user of the telnet console.
+TELNETCONSOLE_USERNAME = "scrapy"
+# In Scrapy, False runs the crawl on asyncio alone.
+TWISTED_REACTOR_ENABLED = True

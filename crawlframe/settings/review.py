@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from crawlframe.settings import BaseSettings, iter_default_settings, source_of
 from crawlframe.settings.spelling import did_you_mean
@@ -10,33 +11,54 @@ from crawlframe.settings.spelling import did_you_mean
 # High, since projects have settings of their own whose names resemble ours.
 _TYPO_CUTOFF = 0.88
 
-# Scrapy's switches for features that crawlframe does not have.
-_WITHOUT_EFFECT = frozenset(
-    {
-        "AUTOTHROTTLE_ENABLED",
-        "CONCURRENT_REQUESTS_PER_IP",
-        "DOWNLOADER_CLIENTCONTEXTFACTORY",
-        "HTTPCACHE_ENABLED",
-        "JOBDIR",
-        "MEMDEBUG_ENABLED",
-        "REMOTE_CONTROL_ENABLED",
-        "SCHEDULER_PRIORITY_QUEUE",
-        "TELNETCONSOLE_ENABLED",
-    }
-)
+_NO_TELNET = "crawlframe has no telnet console"
+_NO_REMOTE_CONTROL = "crawlframe has no remote control"
+
+# Every setting of Scrapy that is accepted and does nothing, with the reason.
+WITHOUT_EFFECT = {
+    "CONCURRENT_REQUESTS_PER_IP": "limits go by host name. Use CONCURRENT_REQUESTS_PER_DOMAIN or DOWNLOAD_SLOTS",
+    "DOWNLOADER_CLIENTCONTEXTFACTORY": "TLS is set up by DOWNLOAD_VERIFY_CERTIFICATES and the DOWNLOAD_TLS_* settings",
+    "DOWNLOADER_CLIENT_TLS_METHOD": "use DOWNLOAD_TLS_MIN_VERSION and DOWNLOAD_TLS_MAX_VERSION",
+    "HTTPX_HTTP2_ENABLED": "crawlframe has no httpx handler. For HTTP/2, use H2DownloadHandler",
+    "JOBDIR": "crawlframe does not have that feature",
+    "MEMUSAGE_NOTIFY_MAIL": "no mail is sent. Connect to the signals memusage_warning_reached and spider_closed",
+    "REMOTE_CONTROL_ENABLED": _NO_REMOTE_CONTROL,
+    "REMOTE_CONTROL_JOBS_DIR": _NO_REMOTE_CONTROL,
+    "REMOTE_CONTROL_OUTPUT_MAX_BYTES": _NO_REMOTE_CONTROL,
+    "REMOTE_CONTROL_TIMEOUT_DEFAULT": _NO_REMOTE_CONTROL,
+    "REMOTE_CONTROL_TIMEOUT_MAX": _NO_REMOTE_CONTROL,
+    "REMOTE_CONTROL_TRACEBACK_MAX_BYTES": _NO_REMOTE_CONTROL,
+    "SCHEDULER_PRIORITY_QUEUE": "the scheduler always takes the best request among the hosts that are ready",
+    "TELNETCONSOLE_ENABLED": _NO_TELNET,
+    "TELNETCONSOLE_HOST": _NO_TELNET,
+    "TELNETCONSOLE_PASSWORD": _NO_TELNET,
+    "TELNETCONSOLE_PORT": _NO_TELNET,
+    "TELNETCONSOLE_USERNAME": _NO_TELNET,
+    "TWISTED_REACTOR_ENABLED": "crawlframe always runs on a Twisted reactor",
+}
 # Scrapy's settings that are harmless here, though they look like misspellings of ours.
 _HARMLESS = frozenset({"SCHEDULER_DISK_QUEUE", "SCHEDULER_START_DISK_QUEUE", "DNS_RESOLVER"})
 
 
-def review(settings: BaseSettings) -> Iterator[str]:
-    """Give a warning for each setting that looks misspelt or has no effect."""
-    known = {name for name, _ in iter_default_settings()}
+def review(settings: BaseSettings, *, thorough: bool = False) -> Iterator[str]:
+    """Give a warning for each setting that looks misspelt or has no effect.
+
+    One without effect is passed over at its default, or where it switches off what is absent anyway. A `thorough`
+    review names each one that is set.
+    """
+    defaults = dict(iter_default_settings())
+    known = {*defaults, *WITHOUT_EFFECT, *_HARMLESS}
     for name in settings:
-        if name in known or name in _HARMLESS or not isinstance(name, str):
-            continue
-        source = source_of(settings.getpriority(name))
-        if name in _WITHOUT_EFFECT:
-            if str(settings[name]).lower() not in ("", "0", "false", "none"):
-                yield f"The setting {name} (from {source}) has no effect: crawlframe does not have that feature."
-        elif hint := did_you_mean(name, known | _WITHOUT_EFFECT, _TYPO_CUTOFF):
-            yield f"Unknown setting {name} (from {source}).{hint}"
+        priority = settings.getpriority(name)
+        if name in WITHOUT_EFFECT:
+            if (thorough and priority) or _asks_for_something(name, settings[name], defaults.get(name)):
+                yield f"The setting {name} (from {source_of(priority)}) has no effect: {WITHOUT_EFFECT[name]}."
+        elif isinstance(name, str) and name not in known and (hint := did_you_mean(name, known, _TYPO_CUTOFF)):
+            yield f"Unknown setting {name} (from {source_of(priority)}).{hint}"
+
+
+def _asks_for_something(name: str, value: Any, default: Any) -> bool:
+    is_off = not value or str(value).lower() in ("0", "false", "none")
+    if name == "TWISTED_REACTOR_ENABLED":
+        return is_off
+    return not is_off and default is not True and str(value) != str(default)

@@ -1,0 +1,63 @@
+"""Fits each host's delay to how fast it answers."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING
+
+from crawlframe import signals
+from crawlframe.exceptions import NotConfigured
+
+if TYPE_CHECKING:
+    from crawlframe.core.downloader import Slot
+    from crawlframe.crawler import Crawler
+    from crawlframe.http import Request, Response
+    from crawlframe.spiders import Spider
+
+logger = logging.getLogger(__name__)
+
+
+class AutoThrottle:
+    """A host that answers in t seconds has n requests open, on average, if it gets one every t/n seconds."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        settings = crawler.settings
+        if not settings.getbool("AUTOTHROTTLE_ENABLED"):
+            raise NotConfigured
+        self.target_concurrency = settings.getfloat("AUTOTHROTTLE_TARGET_CONCURRENCY")
+        if self.target_concurrency <= 0:
+            raise NotConfigured(f"AUTOTHROTTLE_TARGET_CONCURRENCY must be above 0, not {self.target_concurrency:g}")
+        self.crawler = crawler
+        self.debug = settings.getbool("AUTOTHROTTLE_DEBUG")
+        self.mindelay = settings.getfloat("DOWNLOAD_DELAY")
+        self.maxdelay = settings.getfloat("AUTOTHROTTLE_MAX_DELAY")
+        self.startdelay = settings.getfloat("AUTOTHROTTLE_START_DELAY")
+        crawler.signals.connect(self._spider_opened, signals.spider_opened)
+        crawler.signals.connect(self._response_downloaded, signals.response_downloaded)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> AutoThrottle:
+        return cls(crawler)
+
+    def _spider_opened(self, spider: Spider) -> None:
+        self.crawler.engine.downloader.delay = max(self.mindelay, self.startdelay)
+
+    def _response_downloaded(self, response: Response, request: Request, spider: Spider) -> None:
+        key, latency = request.meta.get("download_slot"), request.meta.get("download_latency")
+        slot = self.crawler.engine.downloader.slots.get(key)
+        if slot is None or latency is None or request.meta.get("autothrottle_dont_adjust_delay"):
+            return
+        before = slot.delay
+        self._adjust_delay(slot, latency, response)
+        if self.debug:
+            message = "%s answered in %d ms, with %d requests open. Its delay goes from %d ms to %d ms"
+            figures = (latency * 1000, len(slot.transferring), before * 1000, slot.delay * 1000)
+            logger.info(message, key, *figures, extra={"spider": spider})
+
+    def _adjust_delay(self, slot: Slot, latency: float, response: Response) -> None:
+        """Slow down at once, and speed up by half of the way. Error pages come fast, so they never speed it up."""
+        wanted = latency / self.target_concurrency
+        delay = max(wanted, (slot.delay + wanted) / 2)
+        delay = max(min(delay, self.maxdelay), self.mindelay)
+        if response.status == 200 or delay > slot.delay:
+            slot.delay = delay

@@ -1,0 +1,66 @@
+"""docs/settings.md describes every setting, and the review of settings knows which have no effect."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from crawlframe.settings import Settings, iter_default_settings
+from crawlframe.settings.review import WITHOUT_EFFECT, review
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+@pytest.fixture
+def sections():
+    return runpy.run_path(str(DOCS / "make_settings.py"))["sections"]
+
+
+def test_the_page_is_up_to_date(cli):
+    cli.write("make_settings.py", (DOCS / "make_settings.py").read_text())
+    assert cli.python("make_settings.py").stderr == ""
+    assert cli.read("settings.md") == (DOCS / "settings.md").read_text(), "Run python docs/make_settings.py"
+
+
+def test_the_page_has_each_default_once_and_shows_those_of_the_alias():
+    page = (DOCS / "settings.md").read_text()
+    listed = re.findall(r"^\| `(\w+)` \| .+ \| .+ \|$", page, re.MULTILINE)
+    assert sorted(listed) == sorted(name for name, _ in iter_default_settings())
+    assert "| `STRICT_COMPONENTS` | `True`<br>Alias: `False` |" in page
+
+
+def test_titles_and_descriptions_are_told_apart(sections):
+    source = "_x = 1\n\n# One\n\n# First.\nA = [\n    1,\n]\n# Second.\nB: int = 2\n\n# Two\n\n# Third.\nC = 3\n"
+    assert sections(source) == {"One": {"A": "First.", "B": "Second."}, "Two": {"C": "Third."}}
+
+
+@pytest.mark.parametrize("above", ["", "\n# A title\n\n", "# Two\n# lines.\n"])
+def test_a_setting_with_no_one_line_description_is_refused(sections, above):
+    with pytest.raises(ValueError, match="B needs a comment of one line"):
+        sections(f"\n# One\n\n# First.\nA = 1\n{above}B = 2\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "warns"),
+    [
+        ("TELNETCONSOLE_ENABLED", "1", False),
+        ("TELNETCONSOLE_ENABLED", "False", False),
+        ("TELNETCONSOLE_PORT", [6023, 6073], False),
+        ("TELNETCONSOLE_PORT", [7000], True),
+        ("REMOTE_CONTROL_TIMEOUT_MAX", "600.0", False),
+        ("CONCURRENT_REQUESTS_PER_IP", 0, False),
+        ("CONCURRENT_REQUESTS_PER_IP", 2, True),
+        ("TWISTED_REACTOR_ENABLED", True, False),
+        ("TWISTED_REACTOR_ENABLED", "0", True),
+    ],
+)
+def test_a_setting_without_effect_is_warned_about_when_it_asks_for_something(name, value, warns):
+    settings = Settings({name: value}, "cmdline")
+    warning = f"The setting {name} (from -s) has no effect: {WITHOUT_EFFECT[name]}."
+    assert list(review(settings)) == [warning] * warns
+    assert list(review(settings, thorough=True)) == [warning]
+
+
+def test_the_defaults_pass_a_thorough_review():
+    assert list(review(Settings(), thorough=True)) == []
