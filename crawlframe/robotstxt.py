@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
+from crawlframe.extras import require
 from crawlframe.utils.python import to_unicode
 
 if TYPE_CHECKING:
@@ -69,3 +70,19 @@ class PythonRobotParser(_LibraryParser):
 
     def allowed(self, url: str | bytes, user_agent: str | bytes) -> bool:
         return bool(self.rp.can_fetch(to_unicode(user_agent), to_unicode(url)))
+
+
+class RerpRobotParser(_LibraryParser):
+    """robotexclusionrulesparser, which knows wildcards and lets the first rule win."""
+
+    def _parse(self, text: str) -> Any:
+        parser = require("robotexclusionrulesparser", "rerp").RobotExclusionRulesParser()
+        parser.parse(text)
+        return parser
+
+    def allowed(self, url: str | bytes, user_agent: str | bytes) -> bool:
+        return bool(self.rp.is_allowed(to_unicode(user_agent), to_unicode(url)))
+
+    def crawl_delay(self, user_agent: str | bytes) -> float | None:
+        seconds = self.rp.get_crawl_delay(to_unicode(user_agent))
+        return None if seconds is None else float(seconds)

@@ -60,6 +60,11 @@ def origin_of(url: str) -> Origin:
     return _cached_origin(url[:length]) if length else _origin(url)
 
 
+def may_lead_to(page_url: str, url: str) -> bool:
+    """Tell whether a document may send the crawl to a URL: one on the web, or one of the document's scheme."""
+    return url.partition(":")[0].lower() in ("http", "https", "ftp", page_url.partition(":")[0].lower())
+
+
 def _origin(url: str) -> Origin:
     parts = urlsplit(url)
     try:

@@ -28,5 +28,14 @@ class CaseInsensitiveDict(MutableMapping[Any, Any]):
     def __len__(self) -> int:
         return len(self._entries)
 
+    def __ior__(self, other: Any) -> CaseInsensitiveDict:
+        self.update(other)
+        return self
+
+    def copy(self) -> CaseInsensitiveDict:
+        return type(self)(self)
+
+    __copy__ = copy
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({dict(self)!r})"

@@ -1,4 +1,4 @@
-"""Fingerprints of requests, and requests from plain data."""
+"""Fingerprints of requests, and their other forms."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import json
 from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import sha1
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
+from urllib.parse import urlsplit
 
 from w3lib.url import canonicalize_url
 
@@ -59,6 +60,12 @@ def _digest_of_get(url: str) -> bytes:
     return sha1(identity.encode(), usedforsecurity=False).digest()
 
 
+class RequestFingerprinterProtocol(Protocol):
+    """`IRequestFingerprinter`, for type annotations."""
+
+    def fingerprint(self, request: Request) -> bytes: ...
+
+
 class RequestFingerprinter:
     """The default REQUEST_FINGERPRINTER_CLASS."""
 
@@ -88,3 +95,17 @@ def request_from_dict(d: dict[str, Any], *, spider: Spider | None = None) -> Req
                 raise ValueError(f"The spider {spider!r} has no method {name!r} to be the request's {role}")
             arguments[role] = getattr(spider, name)
     return cls(**arguments)
+
+
+def request_to_curl(request: Request) -> str:
+    from crawlframe.utils import curl
+
+    return curl.request_to_curl(request)
+
+
+def request_httprepr(request: Request) -> bytes:
+    """Give the request as HTTP/1.1 text, to look at. A handler adds headers of its own."""
+    url = urlsplit(request.url)
+    target = (url.path or "/") + (f"?{url.query}" if url.query else "")
+    head = f"{request.method} {target} HTTP/1.1\r\nHost: {url.hostname or ''}".encode()
+    return b"\r\n".join(filter(None, [head, request.headers.to_string()])) + b"\r\n\r\n" + request.body

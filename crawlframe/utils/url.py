@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import ParseResult, urlparse, urlsplit, urlunsplit
 
@@ -10,6 +12,9 @@ from crawlframe.http.urls import DEFAULT_PORTS, origin_of
 
 if TYPE_CHECKING:
     from crawlframe.spiders import Spider
+
+_HAS_SCHEME = re.compile(r"[a-z][a-z\d+.-]*://|data:|about:", re.IGNORECASE)
+_FILE_PATH = re.compile(r"(?:\.\.?|\.[^./]+|~)?/.|[a-z]:[\\/]|\\\\", re.IGNORECASE)
 
 
 def url_is_from_any_domain(url: str | ParseResult, domains: Iterable[str]) -> bool:
@@ -27,6 +32,15 @@ def url_is_from_spider(url: str | ParseResult, spider: type[Spider]) -> bool:
 def url_has_any_extension(url: str | ParseResult, extensions: Iterable[str]) -> bool:
     """The extensions include their dot."""
     return (urlparse(url) if isinstance(url, str) else url).path.lower().endswith(tuple(extensions))
+
+
+def add_http_if_no_scheme(url: str) -> str:
+    return url if _HAS_SCHEME.match(url) else "http://" + url.removeprefix("//")
+
+
+def guess_scheme(url: str) -> str:
+    """Make a URL of what a person typed. Only what starts like a path, as `./page.html` does, names a file."""
+    return Path(url).expanduser().resolve().as_uri() if _FILE_PATH.match(url) else add_http_if_no_scheme(url)
 
 
 def strip_url(

@@ -154,6 +154,19 @@ class Request:
         kept = {name: getattr(self, name) for name in self.attributes if name not in kwargs}
         return (cls or type(self))(*args, **kept | kwargs)
 
+    @classmethod
+    def from_curl(cls: type[_R], curl_command: str, ignore_unknown_options: bool = True, **kwargs: Any) -> _R:
+        """Build the request that a curl command sends. Keywords go to the constructor, and override the command."""
+        from crawlframe.utils.curl import curl_to_request_kwargs
+
+        return cls(**curl_to_request_kwargs(curl_command, ignore_unknown_options) | kwargs)
+
+    def to_curl(self) -> str:
+        """Give a curl command that sends this request, without what middlewares have yet to add."""
+        from crawlframe.utils.curl import request_to_curl
+
+        return request_to_curl(self)
+
     def to_dict(self, *, spider: Spider | None = None) -> dict[str, Any]:
         """Give plain data for `utils.request.request_from_dict`. Callbacks must be methods of `spider`."""
         data = {name: getattr(self, name) for name in self.attributes}

@@ -12,6 +12,7 @@ from crawlframe.http.headers import Headers
 from crawlframe.http.request import Callback, Request
 from crawlframe.http.urls import join_url
 from crawlframe.link import Link
+from crawlframe.utils.python import global_object_name
 
 _R = TypeVar("_R", bound="Response")
 
@@ -84,6 +85,22 @@ class Response:
         """Give a new response that differs from this one in the arguments given."""
         kept = {name: getattr(self, name) for name in self.attributes if name not in kwargs}
         return (cls or type(self))(*args, **kept | kwargs)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give data for `utils.response.response_from_dict`, without the request and the certificate."""
+        data = {name: getattr(self, name) for name in self.attributes if name not in ("request", "certificate")}
+        data["headers"] = {name: list(values) for name, values in self.headers.items()}
+        if type(self) is not Response:
+            data["_class"] = global_object_name(type(self))
+        return data
+
+    @classmethod
+    def from_dict(cls: type[_R], d: dict[str, Any]) -> _R:
+        """Undo `to_dict`, as an object of this class."""
+        arguments = {name: value for name, value in d.items() if name != "_class"}
+        if "encoding" not in cls.attributes:
+            arguments.pop("encoding", None)
+        return cls(**arguments)
 
     def urljoin(self, url: str) -> str:
         """Make a link on this page absolute."""

@@ -1,0 +1,198 @@
+"""Reading a form off a page, by the HTML standard's "form submission algorithm"."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from w3lib.encoding import resolve_encoding
+
+from crawlframe.http.multipart import FormFile
+from crawlframe.http.response.text import HTML_WHITESPACE, TextResponse
+from crawlframe.http.urls import may_lead_to, wire_encoding
+from crawlframe.selector import Selector
+from crawlframe.settings.spelling import did_you_mean
+from crawlframe.utils.python import to_unicode
+
+_Element = Any  # of lxml
+_Entry = tuple[Any, Any]
+
+_CONTROLS = ("button", "input", "select", "textarea")
+_NEVER_SENT = ("button", "image", "reset", "submit")  # unless clicked
+_LINE_BREAK = re.compile(r"\r\n?|\n")
+_SPACES = re.compile(f"[{HTML_WHITESPACE}]+")
+
+
+def find_form(
+    response: TextResponse, name: str | None, form_id: str | None, number: int, xpath: str | None, css: str | None
+) -> _Element:
+    """Try the name, the id, the query (which may match a part of the form) and the number, in that order."""
+    if not isinstance(response, TextResponse):
+        raise ValueError(f"{response!r} is not text, so it has no form")
+    page = response.selector if response.selector.type == "html" else Selector(response, type="html")
+    forms = [form.root for form in page.xpath("//form[not(ancestor::template)]")]
+    if not forms:
+        raise ValueError(f"{response!r} has no <form>")
+    wanted = [(key, value) for key, value in (("name", name), ("id", form_id)) if value is not None]
+    for key, value in wanted:
+        for form in forms:
+            if form.get(key) == value:
+                return form
+    if query := css or xpath:
+        matches = [match.root for match in (page.css(query) if css else page.xpath(query))]
+        for element in matches:
+            if not isinstance(element, str) and (owners := element.xpath("ancestor-or-self::form")):
+                return owners[-1]
+        raise ValueError(f"{query} matches no <form> of {response!r}, and nothing inside one")
+    if not -len(forms) <= number < len(forms):
+        raise IndexError(f"There is no form number {number}: {response!r} has {len(forms)}, counted from 0")
+    for key, value in wanted:
+        hint = did_you_mean(value, [form.get(key) for form in forms if form.get(key)])
+        warnings.warn(f"No form has the {key} {value!r}, so form number {number} is used.{hint}", stacklevel=3)
+    return forms[number]
+
+
+class HtmlForm:
+    """A form in its initial state, and the button that submits it."""
+
+    def __init__(self, response: TextResponse, form: _Element) -> None:
+        self._response = response
+        self._form = form
+        self._controls = list(_controls_of(form))
+        self._clicked: _Element | None = None
+
+    def click(self, clickdata: Mapping[str, Any] | None) -> None:
+        """A disabled button is clicked only if `clickdata` picks it, as scripts often enable one."""
+        buttons = [control for control in self._controls if _type_of(control) in ("image", "submit")]
+        if not clickdata:
+            self._clicked = next((button for button in buttons if not _is_disabled(button)), None)
+            return
+        if "nr" in clickdata:
+            chosen = buttons[clickdata["nr"] :][:1]
+        else:
+            wanted = [(key, str(value)) for key, value in clickdata.items()]
+            chosen = [control for control in self._controls if all(control.get(key) == value for key, value in wanted)]
+        if len(chosen) != 1:
+            known = [dict(button.attrib) for button in buttons]
+            raise ValueError(f"clickdata={clickdata!r} must match one button, not {len(chosen)}. The form has {known}")
+        self._clicked = chosen[0]
+
+    def _attribute(self, name: str) -> str:
+        """The clicked button's `formaction` overrides the form's `action`, and so on."""
+        own = None if self._clicked is None else self._clicked.get("form" + name)
+        return str(self._form.get(name, "") if own is None else own).strip(HTML_WHITESPACE)
+
+    @property
+    def method(self) -> str:
+        return self._attribute("method").upper()
+
+    @property
+    def enctype(self) -> str:
+        return self._attribute("enctype").lower()
+
+    @property
+    def encoding(self) -> str:
+        accepted = map(resolve_encoding, self._form.get("accept-charset", "").replace(",", " ").split())
+        return wire_encoding(next(filter(None, accepted), self._response.encoding))
+
+    def target(self, *, keep_query: bool) -> str:
+        action = self._attribute("action")
+        url = self._response.urljoin(action) if action else self._response.url
+        if not may_lead_to(self._response.url, url):
+            raise ValueError(f"The form's action {action!r} is not a web address. Pass the right one as url=")
+        return url if keep_query else urlsplit(url)._replace(query="").geturl()
+
+    def entries(self, typed: list[_Entry], encoding: str, *, with_files: bool) -> list[_Entry]:
+        """Give the fields in the page's order. What is `typed` takes the place of those of its name, or comes last."""
+        overrides: dict[str, list[_Entry]] = {}
+        keyed = [(to_unicode(name, encoding, "replace"), (name, value)) for name, value in typed]
+        for key, entry in keyed:
+            overrides.setdefault(key, []).append(entry)
+        entries: list[_Entry] = []
+        placed: set[str] = set()
+        for name, value in self._own_entries(encoding, FormFile("", b"") if with_files else ""):
+            if name not in overrides:
+                entries.append((name, _LINE_BREAK.sub("\r\n", value) if isinstance(value, str) else value))
+            elif name not in placed:
+                placed.add(name)
+                entries += overrides[name]
+        entries += [entry for key, entry in keyed if key not in placed]
+        return [(name, value) for name, value in entries if value is not None]
+
+    def _own_entries(self, encoding: str, no_file: FormFile | str) -> Iterator[_Entry]:
+        checked = [control for control in self._controls if "checked" in control.attrib]
+        chosen_radios = {control.get("name"): control for control in checked if _type_of(control) == "radio"}
+        for control in self._controls:
+            name, kind = control.get("name"), _type_of(control)
+            if control is self._clicked:
+                yield from _button_entries(control)
+            elif not name or kind in _NEVER_SENT or _is_disabled(control):
+                continue
+            elif kind == "select":
+                yield from ((name, value) for value in _selected_values(control))
+            elif kind == "textarea":
+                yield name, control.text_content().removeprefix("\r").removeprefix("\n")
+            elif kind in ("checkbox", "radio"):
+                if "checked" in control.attrib and (kind == "checkbox" or chosen_radios[name] is control):
+                    yield name, control.get("value", "on")
+            elif kind == "file":
+                yield name, no_file
+            elif kind == "hidden":
+                yield name, _charset_label(encoding) if name.lower() == "_charset_" else control.get("value", "")
+            else:
+                yield name, _LINE_BREAK.sub("", control.get("value", ""))
+
+
+def _controls_of(form: _Element) -> Iterator[_Element]:
+    """Give the controls inside the form, and those elsewhere whose `form` attribute names it."""
+    inside = set(form.iter(*_CONTROLS))
+    # Unlike `iter`, XPath also reaches what follows a stray </html>.
+    for control in form.xpath("//*[self::button or self::input or self::select or self::textarea]"):
+        owner = control.get("form")
+        belongs = control in inside if owner is None else owner == form.get("id")
+        if belongs and next(control.iterancestors("datalist", "template"), None) is None:
+            yield control
+
+
+def _type_of(control: _Element) -> str:
+    declared = str(control.get("type", "")).lower()
+    if control.tag == "button":
+        return declared if declared in ("button", "reset") else "submit"
+    return declared if control.tag == "input" else str(control.tag)
+
+
+def _is_disabled(control: _Element) -> bool:
+    """A disabled fieldset disables all that it holds but its first legend."""
+    if "disabled" in control.attrib:
+        return True
+    legends = list(control.iterancestors("legend"))
+    return any(
+        "disabled" in box.attrib and box.find("legend") not in legends for box in control.iterancestors("fieldset")
+    )
+
+
+def _button_entries(button: _Element) -> Iterator[_Entry]:
+    name = button.get("name")
+    if _type_of(button) == "image" and not (name and button.get("value")):
+        yield from ((f"{name}.{axis}" if name else axis, "0") for axis in "xy")
+    elif name:
+        yield name, button.get("value", "")
+
+
+def _selected_values(select: _Element) -> Iterator[str]:
+    options = list(select.iter("option"))
+    enabled = [one for one in options if not one.xpath("@disabled | parent::optgroup/@disabled")]
+    selected = [option for option in options if "selected" in option.attrib]
+    if "multiple" not in select.attrib:
+        is_list_box = re.match(r"\s*0*(?:[2-9]|1\d)", select.get("size", ""))
+        selected = selected[-1:] or ([] if is_list_box else enabled[:1])
+    for option in selected:
+        if option in enabled:
+            yield option.get("value", _SPACES.sub(" ", option.text_content()).strip(" "))
+
+
+def _charset_label(encoding: str) -> str:
+    return re.sub(r"^CP(?=125\d)", "windows-", encoding.upper())
