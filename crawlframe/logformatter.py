@@ -69,7 +69,9 @@ class LogFormatter:
 
     def dropped(self, item: Any, exception: BaseException, response: Any, spider: Spider) -> LogFormatterResult:
         level = getattr(exception, "log_level", None) or spider.crawler.settings["DEFAULT_DROPITEM_LOG_LEVEL"]
-        return _line(level_number(level), DROPPEDMSG, exception=exception, item=item)
+        return _line(
+            level_number(level) if isinstance(level, str) else level, DROPPEDMSG, exception=exception, item=item
+        )
 
     def item_error(self, item: Any, exception: BaseException, response: Any, spider: Spider) -> LogFormatterResult:
         return _line(logging.ERROR, ITEMERRORMSG + " from %(src)s", item=item, src=_source(response, spider))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from crawlframe.crawler import Crawler
 from crawlframe.spiders import Spider
@@ -12,6 +13,8 @@ from crawlframe.utils.python import global_object_name
 from crawlframe.utils.reactor import ASYNCIO_REACTOR, install_reactor
 from crawlframe.utils.spider import DefaultSpider
 from crawlframe.waiting import get_reactor
+
+_T = TypeVar("_T")
 
 
 def get_reactor_settings() -> dict[str, Any]:
@@ -34,3 +37,10 @@ def get_testenv() -> dict[str, str]:
     """Give the environment for a subprocess that is to import this very copy of crawlframe."""
     paths = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]
     return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))}
+
+
+async def get_from_asyncio_queue(value: _T) -> _T:
+    """Give `value` back after waiting for it on asyncio's loop, which only a hook that runs in a task can do."""
+    queue: asyncio.Queue[_T] = asyncio.Queue()
+    asyncio.get_running_loop().call_soon(queue.put_nowait, value)
+    return await queue.get()

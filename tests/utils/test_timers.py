@@ -6,8 +6,11 @@ import pytest
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
+from crawlframe import signals
 from crawlframe.utils.asyncio import AsyncioLoopingCall, create_looping_call, sleep
 from crawlframe.utils.defer import defer_result
+from crawlframe.utils.test import get_from_asyncio_queue
+from tests.support.crawling import Yielder, crawl
 
 
 @pytest.mark.parametrize("make", [AsyncioLoopingCall, create_looping_call])
@@ -65,3 +68,13 @@ async def test_a_deferred_result_comes_on_a_later_turn():
     assert await value == "tea"
     with pytest.raises(KeyError, match="gone"):
         await failure
+
+
+async def test_a_receiver_can_wait_on_an_asyncio_queue():
+    heard = []
+
+    async def receiver(item):
+        heard.append(await get_from_asyncio_queue(item))
+
+    await crawl(Yielder, receivers={signals.item_scraped: receiver}, outputs=[{"tea": 1}])
+    assert heard == [{"tea": 1}]
