@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from crawlframe import signals
 from crawlframe.http import Request, Response
 from crawlframe.outputs import iterate
+from crawlframe.settings.spelling import did_you_mean
 from crawlframe.utils.log import SpiderLoggerAdapter
 from crawlframe.utils.url import url_is_from_spider
 
@@ -87,3 +88,11 @@ class Spider:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r} at {id(self):#x}>"
+
+
+def method_named(spider: Spider, name: str, role: str) -> Any:
+    """Give the method that a rule names as its callback, or in another role."""
+    if not hasattr(spider, name):
+        hint = did_you_mean(name, dir(spider))
+        raise ValueError(f"A rule has {role}={name!r}, but {type(spider).__name__} has no such method.{hint}")
+    return getattr(spider, name)

@@ -13,8 +13,7 @@ from crawlframe.http import HtmlResponse, Request, Response
 from crawlframe.link import Link
 from crawlframe.linkextractors import LinkExtractor
 from crawlframe.outputs import is_asynchronous, iterate
-from crawlframe.settings.spelling import did_you_mean
-from crawlframe.spiders.base import Spider
+from crawlframe.spiders.base import Spider, method_named
 from crawlframe.utils.misc import arg_to_iter
 from crawlframe.waiting import wait_for
 
@@ -49,12 +48,8 @@ class Rule:
     def _compile(self, spider: Spider) -> None:
         for role in ("callback", "errback", "process_links", "process_request"):
             name = getattr(self, role)
-            if not isinstance(name, str):
-                continue
-            if not hasattr(spider, name):
-                hint = did_you_mean(name, dir(spider))
-                raise ValueError(f"A rule has {role}={name!r}, but {type(spider).__name__} has no such method.{hint}")
-            setattr(self, role, getattr(spider, name))
+            if isinstance(name, str):
+                setattr(self, role, method_named(spider, name, role))
 
 
 def _keep(value: Any, response: Response | None = None) -> Any:

@@ -1,0 +1,118 @@
+"""`SitemapSpider`: a spider that takes its pages from sitemaps."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from crawlframe.http import Request, Response, XmlResponse
+from crawlframe.http.urls import join_url, may_lead_to
+from crawlframe.spiders.base import Spider, method_named
+from crawlframe.spiders.unpacking import unpack
+from crawlframe.utils.gz import gzip_magic_number
+from crawlframe.utils.misc import arg_to_iter
+from crawlframe.utils.sitemap import Sitemap, looks_like_sitemap, sitemap_urls_from_robots
+
+logger = logging.getLogger(__name__)
+
+_Pattern = str | re.Pattern[str]
+_Callback = Callable[..., Any]
+
+
+class SitemapSpider(Spider):
+    """Reads `sitemap_urls`, which may be sitemaps, indexes of them or robots.txt files.
+
+    A page goes to the callback of the first of `sitemap_rules` whose pattern is found in its URL. Of the sitemaps in an
+    index, those are read that match one of `sitemap_follow`.
+    """
+
+    sitemap_urls: Sequence[str] = ()
+    sitemap_rules: Sequence[tuple[_Pattern, str | _Callback]] = [("", "parse")]
+    sitemap_follow: Sequence[_Pattern] = [""]
+    sitemap_alternate_links: bool = False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._cbs = [self._compile_rule(rule) for rule in self.sitemap_rules]
+        self._follow = [re.compile(pattern) for pattern in arg_to_iter(self.sitemap_follow)]
+
+    def _compile_rule(self, rule: Any) -> tuple[re.Pattern[str], _Callback]:
+        if not isinstance(rule, tuple | list) or len(rule) != 2:
+            raise ValueError(f"sitemap_rules is a list of (pattern, callback) pairs, but it holds {rule!r}")
+        pattern, callback = rule
+        return re.compile(pattern), method_named(self, callback, "callback") if isinstance(callback, str) else callback
+
+    def start_requests(self) -> Any:
+        if self.start_urls and not self.sitemap_urls:
+            logger.warning("%s has start_urls, but a SitemapSpider starts from sitemap_urls", type(self).__name__)
+        for url in arg_to_iter(self.sitemap_urls):
+            yield Request(url, self._parse_sitemap)
+
+    def sitemap_filter(self, entries: Iterable[dict[str, Any]]) -> Iterable[dict[str, Any]]:
+        """Override this to choose or change entries, such as by `lastmod`. Those of indexes come here too."""
+        return entries
+
+    def _parse_sitemap(self, response: Response) -> Iterator[Request]:
+        if urlsplit(response.url).path.endswith("/robots.txt"):
+            urls = list(sitemap_urls_from_robots(response.body, response.url))
+            if not urls:
+                logger.warning("%s names no sitemap", response.url, extra={"spider": self})
+            yield from self._sitemap_requests(response, urls, lambda url: self._parse_sitemap)
+            return
+        body = self._get_sitemap_body(response)
+        sitemap = Sitemap(body or b"", response.url)
+        if sitemap.type not in ("urlset", "sitemapindex"):
+            start = (body or response.body)[:60]
+            logger.warning("Ignoring invalid sitemap: %s. It starts with %r", response, start, extra={"spider": self})
+            return
+        found = iterloc(self.sitemap_filter(sitemap), self.sitemap_alternate_links)
+        choose = self._callback_for_page if sitemap.type == "urlset" else self._callback_for_sitemap
+        yield from self._sitemap_requests(response, found, choose)
+
+    def _get_sitemap_body(self, response: Response) -> bytes | None:
+        """Give the sitemap in a response, or None if there is none."""
+        if gzip_magic_number(response):
+            try:
+                return unpack(response, self)
+            except ValueError as error:
+                logger.warning("%s", error, extra={"spider": self})
+                return None
+        is_xml = isinstance(response, XmlResponse) or urlsplit(response.url).path.endswith((".xml", ".xml.gz"))
+        return response.body if is_xml or looks_like_sitemap(response.body) else None
+
+    def _callback_for_page(self, url: str) -> _Callback | None:
+        return next((callback for pattern, callback in self._cbs if pattern.search(url)), None)
+
+    def _callback_for_sitemap(self, url: str) -> _Callback | None:
+        return self._parse_sitemap if any(pattern.search(url) for pattern in self._follow) else None
+
+    def _sitemap_requests(
+        self, response: Response, locations: Iterable[str], choose_callback: Callable[[str], _Callback | None]
+    ) -> Iterator[Request]:
+        faults = []
+        for location in locations:
+            try:
+                url = location if location.startswith(("https://", "http://")) else join_url(response.url, location)
+                if not may_lead_to(response.url, url):
+                    raise ValueError("it is not a web address")
+                callback = choose_callback(url)
+                request = callback and Request(url, callback)
+            except ValueError as error:
+                faults.append(f"{location!r}: {error}")
+                continue
+            if request:
+                yield request
+        if faults:
+            message = "URLs of %s that are left out: %d. The first is %s"
+            logger.warning(message, response.url, len(faults), faults[0], extra={"spider": self})
+
+
+def iterloc(it: Iterable[dict[str, Any]], alt: bool = False) -> Iterator[str]:
+    """Give the URL of each entry, and with `alt` its alternates too."""
+    for entry in it:
+        yield entry["loc"]
+        if alt:
+            yield from entry.get("alternate", ())

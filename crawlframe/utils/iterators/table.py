@@ -1,0 +1,93 @@
+"""The layout of a CSV file as people and spreadsheets save it: its delimiter, and where its header is."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+DELIMITERS = (",", ";", "\t", "|")
+
+_SAMPLED_ROWS = 50
+_SAMPLED_CHARACTERS = 1 << 20
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\1*(?=[\r\n])', re.IGNORECASE)  # Excel's way to name the delimiter
+
+
+class Record(NamedTuple):
+    line: int  # where it starts
+    cells: list[str]
+    unclosed: bool  # the file ended inside its quotes
+
+    @property
+    def filled(self) -> int:
+        return sum(1 for cell in self.cells if cell.strip())
+
+
+def split_separator_line(text: str) -> tuple[str | None, str]:
+    """Give the delimiter that a first line such as `sep=;` names, and the text with that line empty."""
+    found = _SEPARATOR_LINE.match(text)
+    return (found[1], text[found.end() :]) if found else (None, text)
+
+
+def records(text: str, delimiter: str, quotechar: str, *, skip_spaces: bool = False) -> Iterator[Record]:
+    """Give the rows that are not blank."""
+    # The limit is one for the whole process, and guards nothing once the text is in memory.
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
+    exhausted = False
+
+    def lines() -> Iterator[str]:
+        nonlocal exhausted
+        yield from (found[0] for found in _LINE.finditer(text))
+        exhausted = True
+
+    reader = csv.reader(lines(), delimiter=delimiter, quotechar=quotechar, skipinitialspace=skip_spaces)
+    line = 1
+    for cells in reader:
+        if any(map(str.strip, cells)):
+            yield Record(line, cells, exhausted)
+        line = reader.line_num + 1
+
+
+def sample(text: str, delimiter: str, quotechar: str) -> list[Record]:
+    return list(islice(records(text[:_SAMPLED_CHARACTERS], delimiter, quotechar), _SAMPLED_ROWS))
+
+
+def likely_delimiters(text: str, quotechar: str) -> list[str]:
+    """Give the delimiter under which most rows have the same number of columns, or several if they fit alike."""
+    fits = {delimiter: _fit(sample(text, delimiter, quotechar)) for delimiter in DELIMITERS if delimiter != quotechar}
+    best = max(fits.values())
+    return [delimiter for delimiter, fit in fits.items() if fit == best][: None if any(best) else 1]
+
+
+def _fit(rows: list[Record]) -> tuple[int, bool, int]:
+    """Give the number of rows of the usual width, whether the first row has the delimiter at all, and that width."""
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    if not widths:
+        return 0, False, 0
+    ((width, count),) = widths.most_common(1)
+    in_first_row = len(rows[0].cells) > 1
+    is_one_column = not in_first_row and (count * 2 < len(rows) or (width == 2 and not _has_gap(rows)))
+    return (0, False, 0) if is_one_column else (count, in_first_row, width)
+
+
+def _has_gap(rows: list[Record]) -> bool:
+    """Tell whether a blank line parts the first row of several columns from the rows above it."""
+    index = next(index for index, row in enumerate(rows) if len(row.cells) > 1)
+    return rows[index].line > rows[index - 1].line + 1
+
+
+def count_titles(rows: list[Record]) -> int:
+    """Count the rows above the header: those that start at the margin and fill one cell, or under half the columns."""
+    fullest = max((row.filled for row in rows), default=0)
+    for index, row in enumerate(rows):
+        is_sparse = (row.filled == 1 < fullest and bool(row.cells[0].strip())) or row.filled * 2 < fullest
+        if not is_sparse:
+            # A header is as wide as most rows below it. If this row is not, it is a stray row of data.
+            below = [len(each.cells) for each in rows[index + 1 :]]
+            is_header = below.count(len(row.cells)) * 2 >= len(below) > 0
+            return index if is_header else 0
+    return 0
