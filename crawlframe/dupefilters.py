@@ -49,11 +49,15 @@ class RFPDupeFilter(BaseDupeFilter):
         return cls(None, crawler.settings.getbool("DUPEFILTER_DEBUG"), fingerprinter=crawler.request_fingerprinter)
 
     def request_seen(self, request: Request) -> bool:
-        fingerprint = self.fingerprinter.fingerprint(request)
+        fingerprint = self._fingerprint(request)
         if fingerprint in self._seen:
             return True
         self._seen.add(fingerprint)
         return False
+
+    def _fingerprint(self, request: Request) -> bytes:
+        fingerprint: bytes = self.fingerprinter.fingerprint(request)
+        return fingerprint
 
     def log(self, request: Request, spider: Spider) -> None:
         if self._logs_next:

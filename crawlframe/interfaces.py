@@ -60,6 +60,21 @@ class ICommand(Interface):
         """Turn flags into settings."""
 
 
+class ISpiderContract(Interface):
+    """SPIDER_CONTRACTS: an `@name` line in a callback's docstring. A subclass of `contracts.Contract` with a `name`."""
+
+    taggedValue("optional", {"pre_process", "post_process"})
+
+    def adjust_request_args(args: dict[str, Any]) -> dict[str, Any]:
+        """Give the arguments of the sample request."""
+
+    def pre_process(response: Response) -> None:
+        """Raise ContractFail if the response is not as expected."""
+
+    def post_process(output: list[Any]) -> None:
+        """Raise ContractFail if the callback's output is not as expected."""
+
+
 class IAddon(Interface):
     """ADDONS: sets up other components."""
 

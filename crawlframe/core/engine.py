@@ -276,6 +276,13 @@ class ExecutionEngine:
     @taskless
     async def close_spider_async(self, *, reason: str = "cancelled") -> None:
         """Send no more requests, let those under way finish, then close every component and stop."""
+        if self.state is State.NEW:
+            raise RuntimeError("Cannot close the spider: it was never opened")
+        await self.stop_async(reason)
+
+    @taskless
+    async def stop_async(self, reason: str = "shutdown") -> None:
+        """Like `close_spider_async`, at any time: an engine that is not open yet closes as soon as it is."""
         if self.state in (State.NEW, State.OPENING):
             # Not awaited: the caller may be one of those that the opening waits for.
             self._close_reason = self._close_reason or reason
@@ -287,10 +294,6 @@ class ExecutionEngine:
 
     def close_spider(self, spider: Spider | None = None, reason: str = "cancelled") -> Deferred[None]:
         return as_deferred(self.close_spider_async(reason=reason))
-
-    @taskless
-    async def stop_async(self) -> None:
-        await self.close_spider_async(reason="shutdown")
 
     def stop(self) -> Deferred[None]:
         return as_deferred(self.stop_async())

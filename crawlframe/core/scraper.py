@@ -37,6 +37,7 @@ class Scraper:
         self.concurrent_items = max(crawler.settings.getint("CONCURRENT_ITEMS"), 1)
         self.max_active_size = crawler.settings.getint("SCRAPER_SLOT_MAX_ACTIVE_SIZE")
         self.active_size = 0
+        self.active_responses = 0
         self.active_items = 0
         self._log_scraped = EventLog(crawler, logger, "scraped")
         self._log_dropped = EventLog(crawler, logger, "dropped")
@@ -57,6 +58,7 @@ class Scraper:
         """Return when the callback or errback is exhausted and its items have left the pipelines."""
         size = max(len(result.body), MIN_RESPONSE_SIZE) if isinstance(result, Response) else MIN_RESPONSE_SIZE
         self.active_size += size
+        self.active_responses += 1
         items = ItemFlow(self, result)
         try:
             if isinstance(result, Response):
@@ -67,6 +69,7 @@ class Scraper:
                 await items.fall_below(1)
         finally:
             self.active_size -= size
+            self.active_responses -= 1
 
     async def _scrape_response(self, response: Response, request: Request, items: ItemFlow) -> None:
         chain = OutputChain(self.spidermw, response)
@@ -111,12 +114,17 @@ class Scraper:
             output = await self._call_errback(failure, request)
             await self._consume(iterate(output) if is_asynchronous(output) else arg_to_iter(output), items)
         except Exception as error:
+            if not isinstance(error, CloseSpider):
+                self._report_download_error(failure, request)
             if error is not failure.value or isinstance(error, CloseSpider):
                 self.report_spider_error(error, request, failure)
-            elif isinstance(error, DownloadError | NotSupported | OSError) and not user_traceback(error):
-                self._log_download_error(failure, request, errmsg=describe(error))
-            elif not isinstance(error, IgnoreRequest):
-                self._log_download_error(failure, request, exc_info=user_exc_info(error))
+
+    def _report_download_error(self, failure: Failure, request: Request) -> None:
+        error = failure.value
+        if isinstance(error, DownloadError | NotSupported | OSError) and not user_traceback(error):
+            self._log_download_error(failure, request, errmsg=describe(error))
+        elif error is not None and not isinstance(error, IgnoreRequest):
+            self._log_download_error(failure, request, exc_info=user_exc_info(error))
 
     async def _consume(self, outputs: Iterable[Any] | AsyncIterator[Any], items: ItemFlow) -> None:
         if hasattr(outputs, "__aiter__"):
