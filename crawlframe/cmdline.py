@@ -105,18 +105,18 @@ def _imports_scrapy(argument: str) -> bool:
 
 
 def _run_command(command: Any, args: list[str], opts: argparse.Namespace) -> None:
-    if not getattr(opts, "profile", None):
+    if not getattr(opts, "cprofile", None):
         command.run(args, opts)
         return
     from cProfile import Profile
 
-    with blame(f"Cannot write the profile {opts.profile}"):
-        Path(opts.profile).touch()  # so that a bad path is found now, not after the crawl
+    with blame(f"Cannot write the profile {opts.cprofile}"):
+        Path(opts.cprofile).touch()  # so that a bad path is found now, not after the crawl
     profile = Profile()
     try:
         profile.runcall(command.run, args, opts)
     finally:
-        profile.dump_stats(opts.profile)
+        profile.dump_stats(opts.cprofile)
 
 
 def _with_stdout_attached(arguments: list[str]) -> list[str]:
@@ -171,6 +171,7 @@ def _commands_in_modules(settings: Settings) -> dict[str, _Loader]:
             folders = getattr(import_module(package), "__path__", None)
         modules = [package] if folders is None else [f"{package}.{found.name}" for found in iter_modules(folders)]
         loaders |= {module.rpartition(".")[2]: partial(_command_class, module) for module in modules}
+    loaders.pop("_trial")  # it holds base classes
     return loaders
 
 

@@ -1,4 +1,4 @@
-"""The base classes of commands. Each other module here is the command of its name."""
+"""The base classes of commands. Each public module here is the command of its name."""
 
 from __future__ import annotations
 
@@ -6,13 +6,17 @@ import argparse
 import gc
 import logging
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from crawlframe.exceptions import UsageError
 from crawlframe.settings import SETTINGS_PRIORITIES, Settings
 from crawlframe.utils.conf import arglist_to_dict
-from crawlframe.waiting import begin, spawn
+from crawlframe.waiting import Waiter, begin, spawn
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
 
 
 class ScrapyHelpFormatter(argparse.HelpFormatter):
@@ -46,8 +50,8 @@ class ScrapyCommand:
         add("--logfile", metavar="FILE", help="log to this file")
         add("--nolog", action="store_true", help="log nothing")
         add("--pidfile", metavar="FILE", help="write the process id to this file")
-        add("--profile", metavar="FILE", help="write cProfile's statistics to this file")
-        add("--pdb", action="store_true", help="open the debugger at each exception that is logged as an error")
+        add("--profile", dest="cprofile", metavar="FILE", help="write cProfile's statistics to this file")
+        add("--pdb", dest="post_mortem", action="store_true", help="debug each exception that is logged as an error")
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
         overrides: dict[str, Any] = _pairs(opts.set, "-s")
@@ -63,31 +67,57 @@ class ScrapyCommand:
             raise UsageError(error, print_help=False) from None
         if opts.pidfile:
             Path(opts.pidfile).write_text(f"{os.getpid()}\n")
-        if getattr(opts, "pdb", False) is True:
+        if getattr(opts, "post_mortem", False):  # a subclass may have taken the flag for itself
             logging.root.addHandler(_PostMortem(logging.ERROR))
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         raise NotImplementedError(f"{type(self).__module__}.{type(self).__name__} has no method run()")
 
+    def run_crawlers(self, crawlers: Sequence[Crawler], spider_arguments: dict[str, Any]) -> None:
+        """Run crawlers side by side, and set the exit status. The first error that prevented a start is raised."""
+        process = self.crawler_process
+        errors: list[Exception] = []
+
+        async def watch(crawl: Waiter) -> None:
+            try:
+                await crawl
+            except Exception as error:
+                errors.append(error)
+
+        for crawler in crawlers:
+            spawn(watch(begin(process.crawl(crawler, **spider_arguments))))
+        _spare_the_garbage_collector()
+        process.start()
+        if errors:
+            raise errors[0]
+        self.exitcode = 128 + process.forced_by if process.forced_by else int(any(each.failed for each in crawlers))
+
 
 CrawlframeCommand = ScrapyCommand
 
 
-class BaseRunSpiderCommand(ScrapyCommand):
-    """The flags and the exit status that `crawl` and `runspider` share."""
+class SpiderCommand(ScrapyCommand):
+    """A command that creates a spider, whose arguments it leaves in `opts.spargs`."""
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
         add = parser.add_argument
-        add(
-            "-a",
-            dest="spargs",
-            action="append",
-            default=[],
-            metavar="NAME=VALUE",
-            help="a spider argument (repeatable)",
-        )
+        add("-a", dest="spargs", action="append", default=[], metavar="NAME=VALUE", help="add a spider argument")
         add("--dev", action="store_true", help="record responses, and replay them with no traffic on later runs")
+
+    def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
+        super().process_options(args, opts)
+        opts.spargs = _pairs(opts.spargs, "-a")
+        if opts.dev:
+            self.settings.set("HTTPCACHE_ENABLED", True, "cmdline")
+
+
+class BaseRunSpiderCommand(SpiderCommand):
+    """A command that can write the items to files."""
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        super().add_options(parser)
+        add = parser.add_argument
         add("-o", "--output", action="append", metavar="FILE", help="add the items to FILE[:FORMAT]; - is stdout")
         add("-O", "--overwrite-output", action="append", metavar="FILE", help="like -o, but replace the file")
         add(
@@ -125,23 +155,7 @@ class BaseRunSpiderCommand(ScrapyCommand):
 
     def run_spider(self, spider: Any, opts: argparse.Namespace) -> None:
         """Crawl with a spider's class or name, and set the exit status. An error that prevents the start is raised."""
-        process = self.crawler_process
-        crawler = process.create_crawler(spider)
-        crawl = begin(process.crawl(crawler, **opts.spargs))
-        errors: list[Exception] = []
-
-        async def watch() -> None:
-            try:
-                await crawl
-            except Exception as error:
-                errors.append(error)
-
-        spawn(watch())
-        _spare_the_garbage_collector()
-        process.start()
-        if errors:
-            raise errors[0]
-        self.exitcode = 128 + process.forced_by if process.forced_by else int(crawler.failed)
+        self.run_crawlers([self.crawler_process.create_crawler(spider)], opts.spargs)
 
 
 class _PostMortem(logging.Handler):

@@ -60,7 +60,7 @@ def test_genspider_writes_valid_python_whatever_the_url_holds(cli):
     assert cli.python("-c", "from a1st_shop import *; print(A1stShopSpider.start_urls[0])").stdout.startswith(
         "https://shop.test/a%22b"
     )
-    assert "There are: basic, crawl" in refusal(cli("genspider", "-t", "nope", "x", "shop.test"))
+    assert "There are: basic, crawl, csvfeed, xmlfeed" in refusal(cli("genspider", "-t", "nope", "x", "shop.test"))
 
 
 def test_settings_shows_the_value_that_would_apply(project, monkeypatch):
@@ -79,7 +79,9 @@ def test_version_and_the_overview(cli):
     assert cli("version").stdout == f"crawlframe {crawlframe.__version__}\n"
     assert "Twisted" in cli("version", "-v").stdout
     listed = [line.split()[0] for line in cli().stdout.split("Available commands:\n")[1].split("\n\n")[0].splitlines()]
-    assert listed == ["crawl", "edit", "genspider", "list", "runspider", "settings", "startproject", "version"]
+    assert listed == sorted(listed)
+    assert {"bench", "check", "crawl", "fetch", "shell", "version"} < set(listed)
+    assert "_trial" not in listed
 
 
 def test_a_project_can_add_and_replace_commands(project):

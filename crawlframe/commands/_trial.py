@@ -1,0 +1,76 @@
+"""The base of the commands that try a spider out, with requests of their own in place of its `start()`."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+from crawlframe import signals
+from crawlframe.commands import SpiderCommand
+from crawlframe.exceptions import UsageError
+from crawlframe.http import Request
+from crawlframe.settings import SETTINGS_PRIORITIES, default_settings
+from crawlframe.spiders import Spider
+from crawlframe.utils.spider import spidercls_for_request
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+# Over a spider's own settings, but under `-s`.
+_PRIORITY = SETTINGS_PRIORITIES["cmdline"] - 1
+
+
+class TrialCommand(SpiderCommand):
+    default_settings: dict[str, Any] = {"PROGRESS_ENABLED": False}
+
+    def overrides(self, opts: Namespace) -> dict[str, Any]:
+        """Give the settings that keep a trial away from the output and the queue of the project's real crawls."""
+        return {
+            "DUPEFILTER_CLASS": default_settings.DUPEFILTER_CLASS,
+            "FEEDS": {},
+            "FEED_URI": None,
+            "ITEM_PIPELINES": {},
+            "JOBDIR": None,
+            "LOG_STDOUT": False,
+            "SCHEDULER": default_settings.SCHEDULER,
+        }
+
+    def process_options(self, args: list[str], opts: Namespace) -> None:
+        super().process_options(args, opts)
+        self.settings.update(self.overrides(opts), _PRIORITY)
+
+    def trial_crawler(self, spidercls: type[Spider], start: Callable[[Spider], AsyncIterator[Any]]) -> Crawler:
+        def replace_start(spider: Spider) -> None:
+            spider.start = partial(start, spider)  # type: ignore[method-assign]
+
+        crawler: Crawler = self.crawler_process.create_crawler(spidercls)
+        crawler.signals.connect(replace_start, signals.spider_opened)
+        return crawler
+
+
+class UrlCommand(TrialCommand):
+    """A trial of one URL, with the spider that it belongs to."""
+
+    def syntax(self) -> str:
+        return "[options] <url>"
+
+    def add_options(self, parser: ArgumentParser) -> None:
+        super().add_options(parser)
+        parser.add_argument("--spider", metavar="NAME", help="use this spider, not the one whose domains fit the URL")
+
+    def request_for(self, args: list[str]) -> Request:
+        if len(args) != 1:
+            raise UsageError("give one URL. Put it in quotes if it holds a space or &")
+        try:
+            return Request(args[0], dont_filter=True)
+        except ValueError as error:
+            raise UsageError(error) from None
+
+    def chosen_spider(self, request: Request | None, opts: Namespace) -> type[Spider] | None:
+        """Give the spider that `--spider` names, or else the only one that would take the request."""
+        loader = self.crawler_process.spider_loader
+        if opts.spider:
+            return cast("type[Spider]", loader.load(opts.spider))
+        return spidercls_for_request(loader, request, log_multiple=True) if request else None
