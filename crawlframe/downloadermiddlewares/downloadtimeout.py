@@ -19,6 +19,10 @@ class DownloadTimeoutMiddleware:
     def from_crawler(cls, crawler: Crawler) -> DownloadTimeoutMiddleware:
         return cls(crawler.settings.getfloat("DOWNLOAD_TIMEOUT"))
 
+    def spider_opened(self, spider: Spider) -> None:
+        """For subclasses that are built without the settings, where the crawler puts the spider's attribute."""
+        self._timeout = getattr(spider, "download_timeout", self._timeout)
+
     def process_request(self, request: Request, spider: Spider | None = None) -> None:
         if self._timeout:
             request.meta.setdefault("download_timeout", self._timeout)

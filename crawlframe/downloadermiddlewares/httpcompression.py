@@ -33,6 +33,11 @@ class HttpCompressionMiddleware:
             raise NotConfigured
         return cls(crawler=crawler)
 
+    def open_spider(self, spider: Spider) -> None:
+        """For subclasses that are built without the settings, where the crawler puts the spider's attributes."""
+        self._max_size = getattr(spider, "download_maxsize", self._max_size)
+        self._warn_size = getattr(spider, "download_warnsize", self._warn_size)
+
     def process_request(self, request: Request, spider: Spider | None = None) -> None:
         request.headers.setdefault(b"Accept-Encoding", b", ".join(ACCEPTED_ENCODINGS))
 

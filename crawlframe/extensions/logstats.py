@@ -6,11 +6,13 @@ import logging
 from typing import TYPE_CHECKING
 
 from crawlframe import signals
+from crawlframe.components import bind_hook
 from crawlframe.exceptions import NotConfigured
 from crawlframe.extensions.periodic import repeat_while_open
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.spiders import Spider
 
 logger = logging.getLogger(__name__)
 
@@ -18,30 +20,39 @@ _COUNTS = {"responses_per_minute": "response_received_count", "items_per_minute"
 
 
 class LogStats:
+    """A subclass's `log` can call `calculate_stats`, and read `pages`, `items` and their rates `prate` and `irate`."""
+
     def __init__(self, crawler: Crawler) -> None:
         self.interval = crawler.settings.getfloat("LOGSTATS_INTERVAL")
         if not self.interval:
             raise NotConfigured
         self.crawler = crawler
         self.stats = crawler.stats
-        self._before = [0, 0]
-        repeat_while_open(crawler, self.interval, self.log, now=True)
+        self.pages = self.items = 0
+        crawler.signals.connect(self.spider_opened, signals.spider_opened)
+        repeat_while_open(crawler, self.interval, bind_hook(crawler, self, "log", 0) or self.log, now=True)
         crawler.signals.connect(self.spider_closed, signals.spider_closed)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> LogStats:
         return cls(crawler)
 
-    def log(self) -> None:
-        pages, items = counts = [self.stats.get_value(key, 0) for key in _COUNTS.values()]
-        page_rate, item_rate = (
-            (now - then) * 60 / self.interval for now, then in zip(counts, self._before, strict=True)
-        )
-        self._before = counts
-        message = "Crawled %d pages (at %d pages/min), scraped %d items (at %d items/min)"
-        logger.info(message, pages, page_rate, items, item_rate, extra={"spider": self.crawler.spider})
+    def spider_opened(self, spider: Spider | None = None) -> None:
+        """What was counted before the spider opened is no part of the first rate."""
+        self.calculate_stats()
 
-    def spider_closed(self) -> None:
+    def calculate_stats(self) -> None:
+        pages, items = (self.stats.get_value(key, 0) for key in _COUNTS.values())
+        self.prate = (pages - self.pages) * 60 / self.interval
+        self.irate = (items - self.items) * 60 / self.interval
+        self.pages, self.items = pages, items
+
+    def log(self, spider: Spider | None = None) -> None:
+        self.calculate_stats()
+        message = "Crawled %d pages (at %d pages/min), scraped %d items (at %d items/min)"
+        logger.info(message, self.pages, self.prate, self.items, self.irate, extra={"spider": self.crawler.spider})
+
+    def spider_closed(self, spider: Spider | None = None, reason: str | None = None) -> None:
         """Record the average rates. A crawl of under a minute has none."""
         minutes = self.stats.get_value("elapsed_time_seconds", 0) / 60
         for rate, count in _COUNTS.items():

@@ -159,6 +159,7 @@ DOWNLOADER_MIDDLEWARES_BASE = {
     "crawlframe.downloadermiddlewares.cookies.CookiesMiddleware": 700,
     "crawlframe.downloadermiddlewares.httpproxy.HttpProxyMiddleware": 750,
     "crawlframe.downloadermiddlewares.stats.DownloaderStats": 850,
+    "crawlframe.downloadermiddlewares.httpcache.HttpCacheMiddleware": 900,
 }
 # Ask for compressed responses, and unpack them.
 COMPRESSION_ENABLED = True
@@ -431,6 +432,7 @@ EXTENSIONS_BASE = {
     "crawlframe.extensions.corestats.CoreStats": 0,
     "crawlframe.extensions.logcount.LogCount": 0,
     "crawlframe.extensions.memusage.MemoryUsage": 0,
+    "crawlframe.extensions.memdebug.MemoryDebugger": 0,
     "crawlframe.extensions.closespider.CloseSpider": 0,
     "crawlframe.extensions.feedexport.FeedExporter": 0,
     "crawlframe.extensions.logstats.LogStats": 0,
@@ -541,3 +543,5 @@ TELNETCONSOLE_PORT = [6023, 6073]
 TELNETCONSOLE_USERNAME = "scrapy"
 # In Scrapy, False runs the crawl on asyncio alone.
 TWISTED_REACTOR_ENABLED = True
+
+__all__ = sorted(name for name in list(globals()) if name.isupper())

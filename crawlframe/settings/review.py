@@ -36,7 +36,7 @@ WITHOUT_EFFECT = {
     "TELNETCONSOLE_USERNAME": _NO_TELNET,
     "TWISTED_REACTOR_ENABLED": "crawlframe always runs on a Twisted reactor",
 }
-# Scrapy's settings that are harmless here, though they look like misspellings of ours.
+# Scrapy's settings that have no default here, and look like misspellings of ours.
 _HARMLESS = frozenset({"SCHEDULER_DISK_QUEUE", "SCHEDULER_START_DISK_QUEUE", "DNS_RESOLVER"})
 
 

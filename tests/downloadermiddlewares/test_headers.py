@@ -1,9 +1,14 @@
 """What a request is sent with: default headers, credentials and cookies."""
 
+import gzip
+
 import pytest
 
 import crawlframe
-from crawlframe import Request
+from crawlframe import Request, signals
+from crawlframe.downloadermiddlewares.downloadtimeout import DownloadTimeoutMiddleware
+from crawlframe.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
+from crawlframe.downloadermiddlewares.useragent import UserAgentMiddleware
 from tests.support.crawling import fetch
 from tests.support.site import Page, Raw, redirect
 
@@ -64,3 +69,23 @@ async def test_the_byte_counts_are_those_on_the_wire(site):
         + "\r\n"
     )
     assert (stats["downloader/request_bytes"], stats["downloader/response_bytes"]) == (len(sent), len(reply))
+
+
+async def test_middlewares_built_without_the_settings_take_the_spiders_attributes(site):
+    def by_hand(base, receiver):
+        class ByHand(base):
+            @classmethod
+            def from_crawler(cls, crawler):
+                middleware = cls()
+                crawler.signals.connect(getattr(middleware, receiver), signals.spider_opened)
+                return middleware
+
+        return {base: None, ByHand: 500}
+
+    table = by_hand(UserAgentMiddleware, "spider_opened") | by_hand(DownloadTimeoutMiddleware, "spider_opened")
+    table |= by_hand(HttpCompressionMiddleware, "open_spider")
+    site["/"], site["/big"] = "", Page(gzip.compress(b"x" * 1000), headers={"Content-Encoding": "gzip"})
+    spider = {"user_agent": "teapot", "download_timeout": 7, "download_maxsize": 500}
+    result = await fetch(site / "", site / "big", spider=spider, DOWNLOADER_MIDDLEWARES=table)
+    assert (site.hits[0].headers["User-Agent"], result.responses[0].meta["download_timeout"]) == ("teapot", 7)
+    assert "exceeds DOWNLOAD_MAXSIZE (500 bytes)" in str(result.errors[0])
