@@ -30,6 +30,7 @@ DEFAULT_LOGGING: dict[str, Any] = {
     "disable_existing_loggers": False,
     "loggers": {
         "crawlframe": {"level": "DEBUG"},
+        "botocore": {"level": "INFO"},  # below that it logs what it signs, with the session token
         "httpx": {"level": "WARNING"},
         **{chatty: {"level": "ERROR"} for chatty in ("filelock", "hpack", "httpcore", "parso", "twisted")},
     },

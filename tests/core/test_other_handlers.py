@@ -63,3 +63,11 @@ async def test_a_lookup_that_hangs_ends_at_the_dns_timeout(site, names, monkeypa
     monkeypatch.setattr("socket.getaddrinfo", lambda *args, **kwargs: site.stopped.wait() and [])
     reactor.installNameResolver(CachingThreadedResolver(reactor, 10, timeout=0.05))
     assert isinstance((await fetch("http://slow.test/", RETRY_ENABLED=False)).error, CannotResolveHostError)
+
+
+def test_a_plain_crawl_imports_no_handler_that_it_does_not_use(cli, site):
+    site["/"] = "tea"
+    cli.spider(f"start_urls = [{site.url!r}]\ndef parse(self, response): print(*__import__('sys').modules)", "tea.py")
+    modules = cli("runspider", "tea.py").stdout.split()
+    handlers = {name.rpartition(".")[2] for name in modules if name.startswith("crawlframe.core.downloader.handlers.")}
+    assert (handlers, {"h2", "botocore"}.intersection(modules)) == ({"base", "http11"}, set())

@@ -1,4 +1,4 @@
-"""A connection that carries one request after another, and the pool that keeps it in between."""
+"""An HTTP/1.1 connection, which carries one request after another."""
 
 from __future__ import annotations
 
@@ -9,16 +9,12 @@ from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 
 from crawlframe.core.client.dial import Peer
+from crawlframe.core.client.pool import IdlePool
 from crawlframe.core.client.reader import ResponseReader
 from crawlframe.core.client.route import Route
 from crawlframe.core.client.transfer import Transfer
 from crawlframe.exceptions import DownloadCancelledError, DownloadFailedError
 from crawlframe.waiting import Latch
-
-# For http and for https each. Together they leave room under the usual limit of 1,024 open files.
-MAX_IDLE_CONNECTIONS = 300
-# Past this, a NAT or firewall may have forgotten the connection without a word.
-MAX_IDLE_SECONDS = 120
 
 
 class Connection(Protocol):
@@ -111,41 +107,9 @@ class Connection(Protocol):
         return exchange
 
 
-class Pool:
-    """Idle connections by route. The one used last is used first; the one idle longest makes way."""
+class Pool(IdlePool[Connection]):
+    """`resend` is given a request whose kept connection turned out to be closed."""
 
     def __init__(self, clock: Any, resend: Callable[[Route, Transfer, bytes], None]) -> None:
-        self.connections: set[Connection] = set()
+        super().__init__(clock)
         self.resend = resend
-        self._clock = clock
-        self._by_route: dict[Route, list[Connection]] = {}
-        self._idle_since: dict[Connection, float] = {}
-
-    def take(self, route: Route) -> Connection | None:
-        while idle := self._by_route.get(route):
-            connection = idle[-1]
-            if self._clock.seconds() - self._idle_since[connection] < MAX_IDLE_SECONDS:
-                self.forget(connection)
-                return connection
-            connection.drop()
-        return None
-
-    def put(self, connection: Connection) -> None:
-        self._by_route.setdefault(connection.route, []).append(connection)
-        self._idle_since[connection] = self._clock.seconds()
-        if len(self._idle_since) > MAX_IDLE_CONNECTIONS:
-            next(iter(self._idle_since)).drop()
-
-    def forget(self, connection: Connection) -> None:
-        if self._idle_since.pop(connection, None) is not None:
-            idle = self._by_route[connection.route]
-            idle.remove(connection)
-            if not idle:
-                del self._by_route[connection.route]
-
-    async def close(self) -> None:
-        connections = list(self.connections)
-        for connection in connections:
-            connection.shut_down()
-        for connection in connections:
-            await connection.closed.wait()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Any, NamedTuple
 
@@ -39,12 +40,13 @@ class Peer(NamedTuple):
 
 
 class Dial:
-    """One attempt to connect."""
+    """One attempt to connect. `protocols` are offered to the server, though not to a proxy, in the TLS handshake."""
 
-    def __init__(self, reactor: Any, route: Route, tls: TlsPolicy) -> None:
+    def __init__(self, reactor: Any, route: Route, tls: TlsPolicy, protocols: Sequence[bytes] = ()) -> None:
         self.route = route
         self._reactor = reactor
         self._tls = tls
+        self._protocols = protocols
         self._connector: Any = None
         self._cancelled = False
 
@@ -55,10 +57,11 @@ class Dial:
         address = ip_address(layer.transport.getPeer().host.partition("%")[0])
         try:
             if route.first_hop.scheme == "https":
-                layer, certificate = await self._start_tls(layer, route.first_hop.host)
+                offered = self._protocols if route.tunnel_to is None else ()
+                layer, certificate = await self._start_tls(layer, route.first_hop.host, offered)
             if route.tunnel_to is not None:
                 await self._open_tunnel(layer, route.tunnel_to)
-                layer, certificate = await self._start_tls(layer, route.tunnel_to.host)
+                layer, certificate = await self._start_tls(layer, route.tunnel_to.host, self._protocols)
         except Exception:
             self.cancel()
             raise
@@ -95,9 +98,9 @@ class Dial:
         await lookup.done
         return lookup.addresses
 
-    async def _start_tls(self, below: _Layer, host: str) -> tuple[_Layer, Any]:
+    async def _start_tls(self, below: _Layer, host: str, protocols: Sequence[bytes]) -> tuple[_Layer, Any]:
         above = _Layer(waits_for_handshake=True)
-        factory = TLSMemoryBIOFactory(self._tls.creator_for(host), True, Factory())
+        factory = TLSMemoryBIOFactory(self._tls.creator_for(host, protocols), True, Factory())
         tls: Any = TLSMemoryBIOProtocol(factory, above)  # type: ignore[no-untyped-call]
         below.hand_over(tls)
         try:

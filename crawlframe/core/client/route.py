@@ -19,9 +19,7 @@ class Route(NamedTuple):
 
 def route_of(request: Request, default_bind_address: Any = None) -> Route:
     server = _http_origin(request.url, "URL")
-    bind = request.meta.get("bindaddress") or default_bind_address or None
-    if bind is not None:
-        bind = (bind, 0) if isinstance(bind, str) else tuple(bind)
+    bind = bind_address_of(request, default_bind_address)
     proxy_url = request.meta.get("proxy")
     if not proxy_url:
         return Route(server, bind)
@@ -29,6 +27,13 @@ def route_of(request: Request, default_bind_address: Any = None) -> Route:
     if server.scheme == "http":
         return Route(proxy, bind, forwards=True)
     return Route(proxy, bind, tunnel_to=server, tunnel_credentials=request.headers.get(b"Proxy-Authorization"))
+
+
+def bind_address_of(request: Request, default: Any) -> tuple[str, int] | None:
+    bind = request.meta.get("bindaddress") or default
+    if not bind:
+        return None
+    return (bind, 0) if isinstance(bind, str) else (bind[0], bind[1])
 
 
 def _http_origin(url: str, role: str) -> Origin:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from OpenSSL import SSL
@@ -54,8 +55,9 @@ class TlsPolicy:
         if path := os.environ.get("SSLKEYLOGFILE"):
             context.set_keylog_callback(lambda _, line: _log_key(path, line))
 
-    def creator_for(self, host: str) -> _Creator:
-        return _Creator(self._context, host)
+    def creator_for(self, host: str, protocols: Sequence[bytes] = ()) -> _Creator:
+        """`protocols` are offered by ALPN."""
+        return _Creator(self._context, host, protocols)
 
     def accept(self, connection: SSL.Connection, host: str) -> Certificate | None:
         """After the handshake: check that the certificate is for this host, if so configured, and give it."""
@@ -76,14 +78,17 @@ class TlsPolicy:
 
 @implementer(IOpenSSLClientConnectionCreator)
 class _Creator:
-    def __init__(self, context: SSL.Context, host: str) -> None:
+    def __init__(self, context: SSL.Context, host: str, protocols: Sequence[bytes]) -> None:
         self._context = context
         self._host = host
+        self._protocols = protocols
 
     def clientConnectionForTLS(self, tlsProtocol: Any) -> SSL.Connection:
         connection = SSL.Connection(self._context)
         if not is_ip_address(self._host):  # RFC 6066 3
             connection.set_tlsext_host_name(self._host.rstrip(".").encode())
+        if self._protocols:
+            connection.set_alpn_protos(list(self._protocols))
         connection.set_connect_state()
         return connection
 

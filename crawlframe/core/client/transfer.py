@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 UNKNOWN_LENGTH = -1
 _IDEMPOTENT = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
+# `response.protocol` for the versions that are not HTTP/1: HTTP/2 goes by its ALPN name, and FTP has none.
+_PROTOCOLS = {"2": "h2", "": None}
 
 
 class TransferRules:
@@ -141,6 +143,7 @@ class Transfer:
         url, body = self.request.url.partition("#")[0], b"".join(self._chunks)
         self._chunks = []
         cls = responsetypes.from_args(headers, url, body=body)
-        response = cls(url, status, None, body, flags, None, peer.certificate, peer.ip_address, f"HTTP/{version}")
+        protocol = _PROTOCOLS.get(version, f"HTTP/{version}")
+        response = cls(url, status, None, body, flags, None, peer.certificate, peer.ip_address, protocol)
         response.headers = headers
         return response

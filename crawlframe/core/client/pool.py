@@ -1,0 +1,66 @@
+"""Keeping connections open between requests."""
+
+from __future__ import annotations
+
+from typing import Any, Generic, Protocol, TypeVar
+
+from crawlframe.core.client.route import Route
+from crawlframe.waiting import Latch
+
+# For http and for https each. Together they leave room under the usual limit of 1,024 open files.
+MAX_IDLE_CONNECTIONS = 300
+# Past this, a NAT or firewall may have forgotten the connection without a word.
+MAX_IDLE_SECONDS = 120
+
+
+class Poolable(Protocol):
+    route: Route
+    closed: Latch
+
+    def drop(self) -> None:
+        """Close an idle connection, and have the pool forget it."""
+
+    def shut_down(self) -> None:
+        """Close, and fail the downloads under way."""
+
+
+_C = TypeVar("_C", bound=Poolable)
+
+
+class IdlePool(Generic[_C]):
+    """Idle connections by route. The one used last is used first; the one idle longest makes way."""
+
+    def __init__(self, clock: Any) -> None:
+        self.connections: set[_C] = set()  # all that are open, idle or not
+        self._clock = clock
+        self._by_route: dict[Route, list[_C]] = {}
+        self._idle_since: dict[_C, float] = {}
+
+    def take(self, route: Route) -> _C | None:
+        while idle := self._by_route.get(route):
+            connection = idle[-1]
+            if self._clock.seconds() - self._idle_since[connection] < MAX_IDLE_SECONDS:
+                self.forget(connection)
+                return connection
+            connection.drop()
+        return None
+
+    def put(self, connection: _C) -> None:
+        self._by_route.setdefault(connection.route, []).append(connection)
+        self._idle_since[connection] = self._clock.seconds()
+        if len(self._idle_since) > MAX_IDLE_CONNECTIONS:
+            next(iter(self._idle_since)).drop()
+
+    def forget(self, connection: _C) -> None:
+        if self._idle_since.pop(connection, None) is not None:
+            idle = self._by_route[connection.route]
+            idle.remove(connection)
+            if not idle:
+                del self._by_route[connection.route]
+
+    async def close(self) -> None:
+        connections = list(self.connections)
+        for connection in connections:
+            connection.shut_down()
+        for connection in connections:
+            await connection.closed.wait()
