@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _TYPO_CUTOFF = 0.9
+# Hooks that are also called under the name that they had before.
+_OLDER_NAMES = {"process_start": "process_start_requests"}
 
 
 def name_of(component: Any) -> str:
@@ -29,6 +31,23 @@ def name_of(component: Any) -> str:
     return global_object_name(component if hasattr(component, "__qualname__") else type(component))
 
 
+def is_built_in(member: Any) -> bool:
+    """Tell whether a class, function or method is crawlframe's own."""
+    return (getattr(member, "__module__", None) or "").startswith("crawlframe.")
+
+
+def build_component(cls: Any, crawler: Crawler | None, settings: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Build a component through its `from_crawler`, or else the older `from_settings`, or else by calling the class."""
+    if crawler is not None and hasattr(cls, "from_crawler"):
+        return build_from_crawler(cls, crawler, *args, **kwargs)
+    if not hasattr(cls, "from_settings"):
+        return cls(*args, **kwargs)
+    component = cls.from_settings(settings, *args, **kwargs)
+    if component is None:
+        raise TypeError(f"{name_of(cls)}.from_settings returned None. Is a `return` missing?")
+    return component
+
+
 def load_component(
     crawler: Crawler,
     setting: str,
@@ -36,13 +55,24 @@ def load_component(
     path: Any = None,
     build: Callable[[Any], Any] | None = None,
 ) -> Any:
-    """Build the class that `setting` names, or its entry `path`, through `from_crawler` or else `build(cls)`."""
+    """Build the class that `setting` names, or its entry `path`, by `build_component` or else `build(cls)`."""
     path = crawler.settings[setting] if path is None else path
     with blame(f"Cannot load {name_of(path)} (from {setting})"):
         cls = load_object(path)
-        component = build(cls) if build else build_from_crawler(cls, crawler)
+        _warn_if_built_on_scrapy(cls)
+        component = build(cls) if build else build_component(cls, crawler, crawler.settings)
         check_contract(component, contract, strict=crawler.settings.getbool("STRICT_COMPONENTS"))
     return component
+
+
+def _warn_if_built_on_scrapy(cls: Any) -> None:
+    """Under the alias no class is Scrapy's. Without it, such a component knows neither our requests nor our signals."""
+    if any(base.__module__.startswith("scrapy.") for base in getattr(cls, "__mro__", ())):
+        logger.warning(
+            "%s is built on the real Scrapy. For it to work with crawlframe, call "
+            "crawlframe.compat.install(scrapy_defaults=False) at the top of the settings",
+            name_of(cls),
+        )
 
 
 def load_components(crawler: Crawler, setting: str, contract: Any) -> list[Any]:
@@ -79,7 +109,7 @@ def required_methods(contract: Any) -> list[str]:
 
 def _breach(component: Any, contract: Any) -> str | None:
     methods = list(contract.names())
-    missing = [name for name in methods if not callable(getattr(component, name, None))]
+    missing = [name for name in methods if not _has_hook(component, name)]
     expected = set(required_methods(contract))
     if contract.providedBy(component):
         expected.update(contract.queryTaggedValue("required_if_declared", ()))
@@ -91,6 +121,10 @@ def _breach(component: Any, contract: Any) -> str | None:
     if methods and len(missing) == len(methods) and not hasattr(component, "from_crawler"):
         return "it has none of the methods " + ", ".join(f"{name}()" for name in missing)
     return None
+
+
+def _has_hook(component: Any, name: str) -> bool:
+    return any(callable(getattr(component, each, None)) for each in (name, _OLDER_NAMES.get(name, name)))
 
 
 def _typo(component: Any, missing: list[str], methods: list[str]) -> str | None:
@@ -117,8 +151,7 @@ def bind_hook(crawler: Crawler | None, component: Any, name: str, arguments: int
     signature = inspect.signature(method)
     plain = [None] * arguments
     # Built-in hooks accept a spider only for the sake of subclasses that pass one to `super()`.
-    built_in = getattr(method, "__module__", "").startswith("crawlframe.")
-    if _accepts(signature, *plain) and (built_in or "spider" not in signature.parameters):
+    if _accepts(signature, *plain) and (is_built_in(method) or "spider" not in signature.parameters):
         return method
     if "spider" in signature.parameters and _accepts(signature, *plain, spider=None):
         return lambda *args: method(*args, spider=crawler and crawler.spider)

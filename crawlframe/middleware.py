@@ -1,13 +1,15 @@
-"""The base of the managers that hold an ordered table of components."""
+"""The base of the managers that hold an ordered table of components, and what their chains share."""
 
 from __future__ import annotations
 
+import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from pprint import pformat
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from crawlframe.components import bind_hook, load_components, name_of
+from crawlframe.outputs import iterate
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -41,3 +43,14 @@ class MiddlewareManager:
             for component in self.middlewares
             if (hook := bind_hook(self.crawler, component, name, arguments))
         ]
+
+
+def as_async_generator(output: Any) -> AsyncIterator[Any]:
+    return output if inspect.isasyncgen(output) else iterate(output)
+
+
+def replay(outputs: Iterable[Any], error: Exception | None) -> Iterator[Any]:
+    """Give collected output again, and then the exception that ended it."""
+    yield from outputs
+    if error is not None:
+        raise error

@@ -9,14 +9,15 @@ from __future__ import annotations
 import inspect
 import logging
 from collections import deque
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.components import bind_hook, name_of
+from crawlframe.core.startchain import StartChain
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import ISpiderMiddleware
-from crawlframe.middleware import Hook, MiddlewareManager
+from crawlframe.middleware import Hook, MiddlewareManager, as_async_generator, replay
 from crawlframe.outputs import is_asynchronous, iterate
 from crawlframe.utils.misc import arg_to_iter
 from crawlframe.waiting import AWAITABLE, wait_for
@@ -47,7 +48,7 @@ class SpiderMiddlewareManager(MiddlewareManager):
     def __init__(self, *middlewares: Any, crawler: Crawler | None = None) -> None:
         super().__init__(*middlewares, crawler=crawler)
         self.input_hooks = self.hooks("process_spider_input", 1)
-        self._start_hooks = self.hooks("process_start", 1)[::-1]
+        self._start_chain = StartChain(middlewares, crawler)
         outward = middlewares[::-1]
         self.exception_hooks = [bind_hook(crawler, each, "process_spider_exception", 2) for each in outward]
         self.plans = [self._plan(outward, position) for position in range(len(outward) + 1)]
@@ -79,10 +80,7 @@ class SpiderMiddlewareManager(MiddlewareManager):
         """Give the spider's start requests and items as they leave the chain."""
         assert self.crawler is not None
         assert self.crawler.spider is not None
-        outputs = _as_async_generator(self.crawler.spider.start())
-        for hook, _ in self._start_hooks:
-            outputs = _as_async_generator(hook(outputs))
-        return outputs
+        return self._start_chain.run(self.crawler.spider)
 
     def warn_of_return(self, generator: Any) -> None:
         name = getattr(generator, "__qualname__", "A callback")
@@ -95,10 +93,6 @@ def _own(middleware: Any, name: str) -> Any:
     """Give a method, unless it is one of the stock ones that the chain can do without."""
     method = getattr(middleware, name, None)
     return None if getattr(method, "is_stock", False) is True else method
-
-
-def _as_async_generator(output: Any) -> AsyncIterator[Any]:
-    return output if inspect.isasyncgen(output) else iterate(output)
 
 
 class OutputChain:
@@ -151,7 +145,7 @@ class OutputChain:
             if output is None:
                 raise TypeError(f"{stage.label} must return or yield the output to pass on, but returned None")
         except Exception as error:
-            return _replay((), error)
+            return replay((), error)
         return output
 
     async def _call_when_collected(self, stage: _Stage, stream: AsyncIterator[Any]) -> AsyncIterator[Any]:
@@ -162,7 +156,7 @@ class OutputChain:
                 collected.append(output)
         except Exception as error:
             failure = error
-        async for output in iterate(self._call(stage, _replay(collected, failure))):
+        async for output in iterate(self._call(stage, replay(collected, failure))):
             yield output
 
     def _guard(self, source: Any, stage: _Stage) -> Iterator[Any]:
@@ -183,7 +177,7 @@ class OutputChain:
 
     async def _guard_async(self, source: Any, stage: _Stage) -> AsyncIterator[Any]:
         try:
-            async for output in _as_async_generator(source):
+            async for output in as_async_generator(source):
                 if (output := self._filter(output, stage)) is not None:
                     yield output
         except Exception as error:
@@ -201,9 +195,3 @@ class OutputChain:
                 self._origin = after
                 raise
         return output
-
-
-def _replay(outputs: Iterable[Any], error: Exception | None) -> Iterator[Any]:
-    yield from outputs
-    if error is not None:
-        raise error

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from twisted.internet.defer import Deferred
+
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import IDownloaderMiddleware
 from crawlframe.middleware import MiddlewareManager
-from crawlframe.waiting import taskless, wait_for
+from crawlframe.waiting import as_deferred, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -54,6 +56,11 @@ class DownloaderMiddlewareManager(MiddlewareManager):
                 return result
             response = result
         return response
+
+    def download(self, download_func: Callable[..., Any], request: Request, spider: Any = None) -> Deferred[Any]:
+        """The older form, whose `download_func` takes the spider too."""
+        spider = spider or (self.crawler and self.crawler.spider)
+        return as_deferred(self.download_async(lambda request: download_func(request, spider), request))
 
 
 async def _settle(result: Any, label: str) -> Response | Request | None:
