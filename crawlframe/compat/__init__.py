@@ -1,23 +1,21 @@
-"""Running code that was written for Scrapy. Nothing else in the package imports from here."""
+"""Running code that was written for Scrapy. Only the command line imports from here."""
 
 from __future__ import annotations
 
 import sys
-from functools import partial
-from importlib import import_module
-from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
-from importlib.util import find_spec
-from types import ModuleType
 from typing import Any
 
+from crawlframe.compat.finder import SCRAPY_VERSION, AliasFinder
+from crawlframe.compat.loggers import merge_loggers
+from crawlframe.compat.real import forget_real_scrapy
 from crawlframe.settings import default_settings
 
-SCRAPY_VERSION = "2.19.0"
+__all__ = ["SCRAPY_DEFAULTS", "SCRAPY_VERSION", "install"]
 
 # Where a working Scrapy project could depend on Scrapy's default, it keeps it.
-SCRAPY_DEFAULTS = {
+SCRAPY_DEFAULTS: dict[str, Any] = {
     "BOT_NAME": "scrapybot",
+    "CSVFEED_TRIM_SPACES": False,
     "FEED_EXPORT_ESCAPE_FORMULAS": False,
     "METAREFRESH_SKIP_RELOADS": False,
     "START_REQUESTS_READ_AHEAD": 0,
@@ -25,36 +23,22 @@ SCRAPY_DEFAULTS = {
     "USER_AGENT": f"Scrapy/{SCRAPY_VERSION} (+https://scrapy.org)",
 }
 
+# Projects and plugins look up and merge the entries of these tables as strings.
+_TABLES = ("DOWNLOADER_MIDDLEWARES_BASE", "EXTENSIONS_BASE", "SPIDER_CONTRACTS_BASE", "SPIDER_MIDDLEWARES_BASE")
 
-def install() -> None:
-    """Make `import scrapy` give crawlframe, with Scrapy's defaults, from now on."""
-    if any(isinstance(finder, _Alias) for finder in sys.meta_path):
+
+def install(*, scrapy_defaults: bool = True) -> None:
+    """Make `import scrapy` give crawlframe, with Scrapy's defaults, from now on.
+
+    A crawlframe project that only wants Scrapy's plugins passes `scrapy_defaults=False`. The first call decides.
+    """
+    if any(isinstance(finder, AliasFinder) for finder in sys.meta_path):
         return
-    if "scrapy" in sys.modules:
-        raise RuntimeError("Scrapy is imported already. Call crawlframe.compat.install() before anything imports it")
-    sys.meta_path.insert(0, _Alias())
-    vars(default_settings).update(SCRAPY_DEFAULTS)
-
-
-class _Alias(MetaPathFinder, Loader):
-    """Gives the very module `crawlframe.x` for `scrapy.x`, so that their classes are the same objects."""
-
-    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if fullname.partition(".")[0] != "scrapy":
-            return None
-        if find_spec(_own_name(fullname)) is None:
-            raise ModuleNotFoundError(f"crawlframe has no counterpart of {fullname}", name=fullname)
-        return ModuleSpec(fullname, self, is_package=True)
-
-    def exec_module(self, module: ModuleType) -> None:
-        own = import_module(_own_name(module.__name__))
-        if module.__name__ != "scrapy":
-            sys.modules[module.__name__] = own
-            return
-        # Only the top is a module of its own: plugins choose their code by its version.
-        version_info = tuple(map(int, SCRAPY_VERSION.split(".")))
-        vars(module).update(__version__=SCRAPY_VERSION, version_info=version_info, __getattr__=partial(getattr, own))
-
-
-def _own_name(name: str) -> str:
-    return "crawlframe" + name.removeprefix("scrapy")
+    forget_real_scrapy()
+    merge_loggers()
+    AliasFinder().install()
+    if scrapy_defaults:
+        defaults = vars(default_settings)
+        defaults.update(SCRAPY_DEFAULTS)
+        for name in _TABLES:
+            defaults[name] = {path.replace("crawlframe.", "scrapy.", 1): at for path, at in defaults[name].items()}

@@ -1,0 +1,42 @@
+"""Functions of older Scrapy releases."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from hashlib import sha1
+from typing import Any
+
+from w3lib.url import canonicalize_url
+
+from crawlframe.components import build_component
+from crawlframe.http import Request
+from crawlframe.spiders import Spider
+from crawlframe.utils import request as request_utils
+from crawlframe.utils.python import to_bytes
+
+
+def create_instance(objcls: Any, settings: Any, crawler: Any, *args: Any, **kwargs: Any) -> Any:
+    """Build a component from the crawler if there is one and the class takes it, or else from the settings."""
+    if settings is None and crawler is None:
+        raise ValueError("create_instance needs the settings or a crawler")
+    return build_component(objcls, crawler, crawler.settings if settings is None else settings, *args, **kwargs)
+
+
+def request_to_dict(request: Request, spider: Spider | None = None) -> dict[str, Any]:
+    return request.to_dict(spider=spider)
+
+
+def request_from_dict(d: dict[str, Any], spider: Spider | None = None) -> Request:
+    return request_utils.request_from_dict(d, spider=spider)
+
+
+def request_fingerprint(
+    request: Request, include_headers: Iterable[bytes | str] | None = None, keep_fragments: bool = False
+) -> str:
+    """The fingerprint of Scrapy up to 2.6, digit for digit, so that stores keyed by it stay valid."""
+    url = canonicalize_url(request.url, keep_fragments=keep_fragments)
+    parts = [request.method.encode(), url.encode(), request.body]
+    for name in sorted(include_headers or ()):
+        if name in request.headers:
+            parts += [to_bytes(name).lower(), *request.headers.getlist(name)]
+    return sha1(b"".join(parts), usedforsecurity=False).hexdigest()

@@ -1,0 +1,132 @@
+"""What older Scrapy releases had, and the alias brings back."""
+
+import pytest
+
+from crawlframe import Request, Spider
+from crawlframe.compat.dropped.components import OffsiteMiddleware
+from crawlframe.compat.dropped.functions import create_instance, request_fingerprint, request_from_dict, request_to_dict
+from crawlframe.crawler import Crawler
+from crawlframe.settings import Settings
+from tests.support.crawling import Follower, crawl, paths
+from tests.support.site import links
+
+
+def test_the_old_fingerprint_is_that_of_scrapy_2_11():
+    assert request_fingerprint(Request("http://example.org/?b=2&a=1#x")) == "0570f8c5139b75bdb0b67cb04acf4a0332ea2214"
+    post = Request("http://example.org/#x", method="POST", body="tea", headers={"X-B": ["1", "2"], "a": "3"})
+    assert request_fingerprint(post, ["a", "X-B", "c"], True) == "3a0f6504d40d1d901d405511add90f2f99993cd1"
+
+
+def test_a_request_goes_to_a_dict_and_back_with_a_positional_spider():
+    spider = Follower("tea")
+    request = request_from_dict(request_to_dict(Request("http://tea.test/", spider.parse, priority=3), spider), spider)
+    assert (request.url, request.callback, request.priority) == ("http://tea.test/", spider.parse, 3)
+
+
+def test_create_instance_takes_the_crawler_or_else_the_settings():
+    class Both:
+        from_crawler = staticmethod(lambda crawler, size: ("crawler", size))
+        from_settings = staticmethod(lambda settings, size: (settings["TEA"], size))
+
+    assert create_instance(Both, None, Crawler(Spider), 1) == ("crawler", 1)
+    assert create_instance(Both, Settings({"TEA": "assam"}), None, size=2) == ("assam", 2)
+    assert create_instance(dict, Settings(), None, size=3) == {"size": 3}
+    with pytest.raises(ValueError, match="needs the settings or a crawler"):
+        create_instance(Both, None, None)
+
+
+class AsyncFollower(Follower):
+    async def parse(self, response):
+        for output in super().parse(response):
+            yield output
+
+
+@pytest.mark.parametrize("spider", [Follower, AsyncFollower])
+async def test_the_offsite_spider_middleware_filters_what_callbacks_yield(site, other_site, spider):
+    site["/"], site["/in"] = links("/in", other_site.url), "tea"
+    settings = {"DOWNLOADER_MIDDLEWARES_BASE": {}, "SPIDER_MIDDLEWARES": {OffsiteMiddleware: 500}}
+    result = await crawl(spider, settings, start_urls=[site / ""], allowed_domains=["127.0.0.1"])
+    assert (paths(result), other_site.hits, result.stats["offsite/filtered"]) == (["/", "/in"], [], 1)
+
+
+@pytest.mark.parametrize(
+    "dupefilter",
+    [
+        """
+        class Filter(RFPDupeFilter):
+            def request_fingerprint(self, request):
+                return super().request_fingerprint(request.replace(url=request.url.lower()))
+        """,
+        """
+        class Filter(RFPDupeFilter):
+            def request_seen(self, request):
+                seen = request.url.lower() in self.fingerprints
+                self.fingerprints.add(request.url.lower())
+                if self.file:
+                    self.file.write(request.url)
+                return seen
+        """,
+        """
+        class Filter(RFPDupeFilter):
+            def request_seen(self, request):
+                self.fingerprints.update([self.request_fingerprint(scrapy.Request("data:,ASSAM")), "spare"])
+                self.fingerprints.remove("spare")
+                return super().request_seen(request) and self.request_fingerprint(request) in list(self.fingerprints)
+        """,
+        """
+        class Filter(BaseDupeFilter):
+            def __init__(self, fold):
+                self.fold, self.seen = fold, []
+            @classmethod
+            def from_settings(cls, settings):
+                return cls(settings["FOLD"])
+            def request_seen(self, request):
+                self.seen.append(self.fold(request.url))
+                return self.seen.count(self.seen[-1]) > 1
+        """,
+    ],
+    ids=["request_fingerprint", "own keys", "shared seen set", "from_settings"],
+)
+def test_older_dupe_filters(aliased, dupefilter):
+    done = aliased(f"""
+        import scrapy
+        from scrapy.dupefilters import BaseDupeFilter, RFPDupeFilter
+        {dupefilter}
+        class Tea(scrapy.Spider):
+            def start_requests(self):
+                return [scrapy.Request("data:," + name) for name in ("assam", "ASSAM", "oolong")]
+            def parse(self, response):
+                print(response.text)
+        crawl(Tea, DUPEFILTER_CLASS=Filter, FOLD=str.lower)
+    """)
+    assert sorted(done.stdout.split()) == ["assam", "oolong"]
+
+
+@pytest.mark.parametrize("before", ["", "import pydispatch.dispatcher\n"])
+def test_receivers_that_are_connected_through_pydispatcher_are_called(aliased, before):
+    code = """
+        import scrapy
+        from scrapy import signals
+        from scrapy.signalmanager import dispatcher
+
+        def early(item):
+            print("early", item)
+        def never():
+            print("never")
+        dispatcher.connect(early, signal=signals.item_passed)
+        dispatcher.connect(never, signals.spider_opened, sender="someone else")
+
+        class Tea(scrapy.Spider):
+            def start_requests(self):
+                dispatcher.connect(self.idle, signals.spider_idle, sender=self.crawler)
+                dispatcher.connect(never, signals.spider_closed, sender="someone else")
+                return []
+            def idle(self, spider):
+                dispatcher.disconnect(self.idle, signals.spider_idle, sender=self.crawler)
+                self.crawler.engine.crawl(self.make_requests_from_url("data:,tea"), spider)
+                raise scrapy.exceptions.DontCloseSpider
+            def parse(self, response):
+                return {"tea": 1}
+        crawl(Tea)
+    """
+    assert aliased(code, before).stdout == "early {'tea': 1}\n"
