@@ -15,6 +15,9 @@ settings.register_profile("quick", derandomize=True, deadline=None, database=Non
 settings.register_profile("long", deadline=None, database=None, max_examples=20_000)
 settings.load_profile("quick")
 
+# The plugins bring the real Scrapy with them, so their tests run in an environment of their own: pytest tests/plugins
+collect_ignore = ["plugins"]
+
 
 def pytest_pycollect_makeitem(name, obj):
     if name.startswith("test") and inspect.iscoroutinefunction(obj):
@@ -24,7 +27,7 @@ def pytest_pycollect_makeitem(name, obj):
 @pytest.fixture(autouse=True)
 def _no_outside_configuration(monkeypatch):
     for name in list(os.environ):
-        if name.lower().endswith("_proxy") or name.startswith("CRAWLFRAME_"):
+        if name.lower().endswith("_proxy") or name.startswith(("CRAWLFRAME_", "SCRAPY_")):
             monkeypatch.delenv(name)
 
 
