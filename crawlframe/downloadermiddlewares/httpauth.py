@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from w3lib.http import basic_auth_header
 
+from crawlframe import signals
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of
 from crawlframe.utils.url import url_is_from_any_domain
@@ -16,11 +17,12 @@ if TYPE_CHECKING:
 
 
 class HttpAuthMiddleware:
-    """The meta keys `http_user`, `http_pass` and `http_auth_domain` take the place of the settings."""
+    """`http_user`, `http_pass` and `http_auth_domain`, in meta or else on the spider, take the settings' place."""
 
     def __init__(self) -> None:
         self.auth: bytes | None = None
         self.domain: str | None = None
+        self._wants_first_host = False
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> HttpAuthMiddleware:
@@ -30,9 +32,21 @@ class HttpAuthMiddleware:
                 raise ValueError("Set HTTPAUTH_DOMAIN to the domain that may see the password, or to None for any")
             middleware.auth = basic_auth_header(settings["HTTPAUTH_USER"] or "", settings["HTTPAUTH_PASS"] or "")
             middleware.domain = settings["HTTPAUTH_DOMAIN"]
+        crawler.signals.connect(middleware.spider_opened, signals.spider_opened)
         return middleware
 
+    def spider_opened(self, spider: Spider) -> None:
+        user, password = getattr(spider, "http_user", None), getattr(spider, "http_pass", None)
+        if user or password:
+            self.auth = basic_auth_header(user or "", password or "")
+            self.domain = getattr(spider, "http_auth_domain", self.domain)
+            # With no domain named anywhere, the password stays with the host of the first request.
+            self._wants_first_host = not (self.domain or hasattr(spider, "http_auth_domain"))
+
     def process_request(self, request: Request, spider: Spider | None = None) -> None:
+        if self._wants_first_host:
+            self.domain = origin_of(request.url).host
+            self._wants_first_host = not self.domain
         meta, auth, domain = request.meta, self.auth, self.domain
         if meta.get("http_user") or meta.get("http_pass"):
             auth = basic_auth_header(meta.get("http_user") or "", meta.get("http_pass") or "")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import warnings
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -151,6 +152,7 @@ class RefererMiddleware(BaseSpiderMiddleware):
         if self.default_policy is None:
             raise RuntimeError(f"REFERRER_POLICY is {chosen!r}, which is neither a policy's name nor a class")
         check_contract(self.default_policy, IReferrerPolicy)
+        self._warned_of_header = False
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> RefererMiddleware:
@@ -178,6 +180,10 @@ class RefererMiddleware(BaseSpiderMiddleware):
                 logger.warning("%s has the unknown referrer_policy %r. REFERRER_POLICY is used", request, asked)
         elif (header := response.headers.get(b"Referrer-Policy")) is not None:
             found = self._find(header.decode("latin-1"), may_import=False)  # a site must not name code to run
+            if found is None and not self._warned_of_header:
+                self._warned_of_header = True
+                message = f"{response} names no known policy in its Referrer-Policy, {header!r}"
+                warnings.warn(f"{message}. On such pages REFERRER_POLICY is used", RuntimeWarning, stacklevel=1)
         policy: ReferrerPolicy = (found or self.default_policy)()
         return policy
 

@@ -37,6 +37,24 @@ async def test_credentials_in_meta_do_not_follow_a_redirect_to_another_host(site
     assert [each.hit("/").headers["Authorization"] for each in (site, other_site)] == ["Basic YW5uOnB3", None]
 
 
+@pytest.mark.parametrize(
+    ("attributes", "settings", "sent"),
+    [
+        ({}, {}, [True, False]),
+        ({"http_auth_domain": None}, {}, [True, True]),
+        ({"http_auth_domain": "127.0.0.2"}, {}, [False, True]),
+        ({}, {"HTTPAUTH_USER": "bob", "HTTPAUTH_DOMAIN": "127.0.0.2"}, [False, True]),
+    ],
+)
+async def test_a_spiders_credentials_go_to_the_named_domain_or_else_the_first_host(
+    site, other_site, attributes, settings, sent
+):
+    spider = {"http_user": "ann", "http_pass": "pw", **attributes}
+    await fetch("data:,", site.url, other_site.url, spider=spider, **settings)
+    got = [each.hit("/").headers["Authorization"] for each in (site, other_site)]
+    assert got == ["Basic YW5uOnB3" if each else None for each in sent]
+
+
 async def test_credentials_without_a_domain_stop_the_start():
     with pytest.raises(ValueError, match="HTTPAUTH_DOMAIN"):
         await fetch(HTTPAUTH_USER="ann")

@@ -96,4 +96,7 @@ def test_a_site_cannot_name_a_class_as_its_policy():
     response = Response(
         "https://shop.test/", headers={"Referrer-Policy": "crawlframe.spidermiddlewares.referer.UnsafeUrlPolicy"}
     )
-    assert "Referer" not in RefererMiddleware().get_processed_request(Request("http://other.test/"), response).headers
+    links = [Request("http://other.test/a"), Request("http://other.test/b")]
+    with pytest.warns(RuntimeWarning, match="names no known policy") as warned:
+        sent = list(RefererMiddleware().process_spider_output(response, links))
+    assert ([request.headers for request in sent], len(warned)) == ([{}, {}], 1)
