@@ -110,8 +110,10 @@ DOWNLOAD_HANDLERS: dict[str, object] = {}
 DOWNLOAD_HANDLERS_BASE = {
     "data": "crawlframe.core.downloader.handlers.datauri.DataURIDownloadHandler",
     "file": "crawlframe.core.downloader.handlers.file.FileDownloadHandler",
+    "ftp": "crawlframe.core.downloader.handlers.ftp.FTPDownloadHandler",
     "http": "crawlframe.core.downloader.handlers.http11.HTTP11DownloadHandler",
     "https": "crawlframe.core.downloader.handlers.http11.HTTP11DownloadHandler",
+    "s3": "crawlframe.core.downloader.handlers.s3.S3DownloadHandler",
 }
 # The most bytes in a body, packed or unpacked. A larger one is given up. 0: no limit.
 DOWNLOAD_MAXSIZE = 1024 * 1024 * 1024
