@@ -64,3 +64,8 @@ def test_a_setting_without_effect_is_warned_about_when_it_asks_for_something(nam
 
 def test_the_defaults_pass_a_thorough_review():
     assert list(review(Settings(), thorough=True)) == []
+
+
+def test_a_pipelines_own_form_of_a_setting_is_no_misspelling():
+    settings = Settings({"PDFS_FILES_RESULT_FIELD": "pdfs", "FILES_RESULTS_FIELD": "pdfs"}, "cmdline")
+    assert list(review(settings)) == ["Unknown setting FILES_RESULTS_FIELD (from -s). Did you mean FILES_RESULT_FIELD?"]

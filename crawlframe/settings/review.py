@@ -53,8 +53,17 @@ def review(settings: BaseSettings, *, thorough: bool = False) -> Iterator[str]:
         if name in WITHOUT_EFFECT:
             if (thorough and priority) or _asks_for_something(name, settings[name], defaults.get(name)):
                 yield f"The setting {name} (from {source_of(priority)}) has no effect: {WITHOUT_EFFECT[name]}."
-        elif isinstance(name, str) and name not in known and (hint := did_you_mean(name, known, _TYPO_CUTOFF)):
+        elif (
+            isinstance(name, str)
+            and not _is_deliberate(name, known)
+            and (hint := did_you_mean(name, known, _TYPO_CUTOFF))
+        ):
             yield f"Unknown setting {name} (from {source_of(priority)}).{hint}"
+
+
+def _is_deliberate(name: str, known: set[str]) -> bool:
+    """A known name may bear a prefix: each files pipeline has its own, as in PDFS_FILES_EXPIRES."""
+    return name in known or name.partition("_")[2] in known
 
 
 def _asks_for_something(name: str, value: Any, default: Any) -> bool:
