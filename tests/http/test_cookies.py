@@ -1,8 +1,13 @@
+import pickle
+from http.cookiejar import CookieJar as StandardJar
+from http.cookiejar import DefaultCookiePolicy
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crawlframe.http.cookies import MAX_COOKIES_PER_DOMAIN, CookieJar
+from crawlframe.http import Request, Response
+from crawlframe.http.cookies import MAX_COOKIES_PER_DOMAIN, CookieJar, WrappedRequest, WrappedResponse
 
 SETTER = "https://www.shop.co.uk/dir/page"
 
@@ -76,3 +81,62 @@ def test_no_header_breaks_the_jar_or_reaches_another_site(headers):
         jar.receive(header, SETTER)
     assert b"good=1" in jar.header_for(SETTER).split(b"; ")
     assert jar.header_for("https://other.co.uk/dir/page") is None
+
+
+def exchange(*headers, url=SETTER):
+    return Response(url, headers={"Set-Cookie": list(headers)}), Request(url)
+
+
+def test_a_plugin_moves_cookies_between_jars_in_their_standard_form():
+    jar, other = CookieJar(), CookieJar()
+    jar.extract_cookies(*exchange(b"town=K\xf6ln; Domain=shop.co.uk; Path=/", b"sid=1; Secure; Max-Age=60"))
+    assert [(each.name, each.domain, each.path, each.discard) for each in sorted(jar.jar, key=lambda c: c.name)] == [
+        ("sid", "www.shop.co.uk", "/dir", False),
+        ("town", ".shop.co.uk", "/", True),
+    ]
+    other.jar._cookies = pickle.loads(pickle.dumps(jar._cookies))
+    request = Request(SETTER)
+    other.add_cookie_header(request)
+    assert request.headers["Cookie"] == b"sid=1; town=K\xf6ln"
+    assert other.header_for("https://sub.www.shop.co.uk/dir/") == b"town=K\xf6ln"
+    assert pickle.loads(pickle.dumps(jar)).header_for(SETTER) == b"sid=1; town=K\xf6ln"
+
+
+@pytest.mark.parametrize("url", [SETTER, "http://localhost:8000/"])
+def test_made_cookies_are_kept_only_where_they_belong(url):
+    jar = CookieJar()
+    response, request = exchange(b"a=1", url=url)
+    (cookie,) = jar.make_cookies(response, request)
+    jar.set_cookie_if_ok(cookie, Request("https://elsewhere.test/"))
+    assert len(jar) == 0
+    jar.set_cookie_if_ok(cookie, request)
+    assert jar.header_for(url) == b"a=1"
+    assert jar.header_for(url.replace("://", "://sub.")) is None
+
+
+def test_cookies_are_cleared_by_name_or_as_a_session_ends():
+    jar = CookieJar()
+    jar.extract_cookies(*exchange(b"a=1", b"b=2; Max-Age=60", b"c=3; Max-Age=60"))
+    jar.clear_session_cookies()
+    jar.jar.clear("www.shop.co.uk", "/dir", "b")
+    assert jar.header_for(SETTER) == b"c=3"
+    with pytest.raises(KeyError, match="elsewhere"):
+        jar.clear("elsewhere.test")
+
+
+def test_a_policy_can_refuse_to_keep_or_to_send():
+    blocking = DefaultCookiePolicy(blocked_domains=[".shop.co.uk"])
+    strict, late = CookieJar(blocking), CookieJar(policy=DefaultCookiePolicy())
+    for jar in (strict, late):
+        jar.extract_cookies(*exchange(b"a=1; Max-Age=60"))
+    assert (len(strict), late.header_for(SETTER)) == (0, b"a=1")
+    late.set_policy(blocking)
+    assert late.header_for(SETTER) is None
+
+
+def test_the_wrappers_fit_the_standard_jar():
+    jar = StandardJar()
+    response, request = exchange(b"a=1")
+    jar.extract_cookies(WrappedResponse(response), WrappedRequest(request))
+    jar.add_cookie_header(WrappedRequest(request))
+    assert request.headers["Cookie"] == b"a=1"

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from http.cookiejar import http2time  # type: ignore[attr-defined]
-from itertools import count
 from typing import Any
 
 from crawlframe.http.urls import origin_of, root_length
@@ -51,16 +50,17 @@ def parse_set_cookie(header: bytes, now: float) -> Cookie | None:
     return Cookie(name.strip(), value.strip(), domain, path, b"secure" in attributes, expires)
 
 
-class CookieJar:
-    """The cookies of one session."""
-
+class CookieStore:
     def __init__(self, now: Callable[[], float] = time.time) -> None:
         self._now = now
         self._domains: dict[str, dict[tuple[bytes, str], Cookie]] = {}
-        self._ranks = count()
+        self._cookies_set = 0
 
     def __iter__(self) -> Iterator[Cookie]:
-        return (cookie for cookies in self._domains.values() for cookie in cookies.values())
+        return iter(self.stored())
+
+    def stored(self) -> list[Cookie]:
+        return [cookie for cookies in self._domains.values() for cookie in cookies.values()]
 
     def __len__(self) -> int:
         return sum(map(len, self._domains.values()))
@@ -86,14 +86,23 @@ class CookieJar:
         cookie.domain = host if cookie.host_only else domain
         if not cookie.path.startswith("/"):
             cookie.path = _path_of(url).rpartition("/")[0] or "/"
+        if self._accepts(cookie, url):
+            self.put(cookie)
+
+    def put(self, cookie: Cookie) -> None:
+        """Keep a cookie whose domain and path are settled."""
         cookies = self._domains.setdefault(cookie.domain, {})
         key = cookie.name, cookie.path
         replaced = cookies.pop(key, None)
-        cookie.age_rank = replaced.age_rank if replaced else next(self._ranks)
+        cookie.age_rank = replaced.age_rank if replaced else self._cookies_set
+        self._cookies_set += 1
         if cookie.expires is None or cookie.expires > self._now():
             cookies[key] = cookie
         if len(cookies) > MAX_COOKIES_PER_DOMAIN:
             del cookies[next(iter(cookies))]
+
+    def remove(self, cookie: Cookie) -> None:
+        del self._domains[cookie.domain][cookie.name, cookie.path]
 
     def header_for(self, url: str) -> bytes | None:
         """Give the Cookie header of a request for `url`."""
@@ -109,9 +118,17 @@ class CookieJar:
             and (scheme == "https" or not cookie.secure)
             and (cookie.expires is None or cookie.expires > now)
             and (path == cookie.path or path.startswith(cookie.path.removesuffix("/") + "/"))
+            and self._sends(cookie, url)
         ]
         chosen.sort(key=lambda cookie: (-len(cookie.path), cookie.age_rank))
         return b"; ".join([cookie.name + b"=" + cookie.value for cookie in chosen]) or None
+
+    def _accepts(self, cookie: Cookie, url: str) -> bool:
+        """A subclass's say on a cookie that the RFC allows."""
+        return True
+
+    def _sends(self, cookie: Cookie, url: str) -> bool:
+        return True
 
 
 def _path_of(url: str) -> str:
