@@ -29,7 +29,7 @@ class object_ref:
 
     __slots__ = ()
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+    def __new__(cls, /, *args: Any, **kwargs: Any) -> Any:
         return _tracked(object.__new__(cls))
 
 

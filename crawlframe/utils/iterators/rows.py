@@ -48,6 +48,7 @@ def csviter(
 
     first_rows = table.sample(text, delimiter, quotechar)
     if not first_rows:
+        logger.warning("There are no rows in %s", name)
         return
     titles = 0 if headers else table.count_titles(first_rows)
     top = first_rows[titles]
@@ -58,6 +59,7 @@ def csviter(
     if not headers:
         cells = _cells(next(records), name)
         headers = [cell.strip() for cell in cells] if trim_spaces else cells
+        _warn_of_unnamed_columns(top, first_rows[titles + 1 :], name)
     yield from _rows(records, headers, name)
 
 
@@ -68,6 +70,15 @@ def _find_delimiter(text: str, quotechar: str, name: str) -> str:
             "Both %r and %r fit %s as its delimiter. The first is used: set `delimiter`", first, others[0], name
         )
     return first
+
+
+def _warn_of_unnamed_columns(header: table.Record, below: list[table.Record], name: str) -> None:
+    """Merged cells leave such gaps in the upper row of a two-row header. An unnamed first column is a usual index."""
+    for number, (title, value) in enumerate(zip(header.cells, below[0].cells if below else (), strict=False), 1):
+        if number > 1 and value.strip() and not title.strip():
+            message = "Column %d of %s has no name in line %d. If the header has two rows, set `headers`"
+            logger.warning(message, number, name, header.line)
+            return
 
 
 def _cells(record: table.Record, name: str) -> list[str]:
