@@ -31,8 +31,8 @@ class ItemLoader(itemloaders.ItemLoader):
         **context: Any,
     ) -> None:
         if selector is None and isinstance(response, TextResponse):
-            is_standard = self.default_selector_class is Selector  # then the page need not be parsed again
-            selector = response.selector if is_standard else self.default_selector_class(response)
+            # A tree of its own, since the callback may have dropped nodes from the response's.
+            selector = self.default_selector_class(response)
         if response is None and parent is not None:
             response = parent.context.get("response")
         super().__init__(item=item, selector=selector, parent=parent, response=response, **context)

@@ -112,7 +112,7 @@ class CSVFeedSpider(_FeedSpider):
         raise NotImplementedError(f"{type(self).__name__} needs a method parse_row(self, response, row)")
 
     def parse_rows(self, response: Response) -> Any:
-        trim = not hasattr(self, "settings") or self.settings.getbool("CSVFEED_TRIM_SPACES", True)
+        trim = not hasattr(self, "settings") or self.settings.getbool("CSVFEED_TRIM_SPACES")
         rows = csviter(response, self.delimiter, self.headers, quotechar=self.quotechar, trim_spaces=trim)
         return self._outputs(response, rows, self.parse_row)
 

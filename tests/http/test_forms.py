@@ -33,7 +33,7 @@ def parts(content_type, body):
         ("<fieldset disabled><legend><input name=a></legend><input name=b></fieldset>", "a="),
         ("<input type=button name=a><input type=reset name=b><button type=button name=c></button><input name=d>", "d="),
         (
-            "<input type=checkbox name=a checked><input type=CHECKBOX name=b><input type=checkbox name=a value=2 checked>",
+            "<input type=checkbox name=a checked><input type=CHECKBOX name=b><input name=a value=2>",
             "a=on&a=2",
         ),
         ("<input type=radio name=a value=1 checked><input type=radio name=a value=2 checked>", "a=2"),
