@@ -39,9 +39,10 @@ class CsvItemExporter(BaseItemExporter):
         self.include_headers_line = include_headers_line
         self._join_multivalued = join_multivalued
         self.escape_formulas = self.escape_formulas and default_settings.FEED_EXPORT_ESCAPE_FORMULAS
+        self.file = file
         self.stream = TextWriter(file, self.encoding, errors or "strict")
         self.csv_writer = csv.writer(self.stream, **self._kwargs)
-        self._needs_header = include_headers_line
+        self._has_header = False
         self._existing_header: list[str] = []
         # The fields that are exported or were warned about. None: the user chose the columns.
         self._accounted_for: set[str] | None = None if self.fields_to_export else set()
@@ -58,8 +59,8 @@ class CsvItemExporter(BaseItemExporter):
         if not head.strip():
             return size - len(self.stream.encode(tail))
         self.stream.lead = "" if tail.endswith(("\n", "\r")) else self.csv_writer.dialect.lineterminator
-        if self._needs_header:
-            self._needs_header = False
+        if self.include_headers_line:
+            self._has_header = True
             self._adopt_columns(head.lstrip("\r\n"))
         return size
 
@@ -96,9 +97,9 @@ class CsvItemExporter(BaseItemExporter):
         if not self.fields_to_export:
             return
         values = [value for _, value in self.get_serialized_fields(item, default_value="", include_empty=True)]
-        if self._needs_header:
+        if self.include_headers_line and not self._has_header:
             self.csv_writer.writerow([self._cell(title) for _, title in self._columns(item)])
-            self._needs_header = False
+            self._has_header = True
         self.csv_writer.writerow(map(self._cell, values))
 
     def _cell(self, value: Any) -> Any:

@@ -29,6 +29,7 @@ class XmlItemExporter(BaseItemExporter):
         self.item_element = item_element
         self.root_element = root_element
         self.encoding: str = self.encoding or "utf-8"
+        self.file = file
         self._text = TextWriter(file, self.encoding, "xmlcharrefreplace")
         self._write: Callable[[str], object] = self._text.write
 

@@ -57,6 +57,20 @@ class FtpAccount:
             _enter(ftp, folder)
             ftp.storbinary(f"{'APPE' if append else 'STOR'} {name}", file)
 
+    def upload_and_rename(self, path: str, file: IO[bytes], temporary_name: str) -> bool:
+        """Upload under another name first. False: the server refuses that name or the renaming."""
+        folder, name = posixpath.split(path)
+        with self.session() as ftp:
+            _enter(ftp, folder)
+            try:
+                ftp.storbinary(f"STOR {temporary_name}", file)
+                ftp.rename(temporary_name, name)
+            except (ftplib.error_perm, ValueError):
+                with suppress(ftplib.error_perm):
+                    ftp.delete(temporary_name)
+                return False
+        return True
+
 
 class _FtpOverTls(ftplib.FTP_TLS):
     def ntransfercmd(self, cmd: str, rest: int | str | None = None) -> tuple[Any, int | None]:

@@ -66,7 +66,9 @@ class FeedSlot:
     def _bytes_to_keep(self, exporter: Any) -> int | None:
         """Let the exporter take up the existing content. None: there is none, or the exporter only appends."""
         can_continue = hasattr(self.storage, "existing") and hasattr(exporter, "continue_exporting")
-        existing = self.storage.existing() if can_continue else None
+        # A subclass that gave its base another file, one that compresses for instance, wrote what the base cannot read.
+        is_wrapped = self._output is not None and getattr(exporter, "file", self._output) is not self._output
+        existing = self.storage.existing() if can_continue and not is_wrapped else None
         if existing is None:
             return None
         with existing:

@@ -1,0 +1,239 @@
+"""Downloads the files that an item names, and notes in the item where they are."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import mimetypes
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from pathlib import PurePosixPath
+from typing import IO, TYPE_CHECKING, Any, NoReturn, TypeVar
+from urllib.parse import urlparse
+from weakref import WeakKeyDictionary
+
+from itemadapter import ItemAdapter
+from twisted.python.failure import Failure
+
+from crawlframe.components import check_contract
+from crawlframe.exceptions import DownloadError, IgnoreRequest, NotConfigured, NotSupported
+from crawlframe.http import Request, Response
+from crawlframe.http.request import NO_CALLBACK
+from crawlframe.interfaces import IFilesStore
+from crawlframe.pipelines.media import FileException, FileInfo, FileInfoOrError, MediaPipeline, takes
+from crawlframe.pipelines.stores import FSFilesStore, FTPFilesStore, GCSFilesStore, S3FilesStore, checksum_of, inside
+from crawlframe.tracebacks import describe, user_exc_info
+from crawlframe.utils.misc import load_object
+from crawlframe.waiting import taskless, wait_for
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+    from crawlframe.settings import BaseSettings
+
+__all__ = ["FSFilesStore", "FTPFilesStore", "FileException", "FilesPipeline", "GCSFilesStore", "S3FilesStore"]
+
+logger = logging.getLogger(__name__)
+
+_P = TypeVar("_P", bound="FilesPipeline")
+SpiderInfo = MediaPipeline.SpiderInfo
+
+_SECONDS_A_DAY = 24 * 60 * 60
+# RFC 9110 15.3. The body of a 202 is a note on work in progress, and that of a 206 only a part.
+_WHOLE_FILE_STATUSES = (200, 201, 203)
+
+
+class FilesPipeline(MediaPipeline):
+    """A setting goes before the class attribute of the same meaning. A file that fails is logged and left out."""
+
+    MEDIA_NAME = "file"
+    EXPIRES = 90
+    DEFAULT_FILES_URLS_FIELD = "file_urls"
+    DEFAULT_FILES_RESULT_FIELD = "files"
+    STORE_SCHEMES: dict[str, Any] = {
+        "": FSFilesStore,
+        "file": FSFilesStore,
+        "ftp": FTPFilesStore,
+        "ftps": FTPFilesStore,
+        "gs": GCSFilesStore,
+        "s3": S3FilesStore,
+    }
+    _PREFIX = "FILES"  # of the settings
+
+    def __init__(
+        self,
+        store_uri: str | os.PathLike[str] | None,
+        download_func: None = None,
+        settings: Any = None,
+        *,
+        crawler: Crawler | None = None,
+    ) -> None:
+        if not store_uri:
+            raise NotConfigured(f"{self._PREFIX}_STORE is not set. It names the folder or bucket for the files")
+        super().__init__(settings=settings, crawler=crawler)
+        self.expires = self._settings.getfloat(self._setting_name(f"{self._PREFIX}_EXPIRES"), self.EXPIRES)
+        self.files_urls_field = self._field_name("FILES_URLS_FIELD")
+        self.files_result_field = self._field_name("FILES_RESULT_FIELD")
+        self._stored_as: WeakKeyDictionary[Request, str] = WeakKeyDictionary()
+        self._lacking_the_field: set[type] = set()
+        with self._needing_extras():
+            self.store = self._get_store(os.fspath(store_uri))
+        check_contract(self.store, IFilesStore)
+
+    @classmethod
+    def from_crawler(cls: type[_P], crawler: Crawler) -> _P:
+        builds_itself = any("from_settings" in vars(base) for base in cls.__mro__ if base is not FilesPipeline)
+        if builds_itself or not takes(cls, "crawler"):
+            pipeline = cls.from_settings(crawler.settings)
+        else:
+            pipeline = cls(crawler.settings[f"{cls._PREFIX}_STORE"], crawler=crawler)
+        pipeline.crawler = crawler
+        return pipeline
+
+    @classmethod
+    def from_settings(cls: type[_P], settings: BaseSettings) -> _P:
+        """The way in for a subclass that overrides this, or whose `__init__` takes `settings` and no `crawler`."""
+        return cls(settings[f"{cls._PREFIX}_STORE"], settings=settings)
+
+    def _field_name(self, setting: str) -> str:
+        if not hasattr(self, setting):
+            setattr(self, setting, getattr(self, f"DEFAULT_{setting}"))
+        return str(self._settings.get(self._setting_name(setting), getattr(self, setting)))
+
+    @contextmanager
+    def _needing_extras(self) -> Iterator[None]:
+        """Without STRICT_COMPONENTS, a missing library only switches the pipeline off."""
+        try:
+            yield
+        except ModuleNotFoundError as error:
+            if self._settings.getbool("STRICT_COMPONENTS"):
+                raise
+            raise NotConfigured(str(error)) from None
+
+    def _get_store(self, uri: str) -> Any:
+        scheme = uri.partition("://")[0].lower() if "://" in uri else ""
+        setting = f"{self._PREFIX}_STORE"
+        if scheme not in self.STORE_SCHEMES:
+            known = ", ".join(filter(None, self.STORE_SCHEMES))
+            raise ValueError(f"{setting} has the unknown scheme {scheme!r}. Give a folder, or use one of {known}")
+        cls = load_object(self.STORE_SCHEMES[scheme])
+        return cls.configured(uri, self._settings, setting) if hasattr(cls, "configured") else cls(uri)
+
+    def get_media_requests(self, item: Any, info: SpiderInfo) -> Any:
+        return self._requests_in(item, self.files_urls_field)
+
+    def _requests_in(self, item: Any, field: str) -> list[Request]:
+        urls = ItemAdapter(item).get(field, [])
+        if not isinstance(urls, list):
+            raise TypeError(f"The item's field {field} must be a list of URLs, not {urls!r}")
+        requests = []
+        for url in urls:
+            try:
+                requests.append(Request(url, NO_CALLBACK))
+            except (TypeError, ValueError) as error:
+                self._report(logging.WARNING, repr(url), str(error))
+        return requests
+
+    def file_path(
+        self, request: Request, response: Response | None = None, info: SpiderInfo | None = None, *, item: Any = None
+    ) -> str:
+        return f"full/{name_for(request)}{_extension(request.url)}"
+
+    @taskless
+    async def media_to_download(self, request: Request, info: SpiderInfo, *, item: Any = None) -> FileInfo | None:
+        if self.expires <= 0:
+            return None
+        path = self.file_path(request, info=info, item=item)
+        try:
+            inside(path)
+            stat = await wait_for(self.store.stat_file(path, info)) or {}
+        except Exception as error:  # if the store is at fault, storing will say so
+            logger.debug("Cannot tell whether %r is stored: %s", path, describe(error), extra={"spider": info.spider})
+            return None
+        if time.time() - (stat.get("last_modified") or -float("inf")) > self.expires * _SECONDS_A_DAY:
+            return None
+        return self._succeeded(request, path, stat.get("checksum"), "uptodate")
+
+    @taskless
+    async def media_downloaded(
+        self, response: Response, request: Request, info: SpiderInfo, *, item: Any = None
+    ) -> FileInfo:
+        if response.status not in _WHOLE_FILE_STATUSES:
+            is_redirect = b"Location" in response.headers and response.status // 100 == 3 and not self.allow_redirects
+            hint = ". To follow redirects, set MEDIA_ALLOW_REDIRECTS = True" if is_redirect else ""
+            raise FileException(f"the status is {response.status}{hint}")
+        if not response.body:
+            raise FileException("the response is empty")
+        checksum = await wait_for(self.file_downloaded(response, request, info, item=item))
+        # A second call of `file_path` could give another name, a random one for instance.
+        path = self._stored_as.pop(request, None) or self.file_path(request, response=response, info=info, item=item)
+        return self._succeeded(request, path, checksum, "cached" if "cached" in response.flags else "downloaded")
+
+    @taskless
+    async def file_downloaded(self, response: Response, request: Request, info: SpiderInfo, *, item: Any = None) -> str:
+        """Store the file, and give its checksum."""
+        path = self.file_path(request, response=response, info=info, item=item)
+        return await self._persist(request, path, BytesIO(response.body), info)
+
+    async def _persist(self, request: Request, path: str, buf: IO[bytes], info: SpiderInfo, **options: Any) -> str:
+        inside(path)
+        checksum = checksum_of(buf)
+        await wait_for(self.store.persist_file(path, buf, info, **options))
+        self._stored_as[request] = path
+        return checksum
+
+    def _succeeded(self, request: Request, path: str, checksum: str | None, status: str) -> FileInfo:
+        logger.debug("File (%s): %s is in %s", status, request, path, extra={"spider": self.crawler.spider})
+        self.inc_stats(status)
+        return {"url": request.url, "path": os.fspath(path), "checksum": checksum, "status": status}
+
+    def inc_stats(self, status: str) -> None:
+        self.crawler.stats.inc_value("file_count")
+        self.crawler.stats.inc_value(f"file_status_count/{status}")
+
+    def media_failed(self, failure: Failure, request: Request, info: SpiderInfo) -> NoReturn:
+        error = failure.value
+        assert error is not None
+        if isinstance(error, FileException):
+            self._report(logging.WARNING, request, str(error))
+            raise error
+        if isinstance(error, IgnoreRequest):
+            self._report(logging.DEBUG, request, str(error))
+        elif isinstance(error, DownloadError | NotSupported):
+            self._report(logging.WARNING, request, describe(error))
+        else:  # the store, or the user's code
+            self._report(logging.ERROR, request, describe(error), user_exc_info(error))
+        raise FileException(describe(error)) from error
+
+    def _report(self, level: int, source: object, cause: str, exc_info: Any = None) -> None:
+        if level > logging.DEBUG:
+            self.crawler.stats.inc_value("file_error_count")
+        extra = {"spider": self.crawler.spider}
+        logger.log(level, "The %s %s is not stored: %s", self.MEDIA_NAME, source, cause, exc_info=exc_info, extra=extra)
+
+    def item_completed(self, results: list[FileInfoOrError], item: Any, info: SpiderInfo) -> Any:
+        return self._noted_in(item, self.files_result_field, results)
+
+    def _noted_in(self, item: Any, field: str, results: list[FileInfoOrError]) -> Any:
+        try:
+            ItemAdapter(item)[field] = [result for succeeded, result in results if succeeded]
+        except KeyError:
+            if results and type(item) not in self._lacking_the_field:
+                self._lacking_the_field.add(type(item))
+                logger.warning("%s has no field %r to say where its files are stored", type(item).__name__, field)
+        return item
+
+
+def name_for(request: Request) -> str:
+    return hashlib.sha1(request.url.encode(), usedforsecurity=False).hexdigest()
+
+
+def _extension(url: str) -> str:
+    """Give the known extension that ends the URL's path or else its query, or that its type goes by."""
+    kind, _ = mimetypes.guess_type(url)  # also loads the system's table
+    for part in (urlparse(url).path, url):
+        if (suffix := PurePosixPath(part).suffix) in mimetypes.types_map:
+            return suffix
+    return (kind and mimetypes.guess_extension(kind)) or ""
