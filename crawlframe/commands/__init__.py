@@ -126,9 +126,6 @@ class BaseRunSpiderCommand(SpiderCommand):
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
         super().process_options(args, opts)
-        opts.spargs = _pairs(opts.spargs, "-a")
-        if opts.dev:
-            self.settings.set("HTTPCACHE_ENABLED", True, "cmdline")
         feeds = dict(self._feed(target, opts.output_format) for target in opts.output or ())
         for target in opts.overwrite_output or ():
             uri, options = self._feed(target, opts.output_format)
