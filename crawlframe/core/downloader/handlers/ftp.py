@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -31,6 +32,8 @@ from crawlframe.waiting import get_reactor, spawn, taskless
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.spiders import Spider
+
+_TYPE_CODE = re.compile(r";type=[aid]$")  # RFC 1738 3.2.2. Every file is fetched as it is
 
 
 class FTPDownloadHandler(BaseDownloadHandler):
@@ -74,7 +77,7 @@ class FTPDownloadHandler(BaseDownloadHandler):
         return Order(
             command("USER", to_bytes(meta.get("ftp_user", user)), "user"),
             command("PASS", to_bytes(meta.get("ftp_password", password)), "password"),
-            command("RETR", unquote_to_bytes(url.path or "/"), "path"),
+            command("RETR", unquote_to_bytes(_TYPE_CODE.sub("", url.path) or "/"), "path"),
             passive=bool(meta.get("ftp_passive", settings.getbool("FTP_PASSIVE_MODE"))),
         )
 

@@ -42,6 +42,9 @@ class S3DownloadHandler(BaseDownloadHandler):
         key, secret = settings["AWS_ACCESS_KEY_ID"], settings["AWS_SECRET_ACCESS_KEY"]
         if bool(key) != bool(secret):
             raise NotConfigured("Set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither for public buckets")
+        self._endpoint = (settings["AWS_ENDPOINT_URL"] or "").rstrip("/")
+        if self._endpoint and not self._endpoint.startswith(("http://", "https://")):
+            raise NotConfigured(f"AWS_ENDPOINT_URL must start with http:// or https://, but is {self._endpoint!r}")
         self.anon = not key
         self._credentials = credentials.Credentials(key, secret, settings["AWS_SESSION_TOKEN"])
         self._regions: dict[str, str] = {}
@@ -70,8 +73,8 @@ class S3DownloadHandler(BaseDownloadHandler):
         return response
 
     def _bucket_url(self, request: Request, bucket: str, region: str) -> str:
-        if endpoint := self._settings["AWS_ENDPOINT_URL"]:
-            return f"{endpoint.rstrip('/')}/{bucket}"
+        if self._endpoint:
+            return f"{self._endpoint}/{bucket}"
         secure = request.meta.get("is_secure", self._settings.getbool("AWS_USE_SSL", True))
         scheme = "https" if secure else "http"
         domain = "amazonaws.com.cn" if region.startswith("cn-") else "amazonaws.com"
