@@ -165,3 +165,26 @@ def test_a_resolver_under_the_older_setting_is_used_and_forgets_what_is_taken_fr
     )
     site.default = Page(headers={"Connection": "close"})
     assert cli.python("run.py").stdout.splitlines() == ["installed", "['localhost']", "['localhost']"]
+
+
+def test_the_reactor_may_be_given_as_a_class(cli):
+    cli.write(
+        "run.py",
+        """
+        from twisted.internet.selectreactor import SelectReactor
+        from crawlframe import Spider
+        from crawlframe.crawler import CrawlerProcess
+
+        process = CrawlerProcess({"TWISTED_REACTOR": SelectReactor})
+        process.crawl(Spider, name="idle")
+        process.start()
+        """,
+    )
+    assert "Using reactor: twisted.internet.selectreactor.SelectReactor" in cli.python("run.py").stderr
+
+
+async def test_the_overridden_settings_are_logged_without_secrets(caplog):
+    caplog.set_level("INFO", "crawlframe")
+    secrets = dict.fromkeys(["HTTPAUTH_PASS", "FTP_PASSWORD", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"], "hush")
+    await crawl(Follower, {**secrets, "HTTPAUTH_DOMAIN": "127.0.0.1", "FILES_STORE": "ftp://ann:hush/hush@127.0.0.1/a"})
+    assert ("hush" in caplog.text, "'ftp://ann:***@127.0.0.1/a'" in caplog.text) == (False, True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Iterable
 from pprint import pformat
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -29,6 +30,7 @@ logger = logging.getLogger("crawlframe.crawler")
 
 _T = TypeVar("_T")
 
+_SECRET_NAMES = ("_PASS", "_PASSWORD", "_SECRET_ACCESS_KEY", "_TOKEN")
 # Attributes of a spider that stand for a setting.
 _SPIDER_ATTRIBUTES = {
     "download_delay": "DOWNLOAD_DELAY",
@@ -142,7 +144,7 @@ class Crawler:
             logger.warning("%s", warning)
         self.extensions = ExtensionManager.from_crawler(self)
         settings.freeze()
-        shown = {name: "***" if name.endswith("_PASS") else value for name, value in overridden_settings(settings)}
+        shown = {name: _without_secrets(name, value) for name, value in overridden_settings(settings)}
         logger.info("Overridden settings:\n%s", pformat(shown))
 
     def _settle_reactor(self) -> None:
@@ -174,6 +176,13 @@ class Crawler:
 
     def get_item_pipeline(self, cls: type[_T]) -> _T | None:
         return _find(cls, self.engine.scraper.itemproc.middlewares)
+
+
+def _without_secrets(name: str, value: Any) -> Any:
+    """Give a setting's value as the log may show it: with no password, on its own or in a URL."""
+    if name.endswith(_SECRET_NAMES):
+        return "***"
+    return re.sub(r"(://[^/:]*:).*@", r"\1***@", value) if isinstance(value, str) else value
 
 
 def _find(cls: type[_T], components: Iterable[Any]) -> _T | None:

@@ -226,8 +226,10 @@ def failure_to_exc_info(failure: Any) -> ExcInfo | None:
 
 def logformatter_adapter(logkws: Mapping[str, Any]) -> tuple[Any, ...]:
     """Turn a log formatter's answer into the arguments of `Logger.log`."""
-    args = logkws.get("args") or ()
-    return logkws.get("level", logging.INFO), logkws.get("msg", ""), *(args if isinstance(args, tuple) else [args])
+    message = logkws.get("msg", "")
+    # Older formatters give the message's values beside it, with no `args`.
+    args = logkws.get("args") or (logkws if "args" not in logkws and "%(" in str(message) else ())
+    return logkws.get("level", logging.INFO), message, *(args if isinstance(args, tuple) else [args])
 
 
 def get_versions(software: list[str]) -> list[tuple[str, str]]:

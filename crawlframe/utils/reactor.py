@@ -28,14 +28,16 @@ def set_asyncio_event_loop_policy() -> None:
         asyncio.set_event_loop_policy(asyncio.WindowsSelectorEventLoopPolicy())
 
 
-def install_reactor(reactor_path: str, event_loop_path: str | None = None) -> None:
+def install_reactor(reactor_path: str | type, event_loop_path: str | None = None) -> None:
     """Install the reactor class at `reactor_path`, unless a reactor is installed already."""
     if is_reactor_installed():
         return
     from twisted.internet import asyncioreactor
 
-    if load_object(reactor_path) is not asyncioreactor.AsyncioSelectorReactor:
-        load_object(reactor_path.rpartition(".")[0] + ".install")()
+    cls = load_object(reactor_path)
+    if cls is not asyncioreactor.AsyncioSelectorReactor:
+        module = reactor_path.rpartition(".")[0] if isinstance(reactor_path, str) else cls.__module__
+        load_object(f"{module}.install")()
         return
     set_asyncio_event_loop_policy()
     loop = None

@@ -1,10 +1,14 @@
 """The log's set-up, seen from a script."""
 
+import logging
 import os
 import sys
 
 import pexpect
 import pytest
+
+from crawlframe.logformatter import LogFormatter
+from tests.support.crawling import Yielder, crawl
 
 SCRIPT = """
     import logging
@@ -42,3 +46,16 @@ def test_a_log_file_gets_no_colors(cli):
 def test_short_names_cut_only_ours_and_chatty_libraries_are_quiet_unless_asked(cli):
     cli.write("run.py", SCRIPT.format(settings={"LOG_SHORT_NAMES": True}))
     assert cli.python("run.py").stderr.splitlines() == ["crawlframe plain", "shop.spiders loud", "httpx wanted"]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [{"msg": "90% done"}, {"msg": "%(n)d%% done", "args": {"n": 90}}, {"msg": "%(n)d%% done", "n": 90}],
+)
+async def test_a_log_formatter_may_give_its_values_in_any_of_the_usual_ways(answer, caplog):
+    class Formatter(LogFormatter):
+        def scraped(self, item, response, spider):
+            return {"level": logging.WARNING, **answer}
+
+    await crawl(Yielder, {"LOG_FORMATTER": Formatter}, outputs=[{"tea": 1}])
+    assert "90% done" in caplog.messages
