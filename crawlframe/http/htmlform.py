@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -23,6 +24,10 @@ _Entry = tuple[Any, Any]
 _CONTROLS = ("button", "input", "select", "textarea")
 _NEVER_SENT = ("button", "image", "reset", "submit")  # unless clicked
 _LINE_BREAK = re.compile(r"\r\n?|\n")
+_TAG = re.compile(
+    r"<!--.*?(?:-->|\Z)|<(?P<raw>script|style|textarea)[\s>].*?(?:</(?P=raw)|\Z)|<(?P<tag>/?[a-z]+)",
+    re.DOTALL | re.IGNORECASE,
+)
 _SPACES = re.compile(f"[{HTML_WHITESPACE}]+")
 
 
@@ -61,7 +66,7 @@ class HtmlForm:
     def __init__(self, response: TextResponse, form: _Element) -> None:
         self._response = response
         self._form = form
-        self._controls = list(_controls_of(form))
+        self._controls = list(_controls_of(form, response.text))
         self._clicked: _Element | None = None
 
     def click(self, clickdata: Mapping[str, Any] | None) -> None:
@@ -146,15 +151,31 @@ class HtmlForm:
                 yield name, _LINE_BREAK.sub("", control.get("value", ""))
 
 
-def _controls_of(form: _Element) -> Iterator[_Element]:
+def _controls_of(form: _Element, markup: str) -> Iterator[_Element]:
     """Give the controls inside the form, and those elsewhere whose `form` attribute names it."""
-    inside = set(form.iter(*_CONTROLS))
     # Unlike `iter`, XPath also reaches what follows a stray </html>.
-    for control in form.xpath("//*[self::button or self::input or self::select or self::textarea]"):
+    elements = form.xpath("//*[self::form or self::button or self::input or self::select or self::textarea]")
+    inside = {*form.iter(*_CONTROLS), *_up_to_end_tag(form, elements, markup)}
+    for control in elements:
         owner = control.get("form")
         belongs = control in inside if owner is None else owner == form.get("id")
-        if belongs and next(control.iterancestors("datalist", "template"), None) is None:
+        if belongs and control.tag != "form" and next(control.iterancestors("datalist", "template"), None) is None:
             yield control
+
+
+def _up_to_end_tag(form: _Element, elements: list[_Element], markup: str) -> list[_Element]:
+    """Give those of the page's forms and controls that are written between the form's own two tags.
+
+    lxml ends a form with the element around it, as in `<div><form></div><input></form>`. Browsers go on to `</form>`.
+    """
+    tags = [(found["raw"] or found["tag"] or "").lower() for found in _TAG.finditer(markup)]
+    tags = [tag for tag in tags if tag in ("form", "/form", *_CONTROLS)]
+    starts = [position for position, tag in enumerate(tags) if tag != "/form"]
+    if form not in elements or [tags[position] for position in starts] != [element.tag for element in elements]:
+        return []  # the scan and lxml disagree
+    index = elements.index(form)
+    length = len(list(takewhile(_CONTROLS.__contains__, tags[starts[index] + 1 :])))
+    return elements[index + 1 : index + 1 + length]
 
 
 def _type_of(control: _Element) -> str:

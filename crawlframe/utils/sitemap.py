@@ -59,14 +59,19 @@ class Sitemap:
         is_feed = self._root not in ("urlset", "sitemapindex")
         # Some indexes call their entries <url>, and some lists <sitemap>.
         names = [_ENTRY_NAMES[self._root]] if is_feed else ["url", "sitemap"]
+        has_entries = has_urls = False
         try:
             for element in finished_elements(mended(self._text), names, recover=True):
+                has_entries = True
                 entry = _feed_entry(element) if is_feed else _entry(element)
                 if entry.get("loc"):
+                    has_urls = True
                     discard(element)
                     yield entry
         except BrokenXml as fault:
             logger.warning("Entries may be missing from %s, which is not well-formed XML: %s", self._name, fault)
+        if has_entries and not has_urls:
+            logger.warning("No entry of %s has a <%s> with a URL", self._name, "link" if is_feed else "loc")
 
 
 def looks_like_sitemap(body: bytes) -> bool:
@@ -88,19 +93,24 @@ def _entry(element: Any) -> dict[str, Any]:
             if href := child.get("href", "").strip():
                 entry.setdefault("alternate", []).append(href)
         elif name != "alternate" and (name not in entry or child.prefix == element.prefix):  # <image:loc> is no <loc>
-            entry[name] = (child.text or "").strip()
+            entry[name] = _own_text(child)
     return entry
 
 
 def _feed_entry(element: Any) -> dict[str, Any]:
     entry: dict[str, Any] = {}
     for child in element.iterchildren("*"):
-        name, text = local_name(child), (child.text or "").strip()
+        name, text = local_name(child), _own_text(child)
         if name == "link" and child.get("rel", "alternate") == "alternate":
             entry["loc"] = entry.get("loc") or child.get("href", text).strip()
         elif name in _DATE_NAMES:
             entry["lastmod"] = text
     return entry
+
+
+def _own_text(element: Any) -> str:
+    """A comment may split it."""
+    return "".join([element.text or "", *(child.tail or "" for child in element)]).strip()
 
 
 def sitemap_urls_from_robots(robots_text: bytes | str, base_url: str | None = None) -> Iterator[str]:

@@ -1,5 +1,6 @@
 import re
 from email import message_from_bytes
+from io import BytesIO
 from urllib.parse import parse_qsl
 from xmlrpc.client import loads
 
@@ -53,6 +54,12 @@ def parts(content_type, body):
 )
 def test_a_form_sends_what_a_browser_would(controls, body):
     assert submit(f"<form id=f method=post>{controls}</form>").body.decode() == body
+
+
+def test_a_form_goes_on_to_its_end_tag_past_the_end_of_its_container():
+    markup = """<script>"<form>"</script><div><form method=post><input name=a></div><!-- </form> -->
+        <TEXTAREA name=b></TEXTAREA><input name=c></form><input name=d>"""
+    assert submit(markup).body == b"a=&b=&c="
 
 
 def test_typed_values_replace_drop_and_add_fields_in_the_order_of_the_page():
@@ -116,6 +123,7 @@ def test_a_misspelt_form_name_is_warned_about():
         (TWO_FORMS, {"formdata": "q=tea"}, ValueError, "mapping or (name, value) pairs, not str"),
         (TWO_FORMS, {"formdata": {"q": 1}}, TypeError, "'q' must be str or bytes, not int"),
         (TWO_FORMS, {"formdata": {"q": FormFile("a.txt", "x")}}, ValueError, "'q' is a file, which needs"),
+        (TWO_FORMS, {"formdata": {"q": BytesIO(b"x")}}, TypeError, "Upload it as FormFile"),
         (TWO_FORMS, {"enctype": "multipart"}, ValueError, "enctype is one of"),
         ("<form action='file:///notes.txt'>", {}, ValueError, "is not a web address"),
     ],

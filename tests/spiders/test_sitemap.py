@@ -37,6 +37,7 @@ FORMS = {
     "utf-16": lambda a, b: urlset(a, b).encode("utf-16"),
     "gzip": lambda a, b: gzip.compress(urlset(a, b).encode()),
     "relative, with a bare ampersand": lambda a, b: urlset("/a", "b?x=1&y=2").replace("&amp;", "&").encode(),
+    "comments and CDATA": lambda a, b: urlset(a, "B").replace("B", f"<!-- new --><![CDATA[{b}]]>").encode(),
     "text": lambda a, b: f"# pages\r\n {a} \r\n\r\n{b}".encode("utf-8-sig"),
     "gzip text": lambda a, b: gzip.compress(f"{a}\r{b}\r".encode()),
     "rss": lambda a, b: (
@@ -103,6 +104,7 @@ async def test_a_subclass_can_step_in_where_it_could_in_scrapy(site):
     ("path", "body", "found", "warning"),
     [
         ("map", "<html>Log in</html>", [], "It starts with b'<html>Log in"),
+        ("map", urlset("/a").replace("loc>", "href>"), [], "has a <loc> with a URL"),
         ("robots.txt", "User-agent: *", [], "names no sitemap"),
         ("map", gzip.compress(urlset("/a").encode() + b" " * 20_000), [], "exceeds DOWNLOAD_MAXSIZE (10000 bytes)"),
         ("map", b"\x1f\x8b\x08" + b"\xff" * 30, [], "is not valid gzip"),
@@ -111,7 +113,7 @@ async def test_a_subclass_can_step_in_where_it_could_in_scrapy(site):
         ("map", urlset("file:///notes.txt", "http://[bad", "/a"), ["/a"], "left out: 2. The first is 'file:"),
         ("map", "address\nSITE/a\nwww.b.test", ["/a"], "no URL: 2. The first is line 1: 'address'"),
     ],
-    ids=["html", "robots", "bomb", "bad gzip", "cut short", "unclosed tag", "bad URLs", "bad lines"],
+    ids=["html", "no loc", "robots", "bomb", "bad gzip", "cut short", "unclosed tag", "bad URLs", "bad lines"],
 )
 async def test_what_can_be_read_is_crawled_and_the_rest_is_named(site, caplog, path, body, found, warning):
     site[f"/{path}"] = body.replace("SITE", site.url) if isinstance(body, str) else body

@@ -51,8 +51,10 @@ def test_a_title_above_the_header_is_passed_over_and_named(title, caplog):
         ("a, b\n1, 2\n", [{"a": "1", " b": " 2"}]),
         ("a,b\n1," + "x" * 200_000, [{"a": "1", "b": "x" * 200_000}]),
         ('a,b\n5" disk,"x\r\ny"\n', [{"a": '5" disk', "b": "x\r\ny"}]),
+        ('a,b\n1,"\n\n;a\n;a\n;"\n', [{"a": "1", "b": "\n\n;a\n;a\n;"}]),
+        ('; "', []),
     ],
-    ids=["one column", "decimal commas", "a list in a cell", "an index", "spaces", "a long cell", "quotes"],
+    ids=["one column", "decimal commas", "a list", "an index", "spaces", "a long cell", "quotes", "lines", "a quote"],
 )
 def test_what_only_looks_like_another_layout_is_data(text, rows, caplog):
     assert list(csviter(text)) == rows
@@ -70,6 +72,7 @@ def test_given_options_are_not_second_guessed():
         ('a,b\n"1\n",2\n3\n4,5', [{"a": "1\n", "b": "2"}, {"a": "4", "b": "5"}], "Line 4 of the feed is left out"),
         ("a,b\n" + "1,2,3\n" * 12, [], "12 rows of the feed were left out"),
         ("name\nx\nDoe, J\ny\n", [{"name": "x"}, {"name": "y"}], "it has 2 columns, not 1"),
+        ("name\nDoe, J\nRoe, K\n", [], "it has 2 columns, not 1"),
         ("a,a\n1,2", [{"a (column 1)": "1", "a": "2"}], "Several columns of the feed are called 'a'"),
         ("a,b;c\n1,2;3", [{"a": "1", "b;c": "2;3"}], "Both ',' and ';' fit"),
         ("x,,y\na,b,c", [{"x": "a", "": "b", "y": "c"}], "If the header has two rows"),

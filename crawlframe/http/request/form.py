@@ -107,6 +107,8 @@ def _encoded_fields(formdata: Any, encoding: str) -> _Fields:
     """A character that the encoding lacks goes as a character reference, as from a browser."""
     fields: _Fields = []
     for name, given in _pairs(formdata):
+        if hasattr(given, "read"):
+            raise TypeError(f"The form field {name!r} is an open file. Upload it as FormFile(name, file.read())")
         for value in [given] if isinstance(given, str | bytes) or not isinstance(given, Iterable) else given:
             if not isinstance(value, str | bytes | FormFile):
                 raise TypeError(f"The form field {name!r} must be str or bytes, not {type(value).__name__}")

@@ -57,7 +57,7 @@ def csviter(
     is_spaced = len(top.cells) > 1 and all(cell.startswith(" ") for cell in top.cells[1:])
     records = islice(table.records(text, delimiter, quotechar, skip_spaces=trim_spaces and is_spaced), titles, None)
     if not headers:
-        cells = _cells(next(records), name)
+        cells = _cells(next(records, top), name)
         headers = [cell.strip() for cell in cells] if trim_spaces else cells
         _warn_of_unnamed_columns(top, first_rows[titles + 1 :], name)
     yield from _rows(records, headers, name)

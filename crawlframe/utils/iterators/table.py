@@ -6,7 +6,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 DELIMITERS = (",", ";", "\t", "|")
@@ -63,25 +63,35 @@ def likely_delimiters(text: str, quotechar: str) -> list[str]:
     return [delimiter for delimiter, fit in fits.items() if fit == best][: None if any(best) else 1]
 
 
-def _fit(rows: list[Record]) -> tuple[int, bool, int]:
-    """Give the number of rows of the usual width, whether the first row has the delimiter at all, and that width."""
+def _fit(rows: list[Record]) -> tuple[float, bool, int]:
+    """Give the share of rows with the usual width, whether the first row has the delimiter at all, and that width."""
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
     if not widths:
         return 0, False, 0
     ((width, count),) = widths.most_common(1)
     in_first_row = len(rows[0].cells) > 1
-    is_one_column = not in_first_row and (count * 2 < len(rows) or (width == 2 and not _has_gap(rows)))
-    return (0, False, 0) if is_one_column else (count, in_first_row, width)
+    if (not in_first_row and count * 2 < len(rows)) or _is_one_column(rows):
+        return 0, False, 0
+    return count / len(rows), in_first_row, width
 
 
-def _has_gap(rows: list[Record]) -> bool:
-    """Tell whether a blank line parts the first row of several columns from the rows above it."""
-    index = next(index for index, row in enumerate(rows) if len(row.cells) > 1)
-    return rows[index].line > rows[index - 1].line + 1
+def _is_one_column(rows: list[Record]) -> bool:
+    """Tell whether a lone cell over pairs is a header over values that hold the delimiter.
+
+    It is a title only if it is a comment, or if a blank line follows it.
+    """
+    for above, row in pairwise(rows):
+        if len(above.cells) > 1:
+            break
+        if len(row.cells) > 1:
+            return len(row.cells) == 2 and row.line == above.line + 1 and not above.cells[0].startswith("#")
+    return False
 
 
 def count_titles(rows: list[Record]) -> int:
     """Count the rows above the header: those that start at the margin and fill one cell, or under half the columns."""
+    if _is_one_column(rows):
+        return 0
     fullest = max((row.filled for row in rows), default=0)
     for index, row in enumerate(rows):
         is_sparse = (row.filled == 1 < fullest and bool(row.cells[0].strip())) or row.filled * 2 < fullest
