@@ -101,8 +101,8 @@ def _enter(ftp: ftplib.FTP, folder: str) -> None:
 
 
 def s3_options(settings: BaseSettings) -> dict[str, Any]:
-    """Give the arguments of `s3_client` from the AWS_* settings."""
-    return {
+    """Give the arguments of `s3_client` from those of the AWS_* settings that are set."""
+    options = {
         "access_key": settings["AWS_ACCESS_KEY_ID"],
         "secret_key": settings["AWS_SECRET_ACCESS_KEY"],
         "session_token": settings["AWS_SESSION_TOKEN"],
@@ -111,9 +111,10 @@ def s3_options(settings: BaseSettings) -> dict[str, Any]:
         "max_pool_connections": (
             settings.getint("AWS_MAX_POOL_CONNECTIONS") or settings.getint("REACTOR_THREADPOOL_MAXSIZE")
         ),
-        "use_ssl": settings["AWS_USE_SSL"] is None or settings.getbool("AWS_USE_SSL"),
+        "use_ssl": None if settings["AWS_USE_SSL"] is None else settings.getbool("AWS_USE_SSL"),
         "verify": _verification(settings),
     }
+    return {argument: value for argument, value in options.items() if value is not None}
 
 
 def _verification(settings: BaseSettings) -> bool | str | None:

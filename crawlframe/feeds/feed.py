@@ -9,14 +9,14 @@ from datetime import datetime, timezone
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.components import check_contract
+from crawlframe.components import build_component, check_contract
 from crawlframe.exceptions import NotConfigured
 from crawlframe.feeds.slot import FeedSlot, hide_password
 from crawlframe.interfaces import IFeedStorage, IItemExporter, IItemFilter, IPostProcessor
 from crawlframe.settings import BaseSettings
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.tracebacks import blame
-from crawlframe.utils.misc import arg_to_iter, build_from_crawler, load_object
+from crawlframe.utils.misc import arg_to_iter, load_object
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -112,7 +112,9 @@ class Feed:
     def new_slot(self, spider: Spider, batch_id: int) -> FeedSlot:
         uri = self._uri(spider, batch_id)
         try:
-            storage = build_from_crawler(self.storage_cls, self.crawler, uri, feed_options=self.options)
+            storage = build_component(
+                self.storage_cls, self.crawler, self.crawler.settings, uri, feed_options=self.options
+            )
         except (NotConfigured, ImportError) as error:
             raise UnavailableFeed(str(error) or "its storage is switched off") from None
         return FeedSlot(self, storage, uri, batch_id, spider)

@@ -6,7 +6,7 @@ import errno
 import logging
 import os
 from abc import ABC, abstractmethod
-from contextlib import closing
+from contextlib import closing, suppress
 from tempfile import NamedTemporaryFile
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
@@ -47,7 +47,8 @@ class BlockingFeedStorage(ABC):
             self.kept_at = _second_name(file)
             self._store_in_thread(file)
         if self.kept_at is not None:
-            os.remove(self.kept_at)
+            with suppress(OSError):  # the feed is delivered all the same
+                os.remove(self.kept_at)
             self.kept_at = None
 
     @abstractmethod

@@ -7,8 +7,8 @@ from contextlib import suppress
 from io import BytesIO
 from typing import IO, TYPE_CHECKING, Any
 
+from crawlframe.components import build_component, is_built_in
 from crawlframe.feeds.postprocessing import PostProcessingManager, read_back
-from crawlframe.utils.misc import build_from_crawler
 
 if TYPE_CHECKING:
     from crawlframe.feeds.feed import Feed
@@ -17,11 +17,6 @@ if TYPE_CHECKING:
 
 def hide_password(uri: str) -> str:
     return re.sub(r"(?<=://)([^/:@]*):[^/]*@", r"\1:***@", uri)
-
-
-def _is_built_in(part: Any) -> bool:
-    """Only these can be tried out on a scratch file: a user's may do more than write."""
-    return (part.__module__ or "").startswith("crawlframe.")
 
 
 class FeedSlot:
@@ -48,9 +43,10 @@ class FeedSlot:
         """Raise if the destination cannot be written, or holds something that this format cannot continue."""
         if hasattr(self.storage, "check"):
             self.storage.check()
-        if (plugins := self.feed.plugins) and all(map(_is_built_in, plugins)):
+        # Only our own parts are tried out on a scratch file: a user's may do more than write.
+        if (plugins := self.feed.plugins) and all(map(is_built_in, plugins)):
             PostProcessingManager(plugins, BytesIO(), self.feed_options).close()
-        if _is_built_in(self.feed.exporter_cls):
+        if is_built_in(self.feed.exporter_cls):
             self._bytes_to_keep(self._new_exporter(BytesIO()))
 
     def _new_exporter(self, file: IO[bytes]) -> Any:
@@ -61,7 +57,7 @@ class FeedSlot:
             "indent": options["indent"],
         }
         arguments |= options["item_export_kwargs"]
-        return build_from_crawler(self.feed.exporter_cls, self.feed.crawler, file, **arguments)
+        return build_component(self.feed.exporter_cls, self.feed.crawler, self.feed.crawler.settings, file, **arguments)
 
     def _bytes_to_keep(self, exporter: Any) -> int | None:
         """Let the exporter take up the existing content. None: there is none, or the exporter only appends."""

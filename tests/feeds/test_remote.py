@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import trustme
 
-from crawlframe.extensions.feedexport import BlockingFeedStorage
+from crawlframe.extensions.feedexport import BlockingFeedStorage, S3FeedStorage
 from crawlframe.extensions.postprocessing import GzipPlugin
 from tests.extensions.test_feeds import export
 
@@ -73,6 +73,31 @@ async def test_s3_takes_an_acl_and_keys_from_the_uri_and_cannot_append(s3, caplo
     assert [grant["Permission"] for grant in grants if grant["Grantee"]["Type"] == "Group"] == ["READ"]
     assert result.stats["feedexport/success_count/S3FeedStorage"] == 1
     assert f"s3://key:***@{s3.bucket}/teas.json cannot be added to" in caplog.text
+
+
+async def test_a_subclass_of_the_s3_storage_is_given_only_the_options_that_are_set(s3):
+    class Dated(S3FeedStorage):
+        def __init__(self, uri, access_key, secret_key, acl, endpoint_url, *, feed_options, max_pool_connections):
+            super().__init__(uri.replace("DAY", "monday"), access_key, secret_key, acl, endpoint_url)
+
+    await export(f"{s3.uri}/DAY.jsonl", TEAS[:1], {**s3.settings, "FEED_STORAGES": {"s3": Dated}})
+    assert s3.contents() == {"monday.jsonl": b'{"name": "sencha"}\n'}
+
+
+async def test_an_own_storage_can_be_built_from_the_settings():
+    stored = []
+
+    class Shelf(BlockingFeedStorage):
+        @classmethod
+        def from_settings(cls, settings, uri, *, feed_options):
+            stored.append((settings["SHELF"], uri))
+            return cls()
+
+        def _store_in_thread(self, file):
+            stored.append(file.read())
+
+    await export("shelf://teas.jsonl", TEAS[2:], {"FEED_STORAGES": {"shelf": Shelf}, "SHELF": 3})
+    assert stored[-2:] == [(3, "shelf://teas.jsonl"), b'{"name": "mate"}\n']
 
 
 @pytest.mark.parametrize(
