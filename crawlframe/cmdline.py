@@ -19,7 +19,7 @@ from crawlframe.interfaces import ICommand
 from crawlframe.settings import Settings
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.tracebacks import blame, explain, is_from_framework_fault
-from crawlframe.utils.conf import KINDS, SCRAPY, enclosing_project_kind, init_env, project_kind
+from crawlframe.utils.conf import CRAWLFRAME, KINDS, SCRAPY, enclosing_project_kind, init_env, project_kind
 from crawlframe.utils.project import get_project_settings, inside_project
 from crawlframe.utils.reactor import ASYNCIO_REACTOR
 from crawlframe.version import __version__
@@ -51,12 +51,11 @@ def execute(argv: list[str] | None = None, settings: Settings | None = None) -> 
 def _run(arguments: list[str], settings: Settings | None) -> int:
     name = next((argument for argument in arguments if not argument.startswith("-")), None)
     _prepare_for_user_code(name, arguments)
-    settings = get_project_settings() if settings is None else settings
     if name is None:
-        _print_overview(settings)
+        _print_overview(get_project_settings() if settings is None else settings)
         return 0
     arguments.remove(name)
-    command = _load_command(name, settings)
+    settings, command = _settings_and_command(name, settings)
     settings.update(command.default_settings, "command")
     command.settings = settings
     parser = argparse.ArgumentParser(
@@ -84,24 +83,33 @@ def _run(arguments: list[str], settings: Settings | None) -> int:
 
 def _prepare_for_user_code(name: str | None, arguments: list[str]) -> None:
     """Do what has to precede the import of the project's settings."""
-    in_scrapy_project = enclosing_project_kind() is SCRAPY
-    if in_scrapy_project or (name == "runspider" and any(map(_imports_scrapy, arguments))):
+    kind = enclosing_project_kind()
+    if kind is SCRAPY or (name == "runspider" and _names_a_scrapy_script(arguments)):
         from crawlframe import compat
 
-        compat.install()
+        compat.install(scrapy_defaults=kind is not CRAWLFRAME)
         import_module("scrapy")  # outside a project, this is what `project_kind` goes by
-    if in_scrapy_project:
+    if kind is SCRAPY:
         init_env()
     if name == "check":
-        os.environ.update({kind.variable("CHECK"): "true" for kind in KINDS})
+        os.environ.update({each.variable("CHECK"): "true" for each in KINDS})
 
 
-def _imports_scrapy(argument: str) -> bool:
-    if not (argument.endswith((".py", ".pyw")) and os.path.isfile(argument)):
-        return False
-    from crawlframe.sources import imports_package
+def _names_a_scrapy_script(arguments: list[str]) -> bool:
+    from crawlframe.commands.runspider import imports_scrapy
 
-    return imports_package(Path(argument), "scrapy")
+    return any(imports_scrapy(Path(each)) for each in arguments if each.endswith((".py", ".pyw")))
+
+
+def _settings_and_command(name: str, given: Settings | None) -> tuple[Settings, Any]:
+    try:
+        settings = get_project_settings() if given is None else given
+        return settings, _load_command(name, settings)
+    except Exception:
+        if name != "doctor":
+            raise
+    # It meets the same fault again, and reports it among the others.
+    return Settings(), _load_command(name, Settings())
 
 
 def _run_command(command: Any, args: list[str], opts: argparse.Namespace) -> None:

@@ -1,7 +1,9 @@
 """`crawlframe runspider`."""
 
+import ast
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
@@ -55,3 +57,28 @@ def _import_file(path: Path) -> ModuleType:
         sys.path.remove(folder)
         sys.path.append(folder)
     return module
+
+
+def imports_scrapy(path: Path) -> bool:
+    """Tell, without running it, whether a script imports Scrapy: itself, or through the modules beside it."""
+    seen, waiting = {path}, [path]
+    while waiting:
+        names = {name.partition(".")[0] for name in _imported_modules(waiting.pop())}
+        if "scrapy" in names:
+            return True
+        neighbours = {path.with_name(f"{name}.py") for name in names}
+        waiting += neighbours - seen
+        seen |= neighbours
+    return False
+
+
+def _imported_modules(path: Path) -> Iterator[str]:
+    try:
+        tree = ast.parse(path.read_bytes())
+    except (OSError, SyntaxError, ValueError):  # if it is imported, that will say what is wrong
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module

@@ -80,7 +80,7 @@ def test_version_and_the_overview(cli):
     assert "Twisted" in cli("version", "-v").stdout
     listed = [line.split()[0] for line in cli().stdout.split("Available commands:\n")[1].split("\n\n")[0].splitlines()]
     assert listed == sorted(listed)
-    assert {"bench", "check", "crawl", "fetch", "shell", "version"} < set(listed)
+    assert {"bench", "check", "crawl", "doctor", "fetch", "shell", "version"} < set(listed)
     assert "_trial" not in listed
 
 

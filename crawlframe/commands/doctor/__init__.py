@@ -1,0 +1,114 @@
+"""`crawlframe doctor`."""
+
+from __future__ import annotations
+
+import ast
+import os
+import sys
+import warnings
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from importlib.util import find_spec
+from pathlib import Path
+
+from crawlframe import compat
+from crawlframe.commands import ScrapyCommand
+from crawlframe.commands.doctor.imports import check_references
+from crawlframe.commands.doctor.project import ProjectCheck
+from crawlframe.commands.doctor.report import Place, Report
+from crawlframe.commands.doctor.sources import read_names, references
+from crawlframe.compat.finder import AliasFinder
+from crawlframe.exceptions import UsageError
+from crawlframe.utils.conf import project_config_file, settings_module
+from crawlframe.utils.project import inside_project
+
+_NOT_SOURCE = {"__pycache__", "build", "dist", "node_modules", "site-packages"}
+_NO_ALIAS = (
+    "In a crawlframe project, `scrapy` is not crawlframe. "
+    "Import from crawlframe, or call crawlframe.compat.install(scrapy_defaults=False) at the top of the settings."
+)
+
+
+class Command(ScrapyCommand):
+    requires_crawler_process = False
+
+    def syntax(self) -> str:
+        return "[options] [file or folder ...]"
+
+    def short_desc(self) -> str:
+        return "Check a project's imports, settings and components, without crawling"
+
+    def long_desc(self) -> str:
+        return f"{self.short_desc()}. With files or folders, check only their imports, and run none of their code."
+
+    def add_options(self, parser: ArgumentParser) -> None:
+        super().add_options(parser)
+        parser.add_argument("--strict", action="store_true", help="exit with status 1 for warnings too")
+
+    def run(self, args: list[str], opts: Namespace) -> None:
+        roots = [Path(each).resolve() for each in args] or [_project_root()]
+        if absent := [root for root in roots if not root.exists()]:
+            raise UsageError(f"File not found: {absent[0]}", print_help=False)
+        files = sorted({file for root in roots for file in _python_files(root)})
+        report = Report(files)
+        trees = _parsed(files, report)
+        checked = {"file": len(files)}
+        with redirect_stdout(sys.stderr):  # what the project prints on import is no finding
+            if not args:
+                names = {name for tree in trees.values() for name in read_names(tree)}
+                checked |= ProjectCheck(report, roots[0], names).run(self.settings)
+            # Last, since a project that is not Scrapy's has to load without the alias.
+            _check_imports(trees, report, has_loaded_project=not args and report.is_complete)
+        findings = report.findings()
+        errors = sum(each.is_error for each in findings)
+        found = {"error": errors, "warning": len(findings) - errors}
+        notes = [] if report.is_complete else ["The spiders and components can be checked only once the settings load."]
+        print(*findings, *notes, f"Checked {_counted(checked)}: {_counted(found)}", sep="\n")
+        self.exitcode = int(bool(findings if opts.strict else errors))
+
+
+def _project_root() -> Path:
+    if not inside_project():
+        raise UsageError("there is no crawlframe.cfg or scrapy.cfg in or above this folder. Name the files to check")
+    if config_file := project_config_file():
+        return Path(config_file).parent
+    spec = find_spec(settings_module().partition(".")[0])
+    folders = list(spec.submodule_search_locations or ()) if spec else []
+    return Path(folders[0] if folders else ".").resolve()
+
+
+def _python_files(root: Path) -> Iterator[Path]:
+    if root.is_file():
+        yield root
+    for folder, subfolders, names in os.walk(root):
+        if "pyvenv.cfg" in names or "conda-meta" in subfolders:
+            subfolders.clear()
+            continue
+        subfolders[:] = [name for name in subfolders if not name.startswith(".") and name not in _NOT_SOURCE]
+        yield from (Path(folder, name).resolve() for name in names if name.endswith(".py"))
+
+
+def _parsed(files: list[Path], report: Report) -> dict[Path, ast.Module]:
+    trees = {}
+    for file in files:
+        with report.guard(Place(file), "Cannot read the file"), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            trees[file] = ast.parse(file.read_bytes(), str(file))
+    return trees
+
+
+def _check_imports(trees: dict[Path, ast.Module], report: Report, *, has_loaded_project: bool) -> None:
+    lacks_alias = has_loaded_project and not any(isinstance(finder, AliasFinder) for finder in sys.meta_path)
+    for file, tree in trees.items():
+        with report.guard(Place(file), "Cannot check the imports"):
+            found = references(tree, ("scrapy", "crawlframe"))
+            if first := next((each for each in found if each.dotted.startswith("scrapy")), None):
+                compat.install()
+                if lacks_alias and not any(each.dotted.startswith("crawlframe.compat") for each in found):
+                    report.add(Place(file, first.line), _NO_ALIAS, is_error=not first.is_optional)
+            check_references(Place(file), found, report)
+
+
+def _counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count} {thing}{'s' * (count != 1)}" for thing, count in counts.items())

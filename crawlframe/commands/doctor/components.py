@@ -1,0 +1,123 @@
+"""Holding the components that the settings name to their contracts.
+
+None is built, since many open their output in `__init__` or `from_crawler`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from crawlframe import interfaces
+from crawlframe.commands.doctor.imports import left_out
+from crawlframe.commands.doctor.report import Place, Report
+from crawlframe.components import bind_hook, check_contract, name_of, required_methods
+from crawlframe.exceptions import ContractError
+from crawlframe.settings import BaseSettings, default_settings
+from crawlframe.utils.misc import load_object
+
+# The settings that map components to their order.
+_ORDERED = {
+    "ADDONS": interfaces.IAddon,
+    "DOWNLOADER_MIDDLEWARES": interfaces.IDownloaderMiddleware,
+    "EXTENSIONS": interfaces.IExtension,
+    "ITEM_PIPELINES": interfaces.IItemPipeline,
+    "SPIDER_CONTRACTS": interfaces.ISpiderContract,
+    "SPIDER_MIDDLEWARES": interfaces.ISpiderMiddleware,
+}
+# Those that map a scheme or a format to a component.
+_KEYED = {
+    "DOWNLOAD_HANDLERS": interfaces.IDownloadHandler,
+    "FEED_EXPORTERS": interfaces.IItemExporter,
+    "FEED_STORAGES": interfaces.IFeedStorage,
+}
+_SINGLE = {
+    "DOWNLOADER": interfaces.IDownloader,
+    "DUPEFILTER_CLASS": interfaces.IDupeFilter,
+    "HTTPCACHE_POLICY": interfaces.ICachePolicy,
+    "HTTPCACHE_STORAGE": interfaces.ICacheStorage,
+    "ITEM_PROCESSOR": interfaces.IItemProcessor,
+    "LOG_FORMATTER": interfaces.ILogFormatter,
+    "REQUEST_FINGERPRINTER_CLASS": interfaces.IRequestFingerprinter,
+    "ROBOTSTXT_PARSER": interfaces.IRobotParser,
+    "SCHEDULER": interfaces.IScheduler,
+    "SPIDER_LOADER_CLASS": interfaces.ISpiderLoader,
+    "STATS_CLASS": interfaces.IStatsCollector,
+    "TWISTED_DNS_RESOLVER": interfaces.IResolver,
+}
+_CONTRACTS: dict[str, Any] = _ORDERED | _KEYED | _SINGLE
+# The hooks of these may take the spider as a further argument.
+_WITH_HOOKS = ("DOWNLOADER_MIDDLEWARES", "DOWNLOAD_HANDLERS", "ITEM_PIPELINES", "SPIDER_MIDDLEWARES")
+
+
+class ComponentCheck:
+    """Checks each component once, however many spiders use it. `classes` are those that could be imported."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.classes: list[type] = []
+        self.loads: dict[tuple[str, str], bool] = {}
+
+    def check(self, settings: BaseSettings, place: Place) -> None:
+        for setting in _CONTRACTS:
+            for path in _entries(settings, setting):
+                name = name_of(path)
+                if (setting, name) not in self.loads:
+                    self.loads[setting, name] = False
+                    line = place.find(setting).find(name.rpartition(".")[2])
+                    self._check_entry(setting, path, line, strict=settings.getbool("STRICT_COMPONENTS"))
+
+    def _check_entry(self, setting: str, path: Any, place: Place, *, strict: bool) -> None:
+        name = name_of(path)
+        reason = left_out(name)
+        with self.report.guard(place, f"Cannot load {name} (from {setting}){f', as {reason}' if reason else ''}"):
+            cls = load_object(path)
+            self.loads[setting, name] = True
+            if reason:
+                self.report.add(place, f"{name} (from {setting}) has no effect: {reason}.", is_error=False)
+            elif isinstance(cls, type):  # what a function builds cannot be known without calling it
+                self.classes.append(cls)
+                self._check_class(setting, cls, place, strict=strict)
+
+    def _check_class(self, setting: str, cls: type, place: Place, *, strict: bool) -> None:
+        contract, blank = _CONTRACTS[setting], _blank_instance(cls)
+        try:
+            check_contract(cls if blank is None else blank, contract)
+        except ContractError as error:
+            self.report.add(place, str(error), is_error=strict or bool(required_methods(contract)))
+        for hook in contract.names() if setting in _WITH_HOOKS and blank is not None else ():
+            if callable(getattr(cls, hook, None)):
+                try:
+                    bind_hook(None, blank, hook, len(contract[hook].required))
+                except ContractError as error:
+                    self.report.add(place, str(error))
+
+
+def _entries(settings: BaseSettings, setting: str) -> Iterator[Any]:
+    """Give the components that are switched on, without the built-in ones that are by default."""
+    if setting in _SINGLE:
+        if settings[setting] not in (None, getattr(default_settings, setting, None)):
+            yield settings[setting]
+        return
+    built_in = getattr(default_settings, f"{setting}_BASE", {})
+    for key, value in settings.getwithbase(setting).items():
+        if value is not None and built_in.get(key) != value:
+            yield key if setting in _ORDERED else value
+
+
+def check_orders(settings: BaseSettings) -> Iterator[tuple[str, str]]:
+    """Give the name of each table whose components cannot be put in order, and the reason."""
+    for setting in _ORDERED:
+        try:
+            settings.component_list(setting)
+        except ValueError as error:
+            yield setting, str(error)
+
+
+def _blank_instance(cls: type) -> Any:
+    """Give an instance that none of the class's code has run on, or None if some would."""
+    if not (hasattr(cls, "__del__") or hasattr(cls, "__getattr__")):
+        with suppress(TypeError):
+            return object.__new__(cls)
+    return None
