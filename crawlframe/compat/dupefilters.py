@@ -21,10 +21,10 @@ class OldBaseDupeFilter:
     def from_settings(cls, settings: Any) -> Any:
         return cls()
 
-    def __init_subclass__(cls: Any, **kwargs: Any) -> None:
-        from crawlframe.dupefilters import BaseDupeFilter, RFPDupeFilter
+    @staticmethod
+    def adapt_subclass(cls: Any) -> None:
+        from crawlframe.dupefilters import RFPDupeFilter
 
-        super(BaseDupeFilter, cls).__init_subclass__(**kwargs)  # type: ignore[misc]
         is_rfp = issubclass(cls, RFPDupeFilter)
         if is_rfp and not is_built_in(cls.request_fingerprint):
             cls._fingerprint = lambda self, request: _as_fingerprint(self.request_fingerprint(request))

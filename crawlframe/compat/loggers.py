@@ -8,9 +8,11 @@ import logging
 _RENAMED = {
     "components": "middleware",
     "core.client": "core.downloader.handlers.http11",
-    "extensions.feedexport": "extensions.feedexport",
+    "extensions.httpcache": "extensions.httpcache",
     "feeds": "extensions.feedexport",
     "signalmanager": "utils.signal",
+    "spiders.unpacking": "spiders.sitemap",
+    "utils.iterators": "utils.iterators",
 }
 
 

@@ -6,6 +6,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from crawlframe.http import Request
+from crawlframe.settings import default_settings
+from crawlframe.utils.misc import load_object
 
 
 class OldSpider:
@@ -27,3 +29,38 @@ class OldExecutionEngine:
         return SimpleNamespace(scheduler=self.scheduler, inprogress=self.downloader.active)
 
     _slot = slot
+
+
+class OldDownloader:
+    def _get_slot_key(self: Any, request: Request, spider: Any = None) -> Any:
+        return self.get_slot_key(request)
+
+
+class _RetryExceptions:
+    """Those of the settings on a middleware, and the default ones on its class."""
+
+    def __get__(self, middleware: Any, cls: Any = None) -> Any:
+        return vars(middleware or cls).get("exceptions_to_retry") or tuple(
+            map(load_object, default_settings.RETRY_EXCEPTIONS)
+        )
+
+
+class OldRetryMiddleware:
+    EXCEPTIONS_TO_RETRY = _RetryExceptions()
+
+    @staticmethod
+    def adapt_subclass(cls: Any) -> None:
+        if "EXCEPTIONS_TO_RETRY" in vars(cls):  # it takes the place of the setting
+            cls.exceptions_to_retry = property(lambda self: tuple(self.EXCEPTIONS_TO_RETRY), lambda self, value: None)
+
+
+class OldBaseItemExporter:
+    def _get_serialized_fields(self: Any, item: Any, default_value: Any = None, include_empty: Any = None) -> Any:
+        from crawlframe.exporters.base import BaseItemExporter
+
+        return BaseItemExporter.get_serialized_fields(self, item, default_value, include_empty)
+
+    @staticmethod
+    def adapt_subclass(cls: Any) -> None:
+        if "_get_serialized_fields" in vars(cls) and "get_serialized_fields" not in vars(cls):
+            cls.get_serialized_fields = cls._get_serialized_fields

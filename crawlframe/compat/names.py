@@ -6,6 +6,7 @@ _COMPONENTS = "crawlframe.compat.dropped.components"
 _FUNCTIONS = "crawlframe.compat.dropped.functions"
 _LEFT_OUT = "crawlframe.compat.dropped.left_out"
 _MAIL = "crawlframe.compat.dropped.mail"
+_UTILS = "crawlframe.compat.dropped.utils"
 _HTTP11 = "crawlframe.core.downloader.handlers.http11:HTTP11DownloadHandler"
 
 
@@ -18,12 +19,17 @@ NAMES: dict[str, dict[str, str]] = {
     "core.downloader.handlers._aiohttp": _from(_LEFT_OUT, "AiohttpDownloadHandler"),
     "core.downloader.handlers._httpx": _from(_LEFT_OUT, "HttpxDownloadHandler"),
     "core.downloader.handlers.http": {"HTTPDownloadHandler": _HTTP11},
+    "core.downloader.handlers.http10": {"HTTP10DownloadHandler": _HTTP11},
+    "downloadermiddlewares.ajaxcrawl": _from(_LEFT_OUT, "AjaxCrawlMiddleware"),
+    "extensions.feedexport": _from("crawlframe.interfaces", "IFeedStorage"),
     "extensions.remote_control": _from(_LEFT_OUT, "RemoteControl"),
     "extensions.statsmailer": _from(_MAIL, "StatsMailer"),
     "extensions.telnet": _from(_LEFT_OUT, "TelnetConsole update_telnet_vars"),
+    "http": {"JSONRequest": "crawlframe.http:JsonRequest"},
     "item": {"BaseItem": "crawlframe.item:Item", "DictItem": "crawlframe.item:Item"},
     "loader.processors": _from("itemloaders.processors", "Compose Identity Join MapCompose SelectJmes TakeFirst"),
     "mail": _from(_MAIL, "MailSender"),
+    "pipelines.images": _from(_COMPONENTS, "NoimagesDrop"),
     "selector.unified": _from("crawlframe.selector", "Selector SelectorList"),
     "signalmanager": {"dispatcher": "pydispatch.dispatcher"},
     "signals": {
@@ -32,6 +38,18 @@ NAMES: dict[str, dict[str, str]] = {
     },
     "spidermiddlewares.offsite": _from(_COMPONENTS, "OffsiteMiddleware"),
     "spiders": _from("crawlframe.http", "Request"),
+    "spiders.init": _from(_COMPONENTS, "InitSpider"),
+    "utils.asyncgen": _from(_UTILS, "collect_asyncgen") | {"as_async_generator": "crawlframe.outputs:iterate"},
+    "utils.datatypes": _from(_UTILS, "LocalCache SequenceExclude")
+    | {"CaselessDict": "crawlframe.utils.datatypes:CaseInsensitiveDict"},
+    "utils.decorators": _from(_UTILS, "defers inthread"),
+    "utils.defer": _from(_UTILS, "mustbe_deferred")
+    | {
+        "defer_fail": "twisted.internet.defer:fail",
+        "defer_succeed": "twisted.internet.defer:succeed",
+        "maybeDeferred_coro": f"{_UTILS}:mustbe_deferred",
+    },
+    "utils.iterators": {"xmliter": "crawlframe.utils.iterators:xmliter_lxml"},
     "utils.log": {
         "get_scrapy_root_handler": "crawlframe.utils.log:get_root_log_handler",
         "install_scrapy_root_handler": "crawlframe.utils.log:install_root_log_handler",
@@ -40,8 +58,13 @@ NAMES: dict[str, dict[str, str]] = {
         "w3lib.html",
         "remove_comments remove_tags remove_tags_with_content replace_entities replace_escape_chars replace_tags",
     ),
-    "utils.misc": _from(_FUNCTIONS, "create_instance") | _from("parsel.utils", "extract_regex"),
-    "utils.python": _from("parsel.utils", "flatten iflatten") | {"to_native_str": "w3lib.util:to_unicode"},
+    "utils.misc": _from(_FUNCTIONS, "create_instance")
+    | _from(_UTILS, "md5sum")
+    | _from("parsel.utils", "extract_regex"),
+    "utils.python": _from(_UTILS, "garbage_collect is_listlike unique without_none_values")
+    | _from("itemloaders.utils", "get_func_args")
+    | _from("parsel.utils", "flatten iflatten")
+    | {"to_native_str": "w3lib.util:to_unicode"},
     "utils.reqser": _from(_FUNCTIONS, "request_from_dict request_to_dict"),
     "utils.request": _from(_FUNCTIONS, "request_fingerprint"),
     "utils.test": _from(_COMPONENTS, "TestSpider"),

@@ -3,19 +3,51 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 from crawlframe.compat import dispatcher, dupefilters, members
 
 
 def _add_members(donors: list[type], module: Any) -> None:
-    """Give the class X of a module the members of `OldX`, except those that it defines itself."""
+    """Give the class X of a module the members of `OldX`, except those that it defines itself.
+
+    `OldX.adapt_subclass` is not copied, but called with each subclass of X when that is defined.
+    """
     for donor in donors:
         cls = getattr(module, donor.__name__.removeprefix("Old"))
         for name, member in vars(donor).items():
-            if name not in vars(cls) and name not in ("__dict__", "__weakref__") and hasattr(member, "__get__"):
+            if name == "adapt_subclass":
+                _watch_subclasses(cls, member)
+            elif not name.startswith("__") and name not in vars(cls):
                 setattr(cls, name, member)
+
+
+def _watch_subclasses(base: Any, adapt: Callable[[type], None]) -> None:
+    def __init_subclass__(cls: Any, /, **kwargs: Any) -> None:
+        super(base, cls).__init_subclass__(**kwargs)
+        adapt(cls)
+
+    base.__init_subclass__ = classmethod(__init_subclass__)
+
+
+def _iterate_standard_cookies(cookies: Any) -> None:
+    """Our own code reads a jar through `stored()`."""
+    cookies.CookieJar.__iter__ = lambda self: iter(self.jar)
+
+
+def _store_scrapy_class_names(request: Any) -> None:
+    """Workers that still run on Scrapy may read the same queue."""
+    to_dict = request.Request.to_dict
+
+    @wraps(to_dict)
+    def to_scrapy_dict(self: Any, **kwargs: Any) -> Any:
+        fields = to_dict(self, **kwargs)
+        if fields.get("_class", "").startswith("crawlframe."):
+            fields["_class"] = fields["_class"].replace("crawlframe", "scrapy", 1)
+        return fields
+
+    request.Request.to_dict = to_scrapy_dict
 
 
 def _rename_default_logger(log: Any) -> None:
@@ -24,8 +56,13 @@ def _rename_default_logger(log: Any) -> None:
 
 
 PATCHES: dict[str, Callable[[Any], None]] = {
+    "crawlframe.core.downloader": partial(_add_members, [members.OldDownloader]),
     "crawlframe.core.engine": partial(_add_members, [members.OldExecutionEngine]),
+    "crawlframe.downloadermiddlewares.retry": partial(_add_members, [members.OldRetryMiddleware]),
     "crawlframe.dupefilters": partial(_add_members, [dupefilters.OldBaseDupeFilter, dupefilters.OldRFPDupeFilter]),
+    "crawlframe.exporters.base": partial(_add_members, [members.OldBaseItemExporter]),
+    "crawlframe.http.cookies.jar": _iterate_standard_cookies,
+    "crawlframe.http.request": _store_scrapy_class_names,
     "crawlframe.http.response.text": partial(_add_members, [members.OldTextResponse]),
     "crawlframe.signalmanager": dispatcher.track_managers,
     "crawlframe.spiders.base": partial(_add_members, [members.OldSpider]),

@@ -1,9 +1,14 @@
 """What older Scrapy releases had, and the alias brings back."""
 
+import threading
+from hashlib import md5
+from io import BytesIO
+
 import pytest
 
 from crawlframe import Request, Spider
-from crawlframe.compat.dropped.components import OffsiteMiddleware
+from crawlframe.compat.dropped import utils
+from crawlframe.compat.dropped.components import InitSpider, OffsiteMiddleware
 from crawlframe.compat.dropped.functions import create_instance, request_fingerprint, request_from_dict, request_to_dict
 from crawlframe.crawler import Crawler
 from crawlframe.settings import Settings
@@ -130,3 +135,60 @@ def test_receivers_that_are_connected_through_pydispatcher_are_called(aliased, b
         crawl(Tea)
     """
     assert aliased(code, before).stdout == "early {'tea': 1}\n"
+
+
+async def test_an_init_spider_starts_only_after_its_login(site):
+    site.default = "tea"
+
+    class LoggedIn(InitSpider, Follower):
+        def init_request(self):
+            return Request(site / "login", self.initialized)
+
+    assert paths(await crawl(LoggedIn, start_urls=[site / "shop"])) == ["/shop"]
+    assert site.paths == ["/login", "/shop"]
+
+
+def test_the_small_helpers():
+    assert utils.unique(["b", "A", "a", "B"], key=str.lower) == ["b", "A"]
+    assert [utils.is_listlike(each) for each in ("a", b"a", 1, {}, iter("a"))] == [False, False, False, True, True]
+    assert [utils.without_none_values(each) for each in ((0, None), {"a": None, "b": 0})] == [(0,), {"b": 0}]
+    assert utils.md5sum(BytesIO(b"tea" * 50_000)) == md5(b"tea" * 50_000).hexdigest()
+    assert [status in utils.SequenceExclude(range(300, 400)) for status in (200, 301)] == [True, False]
+    cache = utils.LocalCache(2)
+    cache.update(a=1, b=2, c=3)
+    assert cache == {"b": 2, "c": 3}
+
+
+async def test_the_helpers_that_give_deferreds():
+    async def teas():
+        yield "assam"
+
+    assert await utils.defers(utils.collect_asyncgen)(teas()) == ["assam"]
+    assert await utils.inthread(threading.get_ident)() != threading.get_ident()
+    assert await utils.mustbe_deferred(divmod, 1, 0).addErrback(lambda failure: failure.type) is ZeroDivisionError
+
+
+def test_a_retry_middleware_can_read_and_extend_the_exceptions_to_retry(aliased):
+    done = aliased("""
+        import scrapy
+        from scrapy.downloadermiddlewares.retry import RetryMiddleware
+        from scrapy.settings import Settings
+
+        class Retry(RetryMiddleware):
+            EXCEPTIONS_TO_RETRY = RetryMiddleware.EXCEPTIONS_TO_RETRY + (KeyError,)
+
+        class Flaky:
+            errors = [KeyError(), OSError()]
+            def process_request(self, request, spider):
+                if self.errors:
+                    raise self.errors.pop()
+
+        class Tea(scrapy.Spider):
+            start_urls = ["data:,tea"]
+            def parse(self, response):
+                print(response.meta["retry_times"])
+
+        crawl(Tea, DOWNLOADER_MIDDLEWARES={RetryMiddleware: None, Retry: 550, Flaky: 600})
+        print(RetryMiddleware(Settings({"RETRY_EXCEPTIONS": [EOFError]})).EXCEPTIONS_TO_RETRY == (EOFError,))
+    """)
+    assert done.stdout.split() == ["2", "True"]

@@ -1,6 +1,7 @@
 """A project in the style of Scrapy 2.0 to 2.11 runs unedited."""
 
 import shutil
+from base64 import b64encode
 from pathlib import Path
 
 from tests.support.site import Page, links
@@ -34,6 +35,7 @@ def test_an_old_project_runs_unedited(cli, site, other_site):
     assert sorted(cli.read("teas.csv").split()) == ["Assam,6.0", "Oolong,24.0", "Sencha,12.0", "name,price"]
     assert site.hit("/shop").body == b"csrf=7&user=ada"
     assert site.hit("/shop").headers["X-Token"] == "teas:s3cret"
+    assert site.hit("/shop").headers["Authorization"] == "Basic " + b64encode(b"clerk:kettle").decode()
     assert "/tea/secret" not in site.paths
     assert other_site.hits == []
     assert f"Missing: {site.url}/tea/missing" in done.stderr

@@ -7,9 +7,10 @@ from typing import Any
 
 from crawlframe import signals
 from crawlframe.downloadermiddlewares import offsite
-from crawlframe.exceptions import IgnoreRequest
+from crawlframe.exceptions import DropItem, IgnoreRequest
 from crawlframe.http import Request, Response
 from crawlframe.spiders import Spider
+from crawlframe.utils.misc import arg_to_iter
 
 
 class OffsiteMiddleware(offsite.OffsiteMiddleware):
@@ -41,6 +42,24 @@ class OffsiteMiddleware(offsite.OffsiteMiddleware):
         except IgnoreRequest:
             return False
         return True
+
+
+class InitSpider(Spider):
+    """Holds its start requests back until a callback returns `self.initialized()`, as after a login."""
+
+    def start_requests(self) -> Any:
+        self._held_requests = super().start_requests()
+        return arg_to_iter(self.init_request())
+
+    def init_request(self) -> Any:
+        return self.initialized()
+
+    def initialized(self, response: Response | None = None) -> Any:
+        return self._held_requests
+
+
+class NoimagesDrop(DropItem):
+    """For an item that has no images."""
 
 
 class TestSpider(Spider):

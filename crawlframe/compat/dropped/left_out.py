@@ -13,12 +13,12 @@ logger = logging.getLogger(__name__)
 update_telnet_vars = object()  # a signal that is never sent
 
 
-class _AbsentExtension:
+class _AbsentComponent:
     feature: str
-    switch: str
+    switch: str  # the setting that turns it on
 
     def __init__(self, crawler: Any) -> None:
-        if not crawler.settings.getbool(self.switch, True):
+        if not crawler.settings.getbool(self.switch):
             raise NotConfigured
         raise NotConfigured(f"crawlframe has no {self.feature}")
 
@@ -27,14 +27,19 @@ class _AbsentExtension:
         return cls(crawler)
 
 
-class TelnetConsole(_AbsentExtension):
+class TelnetConsole(_AbsentComponent):
     feature = "telnet console"
     switch = "TELNETCONSOLE_ENABLED"
 
 
-class RemoteControl(_AbsentExtension):
+class RemoteControl(_AbsentComponent):
     feature = "remote control"
     switch = "REMOTE_CONTROL_ENABLED"
+
+
+class AjaxCrawlMiddleware(_AbsentComponent):
+    feature = "support for the `#!` crawling scheme, which search engines have given up"
+    switch = "AJAXCRAWL_ENABLED"
 
 
 class _AbsentHandler(HTTP11DownloadHandler):

@@ -29,7 +29,7 @@ _Attachment = tuple[str, str, IO[Any]]  # a file's name, its media type and its 
 
 
 class MailSender:
-    """`smtpssl` speaks TLS from the start. `smtptls` insists on STARTTLS, and so does a password unless on loopback."""
+    """`smtpssl` speaks TLS from the start. `smtptls` insists on STARTTLS, as does a password for another host."""
 
     def __init__(
         self,
