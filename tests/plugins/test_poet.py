@@ -50,3 +50,22 @@ def test_page_objects_are_injected_retried_and_can_download(shop, site):
     assert "/never" not in site.paths
     assert "'retry/reason_count/half a page': 1" in log
     assert f"'downloader/response_count': {len(site.hits)}," in log
+
+
+def test_its_command_is_found_and_saves_a_fixture(shop, site):
+    site["/"] = "<h1>Assam</h1>"
+    shop.add_settings(ADDONS={"scrapy_poet.Addon": 300})
+    shop.write(
+        "shop/pages.py",
+        """
+        from web_poet import WebPage, field
+
+        class Tea(WebPage[dict]):
+            @field
+            def name(self):
+                return self.css("h1::text").get()
+        """,
+    )
+    done = shop("savefixture", "shop.pages.Tea", site.url)
+    assert done.returncode == 0, done.stderr
+    assert shop.json("fixtures/shop.pages.Tea/test-1/output.json") == {"name": "Assam"}
