@@ -58,7 +58,6 @@ class HttpCacheMiddleware:
     )
 
     crawler: Crawler
-    _spider: Spider
 
     def __init__(self, settings: BaseSettings, stats: Any) -> None:
         if not settings.getbool("HTTPCACHE_ENABLED"):
@@ -81,13 +80,13 @@ class HttpCacheMiddleware:
         return middleware
 
     def spider_opened(self, spider: Spider) -> None:
-        self._spider = spider
+        self.crawler = spider.crawler
         try:
             self.storage.open_spider(spider)
         except Exception as error:
             # To go on would send the very traffic that the cache is there to spare.
             logger.error("Cannot open the HTTP cache: %s", describe(error), extra={"spider": spider})
-            spider.crawler.failed = True
+            self.crawler.failed = True
             raise CloseSpider("httpcache_error") from error
 
     def spider_closed(self, spider: Spider) -> None:
@@ -160,7 +159,7 @@ class HttpCacheMiddleware:
         entry of its own, or the redirect would be replayed without end.
         """
         earlier = request.meta.get(_HOPS, [])[: len(request.meta.get("redirect_urls", ()))]
-        fingerprint = self._spider.crawler.request_fingerprinter.fingerprint(request).hex()
+        fingerprint = self.crawler.request_fingerprinter.fingerprint(request).hex()
         request.meta[_HOPS] = [*earlier, fingerprint]
         if fingerprint not in earlier:
             return None
@@ -175,7 +174,7 @@ class HttpCacheMiddleware:
 
     def _retrieve(self, key: Request, request: Request) -> Response | None:
         try:
-            cached: Response | None = self.storage.retrieve_response(self._spider, key)
+            cached: Response | None = self.storage.retrieve_response(self.crawler.spider, key)
         except Exception as error:
             self._report("retrieve_error", f"Cannot read the cache entry of {request}, so it counts as a miss", error)
             return None
@@ -185,7 +184,7 @@ class HttpCacheMiddleware:
 
     def _store(self, key: Request, response: Response) -> bool:
         try:
-            self.storage.store_response(self._spider, key, response)
+            self.storage.store_response(self.crawler.spider, key, response)
         except Exception as error:
             self._report("store_error", f"Cannot keep {response} in the cache, so it goes on unrecorded", error)
             return False
@@ -197,7 +196,7 @@ class HttpCacheMiddleware:
         count = self._faults[fault]
         more = ". Further ones are logged at DEBUG" if count == _MOST_WARNINGS else ""
         level = logging.WARNING if count <= _MOST_WARNINGS else logging.DEBUG
-        logger.log(level, "%s: %s%s", what, describe(error), more, extra={"spider": self._spider})
+        logger.log(level, "%s: %s%s", what, describe(error), more, extra={"spider": self.crawler.spider})
 
 
 def _build(settings: BaseSettings, setting: str, contract: Any) -> Any:

@@ -117,6 +117,15 @@ async def test_ignore_missing_drops_what_was_not_recorded(site, run):
     assert (type(result.error), site.hits, counts(result)) == (IgnoreRequest, [], {"miss": 1, "ignore": 1})
 
 
+async def test_a_download_before_the_cache_opens_goes_to_the_site(site, run):
+    class Login:
+        async def open_spider(self, spider):
+            spider.token = (await spider.crawler.engine.download_async(Request(site / "token"))).text
+
+    site["/token"] = "abc"
+    assert (await run(ITEM_PIPELINES={Login: 1})).crawler.spider.token == "abc"
+
+
 class Forgetful:
     def __init__(self, settings):
         pass

@@ -55,6 +55,12 @@ async def test_stored_caches_are_replayed(run, cache, recorder, kind):
     assert counts(result) == {"hit": 2}
 
 
+async def test_an_entry_names_its_class_by_a_path_that_scrapy_has_too(site, run, cache):
+    site["/"] = "<p>tea</p>"
+    await run(site / "")
+    assert pickle.loads((only_entry(cache) / "response_data").read_bytes())["_class"] == "scrapy.http.HtmlResponse"
+
+
 async def test_an_entry_of_an_older_scrapy_is_replayed(run, cache):
     shutil.copytree(STORED / "scrapy-2.19", cache["HTTPCACHE_DIR"])
     for path in Path(cache["HTTPCACHE_DIR"]).glob("files/*/*/response_data"):

@@ -22,7 +22,7 @@ logger = logging.getLogger(__package__)
 
 FORMAT_VERSION = 1
 
-# Entries name the standard response classes as Scrapy does, so that either program replays what the other recorded.
+# Entries name a standard response class by its public path in Scrapy, so that either program can replay them.
 _OWN_CLASSES, _STORED_CLASSES = "crawlframe.http.", "scrapy.http."
 
 
@@ -80,4 +80,4 @@ def from_record(record: dict[str, Any]) -> Response:
 
 def _with_classes(record: dict[str, Any], old: str, new: str) -> dict[str, Any]:
     path = record.get("_class") or ""
-    return record | {"_class": new + path.removeprefix(old)} if path.startswith(old) else record
+    return record | {"_class": new + path.rpartition(".")[2]} if path.startswith(old) else record
