@@ -6,7 +6,7 @@ import builtins
 import warnings
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Any
+from typing import Any, Protocol
 
 from crawlframe.components import check_contract, name_of
 from crawlframe.http import Request
@@ -17,6 +17,19 @@ from crawlframe.spiders import Spider
 from crawlframe.tracebacks import blame, explain
 from crawlframe.utils.misc import load_object
 from crawlframe.utils.spider import iter_spider_classes
+
+
+class SpiderLoaderProtocol(Protocol):
+    """`ISpiderLoader`, for type annotations."""
+
+    @classmethod
+    def from_settings(cls, settings: BaseSettings) -> SpiderLoaderProtocol: ...
+
+    def load(self, spider_name: str) -> type[Spider]: ...
+
+    def find_by_request(self, request: Request) -> builtins.list[str]: ...
+
+    def list(self) -> builtins.list[str]: ...
 
 
 def get_spider_loader(settings: BaseSettings) -> Any:

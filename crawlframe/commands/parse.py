@@ -18,7 +18,7 @@ from twisted.python.failure import Failure
 
 from crawlframe.commands import BaseRunSpiderCommand
 from crawlframe.commands._trial import UrlCommand
-from crawlframe.exceptions import CloseSpider
+from crawlframe.exceptions import CloseSpider, UsageError
 from crawlframe.http import Request
 from crawlframe.outputs import is_asynchronous, iterate
 from crawlframe.settings.spelling import did_you_mean
@@ -56,6 +56,8 @@ class Command(UrlCommand, BaseRunSpiderCommand):
 
     def run(self, args: list[str], opts: Namespace) -> None:
         request = self.request_for(args)
+        if opts.depth < 1:
+            raise UsageError("the depth must be 1 or more", print_help=False)
         spidercls = self.chosen_spider(request, opts)
         if spidercls is None:
             print(f"Nothing was parsed: no one spider fits {request.url}. Name one with --spider", file=sys.stderr)

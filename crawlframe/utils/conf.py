@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from configparser import ConfigParser
 from pathlib import Path
@@ -47,8 +48,11 @@ def enclosing_project_kind() -> ProjectKind | None:
 
 
 def project_kind() -> ProjectKind:
-    """Like `enclosing_project_kind`. Outside a project, a program that has imported `scrapy` is written for it."""
-    return enclosing_project_kind() or (SCRAPY if SCRAPY.package in sys.modules else CRAWLFRAME)
+    """Like `enclosing_project_kind`. Outside a project, a program that uses the `scrapy` alias is written for it."""
+    module = sys.modules.get(SCRAPY.package)
+    # itemadapter imports the real Scrapy wherever it is installed. Only that one comes from a file.
+    uses_alias = module is not None and "__file__" not in vars(module)
+    return enclosing_project_kind() or (SCRAPY if uses_alias else CRAWLFRAME)
 
 
 def _closest(path: str | os.PathLike[str], *kinds: ProjectKind) -> str:
@@ -97,10 +101,12 @@ def settings_module(project: str = "") -> str:
         return module
     project = project or kind.getenv("PROJECT")
     module = get_config().get("settings", project or "default", fallback="", raw=True).strip("'\"")
-    if not module and kind.needs_settings and (project or project_config_file()):
-        raise ValueError(
-            f"{kind.config_name} needs a line `{project or 'default'} = PACKAGE.settings` under [settings]"
-        )
+    if not module and (project or project_config_file()):
+        lack = f"{kind.config_name} needs a line `{project or 'default'} = PACKAGE.settings` under [settings]"
+        if kind.needs_settings:
+            raise ValueError(lack)
+        if project:
+            warnings.warn(f"{lack}. The default settings are used", stacklevel=1)
     return module
 
 

@@ -153,6 +153,7 @@ def test_broken_modules_and_components_hide_no_other_and_no_output_is_touched(sh
         FEEDS={"items.json": {"format": "json", "overwrite": True}},
         LOG_FILE="items.json",
         LOG_FILE_APPEND=False,
+        HTTPCACHE_ENABLED=True,
     )
     shop.write("shop/base.py", "import scrapy\nfrom scrapy import Nothing")
     for name, text in {"a": "import shop.base", "b": "import shop.base", "c": "def (", "d": "\nexit(3)"}.items():
@@ -174,6 +175,7 @@ def test_broken_modules_and_components_hide_no_other_and_no_output_is_touched(sh
         },
     )
     assert (done.returncode, shop.read("items.json")) == (1, "kept")
+    assert sorted(path.name for path in shop.folder.iterdir()) == ["items.json", "scrapy.cfg", "shop"]
 
 
 def test_settings_that_do_not_load_hide_no_missing_import(shop):

@@ -45,6 +45,15 @@ def test_without_a_config_file_data_lies_below_the_current_folder(monkeypatch):
         project_data_dir()
 
 
+@pytest.mark.parametrize(
+    ("first", "folder"), [("pass", ".crawlframe"), ("import crawlframe.compat as c; c.install()", ".scrapy")]
+)
+def test_outside_a_project_only_the_alias_brings_scrapys_folder(cli, first, folder):
+    cli.write("scrapy/__init__.py", "")
+    script = f"{first}; import scrapy; from crawlframe.utils.project import data_path; print(data_path('x'))"
+    assert cli.python("-c", script).stdout == f"{folder}/x\n"
+
+
 def test_a_crawlframe_project_stays_one_beside_signs_of_scrapy(cli, monkeypatch):
     cli.write("crawlframe.cfg", "")
     cli.write("scrapy.cfg", "")

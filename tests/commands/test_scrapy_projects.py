@@ -44,6 +44,8 @@ def test_the_environment_chooses_the_settings(old, monkeypatch):
     old.write("scrapy.cfg", old.read("scrapy.cfg") + "second = other\n")
     monkeypatch.setenv("SCRAPY_PROJECT", "second")
     assert old("settings", "--get", "BOT_NAME").stdout == "other\n"
+    monkeypatch.setenv("SCRAPY_PROJECT", "third")
+    assert "needs a line `third = PACKAGE.settings`" in old("list").stderr
     (old.folder / "scrapy.cfg").unlink()
     monkeypatch.setenv("SCRAPY_SETTINGS_MODULE", "shop.settings")
     assert old("list").stdout == "tea\n"

@@ -138,6 +138,7 @@ def test_parse_finds_the_callback_by_the_rules(shop, site):
 def test_parse_refuses_bad_input_before_any_download(shop, site):
     assert "no callback prase. Did you mean parse?" in refusal(shop("parse", site.url, "-c", "prase"))
     assert "is not a JSON object" in shop("parse", site.url, "-m", "[1]").stderr
+    assert "1 or more" in refusal(shop("parse", site.url, "-d", "0"), 2)
     assert "Name one with --spider" in shop("parse", "data:,").stderr
     assert site.paths == []
 

@@ -10,6 +10,7 @@ from subprocess import PIPE, Popen
 from typing import Any
 
 from crawlframe.commands._trial import TrialCommand
+from crawlframe.exceptions import UsageError
 from crawlframe.http import Request, Response
 from crawlframe.linkextractors import LinkExtractor
 from crawlframe.settings import default_settings
@@ -44,6 +45,8 @@ class Command(TrialCommand):
         }
 
     def run(self, args: list[str], opts: Namespace) -> None:
+        if args:
+            raise UsageError("bench takes no arguments: it crawls a site of its own")
         crawler = self.crawler_process.create_crawler(BenchSpider)
         command = [sys.executable, "-I", str(Path(__file__).with_name("site.py"))]
         # In a session of its own, Ctrl+C does not reach it before the crawl has closed.
