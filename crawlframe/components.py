@@ -151,11 +151,11 @@ def bind_hook(crawler: Crawler | None, component: Any, name: str, arguments: int
     signature = inspect.signature(method)
     plain = [None] * arguments
     # Built-in hooks accept a spider only for the sake of subclasses that pass one to `super()`.
-    if _accepts(signature, *plain) and (is_built_in(method) or "spider" not in signature.parameters):
+    if accepts(signature, *plain) and (is_built_in(method) or "spider" not in signature.parameters):
         return method
-    if "spider" in signature.parameters and _accepts(signature, *plain, spider=None):
+    if "spider" in signature.parameters and accepts(signature, *plain, spider=None):
         return lambda *args: method(*args, spider=crawler and crawler.spider)
-    if _accepts(signature, *plain, None):
+    if accepts(signature, *plain, None):
         return lambda *args: method(*args, crawler and crawler.spider)
     raise ContractError(
         f"{name_of(component)}.{name}{signature} cannot be called: "
@@ -163,7 +163,7 @@ def bind_hook(crawler: Crawler | None, component: Any, name: str, arguments: int
     )
 
 
-def _accepts(signature: inspect.Signature, *args: object, **kwargs: object) -> bool:
+def accepts(signature: inspect.Signature, *args: object, **kwargs: object) -> bool:
     try:
         signature.bind(*args, **kwargs)
     except TypeError:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import logging
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from crawlframe.files import replace_file
+from crawlframe.frontier.seen import read_seen_file, seen_file_content
 from crawlframe.http import Request
 from crawlframe.utils.request import RequestFingerprinter, referer_str
 
@@ -25,6 +28,8 @@ class BaseDupeFilter:
     def request_seen(self, request: Request) -> bool:
         return False
 
+    request_seen.is_stock = True  # type: ignore[attr-defined]  # it has nothing for a job to save
+
     def open(self) -> Any:
         return None
 
@@ -36,17 +41,34 @@ class BaseDupeFilter:
 
 
 class RFPDupeFilter(BaseDupeFilter):
-    """Filters by request fingerprint."""
+    """Filters by request fingerprint.
+
+    A job keeps the fingerprints. Where a third-party scheduler leaves none, a clean stop saves them in `path`.
+    """
+
+    _file: Path | None = None
 
     def __init__(self, path: str | None = None, debug: bool = False, *, fingerprinter: Any = None) -> None:
         self.debug = debug
         self.fingerprinter = fingerprinter or RequestFingerprinter()
-        self._seen: set[bytes] = set()
+        self._file = Path(path, "requests.seen") if path else None
+        self._seen: Any = read_seen_file(self._file) if self._file else set()
         self._logs_next = True
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Any:
-        return cls(None, crawler.settings.getbool("DUPEFILTER_DEBUG"), fingerprinter=crawler.request_fingerprinter)
+        path = None if crawler.job else crawler.settings["JOBDIR"]
+        return cls(path, crawler.settings.getbool("DUPEFILTER_DEBUG"), fingerprinter=crawler.request_fingerprinter)
+
+    def keep_in(self, seen: Any) -> None:
+        """Keep the fingerprints from now on in a job's set, which has `add` and `in`."""
+        for fingerprint in getattr(self, "_seen", ()):
+            seen.save([fingerprint])
+        self._seen, self._file = seen, None
+
+    def close(self, reason: str) -> Any:
+        if self._file is not None:
+            replace_file(self._file, seen_file_content(self._seen))
 
     def request_seen(self, request: Request) -> bool:
         fingerprint = self._fingerprint(request)

@@ -15,6 +15,8 @@ class NotConfigured(Exception):
 class IgnoreRequest(Exception):
     """Drops a request. Its errback hears of it; the log does not."""
 
+    is_failure = False  # true if the page was wanted, so that a job keeps the request as failed
+
 
 class DontCloseSpider(Exception):
     """Raised by a `spider_idle` receiver to keep the crawl open."""
@@ -64,6 +66,10 @@ class ContractError(TypeError):
 
 class ContractFail(AssertionError):
     """A callback does not keep a contract in its docstring."""
+
+
+class JobError(RuntimeError):
+    """A job directory cannot be used, or can no longer be written."""
 
 
 class ScrapyDeprecationWarning(Warning):

@@ -300,6 +300,30 @@ class IItemPipeline(Interface):
         """Finish up, after the last item."""
 
 
+class ICheckpointed(Interface):
+    """An extension, middleware, pipeline or dupe filter whose state is saved with a job's.
+
+    One with both `snapshot` and `restore` takes part. Any other class, a spider too, declares this contract.
+    Its snapshot is kept under its `checkpoint_name`, or else its dotted path. The last one is taken before the
+    pipelines close, and with `snapshots_when_closed` another after `spider_closed`. Only with `outlives_job` is a
+    snapshot restored when a finished job runs again.
+    """
+
+    taggedValue("optional", ALL)
+
+    def flush() -> Any:
+        """Make what is buffered safe. May wait. An exception stops the crawl, and the last checkpoint stands."""
+
+    def snapshot() -> Any:
+        """Give a value that can be pickled."""
+
+    def committed() -> None:
+        """The snapshot is now on disk."""
+
+    def restore(snapshot: Any) -> None:
+        """Go back to a snapshot. It is called only if there is one, before `open_spider` and `spider_opened`."""
+
+
 class IItemExporter(Interface):
     """FEED_EXPORTERS: writes one format. Built with a binary file and the feed's options."""
 

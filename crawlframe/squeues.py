@@ -11,3 +11,15 @@ class LifoMemoryQueue:
     """Newest first: a depth-first crawl."""
 
     newest_first = True
+
+
+class PickleFifoDiskQueue(FifoMemoryQueue):
+    """Oldest first, in a job. How a job stores requests does not depend on the queue."""
+
+
+class PickleLifoDiskQueue(LifoMemoryQueue):
+    """Newest first, in a job."""
+
+
+MarshalFifoDiskQueue = PickleFifoDiskQueue
+MarshalLifoDiskQueue = PickleLifoDiskQueue

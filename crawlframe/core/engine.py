@@ -19,7 +19,7 @@ from crawlframe.core.downloader import Downloader
 from crawlframe.core.events import EventLog
 from crawlframe.core.scraper import Scraper
 from crawlframe.core.start import StartReader
-from crawlframe.exceptions import CloseSpider, DontCloseSpider, IgnoreRequest
+from crawlframe.exceptions import CloseSpider, DontCloseSpider, IgnoreRequest, JobError
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import IDownloader, IScheduler
 from crawlframe.signalmanager import first_raised
@@ -55,6 +55,7 @@ class ExecutionEngine:
         self.crawler = crawler
         self.settings = crawler.settings
         self.signals = crawler.signals
+        self.job = crawler.job
         self.clock = clock or get_reactor()
         self.spider: Spider | None = None
         self.state = State.NEW
@@ -75,6 +76,7 @@ class ExecutionEngine:
         self._hosts_resting = False
         self._close_if_idle = True
         self._close_reason: str | None = None
+        self._ran_dry = False
         self._working = 0
         self._drained = Latch()
         self._closed = Latch()
@@ -95,6 +97,8 @@ class ExecutionEngine:
         try:
             if hasattr(self.scheduler, "open"):
                 await wait_for(self.scheduler.open(self.spider))
+            if self.job is not None:
+                self.job.restore()
             await wait_for(self.scraper.itemproc.open_spider_async())
         except CloseSpider as close:
             self._close_reason = self._close_reason or close.reason
@@ -116,6 +120,8 @@ class ExecutionEngine:
     @taskless
     async def start_async(self) -> None:
         """Crawl, and return when the engine has stopped."""
+        if self.state is State.OPEN and self.job is not None:
+            await self.job.begin()
         if self.state is State.OPEN:
             self.start_time = time.time()
             await self.signals.send_catch_log_async(signals.engine_started)
@@ -141,8 +147,12 @@ class ExecutionEngine:
             return False
         try:
             taken = self.scheduler.enqueue_request(request)
+        except JobError:  # reported, and the crawl is closing
+            taken = False
         except Exception as error:
             self._log_error(f"scheduling {request}", error)
+            if self.job is not None:
+                self.job.note_failure(error)
             taken = False
         if not taken:
             send(signals.request_dropped, request=request, spider=spider)
@@ -164,6 +174,8 @@ class ExecutionEngine:
             return
         try:
             self._send_requests()
+        except JobError:
+            return
         except Exception as error:
             self._log_error("taking requests from the scheduler", error)
             self.crawler.failed = True
@@ -177,7 +189,9 @@ class ExecutionEngine:
                 has_room = True
                 break
             self._start.request_left(request)
-            spawn(self._work(request, self.scheduler.take_lease() if self._leasing else None))
+            lease = self.scheduler.take_lease() if self._leasing else None
+            work = self._work(request, lease)
+            spawn(work if self.job is None else self.job.work_on(lease, work))
             if turn.is_over():
                 self.wake()
                 break
@@ -190,7 +204,9 @@ class ExecutionEngine:
             self._spider_idle()
 
     def _is_full(self) -> bool:
-        return not self.running or self.paused or self.downloader.needs_backout() or self.scraper.needs_backout()
+        if not self.running or self.paused or (self.job is not None and self.job.is_saving):
+            return True
+        return bool(self.downloader.needs_backout() or self.scraper.needs_backout())
 
     def needs_backout(self) -> bool:
         """Tell whether one more request would only have to wait."""
@@ -200,15 +216,24 @@ class ExecutionEngine:
     async def _work(self, request: Request, lease: Lease | None) -> None:
         """One unit of work: it ends when the request's children are queued and its items are out."""
         self._working += 1
+        job = self.job
         try:
             try:
                 result: Request | Response | Failure = await self._download(request)
             except Exception as error:
                 result = Failure(error)  # type: ignore[no-untyped-call]
             if isinstance(result, Request):
+                if job is not None:
+                    job.hand_over(result)
                 self.schedule(result)
             else:
+                if job is not None:
+                    await job.admit()
                 await self.scraper.scrape(result, request)
+        except BaseException as error:  # such as sys.exit() in a callback
+            if job is not None:
+                job.note_failure(error)
+            raise
         finally:
             self._working -= 1
             if lease is not None:
@@ -262,7 +287,7 @@ class ExecutionEngine:
 
     def spider_is_idle(self) -> bool:
         busy = self._working or not self._start.finished or not self.scraper.is_idle()
-        return not busy and not self.scheduler.has_pending_requests()
+        return not (busy or (self.job and self.job.is_saving)) and not self.scheduler.has_pending_requests()
 
     def _spider_idle(self) -> None:
         expected = (DontCloseSpider, CloseSpider)
@@ -271,6 +296,7 @@ class ExecutionEngine:
             return
         close = first_raised(results, CloseSpider)
         reason = close.reason if close else "start_error" if self._start.failed else "finished"
+        self._ran_dry = not self._start.failed
         spawn(self.close_spider_async(reason=reason))
 
     @taskless
@@ -302,6 +328,8 @@ class ExecutionEngine:
         """Give components their last chance before the process ends without waiting for anything."""
         if self.state is not State.CLOSED:
             self.signals.send_catch_log(signals.engine_aborted)
+            if self.job is not None:
+                self.job.release()
 
     async def _close(self, reason: str) -> None:
         spider = self.spider
@@ -312,11 +340,15 @@ class ExecutionEngine:
         self._start.cancel()
         self.wake()
         await self._drained.wait()
+        if self.job is not None:
+            await self.job.save_before_closing(ran_dry=self._ran_dry)
         await self._attempt("closing the pipelines", self.scraper.itemproc.close_spider_async)
         if hasattr(self.scheduler, "close"):
             await self._attempt("closing the scheduler", lambda: self.scheduler.close(reason))
         await self.signals.send_catch_log_async(signals.spider_closed, spider=spider, reason=reason)
         await self._attempt("closing the downloader", self.downloader.close)
+        if self.job is not None:
+            self.job.close(reason)
         await self._attempt("closing the stats", lambda: _call_stats(self.crawler, "close_spider", reason=reason))
         logger.info("Spider closed (%(reason)s)", {"reason": reason}, extra={"spider": spider})
         self.state = State.CLOSED

@@ -10,13 +10,13 @@ from crawlframe.frontier import Lease, Ordering
 from crawlframe.frontier.memory import MemoryFrontier
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of
-from crawlframe.interfaces import IDupeFilter, IFrontier, IScheduler
+from crawlframe.interfaces import IDupeFilter, IScheduler
+from crawlframe.settings import BaseSettings, Settings
 from crawlframe.tracebacks import blame
 from crawlframe.utils.misc import load_object
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
-    from crawlframe.settings import BaseSettings
     from crawlframe.spiders import Spider
 
 
@@ -56,24 +56,48 @@ class BaseScheduler(metaclass=_ByMethods):
 
 
 class Scheduler(BaseScheduler):
-    def __init__(self, dupefilter: Any, *, stats: Any = None, crawler: Crawler | None = None) -> None:
+    """In a job, the queue and the seen set are the job's.
+
+    The queue classes name an order, as in `squeues`. `jobdir`, `logunser` and `pqclass` are accepted from subclasses,
+    and not needed.
+    """
+
+    def __init__(
+        self,
+        dupefilter: Any,
+        jobdir: str | None = None,
+        dqclass: Any = None,
+        mqclass: Any = None,
+        logunser: bool = False,
+        stats: Any = None,
+        pqclass: Any = None,
+        crawler: Crawler | None = None,
+        start_dqclass: Any = None,
+        start_mqclass: Any = None,
+    ) -> None:
         self.df = dupefilter
         self.stats = stats
         self.crawler = crawler
-        self.frontier: IFrontier = MemoryFrontier(_ordering(crawler.settings) if crawler else Ordering())
+        self._job = crawler.job if crawler else None
+        classes = (dqclass, start_dqclass) if self._job else (mqclass, start_mqclass)
+        self._ordering = _ordering(crawler.settings if crawler else Settings(), *classes, on_disk=bool(self._job))
+        self.frontier: Any = MemoryFrontier(self._ordering)
         self._downloader: Any = None
         self._offered: Lease | None = None
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Scheduler:
-        return cls(load_component(crawler, "DUPEFILTER_CLASS", IDupeFilter), stats=crawler.stats, crawler=crawler)
+        dupefilter = load_component(crawler, "DUPEFILTER_CLASS", IDupeFilter)
+        return cls(dupefilter=dupefilter, stats=crawler.stats, crawler=crawler)
 
     def open(self, spider: Spider) -> Any:
         self.spider = spider
         # Without an engine, or with a downloader that has no slots, every host is always ready.
         engine = vars(self.crawler).get("engine") if self.crawler else None
-        if engine is not None and hasattr(engine.downloader, "admits"):
+        if engine is not None and hasattr(type(engine.downloader), "admits"):
             self._downloader = engine.downloader
+        if self._job is not None:
+            self.frontier = self._job.open_frontier(self._ordering, self.df)
         return self.df.open() if hasattr(self.df, "open") else None
 
     def close(self, reason: str) -> Any:
@@ -91,22 +115,25 @@ class Scheduler(BaseScheduler):
                 self.df.log(request, self.spider)
             return False
         host = self._downloader.get_slot_key(request) if self._downloader else origin_of(request.url).host
-        self.frontier.add(request, host)
-        if self.stats is not None:
-            self.stats.inc_value("scheduler/enqueued/memory")
-            self.stats.inc_value("scheduler/enqueued")
+        if self.frontier.add(request, host) is False:  # a job knows it from an earlier run
+            return False
+        self._count("scheduler/enqueued", "scheduler/enqueued/memory")
         return True
 
     def next_request(self) -> Request | None:
         if self._offered is not None:  # a subclass passed it over
-            self.frontier.ack(self._offered)
+            self.frontier.ack(self.take_lease())
         self._offered = self.frontier.lease(self._is_ready)
         if self._offered is None:
             return None
-        if self.stats is not None:
-            self.stats.inc_value("scheduler/dequeued/memory")
-            self.stats.inc_value("scheduler/dequeued")
+        self._count("scheduler/dequeued", "scheduler/dequeued/memory")
         return self._offered.request
+
+    def _count(self, total: str, in_memory: str) -> None:
+        if self.stats is not None:
+            self.stats.inc_value(total)
+            if self._job is None:  # a job counts by where each request lies
+                self.stats.inc_value(in_memory)
 
     def take_lease(self) -> Lease | None:
         """Give the lease of the request that `next_request` just gave. The caller owes an `ack`."""
@@ -125,17 +152,20 @@ class Scheduler(BaseScheduler):
         self.crawler.engine.wake()
 
 
-def _ordering(settings: BaseSettings) -> Ordering:
-    has_start_lane = bool(settings["SCHEDULER_START_MEMORY_QUEUE"])
+def _ordering(settings: BaseSettings, queue: Any, start_queue: Any, *, on_disk: bool) -> Ordering:
     return Ordering(
-        _newest_first(settings, "SCHEDULER_MEMORY_QUEUE"),
-        _newest_first(settings, "SCHEDULER_START_MEMORY_QUEUE") if has_start_lane else None,
+        _newest_first(settings, "SCHEDULER_{}_QUEUE", queue, on_disk) is not False,
+        _newest_first(settings, "SCHEDULER_START_{}_QUEUE", start_queue, on_disk),
     )
 
 
-def _newest_first(settings: BaseSettings, name: str) -> bool:
-    with blame(f"Cannot use {name_of(settings[name])} (from {name})"):
-        order = getattr(load_object(settings[name]), "newest_first", None)
+def _newest_first(settings: BaseSettings, pattern: str, given: Any, on_disk: bool) -> bool | None:
+    """A job follows the memory queue's setting unless the disk queue's is set."""
+    name = pattern.format("DISK" if on_disk and settings.getpriority(pattern.format("DISK")) else "MEMORY")
+    if not (queue := given or settings[name]):
+        return None
+    with blame(f"Cannot use {name_of(queue)} (from {name})"):
+        order = getattr(load_object(queue), "newest_first", None)
         if order is None:
-            raise ValueError("name crawlframe.squeues.FifoMemoryQueue or crawlframe.squeues.LifoMemoryQueue")
+            raise ValueError("name a queue of crawlframe.squeues, such as FifoMemoryQueue or LifoMemoryQueue")
     return bool(order)

@@ -32,6 +32,7 @@ MIN_RESPONSE_SIZE = 1024
 class Scraper:
     def __init__(self, crawler: Crawler) -> None:
         self.crawler = crawler
+        self.job = crawler.job
         self.spidermw = SpiderMiddlewareManager.from_crawler(crawler)
         self.itemproc = load_component(crawler, "ITEM_PROCESSOR", IItemProcessor)
         self.concurrent_items = max(crawler.settings.getint("CONCURRENT_ITEMS"), 1)
@@ -102,6 +103,8 @@ class Scraper:
 
     async def _call_errback(self, failure: Failure, request: Request) -> Any:
         failure.request = request  # type: ignore[attr-defined]
+        if self.job is not None and failure.value is not None:
+            self.job.note_failure(failure.value, may_recover=True)
         output = failure if request.errback is None else request.errback(failure)
         if isinstance(output, AWAITABLE):
             output = await wait_for(output)
@@ -154,6 +157,8 @@ class Scraper:
             spawn(crawler.engine.close_spider_async(reason=error.reason))
             return
         failure = Failure(error)  # type: ignore[no-untyped-call]
+        if self.job is not None and request is not None:
+            self.job.note_failure(error)
         if request is None:
             crawler.failed = True
             message = "Error while reading start items and requests: %s"
@@ -164,8 +169,8 @@ class Scraper:
         crawler.stats.inc_value("spider_exceptions/count")
         crawler.stats.inc_value(f"spider_exceptions/{type(error).__name__}")
 
-    async def process_item(self, item: Any, source: Response | Failure | None) -> None:
-        """Send an item through the pipelines, and announce what became of it."""
+    async def process_item(self, item: Any, source: Response | Failure | None) -> bool:
+        """Send an item through the pipelines, and announce what became of it. False: one of them failed."""
         send, spider = self.crawler.signals.send_catch_log_async, self.crawler.spider
         try:
             item = await wait_for(self.itemproc.process_item_async(item))
@@ -176,10 +181,14 @@ class Scraper:
             self._log_item_error(item, error, source, item=item, exc_info=user_exc_info(error))
             failure = Failure(error)  # type: ignore[no-untyped-call]
             await send(signals.item_error, item=item, response=source, spider=spider, failure=failure)
+            if self.job is not None:
+                self.job.note_failure(error)
+            return False
         else:
             if self._log_scraped.is_wanted():
                 self._log_scraped(item, source, item=item)
             await send(signals.item_scraped, item=item, response=source, spider=spider)
+        return True
 
 
 class ItemFlow:
@@ -207,7 +216,11 @@ class ItemFlow:
         self.active += 1
         self._scraper.active_items += 1
         try:
-            await self._scraper.process_item(item, self._source)
+            work, job = self._scraper.process_item(item, self._source), self._scraper.job
+            if job is None:
+                await work
+            else:
+                await (job.work_on_start if self._source is None else job.work_on_item)(item, work)
         finally:
             self.active -= 1
             self._scraper.active_items -= 1

@@ -64,15 +64,21 @@ class StartReader:
             self.finished = True
             self._engine.wake()
 
+    async def _schedule(self, request: Request) -> None:
+        self.backlog += self._engine.schedule(request)
+
     async def _read(self) -> None:
-        engine = self._engine
+        engine, job = self._engine, self._engine.job
         items = engine.scraper.item_flow(None)
         turn = Turn()
         outputs: AsyncIterator[Any] = engine.scraper.spidermw.process_start()
         try:
             async for output in outputs:
+                if job is not None:
+                    await job.admit()
                 if isinstance(output, Request):
-                    self.backlog += engine.schedule(output)
+                    work = self._schedule(output)
+                    await (work if job is None else job.work_on_start(output, work))
                 elif output is not None:
                     await items.add(output)
                 if not self._wants_more():

@@ -22,9 +22,13 @@ from crawlframe.signalmanager import SignalManager
 from crawlframe.spiders import Spider
 from crawlframe.tracebacks import blame
 from crawlframe.utils.log import get_root_log_handler, install_root_log_handler
+from crawlframe.utils.misc import load_object
 from crawlframe.utils.python import global_object_name
 from crawlframe.utils.reactor import install_reactor, verify_installed_asyncio_event_loop, verify_installed_reactor
 from crawlframe.waiting import as_deferred, get_reactor, reactor_loop, taskless
+
+if TYPE_CHECKING:
+    from crawlframe.jobs.job import Job
 
 logger = logging.getLogger("crawlframe.crawler")
 
@@ -62,6 +66,7 @@ class Crawler:
     logformatter: Any
     request_fingerprinter: Any
     stats: Any
+    job: Job | None = None  # there is one if JOBDIR is set
     if not TYPE_CHECKING:
         engine, extensions, logformatter, request_fingerprinter, stats = (_SetAtStart() for _ in range(5))
 
@@ -93,6 +98,8 @@ class Crawler:
             self.spider = self._create_spider(*args, **kwargs)
             self._apply_settings()
             _check_start_urls(self.spider)
+            if self.job is not None:
+                self.job.open()
             self.engine = self._create_engine()
             await self.engine.open_spider_async()
             await self.engine.start_async()
@@ -101,6 +108,8 @@ class Crawler:
             raise
         finally:
             self.crawling = False
+            if self.job is not None:
+                self.job.release()
 
     def crawl(self, *args: Any, **kwargs: Any) -> Deferred[None]:
         return as_deferred(self.crawl_async(*args, **kwargs))
@@ -113,6 +122,31 @@ class Crawler:
 
     def stop(self) -> Deferred[None]:
         return as_deferred(self.stop_async())
+
+    def pause(self) -> Deferred[None]:
+        """Stop cleanly, with the reason "paused". A job is saved, and goes on from there when it is run again."""
+        is_running = self.crawling and "engine" in vars(self)
+        return as_deferred(self.engine.stop_async("paused") if is_running else None)
+
+    @property
+    def resuming(self) -> bool:
+        """Whether this run goes on with a job that an earlier one left unfinished."""
+        return self.job is not None and self.job.resuming
+
+    def _create_job(self) -> Job | None:
+        if not self.settings["JOBDIR"]:
+            return None
+        scheduler = self.settings["SCHEDULER"]
+        with blame(f"Cannot load {name_of(scheduler)} (from SCHEDULER)"):
+            if not hasattr(load_object(scheduler), "take_lease"):
+                message = (
+                    "%s keeps its own queue, so JOBDIR holds only spider.state and the seen set, from a clean stop"
+                )
+                logger.warning(message, name_of(scheduler))
+                return None
+        from crawlframe.jobs.job import Job
+
+        return Job(self)
 
     def _create_spider(self, *args: Any, **kwargs: Any) -> Spider:
         with blame(f"Cannot create the spider {name_of(self.spidercls)}"):
@@ -142,6 +176,7 @@ class Crawler:
         self._settle_reactor()
         for warning in review(settings):
             logger.warning("%s", warning)
+        self.job = self._create_job()
         self.extensions = ExtensionManager.from_crawler(self)
         settings.freeze()
         shown = {name: _without_secrets(name, value) for name, value in overridden_settings(settings)}

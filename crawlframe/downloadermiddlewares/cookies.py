@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.exceptions import NotConfigured
@@ -18,9 +19,13 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_FIELDS = attrgetter("name", "value", "domain", "path", "secure", "expires", "host_only")
+
 
 class CookiesMiddleware:
     """The meta key `cookiejar` picks a jar. The jar alone decides the Cookie header, unless `dont_merge_cookies`."""
+
+    checkpoint_name = "cookies"
 
     def __init__(self, debug: bool = False) -> None:
         self.jars: defaultdict[Any, CookieJar] = defaultdict(CookieJar)
@@ -31,6 +36,15 @@ class CookiesMiddleware:
         if not crawler.settings.getbool("COOKIES_ENABLED"):
             raise NotConfigured
         return cls(crawler.settings.getbool("COOKIES_DEBUG"))
+
+    def snapshot(self) -> dict[Any, list[tuple[Any, ...]]]:
+        oldest_first = ((key, sorted(jar.stored(), key=attrgetter("age_rank"))) for key, jar in self.jars.items())
+        return {key: list(map(_FIELDS, cookies)) for key, cookies in oldest_first if cookies}
+
+    def restore(self, snapshot: dict[Any, list[tuple[Any, ...]]]) -> None:
+        for key, cookies in snapshot.items():
+            for fields in cookies:
+                self.jars[key].put(Cookie(*fields))
 
     def process_request(self, request: Request, spider: Spider | None = None) -> None:
         if request.meta.get("dont_merge_cookies"):

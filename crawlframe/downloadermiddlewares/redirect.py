@@ -78,7 +78,9 @@ class BaseRedirectMiddleware:
         left = meta.get("redirect_ttl", self.max_redirect_times)
         if left <= 0 or times > self.max_redirect_times:
             logger.debug("Discarding %s: max redirections reached", request, extra=extra)
-            raise IgnoreRequest("max redirections reached")
+            refusal = IgnoreRequest("max redirections reached")
+            refusal.is_failure = True
+            raise refusal
         chain = [*meta.get("redirect_urls", ()), request.url]
         reasons = [*meta.get("redirect_reasons", ()), reason]
         redirected.meta.update(

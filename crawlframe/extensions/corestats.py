@@ -13,6 +13,12 @@ if TYPE_CHECKING:
 
 
 class CoreStats:
+    """In a job, the elapsed time is that of all its runs, like the counts."""
+
+    checkpoint_name = "elapsed"
+    snapshots_when_closed = True
+    _earlier_seconds = 0.0
+
     def __init__(self, stats: Any) -> None:
         self.stats = stats
         self._opened = monotonic()
@@ -28,8 +34,14 @@ class CoreStats:
         self._opened = monotonic()
         self.stats.set_value("start_time", datetime.now(timezone.utc))
 
+    def snapshot(self) -> float:
+        return self._earlier_seconds + monotonic() - self._opened
+
+    def restore(self, snapshot: float) -> None:
+        self._earlier_seconds = snapshot
+
     def spider_closed(self, reason: str) -> None:
-        self.stats.set_value("elapsed_time_seconds", monotonic() - self._opened)
+        self.stats.set_value("elapsed_time_seconds", self.snapshot())
         self.stats.set_value("finish_time", datetime.now(timezone.utc))
         self.stats.set_value("finish_reason", reason)
 

@@ -17,6 +17,8 @@ from crawlframe.waiting import Waiter, begin, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.extensions.jobfeeds import JobFeeds
+    from crawlframe.feeds.spooled import SpooledFeed
     from crawlframe.settings import BaseSettings
     from crawlframe.spiders import Spider
 
@@ -38,7 +40,13 @@ class FeedExporter:
         self.crawler = crawler
         self.settings = crawler.settings
         self._feeds = [feed for entry in _entries(self.settings).items() if (feed := self._load(*entry))]
-        if not self._feeds:
+        self._job_feeds: JobFeeds | None = None
+        if crawler.job is not None:  # even with no feed, since an earlier run may have had one
+            from crawlframe.extensions import jobfeeds
+
+            self._job_feeds = jobfeeds.JobFeeds(self, self._feeds, crawler.job)
+            crawler.job.join(self._job_feeds)
+        elif not self._feeds:
             raise NotConfigured
         self.feeds = {feed.uri_template: feed.options for feed in self._feeds}
         self.slots: list[FeedSlot] = []
@@ -52,11 +60,11 @@ class FeedExporter:
         except UnavailableFeed as error:
             if self.settings.getbool("STRICT_COMPONENTS"):
                 raise
-            self._fail(error)
+            self.report_failure(error)
             return None
         return feed
 
-    def _fail(self, error: Exception) -> None:
+    def report_failure(self, error: Exception) -> None:
         self.crawler.failed = True
         logger.error("%s", explain(error), extra={"spider": self.crawler.spider})
 
@@ -64,44 +72,52 @@ class FeedExporter:
     def from_crawler(cls, crawler: Crawler) -> FeedExporter:
         extension = cls(crawler)
         crawler.signals.connect(extension._open_or_give_up, signals.spider_opened)
-        crawler.signals.connect(extension.item_scraped, signals.item_scraped)
+        crawler.signals.connect(extension.item_scraped, signals.item_settled if crawler.job else signals.item_scraped)
         crawler.signals.connect(extension.close_spider, signals.spider_closed)
         crawler.signals.connect(extension._close_slots, signals.engine_aborted)
         return extension
 
     def open_spider(self, spider: Spider) -> None:
-        self.slots = [feed.checked_slot(spider) for feed in self._feeds]
+        if self._job_feeds is None:
+            self.slots = [feed.checked_slot(spider) for feed in self._feeds]
+        else:
+            self.slots = self._job_feeds.open(spider)
 
     def _open_or_give_up(self, spider: Spider) -> None:
         try:
             self.open_spider(spider)
         except Exception as error:
-            self._fail(error)
+            self.report_failure(error)
             raise CloseSpider("feed_error") from None
 
     def item_scraped(self, item: Any, spider: Spider) -> None:
         if item is None:  # a pipeline returned nothing, and was warned about
             return
         for slot in self.slots:
-            try:
-                if slot.error is None and slot.feed.filter.accepts(item):
-                    slot.export(item)
-            except Exception as error:
-                self._report(slot, item, error)
+            self.export(slot, item)
             if slot.is_full():
                 self._next_batch(slot)
+        for spool in self._job_feeds.spooled if self._job_feeds else ():
+            self.export(spool, item)
+
+    def export(self, slot: FeedSlot | SpooledFeed, item: Any, *, filtered: bool = False) -> None:
+        try:
+            if slot.error is None and (filtered or slot.feed.filter.accepts(item)):
+                slot.export(item)
+        except Exception as error:
+            self._report(slot, item, error)
 
     def _next_batch(self, full: FeedSlot) -> None:
-        self._closing = [*(each for each in self._closing if not each.done), begin(self._close(full))]
+        self._closing = [*(each for each in self._closing if not each.done), begin(self.close_slot(full))]
         try:
             with full.feed.blame():
                 self.slots[self.slots.index(full)] = full.feed.new_slot(full.spider, full.batch_id + 1)
         except Exception as error:
             self.slots = [slot for slot in self.slots if slot is not full]
-            self._fail(error)
+            self.report_failure(error)
             self.crawler.engine.close_spider(reason="feed_error")
 
-    def _report(self, slot: FeedSlot, item: Any, error: Exception) -> None:
+    def _report(self, slot: FeedSlot | SpooledFeed, item: Any, error: Exception) -> None:
         self.crawler.failed = True
         if slot.error is not None:  # reported when the slot closes
             self.crawler.engine.close_spider(reason="feed_error")
@@ -112,17 +128,19 @@ class FeedExporter:
 
     def _close_slots(self) -> None:
         slots, self.slots = self.slots, []
-        self._closing += [begin(self._close(slot)) for slot in slots]
+        self._closing += [begin(self.close_slot(slot)) for slot in slots]
 
     @taskless
     async def close_spider(self, spider: Spider) -> None:
         self._close_slots()
         for closing in self._closing:
             await closing
+        if self._job_feeds is not None:
+            await self._job_feeds.close()
         await self.crawler.signals.send_catch_log_async(signals.feed_exporter_closed)
 
     @taskless
-    async def _close(self, slot: FeedSlot) -> None:
+    async def close_slot(self, slot: FeedSlot) -> None:
         if not slot.has_anything_to_store():
             return
         crawler, extra = self.crawler, {"spider": self.crawler.spider}

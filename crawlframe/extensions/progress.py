@@ -33,7 +33,7 @@ class Progress:
         if not shows_progress(crawler.settings):
             raise NotConfigured
         self.crawler = crawler
-        self._samples = deque([(monotonic(), 0, 0)], maxlen=int(RATE_SECONDS / REDRAW_SECONDS))
+        self._samples = deque[tuple[float, int, int]](maxlen=int(RATE_SECONDS / REDRAW_SECONDS))
         self._feeds: list[str] = []
         repeat_while_open(crawler, REDRAW_SECONDS, self._redraw, now=True)
         crawler.signals.connect(self._feed_closed, signals.feed_slot_closed)
@@ -50,11 +50,13 @@ class Progress:
 
     def _redraw(self) -> None:
         pages, items, errors = self._counts()
-        now, (then, pages_then, items_then) = monotonic(), self._samples[0]
+        now = monotonic()
         self._samples.append((now, pages, items))
+        then, pages_then, items_then = self._samples[0]
         seconds = max(now - then, REDRAW_SECONDS)
-        stats = self.crawler.stats
+        stats, job = self.crawler.stats, self.crawler.job
         queued = stats.get_value("scheduler/enqueued", 0) - stats.get_value("scheduler/dequeued", 0)
+        queued = len(job.ledger) if job else queued
         status_line.show(
             self,
             f"{self._name()}: {pages:,} pages ({(pages - pages_then) / seconds:,.1f}/s), "

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe.components import build_component, check_contract
 from crawlframe.exceptions import NotConfigured
-from crawlframe.feeds.slot import FeedSlot, hide_password
+from crawlframe.feeds.slot import FeedSlot, hide_password, with_password_of
 from crawlframe.interfaces import IFeedStorage, IItemExporter, IItemFilter, IPostProcessor
 from crawlframe.settings import BaseSettings
 from crawlframe.settings.spelling import did_you_mean
@@ -101,7 +101,11 @@ class Feed:
         spider = self.crawler.spider
         names = set(_PARAMETER.findall(self.uri_template)) - {"time", "batch_time", "batch_id"}
         if spider is not None and not self.options["uri_params"] and all(hasattr(spider, name) for name in names):
-            self.checked_slot(spider)
+            if self.crawler.job is None:
+                self.checked_slot(spider)
+                return
+            with self.blame():  # a kill may have torn the content, which the job mends first
+                self.new_slot(spider, 1, overwrite=True).check()
 
     def checked_slot(self, spider: Spider) -> FeedSlot:
         with self.blame():
@@ -109,12 +113,14 @@ class Feed:
             slot.check()
         return slot
 
-    def new_slot(self, spider: Spider, batch_id: int) -> FeedSlot:
+    def new_slot(self, spider: Spider, batch_id: int, earlier_uri: str | None = None, **options: Any) -> FeedSlot:
+        """A job gives the `safe_uri` that the batch had in an earlier run, and options that it needs otherwise."""
         uri = self._uri(spider, batch_id)
+        if earlier_uri is not None:
+            uri = with_password_of(uri, earlier_uri)
+        options = self.options | options if options else self.options
         try:
-            storage = build_component(
-                self.storage_cls, self.crawler, self.crawler.settings, uri, feed_options=self.options
-            )
+            storage = build_component(self.storage_cls, self.crawler, self.crawler.settings, uri, feed_options=options)
         except (NotConfigured, ImportError) as error:
             raise UnavailableFeed(str(error) or "its storage is switched off") from None
         return FeedSlot(self, storage, uri, batch_id, spider)

@@ -90,6 +90,8 @@ class FTPFeedStorage(BlockingFeedStorage):
 class S3FeedStorage(BlockingFeedStorage):
     """`s3://bucket/key`. Keys in the URI go before those of the settings."""
 
+    overwrite = True
+
     def __init__(
         self,
         uri: str,
@@ -135,6 +137,8 @@ class S3FeedStorage(BlockingFeedStorage):
 
 class GCSFeedStorage(BlockingFeedStorage):
     """`gs://bucket/name`. The library finds the credentials."""
+
+    overwrite = True
 
     def __init__(
         self, uri: str, project_id: str | None, acl: str | None, *, feed_options: dict[str, Any] | None = None

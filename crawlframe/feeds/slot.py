@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
+import os
 import re
 from contextlib import suppress
 from io import BytesIO
 from typing import IO, TYPE_CHECKING, Any
 
 from crawlframe.components import build_component, is_built_in
+from crawlframe.feeds.marks import Mark
 from crawlframe.feeds.postprocessing import PostProcessingManager, read_back
+from crawlframe.feeds.storages import FileFeedStorage, StdoutFeedStorage
 
 if TYPE_CHECKING:
     from crawlframe.feeds.feed import Feed
     from crawlframe.spiders import Spider
 
 
+_LOGIN = re.compile(r"(?<=://)([^/:@]*):[^/]*@")
+
+
 def hide_password(uri: str) -> str:
-    return re.sub(r"(?<=://)([^/:@]*):[^/]*@", r"\1:***@", uri)
+    return _LOGIN.sub(r"\1:***@", uri)
+
+
+def with_password_of(uri: str, safe_uri: str) -> str:
+    login = _LOGIN.search(uri)
+    return _LOGIN.sub(lambda _: login[0], safe_uri) if login else safe_uri
 
 
 class FeedSlot:
@@ -38,6 +49,11 @@ class FeedSlot:
         self.itemcount = 0
         self.error: Exception | None = None  # set when the file itself has failed
         self.stored = False
+        self.columns: list[str] | None = None  # of a CSV file with no header, which a later run could not read back
+        is_local = all(getattr(type(storage), name, None) is vars(FileFeedStorage)[name] for name in ("open", "store"))
+        is_special = is_local and os.path.exists(storage.path) and not os.path.isfile(storage.path)
+        self.is_stream = is_special or isinstance(storage, StdoutFeedStorage)
+        self.path: str | None = storage.path if is_local and not is_special else None
 
     def check(self) -> None:
         """Raise if the destination cannot be written, or holds something that this format cannot continue."""
@@ -49,10 +65,28 @@ class FeedSlot:
         if is_built_in(self.feed.exporter_cls):
             self._bytes_to_keep(self._new_exporter(BytesIO()))
 
+    def mark(self) -> Mark | None:
+        """Before the first item: give the place from which a local file will be written, or None if it is replaced."""
+        if self.path is None or self.storage.write_mode == "wb":
+            return None
+        size = os.path.getsize(self.path) if os.path.exists(self.path) else 0
+        continues = size and hasattr(self.feed.exporter_cls, "continue_exporting") and not self.feed.plugins
+        keep = self._bytes_to_keep(self._new_exporter(BytesIO())) if continues else None
+        return Mark.at(self.path, size if keep is None else keep)
+
+    def ending(self) -> bytes:
+        """Give what the exporter writes after the last item."""
+        file = BytesIO()
+        exporter = self._new_exporter(file)
+        exporter.start_exporting()
+        start = file.tell()
+        exporter.finish_exporting()
+        return file.getvalue()[start:]
+
     def _new_exporter(self, file: IO[bytes]) -> Any:
         options = self.feed.options
         arguments = {
-            "fields_to_export": options["fields"],
+            "fields_to_export": options["fields"] or self.columns,
             "encoding": options["encoding"],
             "indent": options["indent"],
         }
@@ -114,6 +148,8 @@ class FeedSlot:
             self.error = error
             raise
         self.itemcount += 1
+        if self.columns is None and not getattr(self.exporter, "include_headers_line", True):
+            self.columns = self.exporter.fields_to_export
 
     def is_full(self) -> bool:
         return bool(0 < self.feed.options["batch_item_count"] <= self.itemcount)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from crawlframe.http import Request
+
+Rank = tuple[int, bool, int]
 
 
 class Lease(NamedTuple):
@@ -12,6 +14,7 @@ class Lease(NamedTuple):
 
     request: Request
     host: str
+    ticket: Any = None  # what the frontier needs to end it
 
 
 class Ordering(NamedTuple):
@@ -20,7 +23,7 @@ class Ordering(NamedTuple):
     newest_first: bool = True
     start_newest_first: bool | None = False
 
-    def rank(self, request: Request, number: int) -> tuple[int, bool, int]:
+    def rank(self, request: Request, number: int) -> Rank:
         """Place the request that was added as the `number`th. The lowest rank leaves first."""
         if self.start_newest_first is not None and request.meta.get("is_start_request"):
             return -request.priority, True, -number if self.start_newest_first else number

@@ -73,12 +73,28 @@ TWISTED_REACTOR = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
 DUPEFILTER_CLASS = "crawlframe.dupefilters.RFPDupeFilter"
 # Log every duplicate request, and not only the first.
 DUPEFILTER_DEBUG = False
+# A folder in which the crawl is saved as it goes, so that it can be resumed after any stop.
+JOBDIR = None
+# The most seconds between two checkpoints of a job. 0: no limit.
+JOBDIR_CHECKPOINT_INTERVAL = 1.0
+# The most requests done between two checkpoints, and so about what a kill costs. 0: no limit.
+JOBDIR_CHECKPOINT_PAGES = 64
+# Remove the job from JOBDIR when it finishes, so that the next run starts afresh.
+JOBDIR_CLEAR_ON_FINISH = False
 # The class that defines which requests are the same, for the dupe filter and the HTTP cache.
 REQUEST_FINGERPRINTER_CLASS = "crawlframe.utils.request.RequestFingerprinter"
 # The class that holds waiting requests and chooses the next.
 SCHEDULER = "crawlframe.core.scheduler.Scheduler"
+# Log requests that a job cannot store.
+SCHEDULER_DEBUG = False
+# If it is set, this takes the place of SCHEDULER_MEMORY_QUEUE in a job.
+SCHEDULER_DISK_QUEUE = "crawlframe.squeues.PickleLifoDiskQueue"
 # The order among requests of equal priority: a LIFO queue crawls depth first, a FIFO queue breadth first.
 SCHEDULER_MEMORY_QUEUE = "crawlframe.squeues.LifoMemoryQueue"
+# The class that orders requests by priority.
+SCHEDULER_PRIORITY_QUEUE = "crawlframe.pqueues.DownloaderAwarePriorityQueue"
+# If it is set, this takes the place of SCHEDULER_START_MEMORY_QUEUE in a job.
+SCHEDULER_START_DISK_QUEUE = "crawlframe.squeues.PickleFifoDiskQueue"
 # The order among start requests. None: they are queued like other requests.
 SCHEDULER_START_MEMORY_QUEUE = "crawlframe.squeues.FifoMemoryQueue"
 # The most start requests that may wait in the queue while `start()` is read in search of a ready host. 0: no limit.
@@ -440,6 +456,7 @@ EXTENSIONS_BASE = {
     "crawlframe.extensions.logstats.LogStats": 0,
     "crawlframe.extensions.throttle.AutoThrottle": 0,
     "crawlframe.extensions.progress.Progress": 0,
+    "crawlframe.extensions.spiderstate.SpiderState": 0,
 }
 # Log each response's latency, and the delay that follows from it.
 AUTOTHROTTLE_DEBUG = False

@@ -20,7 +20,6 @@ WITHOUT_EFFECT = {
     "DOWNLOADER_CLIENTCONTEXTFACTORY": "TLS is set up by DOWNLOAD_VERIFY_CERTIFICATES and the DOWNLOAD_TLS_* settings",
     "DOWNLOADER_CLIENT_TLS_METHOD": "use DOWNLOAD_TLS_MIN_VERSION and DOWNLOAD_TLS_MAX_VERSION",
     "HTTPX_HTTP2_ENABLED": "crawlframe has no httpx handler. For HTTP/2, use H2DownloadHandler",
-    "JOBDIR": "crawlframe does not have that feature",
     "MEMUSAGE_NOTIFY_MAIL": "no mail is sent. Connect to the signals memusage_warning_reached and spider_closed",
     "REMOTE_CONTROL_ENABLED": _NO_REMOTE_CONTROL,
     "REMOTE_CONTROL_JOBS_DIR": _NO_REMOTE_CONTROL,
@@ -28,6 +27,7 @@ WITHOUT_EFFECT = {
     "REMOTE_CONTROL_TIMEOUT_DEFAULT": _NO_REMOTE_CONTROL,
     "REMOTE_CONTROL_TIMEOUT_MAX": _NO_REMOTE_CONTROL,
     "REMOTE_CONTROL_TRACEBACK_MAX_BYTES": _NO_REMOTE_CONTROL,
+    "SCHEDULER_DEBUG": "the first request that a job cannot store is always warned about",
     "SCHEDULER_PRIORITY_QUEUE": "the scheduler always takes the best request among the hosts that are ready",
     "TELNETCONSOLE_ENABLED": _NO_TELNET,
     "TELNETCONSOLE_HOST": _NO_TELNET,
@@ -37,7 +37,7 @@ WITHOUT_EFFECT = {
     "TWISTED_REACTOR_ENABLED": "crawlframe always runs on a Twisted reactor",
 }
 # Scrapy's settings that have no default here, and look like misspellings of ours.
-_HARMLESS = frozenset({"SCHEDULER_DISK_QUEUE", "SCHEDULER_START_DISK_QUEUE", "DNS_RESOLVER"})
+_HARMLESS = frozenset({"DNS_RESOLVER"})
 
 
 def review(settings: BaseSettings, *, thorough: bool = False) -> Iterator[str]:

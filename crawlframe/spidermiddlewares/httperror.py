@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 class HttpError(IgnoreRequest):
     """The response has a status that the spider did not ask for."""
 
+    is_failure = True
+
     def __init__(self, response: Response, *args: Any) -> None:
         super().__init__(*args)
         self.response = response

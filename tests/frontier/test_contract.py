@@ -1,5 +1,8 @@
 """What every frontier must do, held to a model that scans a list."""
 
+import sqlite3
+from importlib.resources import files
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,12 +10,36 @@ from zope.interface.verify import verifyObject
 
 from crawlframe import Request
 from crawlframe.frontier import Ordering
+from crawlframe.frontier.codec import Codec
+from crawlframe.frontier.database import Database
 from crawlframe.frontier.memory import MemoryFrontier
+from crawlframe.frontier.sqlite import SqliteFrontier
 from crawlframe.interfaces import IFrontier
 
-pytestmark = pytest.mark.parametrize("build", [MemoryFrontier])
+SCHEMA = (files("crawlframe.jobs") / "schema.sql").read_text()
 
-HOSTS = st.sampled_from("abc")
+
+def new_database():
+    connection = sqlite3.connect(":memory:", isolation_level=None)
+    connection.executescript(SCHEMA)
+    return Database(connection)
+
+
+def sqlite_frontier(ordering, database=None):
+    return SqliteFrontier(database or new_database(), Codec(None), ordering)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _few_hosts_in_memory():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("crawlframe.frontier.sqlite.HOSTS_IN_MEMORY", 2)
+        yield
+
+
+FRONTIERS = [MemoryFrontier, sqlite_frontier]
+every_frontier = pytest.mark.parametrize("build", FRONTIERS)
+
+HOSTS = st.sampled_from("abcde")
 STEPS = st.one_of(
     st.tuples(st.just("add"), HOSTS, st.integers(-1, 1), st.booleans()),
     st.tuples(st.just("add"), HOSTS, st.just(0), st.just(False)),
@@ -22,11 +49,12 @@ STEPS = st.one_of(
 )
 
 
+@every_frontier
 def test_it_keeps_the_interface(build):
     assert verifyObject(IFrontier, build(Ordering()))
 
 
-@given(newest_first=st.booleans(), steps=st.lists(STEPS, min_size=20, max_size=120))
+@given(build=st.sampled_from(FRONTIERS), newest_first=st.booleans(), steps=st.lists(STEPS, min_size=20, max_size=120))
 def test_each_lease_is_the_best_request_of_a_ready_host(build, newest_first, steps):
     frontier = build(Ordering(newest_first, start_newest_first=False))
     queued, leases, blocked = [], [], set()
@@ -60,6 +88,7 @@ def test_each_lease_is_the_best_request_of_a_ready_host(build, newest_first, ste
         assert len(frontier) == len(queued)
 
 
+@every_frontier
 def test_resting_hosts_are_asked_about_once_however_many_leases_follow(build):
     frontier, asked = build(Ordering(newest_first=False)), []
     for host in [*map(str, range(500)), *["free"] * 500]:
@@ -67,3 +96,22 @@ def test_resting_hosts_are_asked_about_once_however_many_leases_follow(build):
     while lease := frontier.lease(lambda host: asked.append(host) or host == "free"):
         frontier.ack(lease)
     assert (len(asked), len(frontier)) == (1000, 500)
+
+
+@given(added=st.lists(st.tuples(HOSTS, st.integers()), max_size=30), acks=st.lists(st.booleans(), max_size=10))
+def test_a_stored_frontier_opens_with_all_that_was_not_acked_in_order(added, acks):
+    database = new_database()
+    frontier, left = sqlite_frontier(Ordering(), database), {}
+    for number, (host, priority) in enumerate(added):
+        frontier.add(Request(f"data:,{number}", priority=priority), host)
+        left[f"data:,{number}"] = max(1 - 2**63, min(priority, 2**63 - 1)), number
+    for is_acked in acks:
+        if (lease := frontier.lease(lambda host: True)) and is_acked:
+            frontier.ack(lease)
+            del left[lease.request.url]
+    frontier, order = sqlite_frontier(Ordering(), database), []
+    assert len(frontier) == len(left)
+    while lease := frontier.lease(lambda host: True):
+        order.append(lease.request.url)
+        frontier.ack(lease)
+    assert order == sorted(left, key=left.get, reverse=True)

@@ -1,0 +1,1 @@
+"""Jobs: crawls with a JOBDIR, which survive any stop. `job.Job` is what the rest of the framework talks to."""

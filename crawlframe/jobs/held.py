@@ -1,0 +1,64 @@
+"""The items that wait for their request to be done."""
+
+from __future__ import annotations
+
+import copy
+import pickle
+from collections.abc import Iterator
+from operator import methodcaller
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+from crawlframe.frontier.codec import Codec, Unstorable
+
+SPILL_BYTES = 256 * 1024
+
+
+class HeldItems:
+    """Keeps copies, since a spider may go on to change an item that it has yielded. Many are kept on disk."""
+
+    def __init__(self, codec: Codec, folder: Path) -> None:
+        self._codec = codec
+        self._folder = folder
+        self._entries: list[bytes | int] = []  # an item's bytes, or its place among those that have none
+        self._objects: list[Any] = []
+        self._size = 0
+        self._spill: IO[bytes] | None = None
+        self._spills = 0
+        self.count = 0
+
+    def add(self, item: Any) -> None:
+        self.count += 1
+        try:
+            data = self._codec.dumps(item)
+        except Unstorable:
+            self._entries.append(len(self._objects))
+            self._objects.append(_copy_of(item))
+            return
+        self._entries.append(data)
+        self._size += len(data)
+        if self._size > SPILL_BYTES:
+            self._spill = self._spill or TemporaryFile(dir=self._folder)  # noqa: SIM115
+            pickle.dump(self._entries, self._spill)
+            self._entries, self._size, self._spills = [], 0, self._spills + 1
+
+    def release(self) -> Iterator[Any]:
+        if self._spill is not None:
+            with self._spill as file:
+                file.seek(0)
+                for _ in range(self._spills):
+                    yield from map(self._item, pickle.load(file))
+        yield from map(self._item, self._entries)
+
+    def _item(self, entry: bytes | int) -> Any:
+        return self._objects[entry] if isinstance(entry, int) else self._codec.loads(entry)
+
+
+def _copy_of(item: Any) -> Any:
+    for make_copy in (copy.deepcopy, methodcaller("copy"), copy.copy):
+        try:
+            return make_copy(item)
+        except Exception:
+            continue
+    return item

@@ -1,0 +1,35 @@
+"""Carrying a crawl's stats from one run of its job to the next."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from crawlframe.frontier.codec import Codec, Unstorable
+
+# These describe one run, not the job.
+_OF_ONE_RUN = ("start_time", "finish_time", "finish_reason", "memusage/", "responses_per_minute", "items_per_minute")
+
+
+class KeptStats:
+    """Works with any stats collector. A value that cannot be stored is left out."""
+
+    checkpoint_name = "stats"
+    snapshots_when_closed = True
+
+    def __init__(self, stats: Any, codec: Codec) -> None:
+        self._stats = stats
+        self._codec = codec
+
+    def snapshot(self) -> dict[Any, Any]:
+        pairs = self._stats.get_stats().items()
+        return {key: value for key, value in pairs if not str(key).startswith(_OF_ONE_RUN) and self._can_store(value)}
+
+    def _can_store(self, value: Any) -> bool:
+        try:
+            return type(value) in (int, float, str) or bool(self._codec.dumps(value))
+        except Unstorable:
+            return False
+
+    def restore(self, snapshot: dict[Any, Any]) -> None:
+        for key, value in snapshot.items():
+            self._stats.set_value(key, value)
