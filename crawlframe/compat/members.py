@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 from types import SimpleNamespace
 from typing import Any
 
+from crawlframe.components import is_built_in
 from crawlframe.http import Request
 from crawlframe.settings import default_settings
 from crawlframe.utils.misc import load_object
+from crawlframe.waiting import as_deferred
 
 
 class OldSpider:
@@ -34,6 +37,19 @@ class OldExecutionEngine:
 class OldDownloader:
     def _get_slot_key(self: Any, request: Request, spider: Any = None) -> Any:
         return self.get_slot_key(request)
+
+
+class OldHTTP11DownloadHandler:
+    @staticmethod
+    def adapt_subclass(cls: Any) -> None:
+        if is_built_in(cls.from_crawler) and list(inspect.signature(cls).parameters)[:1] == ["settings"]:
+            cls.from_crawler = classmethod(lambda cls, crawler: cls(crawler.settings, crawler))
+
+
+class OldItemPipelineManager:
+    def process_item(self: Any, item: Any, spider: Any = None) -> Any:
+        """What projects send an item through the pipelines with, from outside a callback."""
+        return as_deferred(self.process_item_async(item))
 
 
 class _RetryExceptions:

@@ -31,6 +31,18 @@ def _watch_subclasses(base: Any, adapt: Callable[[type], None]) -> None:
     base.__init_subclass__ = classmethod(__init_subclass__)
 
 
+def _accept_settings_first(http11: Any) -> None:
+    """The handler's constructor was `(settings, crawler)`, and older subclasses have it and call it so."""
+    initialize = http11.HTTP11DownloadHandler.__init__
+
+    @wraps(initialize)
+    def initialize_either_way(self: Any, settings: Any = None, crawler: Any = None) -> None:
+        initialize(self, settings if crawler is None else crawler)
+
+    http11.HTTP11DownloadHandler.__init__ = initialize_either_way
+    _add_members([members.OldHTTP11DownloadHandler], http11)
+
+
 def _iterate_standard_cookies(cookies: Any) -> None:
     """Our own code reads a jar through `stored()`."""
     cookies.CookieJar.__iter__ = lambda self: iter(self.jar)
@@ -57,6 +69,7 @@ def _rename_default_logger(log: Any) -> None:
 
 PATCHES: dict[str, Callable[[Any], None]] = {
     "crawlframe.core.downloader": partial(_add_members, [members.OldDownloader]),
+    "crawlframe.core.downloader.handlers.http11": _accept_settings_first,
     "crawlframe.core.engine": partial(_add_members, [members.OldExecutionEngine]),
     "crawlframe.downloadermiddlewares.retry": partial(_add_members, [members.OldRetryMiddleware]),
     "crawlframe.dupefilters": partial(_add_members, [dupefilters.OldBaseDupeFilter, dupefilters.OldRFPDupeFilter]),
@@ -64,6 +77,7 @@ PATCHES: dict[str, Callable[[Any], None]] = {
     "crawlframe.http.cookies.jar": _iterate_standard_cookies,
     "crawlframe.http.request": _store_scrapy_class_names,
     "crawlframe.http.response.text": partial(_add_members, [members.OldTextResponse]),
+    "crawlframe.pipelines": partial(_add_members, [members.OldItemPipelineManager]),
     "crawlframe.signalmanager": dispatcher.track_managers,
     "crawlframe.spiders.base": partial(_add_members, [members.OldSpider]),
     "crawlframe.utils.log": _rename_default_logger,

@@ -61,3 +61,48 @@ def test_a_request_s_dict_names_a_class_that_scrapy_can_load_too(aliased):
         "scrapy.http.request.form.FormRequest True",
         "scrapy.http.request.json_request.JsonRequest True",
     ]
+
+
+def test_an_older_handler_takes_settings_and_a_spider_and_gives_a_deferred(aliased, site):
+    site.default = "from the site"
+    done = aliased(f"""
+        import scrapy
+        from scrapy.core.downloader.handlers.http import HTTPDownloadHandler
+        from twisted.internet.defer import succeed
+
+        class Handler(HTTPDownloadHandler):
+            def __init__(self, settings, crawler=None):
+                super().__init__(settings, crawler)
+                self.body = settings["CANNED"]
+
+            def download_request(self, request, spider):
+                if request.url.endswith("canned"):
+                    return succeed(scrapy.http.Response(request.url, body=self.body + spider.name.encode()))
+                return super().download_request(request, spider)
+
+        class Tea(scrapy.Spider):
+            start_urls = [{site / "canned"!r}, {site / "fresh"!r}]
+            def parse(self, response):
+                print(response.body.decode())
+
+        crawl(Tea, DOWNLOAD_HANDLERS={{"http": Handler}}, CANNED=b"for ")
+    """)
+    assert sorted(done.stdout.splitlines()) == ["for test", "from the site"]
+
+
+def test_an_item_can_be_sent_through_the_pipelines_by_hand(aliased):
+    done = aliased("""
+        import scrapy
+
+        class Doubling:
+            def process_item(self, item, spider):
+                return {"cups": item["cups"] * 2}
+
+        class Tea(scrapy.Spider):
+            def start_requests(self):
+                self.crawler.engine.scraper.itemproc.process_item({"cups": 2}, self).addCallback(print)
+                return []
+
+        crawl(Tea, ITEM_PIPELINES={Doubling: 1})
+    """)
+    assert done.stdout == "{'cups': 4}\n"
