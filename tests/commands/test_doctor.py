@@ -184,3 +184,17 @@ def test_settings_that_do_not_load_hide_no_missing_import(shop):
     done = shop("doctor")
     assert_found(done, {"shop/settings.py:2": "error: .*KeyError", "shop/items.py:1": "error: .*scrapy.Nothing"})
     assert "only once the settings load" in done.stdout
+
+
+def test_a_spider_loader_that_fails_is_reported(shop):
+    shop.add_settings(SPIDER_LOADER_CLASS="shop.loader.Loader")
+    shop.write(
+        "shop/loader.py",
+        """\
+        from scrapy.spiderloader import SpiderLoader
+        class Loader(SpiderLoader):
+            def list(self):
+                return open("spiders.txt")
+        """,
+    )
+    assert_found(shop("doctor"), {"shop/loader.py:4": "error: The spider loader failed: FileNotFoundError"})

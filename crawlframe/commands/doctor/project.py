@@ -18,10 +18,9 @@ from crawlframe.commands.doctor.settings import names_in_packages, remarks_on
 from crawlframe.components import name_of
 from crawlframe.crawler import Crawler
 from crawlframe.settings import Settings
-from crawlframe.spiderloader import SpiderLoader, get_spider_loader
+from crawlframe.spiderloader import get_spider_loader
 from crawlframe.spiders import Spider
 from crawlframe.utils.conf import project_config_file, settings_module
-from crawlframe.utils.misc import load_object
 from crawlframe.utils.project import get_project_settings
 from crawlframe.utils.reactor import is_reactor_installed, verify_installed_reactor
 from crawlframe.utils.spider import DefaultSpider, iter_spider_classes
@@ -79,8 +78,8 @@ class ProjectCheck:
             spiders += [
                 each for name in self.settings.getlist("SPIDER_MODULES") for each in self._spiders_below(name, place)
             ]
-        with suppress(Exception):  # what is wrong with the loader's class or with a module is reported already
-            if load_object(self.settings["SPIDER_LOADER_CLASS"]) is not SpiderLoader:
+        if self.components.loads.get(("SPIDER_LOADER_CLASS", name_of(self.settings["SPIDER_LOADER_CLASS"]))):
+            with self.report.guard(self._place.find("SPIDER_LOADER_CLASS"), "The spider loader failed"):
                 loader = get_spider_loader(self.settings)
                 spiders += map(loader.load, loader.list())
         by_name: dict[str, Place] = {}
