@@ -27,7 +27,7 @@ WITHOUT_EFFECT = {
     "REMOTE_CONTROL_TIMEOUT_DEFAULT": _NO_REMOTE_CONTROL,
     "REMOTE_CONTROL_TIMEOUT_MAX": _NO_REMOTE_CONTROL,
     "REMOTE_CONTROL_TRACEBACK_MAX_BYTES": _NO_REMOTE_CONTROL,
-    "SCHEDULER_DEBUG": "the first request that a job cannot store is always warned about",
+    "SCHEDULER_DEBUG": "a job always warns of the first such request",
     "SCHEDULER_PRIORITY_QUEUE": "the scheduler always takes the best request among the hosts that are ready",
     "TELNETCONSOLE_ENABLED": _NO_TELNET,
     "TELNETCONSOLE_HOST": _NO_TELNET,
