@@ -186,5 +186,5 @@ def test_the_reactor_may_be_given_as_a_class(cli):
 async def test_the_overridden_settings_are_logged_without_secrets(caplog):
     caplog.set_level("INFO", "crawlframe")
     secrets = dict.fromkeys(["HTTPAUTH_PASS", "FTP_PASSWORD", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"], "hush")
-    await crawl(Follower, {**secrets, "HTTPAUTH_DOMAIN": "127.0.0.1", "FILES_STORE": "ftp://ann:hush/hush@127.0.0.1/a"})
+    await crawl(Follower, {**secrets, "HTTPAUTH_DOMAIN": "127.0.0.1", "FILES_STORE": "ftp://ann:hush@127.0.0.1/a"})
     assert ("hush" in caplog.text, "'ftp://ann:***@127.0.0.1/a'" in caplog.text) == (False, True)

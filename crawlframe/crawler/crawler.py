@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 from collections.abc import Iterable
 from pprint import pformat
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -217,7 +216,11 @@ def _without_secrets(name: str, value: Any) -> Any:
     """Give a setting's value as the log may show it: with no password, on its own or in a URL."""
     if name.endswith(_SECRET_NAMES):
         return "***"
-    return re.sub(r"(://[^/:]*:).*@", r"\1***@", value) if isinstance(value, str) else value
+    if isinstance(value, str) and "@" in value:
+        from crawlframe.feeds.slot import hide_password
+
+        return hide_password(value)
+    return value
 
 
 def _find(cls: type[_T], components: Iterable[Any]) -> _T | None:

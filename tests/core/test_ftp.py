@@ -1,15 +1,10 @@
 """The FTP handler, against pyftpdlib."""
 
-import threading
 from ipaddress import ip_address
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pyftpdlib.authorizers import DummyAuthorizer
-from pyftpdlib.handlers import FTPHandler
-from pyftpdlib.ioloop import IOLoop
-from pyftpdlib.servers import FTPServer
 
 from crawlframe import Request, signals
 from crawlframe.core.client.ftp.dialogue import MAX_REPLY_BYTES, Reply, ReplyReader
@@ -27,6 +22,7 @@ from crawlframe.utils.test import get_crawler
 from crawlframe.waiting import begin
 from tests.support import crawling
 from tests.support.site import unused_port
+from tests.support.storage import FtpServer
 
 BIG = bytes(range(256)) * 4000
 
@@ -35,52 +31,35 @@ def fetch(*requests, **settings):
     return crawling.fetch(*requests, **{"RETRY_ENABLED": False, "HTTPERROR_ALLOW_ALL": True, **settings})
 
 
-class Server:
-    """`handler` is its own subclass of pyftpdlib's, for a test to change. `commands` lists what it was sent."""
+class Server(FtpServer):
+    """`handler` is its own subclass of pyftpdlib's, for a test to change. `lines` lists what it was sent."""
 
     def __init__(self, root):
-        self.root, self.commands = root, []
-        commands = self.commands
+        super().__init__(root)
+        self.handler, self.lines = self._server.handler, []
+        self.handler.banner = "A greeting long enough to take two lines. " * 3
+        self.handler.authorizer.add_anonymous(str(root))
+        self.handler.authorizer.add_user("ann@shop", "p:ss wörd", str(root))
+        process = self.handler.pre_process_command
 
-        class Handler(FTPHandler):
-            authorizer = DummyAuthorizer()
-            auth_failed_timeout = 0
-            banner = "A greeting long enough to take two lines. " * 3
+        def record(handler, line, *parts):
+            self.lines.append(line)
+            process(handler, line, *parts)
 
-            def pre_process_command(self, line, cmd, arg):
-                commands.append(line)
-                super().pre_process_command(line, cmd, arg)
-
-        Handler.authorizer.add_anonymous(str(root))
-        Handler.authorizer.add_user("ann@shop", "p:ss wörd", str(root))
-        self.handler = Handler
-        self._server = FTPServer(("127.0.0.1", 0), Handler, ioloop=IOLoop())
-        self.address = f"127.0.0.1:{self._server.address[1]}"
-        self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._serve, daemon=True)
-        self._thread.start()
+        self.handler.pre_process_command = record
 
     def __truediv__(self, path):
         return f"ftp://{self.address}/{path}"
-
-    def _serve(self):
-        while not self._stopped.is_set():
-            self._server.ioloop.loop(0.005, blocking=False)
-        self._server.close_all()
-
-    def stop(self):
-        self._stopped.set()
-        self._thread.join()
 
 
 @pytest.fixture
 def ftp(tmp_path):
     root = tmp_path / "served"
-    (root / "menu").mkdir(parents=True)
+    server = Server(root)
+    (root / "menu").mkdir()
     (root / "menu" / "thé vert.html").write_bytes(b"<p>tea</p>\r\n")
     (root / "big").write_bytes(BIG)
     (root / "empty").touch()
-    server = Server(root)
     yield server
     server.stop()
 
@@ -112,8 +91,21 @@ async def test_files_arrive_byte_for_byte_in_either_mode(ftp, passive, verb):
         ip_address("127.0.0.1"),
     )
     assert page.headers == {b"Local Filename": [b""], b"Size": [b"12"]}
-    assert ftp.commands[:3] == ["USER anonymous", "PASS guest", "TYPE I"]
-    assert (ftp.commands[3][:4], ftp.commands[4]) == (verb, "RETR /menu/thé vert.html")
+    assert ftp.lines[:3] == ["USER anonymous", "PASS guest", "TYPE I"]
+    assert (ftp.lines[3][:4], ftp.lines[4]) == (verb, "RETR /menu/thé vert.html")
+
+
+async def test_many_downloads_at_once_all_arrive_and_each_logs_out(ftp):
+    # Passive only: pyftpdlib loses sessions, whatever the client, when several are active at once.
+    requests = [Request(ftp / "big", dont_filter=True) for _ in range(30)]
+    result = await crawling.crawl(crawling.Yielder, {"RETRY_ENABLED": False, "DOWNLOAD_TIMEOUT": 20}, outputs=requests)
+    assert (result.stats["downloader/response_status_count/200"], ftp.lines.count("QUIT")) == (30, 30)
+
+
+async def test_a_server_that_ignores_quit_does_not_hold_the_file_back(ftp, monkeypatch):
+    monkeypatch.setattr("crawlframe.core.client.ftp.retrieval.SECONDS_TO_QUIT", 0.01)
+    ftp.handler.ftp_QUIT = lambda handler, line: None
+    assert (await fetch(ftp / "big")).response.body == BIG
 
 
 async def test_the_address_in_a_passive_reply_is_not_followed(ftp):
@@ -123,7 +115,7 @@ async def test_the_address_in_a_passive_reply_is_not_followed(ftp):
 
 async def test_a_server_without_pasv_is_asked_for_epsv(ftp):
     ftp.handler.ftp_PASV = lambda handler, line: handler.respond("502 No.")
-    assert ((await fetch(ftp / "big")).response.body, ftp.commands[3:5]) == (BIG, ["PASV", "EPSV"])
+    assert ((await fetch(ftp / "big")).response.body, ftp.lines[3:5]) == (BIG, ["PASV", "EPSV"])
 
 
 async def test_the_login_comes_from_meta_then_the_url_then_the_settings(ftp):
@@ -137,7 +129,7 @@ async def test_the_login_comes_from_meta_then_the_url_then_the_settings(ftp):
     )
     assert [response.status for response in result.responses] == [200, 200]
     assert "refused the login: 530" in str(result.errors[0])
-    assert (ftp.commands.count("USER nobody"), "secret" in str(result.errors[0])) == (1, False)
+    assert (ftp.lines.count("USER nobody"), "secret" in str(result.errors[0])) == (1, False)
 
 
 async def test_a_missing_file_is_a_404_and_a_busy_server_a_503(ftp):
@@ -161,7 +153,7 @@ async def test_a_missing_file_is_a_404_and_a_busy_server_a_503(ftp):
 )
 async def test_no_value_can_split_a_command(ftp, path, meta, message):
     error = (await fetch(Request(ftp / path, meta=meta))).error
-    assert (type(error), message in str(error), "DELE" in str(error), ftp.commands) == (ValueError, True, False, [])
+    assert (type(error), message in str(error), "DELE" in str(error), ftp.lines) == (ValueError, True, False, [])
 
 
 @pytest.mark.parametrize("kind", [bytes, str])

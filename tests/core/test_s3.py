@@ -1,6 +1,7 @@
 """The S3 handler, against moto's server, which checks signatures here, and against a stand-in for AWS's hosts."""
 
 import json
+import os
 from urllib.parse import quote
 
 import boto3
@@ -27,6 +28,8 @@ def account():
     """The settings of a user who may read the bucket `teas`."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_CONFIG_FILE", os.devnull)
+        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
         patch.setenv("no_proxy", "*")
         server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
         server.start()

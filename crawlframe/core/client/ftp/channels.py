@@ -51,9 +51,8 @@ class ControlChannel(Protocol):
         self._news.resolve()
 
     def close(self) -> None:
-        if self.transport is not None and self.transport.connected:
-            self.transport.writeSomeData(b"QUIT\r\n")
-            self.transport.abortConnection()
+        if self.transport is not None:
+            self.transport.loseConnection()
 
 
 class DataChannel(Protocol):
@@ -86,7 +85,7 @@ class DataChannel(Protocol):
 
     def close(self) -> None:
         if self.transport is not None:
-            self.transport.abortConnection()
+            self.transport.loseConnection()
         self._ended.resolve(False)
 
 

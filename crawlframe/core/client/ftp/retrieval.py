@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from crawlframe.core.client.dial import Dial, Peer
@@ -14,6 +14,8 @@ from crawlframe.core.client.tls import TlsPolicy
 from crawlframe.exceptions import DownloadCancelledError, DownloadFailedError
 from crawlframe.waiting import begin, taskless
 
+# How long a finished download waits for the reply to QUIT.
+SECONDS_TO_QUIT = 1
 _NEEDS_PASSWORD = 331
 
 
@@ -46,25 +48,30 @@ class Retrieval:
         self._order = order
         self._control = ControlChannel()
         self._data = DataChannel()
-        self._held = ExitStack()
+        self._dial: Dial | None = None
+        self._listener: Any = None
         self._closed = False
 
     async def begin(self) -> None:
         """Return when the server is about to send the file, or raise Refused."""
         self.peer = await self._connect(self._route, self._control)
-        await self._log_in()
-        _expect(await self._control.ask(b"TYPE I"))
-        self._held.callback(self._data.close)
-        await (self._connect_for_data() if self._order.passive else self._listen_for_data())
-        reply = await self._control.ask(self._order.retrieve)
-        if reply.code >= 200:
-            raise Refused(reply)
+        try:
+            await self._log_in()
+            _expect(await self._control.ask(b"TYPE I"))
+            await (self._connect_for_data() if self._order.passive else self._listen_for_data())
+            if (reply := await self._control.ask(self._order.retrieve)).code >= 200:
+                raise Refused(reply)
+        except Refused:
+            await self._log_out()
+            raise
 
     async def receive(self, sink: Callable[[bytes], None]) -> bool:
         """Pass the file to `sink` piece by piece, and tell whether it was all of it."""
         confirmation = begin(self._is_confirmed())
         ended_cleanly = await self._data.receive(sink)
-        return await confirmation and ended_cleanly
+        is_whole = await confirmation and ended_cleanly
+        await self._log_out()
+        return is_whole
 
     @taskless
     async def _is_confirmed(self) -> bool:
@@ -77,16 +84,26 @@ class Retrieval:
         return confirmed
 
     def close(self) -> None:
+        if self._closed:
+            return
         self._closed = True
+        if self._dial is not None:
+            self._dial.cancel()
+        if self._listener is not None:
+            self._listener.stopListening()
+        self._data.close()
         self._control.close()
-        self._held.close()
 
     async def _connect(self, route: Route, channel: Any) -> Peer:
         if self._closed:
             raise DownloadCancelledError
-        dial = Dial(self._reactor, route, self._tls)
-        self._held.callback(dial.cancel)
-        return await dial.connect(channel)
+        self._dial = Dial(self._reactor, route, self._tls)
+        try:
+            return await self._dial.connect(channel)
+        finally:
+            self._dial = None
+            if self._closed:  # it connected just as it was cancelled
+                channel.close()
 
     async def _final_reply(self) -> Reply:
         while (reply := await self._control.reply()).code < 200:
@@ -104,6 +121,14 @@ class Retrieval:
             raise LoginRefusedError(f"The FTP server {self._route.first_hop.authority} refused the login: {reply}")
         _expect(reply)
 
+    async def _log_out(self) -> None:
+        """Wait for the server's goodbye, so that this session no longer counts against its limit on sessions."""
+        timer = self._reactor.callLater(SECONDS_TO_QUIT, self.close)
+        with suppress(DownloadFailedError):
+            await self._control.ask(b"QUIT")
+        if timer.active():
+            timer.cancel()
+
     async def _connect_for_data(self) -> None:
         host = self._control.transport.getPeer().host
         reply = await self._control.ask(b"EPSV" if ":" in host else b"PASV")
@@ -118,9 +143,8 @@ class Retrieval:
             raise DownloadCancelledError
         transport = self._control.transport
         host = transport.getHost().host
-        port = self._reactor.listenTCP(0, DataListener(self._data, transport.getPeer().host), interface=host)
-        self._held.callback(port.stopListening)
-        _expect(await self._control.ask(port_command(host, port.getHost().port)))
+        self._listener = self._reactor.listenTCP(0, DataListener(self._data, transport.getPeer().host), interface=host)
+        _expect(await self._control.ask(port_command(host, self._listener.getHost().port)))
 
 
 def _expect(reply: Reply) -> Reply:
