@@ -1,0 +1,72 @@
+"""What passes between a worker and its master."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from crawlframe.frontier.codec import Record
+
+
+class Task(NamedTuple):
+    """A request that a worker has leased."""
+
+    id: Any  # whatever the master needs to end the lease. It is hashable
+    host: str
+    record: Record
+    known_items: tuple[bytes, ...] = ()  # the keys of the items that an earlier, failed attempt gave
+
+
+class Child(NamedTuple):
+    """A request to queue, unless the master has seen all its fingerprints. With none, it is always queued."""
+
+    fingerprints: tuple[bytes, ...]
+    host: str
+    priority: int
+    is_start: bool
+    record: Record
+
+
+@dataclass(slots=True)
+class Outcome:
+    """All that a unit of work did. With no task, it is what an output of `start()` or a signal's receiver did."""
+
+    task: Task | None = None
+    url: str = ""  # of the task's request
+    children: list[Child] = field(default_factory=list)
+    items: list[Any] = field(default_factory=list)  # copies, as they left the pipelines
+    item_keys: list[bytes] = field(default_factory=list)
+    claimed: list[bytes] = field(default_factory=list)  # fingerprints of requests that ran only in this worker
+    failures: list[tuple[str, str, str]] = field(default_factory=list)  # the host, URL and reason, of such requests
+    reason: str | None = None  # why the task failed for good
+    handed_on: bool = False  # the task lives on as its last child, a retry or redirect
+    is_complete: bool = True  # false: the worker closed first, and the task has to run again
+    start_key: bytes | None = None  # the fingerprint or item key of an output of `start()`
+
+
+class Pace(NamedTuple):
+    """A host's limits, as the worker that asks for a permit knows them."""
+
+    concurrency: int
+    delay: float
+    jitter: float
+
+
+class StatsChange(NamedTuple):
+    """What a worker's stats have become since its last report."""
+
+    added: dict[str, int | float]
+    largest: dict[str, Any]
+    replaced: dict[str, Any]
+
+
+class Vote(NamedTuple):
+    """A worker's answer when the whole crawl seems idle."""
+
+    is_busy: bool = False  # ask again soon
+    vetoes: bool = False  # a receiver of `spider_idle` raised DontCloseSpider
+    reason: str | None = None  # or it raised CloseSpider
+
+
+# A jar's key, then a cookie's name, value, domain, path, secure, expires and host_only. An expired one is a removal.
+CookieChange = tuple[Any, bytes, bytes, str, str, bool, float | None, bool]
