@@ -1,0 +1,145 @@
+"""Real database servers on free loopback ports. A test module imports the fixtures that it uses."""
+
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import ExitStack
+from urllib.parse import quote
+
+import pytest
+
+from tests.support.site import unused_port
+
+CLUSTER_SLOTS = 16384
+
+
+def program(name):
+    return shutil.which(name) or pytest.fail(f"{name} is not on PATH. On Debian: apt-get install {name}")
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return value
+
+
+class Server:
+    """A process that listens on `port` and keeps its data in `folder`. After `stop`, `start` brings back both."""
+
+    def __init__(self, command, port, folder):
+        self.command, self.port, self.folder = command, port, folder
+        self.process = None
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *error):
+        self.kill()
+
+    def start(self):
+        with (self.folder / "server.log").open("a") as log:
+            self.process = subprocess.Popen(self.command, cwd=self.folder, stdout=log, stderr=log)
+        try:
+            eventually(self._is_up)
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def _is_up(self):
+        assert self.process.poll() is None, (self.folder / "server.log").read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0 and self._answers()
+
+    def _answers(self):
+        return True
+
+
+class RedisServer(Server):
+    """`client` is connected to it. Its data outlives `stop` and `kill`, unless `arguments` has --appendonly no."""
+
+    def __init__(self, folder, *arguments, password=None):
+        import redis
+        from redis.backoff import NoBackoff
+        from redis.retry import Retry
+
+        port = unused_port()
+        command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+        command += ["--appendonly", "yes", "--appendfsync", "no", *(["--requirepass", password] if password else [])]
+        super().__init__([*command, *map(str, arguments)], port, folder)
+        login = f":{quote(password, safe='')}@" if password else ""
+        self.url = f"redis://{login}127.0.0.1:{port}"
+        self.client = redis.Redis("127.0.0.1", port, password=password, retry=Retry(NoBackoff(), 1))
+
+    def __exit__(self, *error):
+        self.client.close()
+        super().__exit__(*error)
+
+    def _answers(self):
+        import redis
+
+        try:
+            return self.client.ping()
+        except redis.BusyLoadingError:
+            return False
+
+
+class RedisCluster:
+    """Joins the `nodes`, which were started with `RedisCluster.arguments()`, and shares the slots among them."""
+
+    def __init__(self, nodes):
+        import redis
+
+        self.nodes, self.url = nodes, nodes[0].url
+        bus_port = nodes[0].client.config_get("cluster-port")["cluster-port"]
+        for number, node in enumerate(nodes):
+            first, end = (CLUSTER_SLOTS * each // len(nodes) for each in (number, number + 1))
+            node.client.execute_command("CLUSTER ADDSLOTSRANGE", first, end - 1)
+            node.client.execute_command("CLUSTER SET-CONFIG-EPOCH", number + 1)
+            if number:
+                node.client.execute_command("CLUSTER MEET", "127.0.0.1", nodes[0].port, bus_port)
+        eventually(self.is_whole)
+        self.client = redis.RedisCluster.from_url(self.url)
+
+    @staticmethod
+    def arguments():
+        return ["--cluster-enabled", "yes", "--cluster-port", unused_port()]
+
+    def is_whole(self):
+        return all(node.client.execute_command("CLUSTER INFO")["cluster_state"] == "ok" for node in self.nodes)
+
+
+@pytest.fixture
+def redis_servers(tmp_path_factory):
+    """Starts Redis servers: `redis_servers("--maxmemory", "2mb", password="s/e@cret")`."""
+    with ExitStack() as started:
+        yield lambda *arguments, **options: started.enter_context(
+            RedisServer(tmp_path_factory.mktemp("redis"), *arguments, **options)
+        )
+
+
+@pytest.fixture
+def redis_server(tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def redis_cluster(tmp_path_factory):
+    """Three masters. A module's tests share them, since a cluster takes two seconds to form."""
+    with ExitStack() as started:
+        nodes = [RedisServer(tmp_path_factory.mktemp("node"), *RedisCluster.arguments()) for _ in range(3)]
+        cluster = RedisCluster([started.enter_context(node) for node in nodes])
+        with cluster.client:
+            yield cluster
