@@ -25,7 +25,12 @@ _Method = Callable[..., Any] | str | None
 
 
 class Rule:
-    """Which links to take, and what to do with their pages. A string names a method of the spider."""
+    """Which links to take, and what to do with their pages. A string names a method of the spider.
+
+    A link is fetched in the session `sid`, or else in that of the page that it is on.
+    """
+
+    sid: str | None = None
 
     def __init__(
         self,
@@ -36,6 +41,7 @@ class Rule:
         process_links: _Method = None,
         process_request: _Method = None,
         errback: _Method = None,
+        sid: str | None = None,
     ) -> None:
         self.link_extractor = link_extractor or LinkExtractor()
         self.callback: Any = callback
@@ -44,6 +50,7 @@ class Rule:
         self.process_links: Any = process_links or _keep
         self.process_request: Any = process_request or _keep
         self.errback: Any = errback
+        self.sid = sid
 
     def _compile(self, spider: Spider) -> None:
         for role in ("callback", "errback", "process_links", "process_request"):
@@ -134,14 +141,17 @@ class CrawlSpider(Spider):
             return
         taken: set[Link] = set()
         for index, rule in enumerate(self._rules):
-            links = rule.link_extractor.extract_links(response)
+            links, sid = rule.link_extractor.extract_links(response), rule.sid or response._sid
             if taken:
                 links = [link for link in links if link not in taken]
             is_last = index == len(self._rules) - 1
             for link in rule.process_links(links):
                 if not is_last:
                     taken.add(link)
-                yield rule.process_request(self._build_request(index, link), response)
+                request = self._build_request(index, link)
+                if sid is not None and request is not None and request.sid is None:
+                    request.sid = sid
+                yield rule.process_request(request, response)
 
     def _build_request(self, rule_index: int, link: Link) -> Request:
         meta = {"rule": rule_index, "link_text": link.text}

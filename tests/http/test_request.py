@@ -83,3 +83,21 @@ def test_headers_ignore_case_and_keep_every_value():
     assert headers.to_string() == b"X-A: 1\r\nX-A: 2"
     assert headers.to_unicode_dict()["x-A"] == "1,2"
     assert pickle.loads(pickle.dumps(headers)) == copy.deepcopy(headers) == headers
+
+
+class PageRequest(Request):
+    """A subclass whose constructor knows nothing of sessions."""
+
+    def __init__(self, url, **kwargs):
+        super().__init__(url, **{name: kwargs[name] for name in Request.attributes if name in kwargs})
+        assert "sid" not in kwargs
+
+
+@pytest.mark.parametrize("cls", [Request, PageRequest])
+def test_the_session_outlasts_copies_and_dicts(cls):
+    request = cls("http://a.example/").replace(sid="shop")
+    assert request.copy().sid == request.replace(url="http://b.example/").sid == "shop"
+    assert request_from_dict(request.to_dict()).sid == "shop"
+    assert request.replace(sid=None).sid is None
+    assert request.meta == {}
+    assert "sid" not in cls("http://a.example/").to_dict()

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 _R = TypeVar("_R", bound="Request")
 Callback = Callable[..., Any]
 
+# The `sid` that stands for the default session, whatever its name.
+DEFAULT_SID = "default"
+
 _SCHEME = re.compile(r"[a-zA-Z][\w+.-]*://|data:|about:")
 
 
@@ -34,6 +37,7 @@ class Request:
     )
 
     # What most requests never use stays on the class until it is set.
+    sid: str | None = None  # not among `attributes`, since the constructor of a subclass may not take it
     _body = b""
     _headers: Headers | None = None
     _cookies: Any = None
@@ -57,6 +61,7 @@ class Request:
         errback: Callback | None = None,
         flags: list[str] | None = None,
         cb_kwargs: dict[str, Any] | None = None,
+        sid: str | None = None,
     ) -> None:
         if not isinstance(priority, int):
             raise TypeError(f"A request's priority must be an int, not {priority!r}")
@@ -82,6 +87,13 @@ class Request:
             self._flags = list(flags)
         if cb_kwargs:
             self._cb_kwargs = dict(cb_kwargs)
+        if sid is not None:
+            self._set_sid(sid)
+
+    def _set_sid(self, sid: str | None) -> None:
+        if not isinstance(sid, str | None):
+            raise TypeError(f"A request's sid must be the name of a session, not {type(sid).__name__}")
+        self.sid = sid or None
 
     def _set_url(self, url: str) -> None:
         if not isinstance(url, str):
@@ -151,8 +163,12 @@ class Request:
 
     def replace(self: _R, *args: Any, cls: type[_R] | None = None, **kwargs: Any) -> _R:
         """Give a new request that differs from this one in the arguments given."""
+        sid = kwargs.pop("sid", self.sid)
         kept = {name: getattr(self, name) for name in self.attributes if name not in kwargs}
-        return (cls or type(self))(*args, **kept | kwargs)
+        request = (cls or type(self))(*args, **kept | kwargs)
+        if request.sid != sid:
+            request._set_sid(sid)
+        return request
 
     @classmethod
     def from_curl(cls: type[_R], curl_command: str, ignore_unknown_options: bool = True, **kwargs: Any) -> _R:
@@ -174,6 +190,8 @@ class Request:
         for role in ("callback", "errback"):
             if callable(data[role]):
                 data[role] = _method_name(spider, data[role])
+        if self.sid is not None:
+            data["sid"] = self.sid
         if type(self) is not Request:
             data["_class"] = global_object_name(type(self))
         return data

@@ -75,7 +75,7 @@ class FormRequest(Request):
         """Submit a form of the page as a browser would, with `formdata` typed in. A value of None drops its field.
 
         The form's first button is clicked, or the one whose attributes are `clickdata`, where `nr` is its position.
-        Other arguments go to the constructor, and override what the form says.
+        Other arguments go to the constructor, and override what the form says. The session is the page's.
         """
         from crawlframe.http.htmlform import HtmlForm, find_form
 
@@ -89,7 +89,11 @@ class FormRequest(Request):
         if form.enctype in (MULTIPART, PLAIN_TEXT) and _leaves_enctype_open(kwargs.get("headers")):
             kwargs.setdefault("enctype", form.enctype)
         entries = form.entries(_pairs(formdata), encoding, with_files=kwargs.get("enctype") == MULTIPART)
-        return cls(url=url, formdata=entries, **kwargs)
+        sid = kwargs.pop("sid", None)
+        request = cls(url=url, formdata=entries, **kwargs)
+        if sid := sid or request.sid or response._sid:
+            request._set_sid(sid)
+        return request
 
 
 def _leaves_enctype_open(headers: Any) -> bool:

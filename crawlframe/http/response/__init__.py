@@ -75,6 +75,10 @@ class Response:
             raise AttributeError("This response has no cb_kwargs, because it belongs to no request yet")
         return self.request.cb_kwargs
 
+    @property
+    def _sid(self) -> str | None:
+        return None if self.request is None else self.request.sid
+
     def __repr__(self) -> str:
         return f"<{self.status} {self.url}>"
 
@@ -150,13 +154,17 @@ class Response:
         errback: Callback | None = None,
         cb_kwargs: dict[str, Any] | None = None,
         flags: list[str] | None = None,
+        sid: str | None = None,
     ) -> Request:
-        """Give a request for a relative or absolute URL or a `Link`; on a text response, for a selector too."""
+        """Give a request for a relative or absolute URL or a `Link`; on a text response, for a selector too.
+
+        It stays in this response's session, unless `sid` names another.
+        """
         target = self.urljoin(self._href(url))
         encoding = encoding or self._link_encoding()
         return Request(
             target, callback, method, headers, body, cookies, meta, encoding, priority, dont_filter, errback, flags,
-            cb_kwargs,
+            cb_kwargs, sid or self._sid,
         )  # fmt: skip
 
     def follow_all(self, urls: Iterable[Any], *args: Any, **kwargs: Any) -> Iterator[Request]:
