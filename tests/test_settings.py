@@ -76,9 +76,9 @@ def test_typos_and_switches_without_effect_are_warned_about_and_own_settings_are
         ["MONGO_URI", "REDIS_URL", "DOWNLOAD_DIR", "API_TIMEOUT", "FILES_STORE", "TELNETCONSOLE_ENABLED"], 0
     )
     assert list(review(Settings(own | {"DOWNLOAD_DELEY": 1, "user_agent": "x", "SCHEDULER_DEBUG": 1}, "cmdline"))) == [
+        "The setting SCHEDULER_DEBUG (from -s) has no effect: a job always warns of the first such request.",
         "Unknown setting DOWNLOAD_DELEY (from -s). Did you mean DOWNLOAD_DELAY?",
         "Unknown setting user_agent (from -s). Did you mean USER_AGENT?",
-        "The setting SCHEDULER_DEBUG (from -s) has no effect: a job always warns of the first such request.",
     ]
 
 

@@ -128,8 +128,11 @@ class ExecutionEngine:
         if self.state is State.OPEN:
             self.state = State.RUNNING
             self._heartbeat.start(self.heartbeat_seconds)
-            self._start.begin()
+            self._read_start()
         await self._closed.wait()
+
+    def _read_start(self) -> None:
+        self._start.begin()
 
     # Crawling
 
@@ -348,7 +351,7 @@ class ExecutionEngine:
         await self.signals.send_catch_log_async(signals.spider_closed, spider=spider, reason=reason)
         await self._attempt("closing the downloader", self.downloader.close)
         if self.job is not None:
-            self.job.close(reason)
+            await wait_for(self.job.close(reason))
         await self._attempt("closing the stats", lambda: _call_stats(self.crawler, "close_spider", reason=reason))
         logger.info("Spider closed (%(reason)s)", {"reason": reason}, extra={"spider": spider})
         self.state = State.CLOSED

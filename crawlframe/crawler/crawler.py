@@ -24,10 +24,10 @@ from crawlframe.utils.log import get_root_log_handler, install_root_log_handler
 from crawlframe.utils.misc import load_object
 from crawlframe.utils.python import global_object_name
 from crawlframe.utils.reactor import install_reactor, verify_installed_asyncio_event_loop, verify_installed_reactor
-from crawlframe.waiting import as_deferred, get_reactor, reactor_loop, taskless
+from crawlframe.waiting import as_deferred, get_reactor, reactor_loop, taskless, wait_for
 
 if TYPE_CHECKING:
-    from crawlframe.jobs.job import Job
+    from crawlframe.jobs.base import BaseJob
 
 logger = logging.getLogger("crawlframe.crawler")
 
@@ -65,7 +65,7 @@ class Crawler:
     logformatter: Any
     request_fingerprinter: Any
     stats: Any
-    job: Job | None = None  # there is one if JOBDIR is set
+    job: BaseJob | None = None  # there is one if JOBDIR is set
     if not TYPE_CHECKING:
         engine, extensions, logformatter, request_fingerprinter, stats = (_SetAtStart() for _ in range(5))
 
@@ -98,7 +98,7 @@ class Crawler:
             self._apply_settings()
             _check_start_urls(self.spider)
             if self.job is not None:
-                self.job.open()
+                await wait_for(self.job.open())
             self.engine = self._create_engine()
             await self.engine.open_spider_async()
             await self.engine.start_async()
@@ -132,7 +132,7 @@ class Crawler:
         """Whether this run goes on with a job that an earlier one left unfinished."""
         return self.job is not None and self.job.resuming
 
-    def _create_job(self) -> Job | None:
+    def _create_job(self) -> BaseJob | None:
         if not self.settings["JOBDIR"]:
             return None
         scheduler = self.settings["SCHEDULER"]
@@ -152,7 +152,8 @@ class Crawler:
             return self.spidercls.from_crawler(self, *args, **kwargs)
 
     def _create_engine(self) -> ExecutionEngine:
-        return ExecutionEngine(self)
+        engine: ExecutionEngine = (getattr(self.job, "engine_class", None) or ExecutionEngine)(self)
+        return engine
 
     def _apply_settings(self) -> None:
         """Let the add-ons have their say, build what every component needs, and freeze the settings."""

@@ -39,6 +39,8 @@ class FeedExporter:
     def __init__(self, crawler: Crawler) -> None:
         self.crawler = crawler
         self.settings = crawler.settings
+        if crawler.job is not None and not crawler.job.writes_feeds:
+            raise NotConfigured
         self._feeds = [feed for entry in _entries(self.settings).items() if (feed := self._load(*entry))]
         self._job_feeds: JobFeeds | None = None
         if crawler.job is not None:  # even with no feed, since an earlier run may have had one
@@ -72,7 +74,9 @@ class FeedExporter:
     def from_crawler(cls, crawler: Crawler) -> FeedExporter:
         extension = cls(crawler)
         crawler.signals.connect(extension._open_or_give_up, signals.spider_opened)
-        crawler.signals.connect(extension.item_scraped, signals.item_settled if crawler.job else signals.item_scraped)
+        crawler.signals.connect(extension.item_scraped, signals.item_settled)
+        if crawler.job is None:
+            crawler.signals.connect(extension.item_scraped, signals.item_scraped)
         crawler.signals.connect(extension.close_spider, signals.spider_closed)
         crawler.signals.connect(extension._close_slots, signals.engine_aborted)
         return extension

@@ -21,7 +21,7 @@ from crawlframe.waiting import Turn, Waiter, begin, taskless, wait_for
 if TYPE_CHECKING:
     from crawlframe.extensions.feedexport import FeedExporter
     from crawlframe.feeds.feed import Feed
-    from crawlframe.jobs.job import Job
+    from crawlframe.jobs.base import BaseJob
     from crawlframe.spiders import Spider
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class JobFeeds:
     checkpoint_name = "feeds"
     snapshots_when_closed = True
 
-    def __init__(self, exporter: FeedExporter, feeds: list[Feed], job: Job) -> None:
+    def __init__(self, exporter: FeedExporter, feeds: list[Feed], job: BaseJob) -> None:
         self._exporter = exporter
         self._job = job
         self._folder = job.store.feeds_folder

@@ -56,7 +56,7 @@ class Progress:
         seconds = max(now - then, REDRAW_SECONDS)
         stats, job = self.crawler.stats, self.crawler.job
         queued = stats.get_value("scheduler/enqueued", 0) - stats.get_value("scheduler/dequeued", 0)
-        queued = len(job.ledger) if job else queued
+        queued = len(self.crawler.engine.scheduler) if job else queued
         status_line.show(
             self,
             f"{self._name()}: {pages:,} pages ({(pages - pages_then) / seconds:,.1f}/s), "

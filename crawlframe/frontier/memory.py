@@ -25,6 +25,9 @@ class MemoryFrontier:
     def __len__(self) -> int:
         return self._length
 
+    def hosts(self) -> list[str]:
+        return list(self._rota.hosts)
+
     def add(self, request: Request, host: str) -> None:
         state = self._rota.hosts.get(host)
         if state is None:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from crawlframe.frontier.database import Database
 
 # Most links on a site lead to the same few pages, so this many known fingerprints spare most lookups.
-_RECENT = 20_000
+RECENT = 20_000
 _FILE_HEADER = b"crawlframe seen 1\n"
 
 
@@ -29,7 +29,7 @@ class SeenTable:
             return True
         if not self._database.rows("SELECT 1 FROM seen WHERE fingerprint = ?", (fingerprint,)):
             return False
-        if len(self._recent) >= _RECENT:
+        if len(self._recent) >= RECENT:
             self._recent.clear()
         self._recent.add(fingerprint)
         return True

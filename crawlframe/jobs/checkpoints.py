@@ -83,6 +83,7 @@ class Checkpoints:
     async def save(self) -> None:
         await self.admit(None)
         gate = self.gate = Latch()
+        self._job.is_saving = True
         try:
             await self._calm_down()
             self._ended, self._late = 0, []
@@ -97,6 +98,7 @@ class Checkpoints:
             self._job.abandon(error)
         finally:
             late, self._late, self.gate = self._late or [], None, None
+            self._job.is_saving = False
             for unit in late:
                 self._job.ledger.settle(unit)
             self._set_timer()

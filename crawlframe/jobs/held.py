@@ -55,6 +55,13 @@ class HeldItems:
         return self._objects[entry] if isinstance(entry, int) else self._codec.loads(entry)
 
 
+def copy_item(item: Any, codec: Codec) -> Any:
+    try:
+        return codec.loads(codec.dumps(item))
+    except Unstorable:
+        return _copy_of(item)
+
+
 def _copy_of(item: Any) -> Any:
     for make_copy in (copy.deepcopy, methodcaller("copy"), copy.copy):
         try:

@@ -17,15 +17,12 @@ from crawlframe.frontier.sqlite import Row, SqliteFrontier
 from crawlframe.http import Request
 from crawlframe.jobs.held import HeldItems
 from crawlframe.jobs.outputs import ITEM_KEY_SIZE, START, Outputs, item_key
-from crawlframe.jobs.units import Step, Unit, current_step, within
+from crawlframe.jobs.units import Step, Unit, current_step, fresh_attempts, within
 
 if TYPE_CHECKING:
     from crawlframe.jobs.job import Job
 
 logger = logging.getLogger(__name__)
-
-# A request that is queued again after failing starts with its retries and redirects unspent.
-_ATTEMPT_META = ("retry_times", "redirect_times", "redirect_ttl")
 
 
 class Ledger:
@@ -122,8 +119,8 @@ class Ledger:
             unit = Unit(row.origin)
             unit.lease, unit.open_steps = lease, 1
             unit.has_history = unit.has_records = self._outputs.has_any(row.origin)
-            for key in _ATTEMPT_META if row.failed_before else ():
-                lease.request.meta.pop(key, None)
+            if row.failed_before:
+                fresh_attempts(lease.request)
         self._crawler.stats.inc_value("scheduler/dequeued/memory" if unit is row else "scheduler/dequeued/disk")
         step = Step(unit)
         step.lease = lease
@@ -151,7 +148,6 @@ class Ledger:
         return step
 
     async def process_item(self, step: Step | None, item: Any, work: Coroutine[Any, Any, bool]) -> None:
-        """Run the pipelines' `work` on an item, unless an earlier attempt at its request gave the item too."""
         if step is None or step.unit.origin is None:
             await within(step, work)
             return
@@ -178,11 +174,8 @@ class Ledger:
     # The end of work
 
     def end(self, step: Step) -> None:
-        step.is_open = False
+        step.close()
         unit, lease = step.unit, step.lease
-        unit.open_steps -= 1
-        if step.may_recover and step.children:
-            step.reason = None
         if lease is not None:
             if lease is unit.lease:
                 unit.reason = step.reason

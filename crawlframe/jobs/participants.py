@@ -26,7 +26,9 @@ def _has(component: Any, method: str, arguments: int = 0) -> bool:
 
 
 class Participants:
-    def __init__(self, database: Database, codec: Codec) -> None:
+    """With no database, they only flush."""
+
+    def __init__(self, database: Database | None, codec: Codec) -> None:
         self._database = database
         self._codec = codec
         self._members: dict[str, Any] = {}
@@ -45,6 +47,9 @@ class Participants:
             for method, members in self._having.items():
                 if _has(component, method):
                     members.append((name, component))
+        if self._database is None:
+            self._having["snapshot"].clear()
+            return
         kept = [name for name, each in self._members.items() if getattr(each, "outlives_job", False)]
         for name, data in self._database.rows("SELECT name, data FROM snapshots"):
             if not resuming and name not in kept:
@@ -52,6 +57,9 @@ class Participants:
             elif hasattr(self._members.get(name), "restore"):
                 with blame(f"Cannot restore {name} from the job directory"):
                     self._members[name].restore(self._codec.loads(data))
+
+    def takes_part_besides(self, name: str) -> bool:
+        return any(each != name for members in self._having.values() for each, _ in members)
 
     @taskless
     async def flush(self) -> None:
@@ -65,7 +73,7 @@ class Participants:
                 continue
             with blame(f"Cannot store {name}"):
                 data = self._codec.dumps(member.snapshot())
-            if self._written.get(name) != (digest := hash(data)):
+            if self._database and self._written.get(name) != (digest := hash(data)):
                 self._written[name] = digest
                 self._database.run("REPLACE INTO snapshots VALUES (?, ?)", (name, data))
 

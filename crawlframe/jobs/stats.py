@@ -7,7 +7,7 @@ from typing import Any
 from crawlframe.frontier.codec import Codec, Unstorable
 
 # These describe one run, not the job.
-_OF_ONE_RUN = ("start_time", "finish_time", "finish_reason", "memusage/", "responses_per_minute", "items_per_minute")
+OF_ONE_RUN = ("start_time", "finish_time", "finish_reason", "memusage/", "responses_per_minute", "items_per_minute")
 
 
 class KeptStats:
@@ -22,7 +22,7 @@ class KeptStats:
 
     def snapshot(self) -> dict[Any, Any]:
         pairs = self._stats.get_stats().items()
-        return {key: value for key, value in pairs if not str(key).startswith(_OF_ONE_RUN) and self._can_store(value)}
+        return {key: value for key, value in pairs if not str(key).startswith(OF_ONE_RUN) and self._can_store(value)}
 
     def _can_store(self, value: Any) -> bool:
         try:

@@ -40,6 +40,7 @@ class JobStore:
         self.directory = Path(directory).absolute()
         self.path = self.directory / "job.sqlite"
         self.feeds_folder = self.directory / "feeds"
+        self.workers_folder = self.directory / "workers"  # a job directory for each, with only its snapshots
         self._name = str(directory)
         self._lock_path = self.directory / "job.lock"
         self._lock: sqlite3.Connection | None = None
@@ -169,23 +170,32 @@ class JobStore:
                     f"If it was renamed, add the line `{name} = NEW_NAME` to the class"
                 )
 
-    def close(self) -> None:
-        """Drop what is not committed, and give up the lock."""
+    def roll_back(self) -> None:
+        """Close the database, and drop what is not committed. The lock is kept."""
         if self._database is not None:
             self._database.close()
+
+    def close(self) -> None:
+        self.roll_back()
         if self._lock is not None:
             self._lock.close()
         self._lock = self._database = None
 
     def clear(self) -> None:
         """Remove the job. Files that others have put in its directory stay."""
-        if self._database is not None:
-            self._database.close()
+        self.roll_back()
+        for worker in self.workers_folder.glob("[0-9]*"):
+            JobStore(worker).clear()
         for end in ("-wal", "-shm", ""):
             self.path.with_name(self.path.name + end).unlink(missing_ok=True)
         for spool in self.feeds_folder.glob("*.spool"):
             spool.unlink()
         self.close()
-        for remove in (self._lock_path.unlink, self.feeds_folder.rmdir, self.directory.rmdir):
+        for remove in (
+            self._lock_path.unlink,
+            self.feeds_folder.rmdir,
+            self.workers_folder.rmdir,
+            self.directory.rmdir,
+        ):
             with suppress(OSError):
                 remove()

@@ -53,6 +53,18 @@ class Step:
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
 
+    def close(self) -> None:
+        self.is_open = False
+        self.unit.open_steps -= 1
+        if self.may_recover and self.children:
+            self.reason = None
+
+
+def fresh_attempts(request: Request) -> None:
+    """A request that is queued again after failing starts with its retries and redirects unspent."""
+    for key in ("retry_times", "redirect_times", "redirect_ttl"):
+        request.meta.pop(key, None)
+
 
 _current: ContextVar[Step | None] = ContextVar("step", default=None)
 

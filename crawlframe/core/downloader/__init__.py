@@ -41,6 +41,7 @@ class Downloader:
             settings.getfloat("DOWNLOAD_DELAY_JITTER") if settings.getbool("RANDOMIZE_DOWNLOAD_DELAY") else 0.0
         )
         self.per_slot_settings = settings.getdict("DOWNLOAD_SLOTS")
+        self.slot_class: Callable[..., Slot] = Slot
         self.slots: dict[str, Slot] = {}
         self.active: list[Request] = []
         self._clock = clock or get_reactor()
@@ -117,7 +118,7 @@ class Downloader:
         own = self.per_slot_settings.get(key, {})
         jitter = own.get("jitter", self.jitter if own.get("randomize_delay", True) else 0.0)
         concurrency, delay = own.get("concurrency", self.domain_concurrency), own.get("delay", self.delay)
-        return Slot(int(concurrency), float(delay), float(jitter), self._clock)
+        return self.slot_class(int(concurrency), float(delay), float(jitter), self._clock)
 
     def _sweep(self) -> None:
         recently = self._clock.seconds() - _SLOT_KEPT_SECONDS
