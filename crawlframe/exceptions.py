@@ -105,7 +105,9 @@ class ResponseDataLossError(DownloadError):
 
 
 class TunnelError(DownloadError):
-    """A proxy did not grant a CONNECT tunnel."""
+    """A proxy did not grant a tunnel."""
+
+    login_failed = False  # true if it turned down the user and password, and not the site
 
 
 class UnsupportedURLSchemeError(DownloadError):

@@ -116,7 +116,10 @@ class IFrontier(Interface):
     """The store under the default scheduler: one queue for each host."""
 
     def add(request: Request, host: str) -> None:
-        """Queue a request."""
+        """Queue a request. One with `download_not_before` in its meta is counted, but kept back until admitted."""
+
+    def admit_due(now: float) -> float | None:
+        """Admit delayed requests whose time has come, not necessarily all. Give the time of the first that is left."""
 
     def lease(is_ready: Callable[[str], bool]) -> Lease | None:
         """Hand out the best request of a ready host. A host that `is_ready` turns down rests until `wake`."""

@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from crawlframe.resolver import CachingThreadedResolver
 from tests.support.cli import Cli
+from tests.support.clock import LeapingClock
 from tests.support.proxy import Proxy
 from tests.support.site import Site
 
@@ -29,6 +30,17 @@ def _no_outside_configuration(monkeypatch):
     for name in list(os.environ):
         if name.lower().endswith("_proxy") or name.startswith(("CRAWLFRAME_", "SCRAPY_")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _retries_come_at_once(monkeypatch):
+    monkeypatch.setattr("crawlframe.settings.default_settings.RETRY_FIRST_WAIT", 0)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The time of crawls in this process. It leaps over their waits."""
+    return LeapingClock.install(monkeypatch)
 
 
 @pytest.fixture

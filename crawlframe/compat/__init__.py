@@ -14,10 +14,14 @@ __all__ = ["SCRAPY_DEFAULTS", "SCRAPY_VERSION", "install"]
 
 # Where a working Scrapy project could depend on Scrapy's default, it keeps it.
 SCRAPY_DEFAULTS: dict[str, Any] = {
+    "BLOCKED_ENABLED": False,
     "BOT_NAME": "scrapybot",
     "CSVFEED_TRIM_SPACES": False,
     "FEED_EXPORT_ESCAPE_FORMULAS": False,
     "METAREFRESH_SKIP_RELOADS": False,
+    "RETRY_AFTER_LONGEST_WAIT": 0,
+    "RETRY_FIRST_WAIT": 0,
+    "ROBOTSTXT_LONGEST_DELAY": 0,
     "START_REQUESTS_READ_AHEAD": 0,
     "STRICT_COMPONENTS": False,
     "USER_AGENT": f"Scrapy/{SCRAPY_VERSION} (+https://scrapy.org)",

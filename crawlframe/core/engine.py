@@ -15,11 +15,13 @@ from twisted.python.failure import Failure
 
 from crawlframe import signals
 from crawlframe.components import bind_hook, load_component
+from crawlframe.core.delays import Delays
 from crawlframe.core.downloader import Downloader
 from crawlframe.core.events import EventLog
 from crawlframe.core.scraper import Scraper
 from crawlframe.core.start import StartReader
 from crawlframe.exceptions import CloseSpider, DontCloseSpider, IgnoreRequest, JobError
+from crawlframe.frontier.due import NOT_BEFORE, WAIT
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import IDownloader, IScheduler
 from crawlframe.signalmanager import first_raised
@@ -68,6 +70,7 @@ class ExecutionEngine:
         stock_fetch = type(self.downloader).fetch is Downloader.fetch
         self._fetch = self.downloader.fetch_async if stock_fetch else bind_hook(crawler, self.downloader, "fetch", 1)
         self._start = StartReader(self)
+        self._delays = Delays(self.clock, self._enqueue)
         self._log_crawled = EventLog(crawler, logger, "crawled")
         self._spider_closed_callback = spider_closed_callback
         self._heartbeat = LoopingCall(self.wake)
@@ -148,7 +151,14 @@ class ExecutionEngine:
         results = send(signals.request_scheduled, request=request, spider=spider, dont_log=IgnoreRequest)
         if first_raised(results, IgnoreRequest):
             return False
+        return self._enqueue(request)
+
+    def _enqueue(self, request: Request) -> bool:
         try:
+            if WAIT in request.meta or NOT_BEFORE in request.meta:
+                seconds = self._delays.settle(request)
+                if seconds and not self._leasing and self._delays.hold(request, seconds):
+                    return True
             taken = self.scheduler.enqueue_request(request)
         except JobError:  # reported, and the crawl is closing
             taken = False
@@ -158,7 +168,7 @@ class ExecutionEngine:
                 self.job.note_failure(error)
             taken = False
         if not taken:
-            send(signals.request_dropped, request=request, spider=spider)
+            self.signals.send_catch_log(signals.request_dropped, request=request, spider=self.spider)
             return False
         self.wake()
         return True
@@ -268,8 +278,9 @@ class ExecutionEngine:
             raise RuntimeError(f"Cannot download {request}: no spider is open")
         self._working += 1
         try:
-            result = await self._download(request)
+            result: Request | Response = request
             while isinstance(result, Request):
+                await self._delays.wait_for(result)
                 result = await self._download(result)
             return result
         finally:
@@ -289,7 +300,7 @@ class ExecutionEngine:
     # Closing
 
     def spider_is_idle(self) -> bool:
-        busy = self._working or not self._start.finished or not self.scraper.is_idle()
+        busy = self._working or self._delays.held or not self._start.finished or not self.scraper.is_idle()
         return not (busy or (self.job and self.job.is_saving)) and not self.scheduler.has_pending_requests()
 
     def _spider_idle(self) -> None:
@@ -341,6 +352,7 @@ class ExecutionEngine:
             self._heartbeat.stop()
         await delay(self.clock, 0)  # the caller may be running inside `start()`
         self._start.cancel()
+        self._delays.close()
         self.wake()
         await self._drained.wait()
         if self.job is not None:

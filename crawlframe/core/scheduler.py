@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from abc import ABCMeta
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.components import load_component, name_of, required_methods
 from crawlframe.frontier import Lease, Ordering
+from crawlframe.frontier.due import NOT_BEFORE
 from crawlframe.frontier.memory import MemoryFrontier
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of
@@ -84,6 +86,9 @@ class Scheduler(BaseScheduler):
         self.frontier: Any = MemoryFrontier(self._ordering)
         self._downloader: Any = None
         self._offered: Lease | None = None
+        self._engine: Any = None
+        self._next_due: float | None = None  # of the first delayed request
+        self._alarm: Any = None
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Scheduler:
@@ -93,14 +98,16 @@ class Scheduler(BaseScheduler):
     def open(self, spider: Spider) -> Any:
         self.spider = spider
         # Without an engine, or with a downloader that has no slots, every host is always ready.
-        engine = vars(self.crawler).get("engine") if self.crawler else None
+        engine = self._engine = vars(self.crawler).get("engine") if self.crawler else None
         if engine is not None and hasattr(type(engine.downloader), "admits"):
             self._downloader = engine.downloader
         if self._job is not None:
             self.frontier = self._job.open_frontier(self._ordering, self.df)
+            self._next_due = 0.0  # an earlier run may have left some
         return self.df.open() if hasattr(self.df, "open") else None
 
     def close(self, reason: str) -> Any:
+        self._set_alarm(None)
         return self.df.close(reason) if hasattr(self.df, "close") else None
 
     def __len__(self) -> int:
@@ -117,17 +124,37 @@ class Scheduler(BaseScheduler):
         host = self._downloader.get_slot_key(request) if self._downloader else origin_of(request.url).host
         if self.frontier.add(request, host) is False:  # a job knows it from an earlier run
             return False
+        if (due := request.meta.get(NOT_BEFORE)) is not None:
+            self.expect(due)
         self._count("scheduler/enqueued", "scheduler/enqueued/memory")
         return True
 
     def next_request(self) -> Request | None:
         if self._offered is not None:  # a subclass passed it over
             self.frontier.ack(self.take_lease())
+        if self._next_due is not None and self._next_due <= (now := self._now()):
+            self._set_alarm(self.frontier.admit_due(now))
         self._offered = self.frontier.lease(self._is_ready)
         if self._offered is None:
             return None
         self._count("scheduler/dequeued", "scheduler/dequeued/memory")
         return self._offered.request
+
+    def _now(self) -> float:
+        return float(self._engine.clock.seconds()) if self._engine else time.time()
+
+    def expect(self, due: float) -> None:
+        """The frontier has a request that is delayed until then."""
+        if self._next_due is None or due < self._next_due:
+            self._set_alarm(due)
+
+    def _set_alarm(self, due: float | None) -> None:
+        """Have the engine woken when the first delayed request falls due."""
+        if self._alarm is not None and self._alarm.active():
+            self._alarm.cancel()
+        self._next_due = due
+        if due is not None and self._engine is not None:
+            self._alarm = self._engine.clock.callLater(max(due - self._now(), 0), self._engine.wake)
 
     def _count(self, total: str, in_memory: str) -> None:
         if self.stats is not None:

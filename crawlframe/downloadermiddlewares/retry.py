@@ -5,8 +5,10 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any
 
+from crawlframe.downloadermiddlewares.backoff import retry_wait
 from crawlframe.downloadermiddlewares.hops import exempt_once
 from crawlframe.exceptions import NotConfigured
+from crawlframe.frontier.due import WAIT
 from crawlframe.http import Request, Response
 from crawlframe.settings import BaseSettings
 from crawlframe.utils.log import level_number
@@ -51,6 +53,8 @@ def get_retry_request(
         priority_adjust, meta.get("priority_adjust"), settings.getint("RETRY_PRIORITY_ADJUST")
     )
     exempt_once(attempt)
+    if not meta.get("dont_back_off") and (seconds := retry_wait(settings, failures)):
+        attempt.meta[WAIT] = seconds
     if not isinstance(reason, str):
         reason = global_object_name(reason if isinstance(reason, type) else type(reason))
     stats.inc_value(f"{stats_base_key}/count")
@@ -72,6 +76,7 @@ class RetryMiddleware:
         self.priority_adjust = settings.getint("RETRY_PRIORITY_ADJUST")
         self.retry_http_codes = set(settings.getintlist("RETRY_HTTP_CODES"))
         self.exceptions_to_retry = tuple(map(load_object, settings.getlist("RETRY_EXCEPTIONS")))
+        retry_wait(settings, 1)  # a bad value should stop the crawl from starting
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> RetryMiddleware:

@@ -73,7 +73,8 @@ class RobotsTxtMiddleware:
     async def _fetch(self, url: str, cause: Request) -> Any:
         crawler = self.crawler
         # The page itself got past the offsite filter, and should not reach the site by another way than it does.
-        meta = {"dont_obey_robotstxt": True, "allow_offsite": True}
+        # Pages wait for it with their places in the downloader, so its retries come at once.
+        meta = {"dont_obey_robotstxt": True, "allow_offsite": True, "dont_back_off": True}
         if "proxy" in cause.meta:
             meta["proxy"] = cause.meta["proxy"]
         crawler.stats.inc_value("robotstxt/request_count")

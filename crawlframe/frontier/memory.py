@@ -9,6 +9,7 @@ from itertools import count
 from zope.interface import implementer
 
 from crawlframe.frontier import Lease, Ordering
+from crawlframe.frontier.due import NOT_BEFORE, DueHeap
 from crawlframe.frontier.rota import Host, Rota
 from crawlframe.http import Request
 from crawlframe.interfaces import IFrontier
@@ -21,6 +22,7 @@ class MemoryFrontier:
         self._rota = Rota()
         self._numbers = count(1)
         self._length = 0
+        self._delayed: DueHeap[tuple[Request, str]] = DueHeap()
 
     def __len__(self) -> int:
         return self._length
@@ -29,12 +31,24 @@ class MemoryFrontier:
         return list(self._rota.hosts)
 
     def add(self, request: Request, host: str) -> None:
+        self._length += 1
+        due = request.meta.get(NOT_BEFORE)
+        if due is None:
+            self._queue(request, host)
+        else:
+            self._delayed.add(due, (request, host))
+
+    def admit_due(self, now: float) -> float | None:
+        for request, host in self._delayed.take_due(now):
+            self._queue(request, host)
+        return self._delayed.next_due()
+
+    def _queue(self, request: Request, host: str) -> None:
         state = self._rota.hosts.get(host)
         if state is None:
             state = self._rota.hosts[host] = Host()
         rank = self._ordering.rank(request, next(self._numbers))
         heappush(state.queue, (rank, request))
-        self._length += 1
         if state.queue[0][0] is rank:
             self._rota.set_head(host, state, rank)
 

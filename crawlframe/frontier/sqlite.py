@@ -11,6 +11,7 @@ from zope.interface import implementer
 from crawlframe.frontier import Lease, Ordering, Rank
 from crawlframe.frontier.codec import Codec, Record, Unstorable
 from crawlframe.frontier.database import Database, as_text
+from crawlframe.frontier.due import BATCH, NOT_BEFORE, DueHeap
 from crawlframe.frontier.rota import Host, Rota, Ticket
 from crawlframe.http import Request
 from crawlframe.interfaces import IFrontier
@@ -23,6 +24,7 @@ _MEMORY_FIRST = 2**64
 _LARGEST = 2**63 - 1
 
 _HEAD = "SELECT priority, lane, number FROM requests WHERE host = ? AND state = 'queued' ORDER BY 1, 2, 3 LIMIT 1"
+_DUE = "SELECT id, host, priority, lane, number FROM requests WHERE state = 'delayed' AND due <= ? ORDER BY due LIMIT ?"
 
 
 class Row(NamedTuple):
@@ -44,9 +46,10 @@ class SqliteFrontier:
         self._rota = Rota()
         self._park_at = HOSTS_IN_MEMORY
         self._first_parked: Ticket | None = None
+        self._delayed: DueHeap[tuple[Rank, Lease]] = DueHeap()  # of the requests in memory
         self.on_unreadable: Callable[[str], None] = lambda reason: None
         database.run("UPDATE requests SET state = 'queued' WHERE state = 'leased'")
-        ((self._length,),) = database.rows("SELECT count(*) FROM requests WHERE state = 'queued'")
+        ((self._length,),) = database.rows("SELECT count(*) FROM requests WHERE state IN ('queued', 'delayed')")
         # Outputs are recorded under ids, so one that is still on record is not given out again.
         ((self._last_id,),) = database.rows(
             "SELECT max(0, ifnull((SELECT max(id) FROM requests), 0), ifnull((SELECT max(origin) FROM outputs), 0))"
@@ -70,32 +73,50 @@ class SqliteFrontier:
             self.hold(request, host)
 
     def store(self, request: Request, host: str, record: Record, origin: int | None = None) -> None:
-        name = as_text(host)
-        state = self._host(name)
+        name, due = as_text(host), request.meta.get(NOT_BEFORE)
+        state = self._host(name) if due is None else None
         priority, lane, number = self._next_rank(request)
         rank = max(-_LARGEST, min(priority, _LARGEST)), lane, number
         self._database.run(
-            "INSERT INTO requests (id, host, priority, lane, number, origin, callback, errback, data)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (self._last_id, name, *rank, origin, *record),
+            "INSERT INTO requests (id, host, state, due, priority, lane, number, origin, callback, errback, data)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (self._last_id, name, "queued" if due is None else "delayed", due, *rank, origin, *record),
         )
-        self._entered(name, state, rank)
+        self._length += 1
+        if state is not None:
+            self._entered(name, state, rank)
 
     def hold(self, request: Request, host: str, ticket: Any = None) -> None:
         """Queue a request in memory. Its lease will have this ticket."""
-        name = as_text(host)
-        state = self._host(name)
         priority, lane, number = self._next_rank(request)
         rank = min(priority, _LARGEST) - _MEMORY_FIRST, lane, number
-        heappush(state.queue, (rank, Lease(request, name, ticket)))
-        self._entered(name, state, rank)
+        lease, due = Lease(request, as_text(host), ticket), request.meta.get(NOT_BEFORE)
+        self._length += 1
+        if due is None:
+            self._queue_in_memory(rank, lease)
+        else:
+            self._delayed.add(due, (rank, lease))
+
+    def _queue_in_memory(self, rank: Rank, lease: Lease) -> None:
+        state = self._host(lease.host)
+        heappush(state.queue, (rank, lease))
+        self._entered(lease.host, state, rank)
+
+    def admit_due(self, now: float) -> float | None:
+        for rank, lease in self._delayed.take_due(now):
+            self._queue_in_memory(rank, lease)
+        for id, name, priority, lane, number in self._database.rows(_DUE, (now, BATCH)):
+            state = self._host(name)
+            self._database.run("UPDATE requests SET state = 'queued' WHERE id = ?", (id,))
+            self._entered(name, state, (priority, lane, number))
+        ((stored,),) = self._database.rows("SELECT min(due) FROM requests WHERE state = 'delayed'")
+        return min((due for due in (stored, self._delayed.next_due()) if due is not None), default=None)
 
     def _next_rank(self, request: Request) -> Rank:
         self._last_id += 1
         return self._ordering.rank(request, self._last_id)
 
     def _entered(self, name: str, state: Host, rank: Rank) -> None:
-        self._length += 1
         if state.head is None or rank < state.head:
             self._rota.set_head(name, state, rank)
 

@@ -90,7 +90,7 @@ class BaseJob(ABC):
         if not chosen and (step := current_step()) and (step.reason is None or step.may_recover):
             step.may_recover = may_recover
             status = getattr(getattr(error, "response", None), "status", None)
-            is_status = status and isinstance(error, IgnoreRequest)
+            is_status = status and not 200 <= status < 300 and isinstance(error, IgnoreRequest)
             step.reason = f"HTTP status {status}" if is_status else describe(error)[:_LONGEST_REASON]
 
     @abstractmethod

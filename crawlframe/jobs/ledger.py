@@ -126,6 +126,9 @@ class Ledger:
         step.lease = lease
         return Lease(lease.request, lease.host, step)
 
+    def admit_due(self, now: float) -> float | None:
+        return self._frontier.admit_due(now)
+
     def wake(self, host: str) -> None:
         self._frontier.wake(host)
 

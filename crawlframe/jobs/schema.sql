@@ -11,7 +11,7 @@ CREATE TABLE job (
 CREATE TABLE requests (
     id INTEGER PRIMARY KEY,
     host TEXT NOT NULL,
-    state TEXT NOT NULL DEFAULT 'queued',  -- or leased, failed
+    state TEXT NOT NULL DEFAULT 'queued',  -- or delayed, leased, failed
     priority INTEGER,                      -- these three are its rank: the lowest leaves first
     lane INTEGER,
     number INTEGER,                        -- the id, negated in a LIFO queue
@@ -20,9 +20,11 @@ CREATE TABLE requests (
     reason TEXT,
     callback TEXT,
     errback TEXT,
-    data BLOB                              -- NULL: it failed, and could not be stored
+    data BLOB,                             -- NULL: it failed, and could not be stored
+    due REAL                               -- the Unix time until which it is delayed
 );
 CREATE INDEX queue ON requests (host, priority, lane, number, state) WHERE state = 'queued';
+CREATE INDEX delayed ON requests (due) WHERE state = 'delayed';
 
 CREATE TABLE seen (fingerprint BLOB PRIMARY KEY) WITHOUT ROWID;
 

@@ -62,7 +62,7 @@ class Step:
 
 def fresh_attempts(request: Request) -> None:
     """A request that is queued again after failing starts with its retries and redirects unspent."""
-    for key in ("retry_times", "redirect_times", "redirect_ttl"):
+    for key in ("retry_times", "blocked_times", "_proxy_moves", "redirect_times", "redirect_ttl"):
         request.meta.pop(key, None)
 
 

@@ -231,10 +231,14 @@ RETRY_EXCEPTIONS = [
     "twisted.internet.error.ConnectionLost",
     OSError,
 ]
+# Seconds before a request's first retry. Each further one waits twice as long. 0: none waits.
+RETRY_FIRST_WAIT = 0.5
 # The log level of the message that a request has had its last try.
 RETRY_GIVE_UP_LOG_LEVEL = "ERROR"
 # The statuses that lead to a retry.
 RETRY_HTTP_CODES = [500, 502, 503, 504, 522, 524, 408, 429]
+# The most seconds that a retry backs off.
+RETRY_LONGEST_WAIT = 60.0
 # What a retry adds to the request's priority.
 RETRY_PRIORITY_ADJUST = -1
 # The most tries after the first.

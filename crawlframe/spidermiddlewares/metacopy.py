@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 # What the built-in components note about one request, and would wrongly believe of another.
 _BOOKKEEPING = frozenset(
     {
-        *("redirect_reasons", "redirect_times", "redirect_ttl", "redirect_urls", "retry_times"),
+        *("redirect_reasons", "redirect_times", "redirect_ttl", "redirect_urls", "retry_times", "blocked_times"),
         *("cache_timestamp", "download_latency", "_auth_proxy", "_scheme_proxy"),
     }
 )

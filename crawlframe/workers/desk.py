@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections import Counter, deque
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.frontier import Lease, Ordering
 from crawlframe.frontier.codec import Unstorable
+from crawlframe.frontier.due import NOT_BEFORE
 from crawlframe.frontier.memory import MemoryFrontier
 from crawlframe.frontier.seen import RECENT
 from crawlframe.http import Request
@@ -94,6 +96,9 @@ class Desk:
     def wake(self, host: str) -> None:
         self._own.wake(host)
 
+    def admit_due(self, now: float) -> float | None:
+        return self._own.admit_due(now)
+
     def add(self, request: Request, host: str) -> bool:
         fingerprints, current = self.seen.take_fresh(), current_step()
         step = current or self.begin(Outcome())
@@ -107,8 +112,8 @@ class Desk:
             unit.open_steps += 1
             spawn(self._keep(request, host, unit, fingerprints))
         else:
-            is_start = bool(request.meta.get("is_start_request"))
-            unit.outcome.children.append(Child(fingerprints, host, request.priority, is_start, record))
+            is_start, due = bool(request.meta.get("is_start_request")), request.meta.get(NOT_BEFORE)
+            unit.outcome.children.append(Child(fingerprints, host, request.priority, is_start, record, due))
             unit.outcome.handed_on = step.successor is request and step.lease is unit.lease
         if current is None:
             self.end(step)
@@ -137,6 +142,8 @@ class Desk:
         unit.outcome.claimed += fingerprints
         self._own_units.setdefault(id(request), []).append(unit)
         self._own.add(request, host)
+        if (due := request.meta.get(NOT_BEFORE)) is not None:  # the scheduler's alarm was set before it was here
+            self._job.crawler.engine.scheduler.expect(due)
         if self._is_closing:
             self.give_up()
         self._job.crawler.engine.wake()
@@ -186,6 +193,7 @@ class Desk:
             self.ack(lease)
 
     def _wake_all(self) -> Lease | None:
+        self._own.admit_due(math.inf)
         for host in self._own.hosts():
             self._own.wake(host)
         return self.lease(lambda host: True)

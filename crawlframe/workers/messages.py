@@ -25,6 +25,7 @@ class Child(NamedTuple):
     priority: int
     is_start: bool
     record: Record
+    not_before: float | None = None  # the Unix time until which it is delayed
 
 
 @dataclass(slots=True)

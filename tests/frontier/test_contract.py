@@ -115,3 +115,30 @@ def test_a_stored_frontier_opens_with_all_that_was_not_acked_in_order(added, ack
         order.append(lease.request.url)
         frontier.ack(lease)
     assert order == sorted(left, key=left.get, reverse=True)
+
+
+@given(
+    build=st.sampled_from(FRONTIERS),
+    added=st.lists(st.tuples(HOSTS, st.none() | st.integers(0, 9), st.booleans()), max_size=30),
+)
+def test_a_delayed_request_is_counted_at_once_and_leased_from_its_time_on(build, added):
+    frontier, dues = build(Ordering()), {}
+    for number, (host, due, is_storable) in enumerate(added):
+        meta = {} if due is None else {"download_not_before": due}
+        frontier.add(Request(f"data:,{number}", None if is_storable else print, meta=meta), host)
+        dues[f"data:,{number}"] = due or 0
+    for now in range(10):
+        assert len(frontier) == len(dues)
+        assert frontier.admit_due(now) == min((due for due in dues.values() if due > now), default=None)
+        while lease := frontier.lease(lambda host: True):
+            assert dues.pop(lease.request.url) == now
+            frontier.ack(lease)
+    assert not dues
+
+
+def test_stored_requests_keep_no_host_in_memory_while_they_are_delayed():
+    frontier = sqlite_frontier(Ordering())
+    for number in range(2500):
+        frontier.add(Request("data:,", meta={"download_not_before": 5}), str(number))
+    assert not frontier._rota.hosts
+    assert [frontier.admit_due(5) for _ in range(3)] == [5, 5, None]

@@ -1,0 +1,59 @@
+"""A clock for crawls against real servers: it stands still while anything is downloaded, and leaps over waits."""
+
+from twisted.internet.task import Clock
+
+from crawlframe.core.downloader.handlers import DownloadHandlers
+from crawlframe.waiting import get_reactor, taskless
+
+START = 1_800_000_000.0
+
+
+class LeapingClock(Clock):
+    """`limit` is the number of seconds after which it leaps no further."""
+
+    def __init__(self):
+        super().__init__()
+        self.rightNow = START
+        self.limit = float("inf")
+        self._downloads = 0
+        self._ticking = False
+
+    @classmethod
+    def install(cls, monkeypatch):
+        clock, download = cls(), DownloadHandlers.download_request_async
+
+        @taskless
+        async def counted(handlers, request):
+            clock._downloads += 1
+            try:
+                return await download(handlers, request)
+            finally:
+                clock._downloads -= 1
+                clock._tick_soon()
+
+        monkeypatch.setattr(DownloadHandlers, "download_request_async", counted)
+        for module in ("core.engine", "core.downloader"):
+            monkeypatch.setattr(f"crawlframe.{module}.get_reactor", lambda: clock)
+        return clock
+
+    @property
+    def elapsed(self):
+        return self.rightNow - START
+
+    def callLater(self, delay, callable, *args, **kw):
+        self._tick_soon()
+        return super().callLater(delay, callable, *args, **kw)
+
+    def _tick_soon(self):
+        if not self._ticking:
+            self._ticking = True
+            get_reactor().callLater(0.0005, self._tick)  # after the steps of any async hook
+
+    def _tick(self):
+        self._ticking = False
+        if not self.calls:
+            return
+        gap = min(call.getTime() for call in self.calls) - self.rightNow
+        if gap <= 0 or (not self._downloads and self.elapsed + gap <= self.limit):
+            self.advance(max(gap, 0))
+            self._tick_soon()
