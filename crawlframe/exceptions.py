@@ -112,3 +112,8 @@ class TunnelError(DownloadError):
 
 class UnsupportedURLSchemeError(DownloadError):
     """The handler cannot fetch this kind of URL."""
+
+
+def is_failure(error: BaseException) -> bool:
+    """Tell an error that costs a wanted page from one that only steers the crawl."""
+    return error.is_failure if isinstance(error, IgnoreRequest) else not isinstance(error, CloseSpider)

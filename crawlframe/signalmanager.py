@@ -54,6 +54,10 @@ class SignalManager:
     def has_receivers(self, signal: Any) -> bool:
         return bool(self._connections.get(signal))
 
+    def receivers(self) -> list[Receiver]:
+        """Give the receivers of all signals."""
+        return [receiver for connections in self._connections.values() for receiver, _ in connections]
+
     def send_catch_log(self, signal: Any, **kwargs: Any) -> Results:
         """Call each receiver, and give what each returned. One that is asynchronous runs on unawaited."""
         if not self._connections.get(signal):

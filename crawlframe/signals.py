@@ -26,6 +26,8 @@ spider_error = Signal("spider_error")  # failure, response, spider
 
 request_scheduled = Signal("request_scheduled")  # request, spider
 request_dropped = Signal("request_dropped")  # request, spider
+# request, error, spider; awaited. Its download failed for good, its status is unhandled, or its callback raised.
+request_failed = Signal("request_failed")
 request_reached_downloader = Signal("request_reached_downloader")  # request, spider
 request_left_downloader = Signal("request_left_downloader")  # request, spider
 headers_received = Signal("headers_received")  # headers, body_length, request, spider

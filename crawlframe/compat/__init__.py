@@ -22,7 +22,9 @@ SCRAPY_DEFAULTS: dict[str, Any] = {
     "RETRY_AFTER_LONGEST_WAIT": 0,
     "RETRY_FIRST_WAIT": 0,
     "ROBOTSTXT_LONGEST_DELAY": 0,
+    "SPIDER_SHORT_FORMS": False,
     "START_REQUESTS_READ_AHEAD": 0,
+    "STATS_BREAKDOWN_LIMIT": 0,
     "STRICT_COMPONENTS": False,
     "USER_AGENT": f"Scrapy/{SCRAPY_VERSION} (+https://scrapy.org)",
 }

@@ -12,7 +12,7 @@ from crawlframe import signals
 from crawlframe.components import load_component
 from crawlframe.core.events import EventLog
 from crawlframe.core.spidermw import OutputChain, SpiderMiddlewareManager
-from crawlframe.exceptions import CloseSpider, DownloadError, DropItem, IgnoreRequest, NotSupported
+from crawlframe.exceptions import CloseSpider, DownloadError, DropItem, IgnoreRequest, NotSupported, is_failure
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import IItemProcessor
 from crawlframe.outputs import is_asynchronous, iterate
@@ -76,35 +76,38 @@ class Scraper:
         chain = OutputChain(self.spidermw, response)
         try:
             try:
-                chain.pending.append((await self._call_spider(response, request), 0, None))
+                chain.pending.append((await self._call_spider(response, request, items), 0, None))
             except Exception as error:
                 if not chain.offer(error, 0):
                     raise
         except Exception as error:
             self.report_spider_error(error, request, response)
+            await self._announce_failure(error, request, items)
         while chain.pending:
             try:
                 await self._consume(await chain.next_stream(), items)
             except Exception as error:
                 self.report_spider_error(error, request, response)
+                await self._announce_failure(error, request, items)
 
-    async def _call_spider(self, response: Response, request: Request) -> Any:
+    async def _call_spider(self, response: Response, request: Request, items: ItemFlow) -> Any:
         try:
             for hook, label in self.spidermw.input_hooks:
                 answer = hook(response)
                 if answer is not None and (answer := await wait_for(answer)) is not None:
                     raise TypeError(f"{label} must return None or raise, but returned a {type(answer).__name__}")
         except Exception as error:
-            return await self._call_errback(Failure(error), request)  # type: ignore[no-untyped-call]
+            return await self._call_errback(Failure(error), request, items)  # type: ignore[no-untyped-call]
         request = response.request or request
         callback = request.callback or self.crawler.spider._parse  # type: ignore[union-attr]
         output = callback(response, **request.cb_kwargs)
         return await wait_for(output) if isinstance(output, AWAITABLE) else output
 
-    async def _call_errback(self, failure: Failure, request: Request) -> Any:
+    async def _call_errback(self, failure: Failure, request: Request, items: ItemFlow) -> Any:
         failure.request = request  # type: ignore[attr-defined]
         if self.job is not None and failure.value is not None:
             self.job.note_failure(failure.value, may_recover=True)
+        await self._announce_failure(failure.value, request, items)
         output = failure if request.errback is None else request.errback(failure)
         if isinstance(output, AWAITABLE):
             output = await wait_for(output)
@@ -114,13 +117,20 @@ class Scraper:
 
     async def _scrape_failure(self, failure: Failure, request: Request, items: ItemFlow) -> None:
         try:
-            output = await self._call_errback(failure, request)
+            output = await self._call_errback(failure, request, items)
             await self._consume(iterate(output) if is_asynchronous(output) else arg_to_iter(output), items)
         except Exception as error:
             if not isinstance(error, CloseSpider):
                 self._report_download_error(failure, request)
             if error is not failure.value or isinstance(error, CloseSpider):
                 self.report_spider_error(error, request, failure)
+
+    async def _announce_failure(self, error: Any, request: Request, items: ItemFlow) -> None:
+        """Only a request's first error is announced: an errback may pass it on, or raise another."""
+        if is_failure(error) and not items.has_failed:
+            items.has_failed = True
+            send = self.crawler.signals.send_catch_log_async
+            await send(signals.request_failed, request=request, error=error, spider=self.crawler.spider)
 
     def _report_download_error(self, failure: Failure, request: Request) -> None:
         error = failure.value
@@ -194,13 +204,14 @@ class Scraper:
 class ItemFlow:
     """The items of one callback that are in the pipelines: at most CONCURRENT_ITEMS."""
 
-    __slots__ = ("_scraper", "_source", "_waiter", "active")
+    __slots__ = ("_scraper", "_source", "_waiter", "active", "has_failed")
 
     def __init__(self, scraper: Scraper, source: Response | Failure | None) -> None:
         self._scraper = scraper
         self._source = source
         self._waiter: Waiter | None = None
         self.active = 0
+        self.has_failed = False  # the request that they come from
 
     async def add(self, item: Any) -> None:
         spawn(self._process(item))

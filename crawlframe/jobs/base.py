@@ -8,7 +8,7 @@ from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.components import name_of
-from crawlframe.exceptions import CloseSpider, IgnoreRequest
+from crawlframe.exceptions import IgnoreRequest, is_failure
 from crawlframe.frontier import Lease, Ordering
 from crawlframe.http import Request
 from crawlframe.interfaces import ICheckpointed
@@ -86,8 +86,7 @@ class BaseJob(ABC):
 
     def note_failure(self, error: BaseException, *, may_recover: bool = False) -> None:
         """Mark the request at hand as failed, or with `may_recover`, unless its errback makes another instead."""
-        chosen = isinstance(error, CloseSpider) or (isinstance(error, IgnoreRequest) and not error.is_failure)
-        if not chosen and (step := current_step()) and (step.reason is None or step.may_recover):
+        if is_failure(error) and (step := current_step()) and (step.reason is None or step.may_recover):
             step.may_recover = may_recover
             status = getattr(getattr(error, "response", None), "status", None)
             is_status = status and not 200 <= status < 300 and isinstance(error, IgnoreRequest)

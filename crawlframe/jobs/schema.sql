@@ -35,6 +35,8 @@ CREATE TABLE outputs (origin INTEGER, key BLOB, occurrence INTEGER, PRIMARY KEY 
 
 CREATE TABLE snapshots (name TEXT PRIMARY KEY, data BLOB NOT NULL);
 
+-- A job that `Spider.run` or `Spider.stream` has run also has the table `results`: see library/kept.py.
+
 -- The two below are scratch space, emptied by each run.
 
 -- How often an output has come by.

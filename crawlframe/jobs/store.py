@@ -191,11 +191,7 @@ class JobStore:
         for spool in self.feeds_folder.glob("*.spool"):
             spool.unlink()
         self.close()
-        for remove in (
-            self._lock_path.unlink,
-            self.feeds_folder.rmdir,
-            self.workers_folder.rmdir,
-            self.directory.rmdir,
-        ):
+        self._lock_path.unlink(missing_ok=True)
+        for folder in (self.feeds_folder, self.workers_folder, self.directory):
             with suppress(OSError):
-                remove()
+                folder.rmdir()

@@ -23,7 +23,15 @@ Priority = int | str
 
 SETTINGS_PRIORITIES = {"default": 0, "command": 10, "addon": 15, "project": 20, "spider": 30, "cmdline": 40}
 
-_SOURCES = {0: "the defaults", 10: "the command", 15: "an add-on", 20: "the project", 30: "the spider", 40: "-s"}
+_SOURCES = {
+    0: "the defaults",
+    10: "the command",
+    15: "an add-on",
+    20: "the project",
+    30: "the spider",
+    35: "the call",
+    40: "-s",
+}
 _MISSING: Any = object()
 
 

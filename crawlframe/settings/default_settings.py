@@ -41,6 +41,8 @@ SPIDER_LOADER_CLASS = "crawlframe.spiderloader.SpiderLoader"
 SPIDER_LOADER_WARN_ONLY = False
 # The packages that are searched for spiders.
 SPIDER_MODULES: list[str] = []
+# Act on a spider's hooks and short forms, such as `on_error` and `crawldir`.
+SPIDER_SHORT_FORMS = True
 # A middleware or pipeline with no hook, or a misspelt one, stops the crawl from starting. False: it is warned about.
 STRICT_COMPONENTS = True
 # The folder of the templates for `startproject` and `genspider`.
@@ -502,6 +504,8 @@ PERIODIC_LOG_DELTA = None
 PERIODIC_LOG_STATS = None
 # `PeriodicLog` shows the time, and how much of it has passed.
 PERIODIC_LOG_TIMING_ENABLED = False
+# The most hosts, and the most sessions, with stats of their own. Further ones share an entry. 0: no such stats.
+STATS_BREAKDOWN_LIMIT = 200
 # The class that holds the crawl's counters.
 STATS_CLASS = "crawlframe.statscollectors.MemoryStatsCollector"
 # Log the stats when the spider closes.
