@@ -34,7 +34,8 @@ class _Handler(BaseRequestHandler):
         proxy.heads.append(head.decode("latin-1"))
         method, target, rest = head.split(b" ", 2)
         if proxy.required_credentials and proxy.required_credentials.encode() not in head:
-            client.sendall(b"HTTP/1.1 407 Proxy Authentication Required\r\nContent-Length: 0\r\n\r\n")
+            challenge = b'Proxy-Authenticate: Basic realm="proxy"\r\nContent-Length: 0\r\n\r\n'
+            client.sendall(b"HTTP/1.1 407 Proxy Authentication Required\r\n" + challenge)
             return
         url = urlsplit(("//" if method == b"CONNECT" else "") + target.decode())
         assert url.hostname == "localhost" or url.hostname.startswith("127.")
