@@ -54,10 +54,11 @@ def _run(arguments: list[str], settings: Settings | None) -> int:
     if name is None:
         _print_overview(get_project_settings() if settings is None else settings)
         return 0
+    command_line = list(arguments) if settings is None else None
     arguments.remove(name)
     settings, command = _settings_and_command(name, settings)
     settings.update(command.default_settings, "command")
-    command.settings = settings
+    command.settings, command.command_line = settings, command_line
     parser = argparse.ArgumentParser(
         f"crawlframe {name}",
         f"crawlframe {name} {command.syntax()}",

@@ -40,9 +40,11 @@ item_scraped = Signal("item_scraped")  # item, response, spider; awaited
 item_dropped = Signal("item_dropped")  # item, response, exception, spider; awaited
 item_error = Signal("item_error")  # item, response, spider, failure; awaited
 # item, spider. In a job, a copy of each scraped item is sent once its request is done, and so before the same
-# checkpoint as that. With no job it is not sent.
+# checkpoint as that. Under `--workers` it is sent in the parent. In a plain crawl it is not sent.
 item_settled = Signal("item_settled")
 
 feed_slot_closed = Signal("feed_slot_closed")  # slot; awaited
 feed_exporter_closed = Signal("feed_exporter_closed")  # awaited
+# added: the stats that other processes of the crawl have just raised, each with its increase.
+stats_merged = Signal("stats_merged")
 memusage_warning_reached = Signal("memusage_warning_reached")

@@ -44,7 +44,7 @@ def reactor_loop() -> asyncio.AbstractEventLoop | None:
     return getattr(sys.modules.get("twisted.internet.reactor"), "_asyncioEventloop", None)
 
 
-def _call_soon(function: Callable[[], None]) -> None:
+def call_soon(function: Callable[[], None]) -> None:
     loop = reactor_loop()
     if loop is None:
         get_reactor().callLater(0, function)
@@ -83,7 +83,7 @@ class Waiter(Deferred[None]):
         if resume is None:
             self.callback(None)
         elif self.detached:
-            _call_soon(resume)
+            call_soon(resume)
         else:
             resume()
 

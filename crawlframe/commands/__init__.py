@@ -17,6 +17,7 @@ from crawlframe.waiting import Waiter, begin, spawn
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.workers.launch import Brief
 
 
 class ScrapyHelpFormatter(argparse.HelpFormatter):
@@ -32,6 +33,7 @@ class ScrapyCommand:
     crawler_process: Any = None
     default_settings: dict[str, Any] = {}
     exitcode = 0
+    command_line: list[str] | None = None  # the arguments that would run it again in another process
     settings: Settings
 
     def syntax(self) -> str:
@@ -73,7 +75,9 @@ class ScrapyCommand:
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         raise NotImplementedError(f"{type(self).__module__}.{type(self).__name__} has no method run()")
 
-    def run_crawlers(self, crawlers: Sequence[Crawler], spider_arguments: dict[str, Any]) -> None:
+    def run_crawlers(
+        self, crawlers: Sequence[Crawler], spider_arguments: dict[str, Any], *, handles_signals: bool = True
+    ) -> None:
         """Run crawlers side by side, and set the exit status. The first error that prevented a start is raised."""
         process = self.crawler_process
         errors: list[Exception] = []
@@ -87,7 +91,7 @@ class ScrapyCommand:
         for crawler in crawlers:
             spawn(watch(begin(process.crawl(crawler, **spider_arguments))))
         _spare_the_garbage_collector()
-        process.start()
+        process.start(**{} if handles_signals else {"install_signal_handlers": False})
         if errors:
             raise errors[0]
         self.exitcode = 128 + process.forced_by if process.forced_by else int(any(each.failed for each in crawlers))
@@ -153,6 +157,46 @@ class BaseRunSpiderCommand(SpiderCommand):
     def run_spider(self, spider: Any, opts: argparse.Namespace) -> None:
         """Crawl with a spider's class or name, and set the exit status. An error that prevents the start is raised."""
         self.run_crawlers([self.crawler_process.create_crawler(spider)], opts.spargs)
+
+
+class CrawlCommand(BaseRunSpiderCommand):
+    """A command that runs one whole crawl, in this process or with workers. Each of those runs the command again."""
+
+    _brief: Brief | None = None
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        super().add_options(parser)
+        parser.add_argument("--workers", type=int, default=1, metavar="N", help="spread the crawl over N processes")
+
+    def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
+        if opts.workers < 1:
+            raise UsageError(f"--workers must be 1 or more, not {opts.workers}", print_help=False)
+        if opts.workers > 1 and self.command_line is None:
+            raise UsageError("--workers cannot pass on the settings that were given to execute()", print_help=False)
+        if not (opts.workers > 1 and "CRAWLFRAME_WORKER" in os.environ):
+            super().process_options(args, opts)
+            return
+        from crawlframe.workers.child import become_worker
+
+        opts.pidfile = opts.cprofile = opts.post_mortem = None
+        super().process_options(args, opts)
+        self._brief = become_worker(self.settings)
+
+    def run_spider(self, spider: Any, opts: argparse.Namespace) -> None:
+        if getattr(opts, "workers", 1) == 1:
+            super().run_spider(spider, opts)
+            return
+        from crawlframe.workers.child import WorkerCrawler
+        from crawlframe.workers.parent import ParentCrawler
+
+        process = self.crawler_process
+        spidercls = process.spider_loader.load(spider) if isinstance(spider, str) else spider
+        crawler: Crawler
+        if self._brief is None:
+            crawler = ParentCrawler(spidercls, process.settings, opts.workers, self.command_line or [])
+        else:
+            crawler = WorkerCrawler(spidercls, process.settings, self._brief)
+        self.run_crawlers([crawler], opts.spargs, handles_signals=self._brief is None)
 
 
 class _PostMortem(logging.Handler):

@@ -2,11 +2,11 @@
 
 from argparse import Namespace
 
-from crawlframe.commands import BaseRunSpiderCommand
+from crawlframe.commands import CrawlCommand
 from crawlframe.exceptions import UsageError
 
 
-class Command(BaseRunSpiderCommand):
+class Command(CrawlCommand):
     requires_project = True
 
     def syntax(self) -> str:

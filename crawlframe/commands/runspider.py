@@ -9,13 +9,13 @@ from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
 
-from crawlframe.commands import BaseRunSpiderCommand
+from crawlframe.commands import CrawlCommand
 from crawlframe.exceptions import UsageError
 from crawlframe.tracebacks import blame
 from crawlframe.utils.spider import iter_spider_classes
 
 
-class Command(BaseRunSpiderCommand):
+class Command(CrawlCommand):
     default_settings = {"SPIDER_LOADER_CLASS": "crawlframe.spiderloader.DummySpiderLoader"}
 
     def syntax(self) -> str:

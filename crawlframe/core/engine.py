@@ -70,7 +70,7 @@ class ExecutionEngine:
         stock_fetch = type(self.downloader).fetch is Downloader.fetch
         self._fetch = self.downloader.fetch_async if stock_fetch else bind_hook(crawler, self.downloader, "fetch", 1)
         self._start = StartReader(self)
-        self._delays = Delays(self.clock, self._enqueue)
+        self._delays = Delays(self.clock, self.enqueue)
         self._log_crawled = EventLog(crawler, logger, "crawled")
         self._spider_closed_callback = spider_closed_callback
         self._heartbeat = LoopingCall(self.wake)
@@ -151,9 +151,10 @@ class ExecutionEngine:
         results = send(signals.request_scheduled, request=request, spider=spider, dont_log=IgnoreRequest)
         if first_raised(results, IgnoreRequest):
             return False
-        return self._enqueue(request)
+        return self.enqueue(request)
 
-    def _enqueue(self, request: Request) -> bool:
+    def enqueue(self, request: Request) -> bool:
+        """Like `schedule`, for a request that has been announced already."""
         try:
             if WAIT in request.meta or NOT_BEFORE in request.meta:
                 seconds = self._delays.settle(request)
@@ -303,13 +304,13 @@ class ExecutionEngine:
         busy = self._working or self._delays.held or not self._start.finished or not self.scraper.is_idle()
         return not (busy or (self.job and self.job.is_saving)) and not self.scheduler.has_pending_requests()
 
-    def _spider_idle(self) -> None:
+    def _spider_idle(self, reason: str | None = None) -> None:
         expected = (DontCloseSpider, CloseSpider)
         results = self.signals.send_catch_log(signals.spider_idle, spider=self.spider, dont_log=expected)
         if first_raised(results, DontCloseSpider) or not self.spider_is_idle():
             return
         close = first_raised(results, CloseSpider)
-        reason = close.reason if close else "start_error" if self._start.failed else "finished"
+        reason = close.reason if close else reason or ("start_error" if self._start.failed else "finished")
         self._ran_dry = not self._start.failed
         spawn(self.close_spider_async(reason=reason))
 

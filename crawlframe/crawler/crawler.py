@@ -65,6 +65,7 @@ class Crawler:
     logformatter: Any
     request_fingerprinter: Any
     stats: Any
+    worker: int | None = None  # from 1, in a worker process of `--workers`
     job: BaseJob | None = None  # there is one if JOBDIR is set
     if not TYPE_CHECKING:
         engine, extensions, logformatter, request_fingerprinter, stats = (_SetAtStart() for _ in range(5))

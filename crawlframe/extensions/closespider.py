@@ -12,11 +12,12 @@ from crawlframe.extensions.periodic import repeat_while_open
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
 
+# Each limit counts a signal in this process, and a stat in the other processes of the crawl.
 _COUNTED = {
-    "errorcount": signals.spider_error,
-    "itemcount": signals.item_scraped,
-    "pagecount": signals.response_received,
-    "pagecount_no_item": signals.response_received,
+    "errorcount": (signals.spider_error, "spider_exceptions/count"),
+    "itemcount": (signals.item_scraped, "item_scraped_count"),
+    "pagecount": (signals.response_received, "response_received_count"),
+    "pagecount_no_item": (signals.response_received, "response_received_count"),
 }
 
 
@@ -33,10 +34,11 @@ class CloseSpider:
             raise NotConfigured
         self.counter: Counter[str] = Counter()
         self._scraped_lately = False
-        for name, signal in _COUNTED.items():
+        for name, (signal, _) in _COUNTED.items():
             if self.close_on[name]:
                 crawler.signals.connect(lambda name=name: self._count(name), signal)
         crawler.signals.connect(self._item_scraped, signals.item_scraped)
+        crawler.signals.connect(self._stats_merged, signals.stats_merged)
         if seconds := self.close_on["timeout"]:
             repeat_while_open(crawler, seconds, lambda: self._close("timeout"), now=False)
         if seconds := self.close_on["timeout_no_item"]:
@@ -46,10 +48,18 @@ class CloseSpider:
     def from_crawler(cls, crawler: Crawler) -> CloseSpider:
         return cls(crawler)
 
-    def _count(self, name: str) -> None:
-        self.counter[name] += 1
+    def _count(self, name: str, count: int = 1) -> None:
+        self.counter[name] += count
         if self.counter[name] >= self.close_on[name]:
             self._close(name)
+
+    def _stats_merged(self, added: dict[str, int]) -> None:
+        has_items = bool(added.get("item_scraped_count"))
+        if has_items:
+            self._item_scraped()
+        for name, (_, stat) in _COUNTED.items():
+            if self.close_on[name] and added.get(stat) and not (has_items and name == "pagecount_no_item"):
+                self._count(name, added[stat])
 
     def _item_scraped(self) -> None:
         self.counter["pagecount_no_item"] = 0

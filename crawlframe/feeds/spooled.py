@@ -13,7 +13,7 @@ from crawlframe.exceptions import JobError
 from crawlframe.feeds.marks import Mark
 from crawlframe.feeds.slot import FeedSlot, hide_password
 from crawlframe.files import sync_name
-from crawlframe.frontier.codec import Codec, Unstorable
+from crawlframe.frontier.codec import Codec
 
 if TYPE_CHECKING:
     from crawlframe.feeds.feed import Feed
@@ -88,12 +88,7 @@ class SpooledFeed:
         return self.batches[-1]
 
     def export(self, item: Any) -> None:
-        try:
-            data = self._codec.dumps(item)
-        except Unstorable:  # its class may be local to a function
-            from itemadapter import ItemAdapter
-
-            data = self._codec.dumps(ItemAdapter(item).asdict())
+        data = self._codec.dumps_item(item)
         try:
             self._write(data)
         except Exception as error:

@@ -79,6 +79,21 @@ class Codec:
             raise Unstorable(describe(error)) from None
         return data
 
+    def dumps_item(self, item: Any) -> bytes:
+        """An item whose class is local to a function comes back as a dict."""
+        try:
+            return self.dumps(item)
+        except Unstorable:
+            from itemadapter import ItemAdapter
+
+            return self.dumps(ItemAdapter(item).asdict())
+
+    def can_store(self, value: Any) -> bool:
+        try:
+            return type(value) in (int, float, str) or bool(self.dumps(value))
+        except Unstorable:
+            return False
+
     def loads(self, data: bytes) -> Any:
         body = data[5:]
         if zlib.crc32(body).to_bytes(4, "big") != data[1:5]:

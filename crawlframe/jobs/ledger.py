@@ -174,6 +174,18 @@ class Ledger:
         if step is None:
             self._job.checkpoints.step_ended(Step(unit))
 
+    # Work that another process does
+
+    def known_items(self) -> tuple[bytes, ...]:
+        step = current_step()
+        return self._outputs.keys_of(step.unit.origin) if step and step.unit.origin and step.unit.has_history else ()
+
+    def take_over(self, reason: str | None, item_keys: list[bytes], failures: list[tuple[str, str, str]]) -> None:
+        if step := current_step():
+            step.reason = reason or step.reason
+            step.unit.item_keys += b"".join(item_keys)
+            step.unit.failures += failures
+
     # The end of work
 
     def end(self, step: Step) -> None:

@@ -51,6 +51,10 @@ class Outputs:
             for occurrence in range(1, count + 1):
                 self.record(Output(origin, key, occurrence))
 
+    def keys_of(self, origin: int) -> tuple[bytes, ...]:
+        """Give each key once for each occurrence."""
+        return tuple(key for (key,) in self._database.rows("SELECT key FROM outputs WHERE origin = ?", (origin,)))
+
     def has_any(self, origin: int) -> bool:
         return bool(self._database.rows("SELECT 1 FROM outputs WHERE origin = ? LIMIT 1", (origin,)))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from crawlframe.frontier.codec import Codec, Unstorable
+from crawlframe.frontier.codec import Codec
 
 # These describe one run, not the job.
 OF_ONE_RUN = ("start_time", "finish_time", "finish_reason", "memusage/", "responses_per_minute", "items_per_minute")
@@ -22,13 +22,9 @@ class KeptStats:
 
     def snapshot(self) -> dict[Any, Any]:
         pairs = self._stats.get_stats().items()
-        return {key: value for key, value in pairs if not str(key).startswith(OF_ONE_RUN) and self._can_store(value)}
-
-    def _can_store(self, value: Any) -> bool:
-        try:
-            return type(value) in (int, float, str) or bool(self._codec.dumps(value))
-        except Unstorable:
-            return False
+        return {
+            key: value for key, value in pairs if not str(key).startswith(OF_ONE_RUN) and self._codec.can_store(value)
+        }
 
     def restore(self, snapshot: dict[Any, Any]) -> None:
         for key, value in snapshot.items():

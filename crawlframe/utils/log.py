@@ -55,6 +55,12 @@ def is_heard(source: logging.Logger, level: int) -> bool:
     return level >= logging.WARNING
 
 
+def lowest_heard_level() -> int:
+    """Give the level below which the root's handlers take nothing."""
+    levels = [handler.level for handler in logging.root.handlers if type(handler) is not logging.NullHandler]
+    return min(levels, default=logging.CRITICAL + 1)
+
+
 def level_number(level: int | str) -> int:
     """Give the number of a level that is given by name, in any case, or by number."""
     number = int(level) if str(level).isdigit() else logging.getLevelName(str(level).upper())

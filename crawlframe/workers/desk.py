@@ -110,7 +110,7 @@ class Desk:
         except Unstorable as error:
             self._warn(request, error)
             unit.open_steps += 1
-            spawn(self._keep(request, host, unit, fingerprints))
+            spawn(self._keep(request, host, unit, fingerprints or self._job.claim_keys(request)))
         else:
             is_start, due = bool(request.meta.get("is_start_request")), request.meta.get(NOT_BEFORE)
             unit.outcome.children.append(Child(fingerprints, host, request.priority, is_start, record, due))

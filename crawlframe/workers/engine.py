@@ -43,7 +43,7 @@ class WorkerEngine(ExecutionEngine):
             if task is not None:
                 self.job.downloaded(task)
 
-    def _spider_idle(self) -> None:
+    def _spider_idle(self, reason: str | None = None) -> None:
         """That this process is idle says nothing about the crawl."""
 
     def vote(self) -> Vote:

@@ -13,6 +13,7 @@ from crawlframe import signals
 from crawlframe.frontier import Ordering
 from crawlframe.frontier.codec import Codec
 from crawlframe.frontier.database import Database
+from crawlframe.http import Request
 from crawlframe.jobs.base import BaseJob
 from crawlframe.jobs.participants import Participants
 from crawlframe.jobs.units import current_step
@@ -90,6 +91,10 @@ class RemoteJob(BaseJob):
     @abstractmethod
     def review(self) -> None:
         """The engine has looked for work, so its room may have changed."""
+
+    def claim_keys(self, request: Request) -> tuple[bytes, ...]:
+        """Give what to claim for a request that can run only here, where the dupe filter gave no fingerprint."""
+        return ()
 
     def closing(self, reason: str) -> None:
         """The engine has begun to close, and will take no more tasks."""

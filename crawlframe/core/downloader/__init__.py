@@ -72,7 +72,7 @@ class Downloader:
     @taskless
     async def fetch_async(self, request: Request) -> Response | Request:
         # The slot expects the request from now on, or the scheduler would pile more on it while middlewares wait.
-        claim = [self._slot(self.get_slot_key(request))]
+        claim = [self.slot(self.get_slot_key(request))]
         claim[0].expected += 1
         self.active.append(request)
         try:
@@ -89,7 +89,7 @@ class Downloader:
     @taskless
     async def _transfer(self, claim: list[Slot], request: Request) -> Response:
         key = request.meta[self.DOWNLOAD_SLOT] = self.get_slot_key(request)
-        slot, claimed = self._slot(key), claim.pop()
+        slot, claimed = self.slot(key), claim.pop()
         claimed.expected -= 1
         permit = slot.acquire(request)
         if claimed is not slot:
@@ -106,7 +106,8 @@ class Downloader:
             slot.release(request)
             send(signals.request_left_downloader, request=request, spider=spider)
 
-    def _slot(self, key: str) -> Slot:
+    def slot(self, key: str) -> Slot:
+        """Give the slot of that key, making it if there is none."""
         slot = self.slots.get(key)
         if slot is None:
             if len(self.slots) >= self._sweep_at:

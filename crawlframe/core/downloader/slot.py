@@ -82,6 +82,13 @@ class Slot:
             callback()
         self._set_timer()
 
+    def restart_delay(self, lead: float = 0) -> None:
+        """Have the delay run from now, or from `lead` seconds hence: a permit for another process is used late."""
+        self.lastseen = self._clock.seconds() + lead
+        if self._timer is not None:
+            self._timer.cancel()
+        self._rested()
+
     def close(self) -> None:
         if self._timer is not None:
             self._timer.cancel()

@@ -1,0 +1,60 @@
+"""The pipe between a worker and its parent. A message is a method's name and its arguments."""
+
+from __future__ import annotations
+
+import pickle
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from twisted.internet.protocol import Factory
+from twisted.protocols.basic import Int32StringReceiver
+
+from crawlframe.waiting import call_soon, get_reactor
+
+
+class Channel(Int32StringReceiver):
+    """Calls `on_NAME` of the receiver for each message. Those of one turn of the reactor travel together."""
+
+    MAX_LENGTH = 2**32 - 1
+
+    def __init__(self, end: socket.socket, receiver: Any, on_lost: Callable[[], None]) -> None:
+        self._receiver = receiver
+        self._on_lost = on_lost
+        self._outbox: list[tuple[Any, ...]] = []
+        self.before_flush: Callable[[], None] = lambda: None
+        self.is_open = True
+        with end:
+            end.setblocking(False)
+            get_reactor().adoptStreamConnection(end.fileno(), end.family, Factory.forProtocol(lambda: self))
+
+    def send(self, *message: Any) -> None:
+        if not self._outbox:
+            call_soon(self.flush)
+        self._outbox.append(message)
+
+    def flush(self) -> None:
+        if self._outbox and self.is_open:
+            self.before_flush()
+            self.sendString(pickle.dumps(self._outbox, pickle.HIGHEST_PROTOCOL))  # type: ignore[no-untyped-call]
+        self._outbox = []
+
+    def stringReceived(self, string: bytes) -> None:
+        for name, *arguments in pickle.loads(string):
+            getattr(self._receiver, f"on_{name}")(*arguments)
+
+    def close(self) -> None:
+        """Send what is left, and then hang up."""
+        self.flush()
+        if self.transport is not None:
+            self.transport.loseConnection()
+
+    def abort(self) -> None:
+        """Hang up at once, even if the reactor never turns again."""
+        with suppress(OSError, AttributeError):
+            self.transport.getHandle().shutdown(socket.SHUT_RDWR)  # type: ignore[union-attr]
+
+    def connectionLost(self, reason: Any = None) -> None:
+        self.is_open = False
+        self._on_lost()

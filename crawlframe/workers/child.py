@@ -1,0 +1,251 @@
+"""A worker process of `--workers`: its master is the parent, at the other end of a pipe."""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import socket
+from collections.abc import Coroutine
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from twisted.internet.task import LoopingCall
+from twisted.python.threadable import isInIOThread
+
+from crawlframe.crawler import Crawler
+from crawlframe.frontier.codec import Unstorable
+from crawlframe.http import Request
+from crawlframe.jobs.store import JobStore
+from crawlframe.settings import BaseSettings, Settings
+from crawlframe.spiders import Spider
+from crawlframe.waiting import Latch, Waiter, get_reactor, spawn, taskless
+from crawlframe.workers.channel import Channel
+from crawlframe.workers.launch import STOP_SIGNALS, Brief
+from crawlframe.workers.messages import CookieChange, Outcome, Pace, Task
+from crawlframe.workers.remote import RemoteJob
+from crawlframe.workers.stats import StatsWatch
+
+_STATS_SECONDS = 0.25
+_ABOVE_ALL = 100  # a priority of settings
+_CLOSE_LIMITS = ("ERRORCOUNT", "ITEMCOUNT", "PAGECOUNT", "PAGECOUNT_NO_ITEM", "TIMEOUT", "TIMEOUT_NO_ITEM")
+# What the parent does for the whole crawl.
+_LEFT_TO_PARENT = {
+    **{f"CLOSESPIDER_{limit}": 0 for limit in _CLOSE_LIMITS},
+    "LOG_ENABLED": False,
+    "LOG_FILE": None,
+    "LOGSTATS_INTERVAL": 0,
+    "SCHEDULER": "crawlframe.core.scheduler.Scheduler",
+    "STATS_CLASS": "crawlframe.statscollectors.StatsCollector",
+    "STATS_DUMP": False,
+}
+_COUNTED_BY_PARENT = ("log_count/", "scheduler/enqueued", "scheduler/dequeued")
+
+
+def become_worker(settings: BaseSettings) -> Brief:
+    """Call this before the log is set up."""
+    brief = Brief.take()
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)  # SIG_IGN would pass to the browsers that it starts
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    settings.update(_LEFT_TO_PARENT, _ABOVE_ALL)
+    # A filter with a store of its own must be asked about each request only once, so only the parent has it.
+    dupefilter = "RFPDupeFilter" if brief.filtering == "here" else "BaseDupeFilter"
+    settings.set("DUPEFILTER_CLASS", f"crawlframe.dupefilters.{dupefilter}", _ABOVE_ALL)
+    return brief
+
+
+class WorkerCrawler(Crawler):
+    def __init__(self, spidercls: type[Spider], settings: Settings, brief: Brief) -> None:
+        super().__init__(spidercls, settings)
+        self.worker = brief.number
+        self._brief = brief
+
+    def _create_job(self) -> PipeJob:
+        return PipeJob(self, self._brief)
+
+
+class PipeJob(RemoteJob):
+    writes_feeds = False
+
+    def __init__(self, crawler: Crawler, brief: Brief) -> None:
+        super().__init__(crawler)
+        self._brief = brief
+        self.resuming, self.restores = brief.resuming, brief.restores
+        self.keeps_failures = brief.job_directory is not None
+        self._questions: dict[int, Waiter] = {}
+        self._numbers = count()
+        self._stats = StatsWatch(crawler.stats, _COUNTED_BY_PARENT)
+        self._stats_timer = LoopingCall(self._send_stats)
+        self._has_news = self._is_full = self._was_told_to_close = False
+        self._hung_up = Latch()
+        self._log = _LogRelay(self, brief.log_level)
+
+    def open(self) -> None:
+        if self._brief.job_directory is not None:
+            self.store = JobStore(self._brief.job_directory)
+            self.database, _ = self.store.open(self.crawler.spider)
+        self.channel = Channel(socket.socket(fileno=self._brief.descriptor), self, self._lost)
+        self.channel.before_flush = self._add_stats
+        logging.root.addHandler(self._log)
+
+    @taskless
+    async def begin(self) -> None:
+        await super().begin()
+        self._stats_timer.start(_STATS_SECONDS)
+        self.channel.send("ready")
+
+    @taskless
+    async def work_on_start(self, output: Any, work: Coroutine[Any, Any, Any]) -> None:
+        """Only the parent reads `start()`, but a component may send an item through the pipelines by itself."""
+        await work
+
+    # To the parent
+
+    def finish(self, outcome: Outcome) -> None:
+        if self.has_begun:  # what `spider_opened` schedules, it has scheduled in the parent too
+            super().finish(outcome)
+
+    def send(self, outcomes: list[Outcome]) -> None:
+        for outcome in outcomes:
+            items = [data for item in outcome.items if (data := self._pack(item))]
+            self.channel.send("outcome", outcome.task and outcome.task.id, replace(outcome, task=None, items=items))
+            self._has_news = True
+
+    def _pack(self, item: Any) -> bytes | None:
+        try:
+            return self.codec.dumps_item(item)
+        except Exception as error:
+            self.crawler.failed = True
+            self.crawler.stats.inc_value("feedexport/item_error_count")
+            self.log(logging.ERROR, "Cannot pass an item on to the feeds: %s\n%r", error, item)
+            return None
+
+    def send_cookie(self, change: CookieChange) -> None:
+        with suppress(Unstorable):  # no request with such a jar's key can leave this process either
+            self.channel.send("cookie", self.codec.dumps(change))
+
+    def _add_stats(self) -> None:
+        if self._has_news:
+            self._has_news = False
+            self._send_stats()
+
+    def _send_stats(self) -> None:
+        if change := self._stats.changes():
+            replaced = {key: value for key, value in change.replaced.items() if self.codec.can_store(value)}
+            self.channel.send("stats", self.codec.dumps(change._replace(replaced=replaced)))
+
+    def _ask(self, name: str, *arguments: Any) -> tuple[int, Waiter]:
+        number = next(self._numbers)
+        answer = self._questions[number] = Waiter()
+        self.channel.send(name, number, *arguments)
+        return number, answer
+
+    @taskless
+    async def ask_permit(self, host: str, pace: Pace, task: Task | None) -> tuple[int, bool]:
+        number, answer = self._ask("permit", host, tuple(pace), task and task.id)
+        return number, await answer
+
+    def use_permit(self, permit: tuple[int, bool]) -> None:
+        number, is_timed = permit
+        if is_timed:
+            self.channel.send("used", number)
+
+    def release_permit(self, permit: tuple[int, bool]) -> None:
+        self.channel.send("release", permit[0])
+
+    def rest(self, host: str, seconds: float) -> None:
+        self.channel.send("rest", host, seconds)
+
+    def downloaded(self, task: Task) -> None:
+        self.channel.send("downloaded", task.id)
+
+    def claim_keys(self, request: Request) -> tuple[bytes, ...]:
+        if self._brief.filtering != "parent" or request.dont_filter:
+            return ()
+        return (self.crawler.request_fingerprinter.fingerprint(request),)
+
+    @taskless
+    async def claim(self, task: Task | None, fingerprints: tuple[bytes, ...]) -> bool:
+        return bool(await self._ask("claim", fingerprints, task and task.id)[1])
+
+    def review(self) -> None:
+        if (is_full := self.crawler.engine.scraper.needs_backout()) != self._is_full:
+            self._is_full = is_full
+            self.channel.send("full", is_full)
+
+    def closing(self, reason: str) -> None:
+        if not self._was_told_to_close:
+            self.channel.send("close", reason)
+        super().closing(reason)
+
+    @taskless
+    async def close(self, reason: str) -> None:
+        super().close(reason)
+        self._send_stats()
+        self._was_told_to_close = self.is_broken = True
+        self.channel.send("closed")
+        logging.root.removeHandler(self._log)
+        self.channel.close()
+        await self._hung_up.wait()
+
+    def release(self) -> None:
+        super().release()
+        if self._stats_timer.running:
+            self._stats_timer.stop()
+
+    # From the parent
+
+    def on_task(self, task: Task) -> None:
+        self.desk.take(task)
+
+    def on_answer(self, number: int, answer: Any) -> None:
+        self._questions.pop(number).resolve(answer)
+
+    def on_cookies(self, changes: list[bytes]) -> None:
+        self.jars.merge(map(self.codec.loads, changes))
+
+    def on_idle(self) -> None:
+        self.channel.send("vote", self.crawler.engine.vote())  # type: ignore[attr-defined]
+
+    def on_close(self, reason: str) -> None:
+        self._was_told_to_close = True
+        spawn(self.crawler.engine.stop_async(reason))
+
+    def _lost(self) -> None:
+        if self._was_told_to_close and self.is_broken:
+            self._hung_up.set()
+            return
+        # The parent is gone, so nothing done from now on could count.
+        self.crawler.engine.abort()
+        os._exit(1)
+
+
+class _LogRelay(logging.Handler):
+    """Sends records to the parent's log, but for the news of opening and closing, which the parent has itself."""
+
+    def __init__(self, job: PipeJob, level: int) -> None:
+        super().__init__(level)
+        self._job = job
+        self._reactor = get_reactor()
+        self._package = logging.getLogger("crawlframe").name
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name.startswith(f"{self._package}.") and record.levelno < logging.ERROR:
+            is_lifecycle = record.name.endswith(".core.engine") and record.levelno == logging.INFO
+            if is_lifecycle or not self._job.has_begun:
+                return
+        try:
+            if record.exc_info and not record.exc_text:
+                record.exc_text = logging.Formatter().formatException(record.exc_info)
+            fields = {name: value for name, value in vars(record).items() if type(value) in (str, int, float, bool)}
+            fields |= {"msg": record.getMessage(), "args": None}
+        except Exception:
+            self.handleError(record)
+            return
+        if isInIOThread():
+            self._job.channel.send("log", fields)
+        else:
+            self._reactor.callFromThread(self._job.channel.send, "log", fields)

@@ -1,0 +1,155 @@
+"""The parent's view of one worker process: what it holds, and what it asks for."""
+
+from __future__ import annotations
+
+import logging
+import signal
+import subprocess
+from typing import TYPE_CHECKING, Any
+
+from crawlframe import signals
+from crawlframe.core.downloader import Slot
+from crawlframe.waiting import Waiter, spawn
+from crawlframe.workers.channel import Channel
+from crawlframe.workers.launch import Brief, launch
+from crawlframe.workers.messages import Outcome, Vote
+from crawlframe.workers.stats import merge_stats
+
+if TYPE_CHECKING:
+    from crawlframe.workers.pool import Pool, Run
+
+# A host with a delay rests until its permit is reported as used, but no longer than this.
+_LONGEST_WAY_SECONDS = 60
+
+
+class _Permit:
+    """Stands for the request in the host's slot."""
+
+    waiter: Waiter | None = None
+    is_timed = False
+
+    def __init__(self, slot: Slot) -> None:
+        self.slot = slot
+
+
+class WorkerHandle:
+    def __init__(self, pool: Pool, arguments: list[str], brief: Brief) -> None:
+        self._pool = pool
+        self._engine = pool.engine
+        self._crawler = pool.engine.crawler
+        self.number = brief.number
+        self.process, end = launch(arguments, brief)
+        self.channel = Channel(end, self, self._lost)
+        self.runs: dict[int, Run] = {}
+        self.suspect: Run | None = None  # what it runs alone, or will once its other runs have ended
+        self.vote: Waiter | None = None
+        self.is_ready = self.is_full = self.has_worked = self.has_closed = False
+        self._permits: dict[int, _Permit] = {}
+
+    @property
+    def has_room(self) -> bool:
+        return self.is_ready and not self.is_full and self.suspect is None
+
+    def give(self, run: Run) -> None:
+        self.runs[run.task.id] = run
+        self.channel.send("task", run.task)
+
+    def on_ready(self) -> None:
+        self.is_ready = True
+        self._pool.welcome(self)
+
+    def on_full(self, is_full: bool) -> None:
+        self.is_full = is_full
+        self._engine.wake()
+
+    def on_permit(self, number: int, host: str, pace: tuple[int, float, float], task_id: int | None) -> None:
+        slot = self._engine.downloader.slot(host)
+        permit = self._permits[number] = _Permit(slot)
+        if task_id is not None:  # a download beside the tasks, such as of robots.txt, may come before the pace is known
+            slot.concurrency, slot.delay, slot.jitter = pace
+        permit.waiter = slot.acquire(permit)
+        spawn(self._grant(number, permit))
+        if task_id is not None:
+            self.runs[task_id].end_promise()
+
+    async def _grant(self, number: int, permit: _Permit) -> None:
+        if permit.waiter is not None:
+            await permit.waiter
+        permit.is_timed = bool(permit.slot.delay)
+        if permit.is_timed:
+            permit.slot.restart_delay(_LONGEST_WAY_SECONDS)
+        self.channel.send("answer", number, permit.is_timed)
+
+    def on_used(self, number: int) -> None:
+        permit = self._permits[number]
+        if permit.is_timed:
+            permit.is_timed = False
+            permit.slot.restart_delay()
+
+    def on_release(self, number: int) -> None:
+        self.on_used(number)
+        permit = self._permits.pop(number)
+        permit.slot.release(permit)  # type: ignore[arg-type]
+
+    def on_rest(self, host: str, seconds: float) -> None:
+        self._engine.downloader.rest(host, seconds)
+
+    def on_downloaded(self, task_id: int) -> None:
+        self.runs[task_id].leave_downloader()
+
+    def on_claim(self, number: int, fingerprints: tuple[bytes, ...], task_id: int | None) -> None:
+        run = None if task_id is None else self.runs[task_id]
+        self.channel.send("answer", number, self._engine.results.claim(fingerprints, run))
+
+    def on_outcome(self, task_id: int | None, outcome: Outcome) -> None:
+        self.has_worked = True
+        if task_id is None:
+            self._engine.take_loose_outcome(outcome)
+        else:
+            self._pool.run_ended(self, self.runs.pop(task_id), outcome)
+
+    def on_cookie(self, change: bytes) -> None:
+        self._pool.jars.merge([self._pool.codec.loads(change)])
+        self._pool.spread_cookie(change, self)
+
+    def on_stats(self, data: bytes) -> None:
+        change = self._pool.codec.loads(data)
+        merge_stats(self._crawler.stats, change)
+        self._crawler.signals.send_catch_log(signals.stats_merged, added=change.added)
+
+    def on_log(self, fields: dict[str, Any]) -> None:
+        record = logging.makeLogRecord(fields | {"spider": self._crawler.spider, "worker": self.number})
+        logging.getLogger(record.name).handle(record)
+
+    def on_vote(self, vote: Vote) -> None:
+        if self.vote is not None:
+            self.vote.resolve(vote)
+
+    def on_close(self, reason: str) -> None:
+        self.is_ready = False
+        spawn(self._engine.stop_async(reason))
+
+    def on_closed(self) -> None:
+        self.has_closed = True
+
+    def _lost(self) -> None:
+        self.is_ready = False
+        for permit in self._permits.values():
+            if permit.waiter is not None:
+                permit.waiter.cancel()
+        for number in list(self._permits):
+            self.on_release(number)
+        self.on_vote(Vote(is_busy=True))
+        self._pool.part_with(self)
+
+    def ending(self) -> str:
+        """Say how the process ended."""
+        status = self.process.returncode
+        return f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+
+    def kill(self) -> None:
+        self.process.kill()
+        try:
+            self.process.wait(5)
+        except subprocess.TimeoutExpired:  # stuck in the kernel, where it can do no more harm
+            self.process.returncode = -signal.SIGKILL

@@ -1,0 +1,49 @@
+"""Starting a worker: the parent's own command line once more, with a brief in the environment."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from typing import NamedTuple
+
+BRIEF_VARIABLE = "CRAWLFRAME_WORKER"
+# Ctrl+C and a service manager signal the whole group. Only the parent is to act on that.
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Brief(NamedTuple):
+    number: int
+    job_directory: str | None  # for the worker's own snapshots
+    resuming: bool
+    restores: bool
+    filtering: str  # "here": the parent's dupe filter is the stock one. "parent": it is another. "none"
+    log_level: int
+    descriptor: int = -1
+
+    @classmethod
+    def take(cls) -> Brief:
+        """Read it, and keep it from the processes that the worker starts."""
+        return cls(*json.loads(os.environ.pop(BRIEF_VARIABLE)))
+
+
+def launch(arguments: list[str], brief: Brief) -> tuple[subprocess.Popen[bytes], socket.socket]:
+    """Give the new process and our end of its pipe."""
+    ours, theirs = socket.socketpair()
+    environment = os.environ | {
+        BRIEF_VARIABLE: json.dumps(brief._replace(descriptor=theirs.fileno())),
+        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+    }
+    command = [sys.executable, "-m", "crawlframe", *arguments]
+    # The worker inherits the mask, and lifts it once it has handlers.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        with theirs:
+            return subprocess.Popen(
+                command, env=environment, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]
+            ), ours
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -1,0 +1,147 @@
+"""The parent process of `--workers`: an ordinary engine that has its requests run by the workers."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Coroutine
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+from crawlframe.core.engine import ExecutionEngine, State
+from crawlframe.crawler import Crawler
+from crawlframe.exceptions import JobError
+from crawlframe.frontier import Lease
+from crawlframe.frontier.codec import Unstorable
+from crawlframe.http import Request
+from crawlframe.jobs.base import BaseJob
+from crawlframe.jobs.units import within
+from crawlframe.settings import Settings
+from crawlframe.spiders import Spider
+from crawlframe.waiting import spawn
+from crawlframe.workers.messages import Outcome, Task
+from crawlframe.workers.pool import Pool, Run
+from crawlframe.workers.results import Results
+
+if TYPE_CHECKING:
+    from crawlframe.jobs.job import Job
+
+# How soon the workers are asked again whether they are idle, after one was still busy.
+_BUSY_SECONDS = 0.1
+
+
+class ParentCrawler(Crawler):
+    def __init__(self, spidercls: type[Spider], settings: Settings, workers: int, command_line: list[str]) -> None:
+        super().__init__(spidercls, settings)
+        self.worker_count = workers
+        self.command_line = command_line
+
+    def _create_job(self) -> BaseJob | None:
+        if os.name != "posix":
+            raise ValueError("--workers needs Linux, macOS or another POSIX system")
+        if self.settings["FRONTIER_URL"]:
+            raise ValueError("--workers does not go with FRONTIER_URL. Start the command once for each core instead")
+        return super()._create_job()
+
+    def _create_engine(self) -> ParentEngine:
+        return ParentEngine(self)
+
+
+class ParentEngine(ExecutionEngine):
+    """It runs by itself only what cannot leave the process: start items, and start requests that cannot be stored."""
+
+    job: Job | None
+
+    def __init__(self, crawler: ParentCrawler) -> None:
+        super().__init__(crawler)
+        if not hasattr(self.downloader, "slot"):
+            raise ValueError("--workers needs a DOWNLOADER that is derived from crawlframe's")
+        self.pool = Pool(self, crawler.worker_count, crawler.command_line)
+        self.results = Results(self, self.pool.codec)
+        self._task_ids = count()
+        self._is_polling = False
+        self._poll_from = 0.0
+
+    def _read_start(self) -> None:
+        self.pool.start()
+        super()._read_start()
+
+    def _is_full(self) -> bool:
+        return super()._is_full() or not self.pool.has_room
+
+    async def _work(self, request: Request, lease: Lease | None) -> None:
+        self._poll_from = 0.0
+        try:
+            record = self.pool.codec.encode(request)
+        except Unstorable:
+            await super()._work(request, lease)
+            return
+        known_items = self.job.ledger.known_items() if self.job else ()
+        run = Run(self, request, Task(next(self._task_ids), self.downloader.get_slot_key(request), record, known_items))
+        self._working += 1
+        try:
+            self.pool.submit(run)
+            outcome: Outcome = await run.outcome
+            if not outcome.is_complete and self.job is not None:
+                return  # its lease stays open, so the job's next run has it again
+            await self._enter(outcome)
+            if lease is not None:
+                self.scheduler.ack(lease)
+            elif not outcome.is_complete:  # a third-party scheduler may keep it for the next run
+                self.enqueue(request.replace(dont_filter=True))
+        finally:
+            self._working -= 1
+            self.wake()
+
+    async def _enter(self, outcome: Outcome) -> None:
+        if self.job is not None:
+            await self.job.admit()
+        try:
+            self.results.enter(outcome)
+        except JobError:  # reported, and the crawl is closing
+            return
+        except Exception as error:
+            self._log_error(f"taking in the results of {outcome.url or 'a worker'}", error)
+            self.crawler.failed = True
+            if self.job is not None:
+                self.job.note_failure(error)
+
+    def take_loose_outcome(self, outcome: Outcome) -> None:
+        """Take what a worker did outside any request, as in a receiver of `spider_idle`."""
+        spawn(within(None, self._counted(self._enter(outcome))))
+
+    async def _counted(self, work: Coroutine[Any, Any, None]) -> None:
+        self._working += 1
+        try:
+            await work
+        finally:
+            self._working -= 1
+            self.wake()
+
+    def _spider_idle(self, reason: str | None = None) -> None:
+        if not self._is_polling and self.clock.seconds() >= self._poll_from:
+            self._is_polling = True
+            spawn(self._poll())
+
+    async def _poll(self) -> None:
+        votes = await self.pool.poll()
+        self._is_polling = False
+        if not self.running or not self.spider_is_idle():
+            return
+        is_busy = any(vote.is_busy for vote in votes)
+        if is_busy or any(vote.vetoes for vote in votes):
+            seconds = _BUSY_SECONDS if is_busy else self.heartbeat_seconds
+            self._poll_from = self.clock.seconds() + seconds / 2
+            self.clock.callLater(_BUSY_SECONDS, self.wake)
+        else:
+            super()._spider_idle(next((vote.reason for vote in votes if vote.reason), None))
+            self._poll_from = self.clock.seconds() + self.heartbeat_seconds / 2
+
+    async def _close(self, reason: str) -> None:
+        spawn(self._counted(self.pool.close(reason)))  # the workers close first, so that their stats are in
+        await super()._close(reason)
+
+    def abort(self) -> None:
+        is_open = self.state is not State.CLOSED
+        super().abort()
+        if is_open:
+            self.pool.abort()

@@ -1,0 +1,254 @@
+"""The parent's workers: starting them, sharing out requests, and replacing those that die."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter, deque
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from twisted.internet.task import LoopingCall
+
+from crawlframe.core.downloader import Slot
+from crawlframe.frontier.codec import Codec, Unstorable
+from crawlframe.http import Request
+from crawlframe.utils.log import lowest_heard_level
+from crawlframe.waiting import Latch, Waiter, delay, spawn
+from crawlframe.workers.cookies import SharedJars
+from crawlframe.workers.handle import WorkerHandle
+from crawlframe.workers.launch import Brief
+from crawlframe.workers.messages import CookieChange, Outcome, Task, Vote
+
+if TYPE_CHECKING:
+    from crawlframe.workers.parent import ParentEngine
+
+logger = logging.getLogger("crawlframe.workers")
+
+# A request is set aside once it has been alone in this many workers that died. So many deaths with no request at
+# all end the crawl.
+MOST_DEATHS = 3
+_POLL_SECONDS = 0.02
+_EXIT_SECONDS = 30
+
+
+class Run:
+    """A request that is with the workers. Until it has its permit, its host's slot expects it."""
+
+    def __init__(self, engine: ParentEngine, request: Request, task: Task) -> None:
+        self._engine = engine
+        self._request: Request | None = request
+        self._slot: Slot | None = engine.downloader.slot(task.host)
+        self._slot.expected += 1
+        engine.downloader.active.append(request)
+        self.url = request.url
+        self.task = task
+        self.outcome = Waiter()
+        self.claimed: list[bytes] = []
+        self.deaths = 0
+
+    def end_promise(self) -> None:
+        slot, self._slot = self._slot, None
+        if slot is not None:
+            slot.expected -= 1
+            slot.review()
+
+    def leave_downloader(self) -> None:
+        self.end_promise()
+        request, self._request = self._request, None
+        if request is not None:
+            self._engine.downloader.active.remove(request)
+            self._engine.wake()
+
+
+class Pool:
+    jars: SharedJars
+
+    def __init__(self, engine: ParentEngine, size: int, arguments: list[str]) -> None:
+        self.engine = engine
+        self.codec = Codec(engine.crawler.spider)
+        self._size = size
+        self._arguments = arguments
+        self._workers: list[WorkerHandle] = []
+        self._suspects: deque[Run] = deque()  # they were in a worker that died, and each runs alone next
+        self._idle_deaths: Counter[int] = Counter()
+        self._is_closing = False
+        self._closed = Latch()
+        self._watch = LoopingCall(self._look_for_the_dead)
+        self._watch.clock = engine.clock
+
+    def start(self) -> None:
+        chain = getattr(self.engine.downloader, "middleware", None)
+        self.jars = SharedJars(getattr(chain, "middlewares", ()), self._own_cookie_changed)
+        for number in range(1, self._size + 1):
+            self._launch(number, restores=self.engine.crawler.resuming)
+        self._watch.start(1.0, now=False)
+
+    def _launch(self, number: int, *, restores: bool) -> None:
+        engine = self.engine
+        folder = str(engine.job.store.workers_folder / str(number)) if engine.job else None
+        filtering = engine.results.filtering
+        brief = Brief(number, folder, engine.crawler.resuming, restores, filtering, lowest_heard_level())
+        try:
+            worker = WorkerHandle(self, self._arguments, brief)
+        except OSError as error:
+            self._give_up(f"Cannot start worker {number}: {error}")
+            return
+        self._workers.append(worker)
+        self._log(logging.INFO, "Started worker %d (process %d)", number, worker.process.pid)
+
+    def welcome(self, worker: WorkerHandle) -> None:
+        worker.channel.send("cookies", [data for change in self.jars.as_changes() if (data := self._pack(change))])
+        self._try_suspects()
+        self.engine.wake()
+
+    # Work
+
+    @property
+    def has_room(self) -> bool:
+        return any(worker.has_room for worker in self._workers)
+
+    def submit(self, run: Run) -> None:
+        min((each for each in self._workers if each.has_room), key=lambda each: len(each.runs)).give(run)
+
+    def run_ended(self, worker: WorkerHandle, run: Run, outcome: Outcome) -> None:
+        if worker.suspect is run:
+            worker.suspect = None
+        self._resolve(run, outcome)
+        if self._suspects or worker.suspect:
+            self._try_suspects()
+
+    def _resolve(self, run: Run, outcome: Outcome) -> None:
+        run.leave_downloader()
+        run.outcome.resolve(outcome)
+
+    def _try_suspects(self) -> None:
+        """One worker at a time is given to them, so that the others go on crawling."""
+        if self._is_closing:
+            return
+        worker = next((each for each in self._workers if each.suspect), None)
+        if worker is None and self._suspects and (ready := [each for each in self._workers if each.is_ready]):
+            worker = min(ready, key=lambda each: len(each.runs))
+            worker.suspect = self._suspects.popleft()
+        if worker is not None and worker.suspect and not worker.runs:
+            worker.give(worker.suspect)
+
+    def _own_cookie_changed(self, change: CookieChange) -> None:
+        if data := self._pack(change):
+            self.spread_cookie(data)
+
+    def _pack(self, change: CookieChange) -> bytes | None:
+        with suppress(Unstorable):
+            return self.codec.dumps(change)
+        return None
+
+    def spread_cookie(self, change: bytes, source: WorkerHandle | None = None) -> None:
+        """A pipe keeps its order, so a worker has the cookie before any request that follows from it."""
+        for worker in self._workers:
+            if worker.is_ready and worker is not source:
+                worker.channel.send("cookies", [change])
+
+    async def poll(self) -> list[Vote]:
+        """Have each worker send `spider_idle`, and give what came of it."""
+        if not all(worker.is_ready for worker in self._workers) or len(self._workers) < self._size:
+            return [Vote(is_busy=True)]
+        waiters = []
+        for worker in self._workers:
+            worker.vote = Waiter()
+            waiters.append(worker.vote)
+            worker.channel.send("idle")
+        return [await waiter for waiter in waiters]
+
+    # Deaths
+
+    def _look_for_the_dead(self) -> None:
+        """A process that the worker forked can keep its pipe open."""
+        for worker in self._workers:
+            if worker.process.poll() is not None and worker.channel.is_open:
+                worker.channel.close()
+
+    def part_with(self, worker: WorkerHandle) -> None:
+        spawn(self._bury(worker))
+
+    async def _bury(self, worker: WorkerHandle) -> None:
+        for run in worker.runs.values():
+            run.leave_downloader()
+        clock = self.engine.clock
+        deadline = clock.seconds() + (_EXIT_SECONDS if worker.has_closed or not worker.has_worked else 1)
+        while worker.process.poll() is None and clock.seconds() < deadline:
+            await delay(clock, _POLL_SECONDS)
+        worker.kill()
+        self._workers.remove(worker)
+        self._take_back_runs(worker)
+        if self._is_closing:
+            self._note_exit(worker)
+            return
+        self._idle_deaths[worker.number] = (
+            0 if worker.has_worked or worker.runs else self._idle_deaths[worker.number] + 1
+        )
+        if self._idle_deaths[worker.number] >= (MOST_DEATHS if worker.process.returncode < 0 else 1):
+            self._give_up(f"Worker {worker.number} {worker.ending()} before it did any work")
+            return
+        message = "Worker %d %s. It is replaced, and its %d requests run again"
+        self._log(logging.WARNING, message, worker.number, worker.ending(), len(worker.runs))
+        self.engine.crawler.stats.inc_value("workers/replaced")
+        self._launch(worker.number, restores=True)
+        self._try_suspects()
+
+    def _take_back_runs(self, worker: WorkerHandle) -> None:
+        if worker.suspect and worker.suspect.task.id not in worker.runs:
+            self._suspects.appendleft(worker.suspect)
+        for run in worker.runs.values():
+            self.engine.results.drop_claims(run)
+            run.deaths += run is worker.suspect
+            if run.deaths < MOST_DEATHS:
+                self._suspects.append(run)
+                continue
+            reason = f"It killed {MOST_DEATHS} workers. The last {worker.ending()}"
+            self._log(logging.ERROR, "Gave up on %s: %s", run.url, reason)
+            self.engine.crawler.stats.inc_value("workers/requests_set_aside")
+            self._resolve(run, Outcome(reason=reason))
+
+    def _give_up(self, cause: str) -> None:
+        self._log(logging.ERROR, "%s", cause)
+        self.engine.crawler.failed = True
+        spawn(self.engine.stop_async("worker_error"))
+
+    # Closing
+
+    async def close(self, reason: str) -> None:
+        self._is_closing = True
+        for worker in self._workers:
+            worker.channel.send("close", reason)
+            if worker.suspect and worker.suspect.task.id not in worker.runs:
+                self._suspects.append(worker.suspect)
+                worker.suspect = None
+        self._settle_closing()
+        await self._closed.wait()
+
+    def _note_exit(self, worker: WorkerHandle) -> None:
+        if worker.process.returncode:
+            self.engine.crawler.failed = True
+            if not worker.has_closed:
+                self._log(logging.ERROR, "Worker %d %s before it had closed", worker.number, worker.ending())
+        self._settle_closing()
+
+    def _settle_closing(self) -> None:
+        while self._suspects:
+            self._resolve(self._suspects.popleft(), Outcome(is_complete=False))
+        if not self._workers:
+            if self._watch.running:
+                self._watch.stop()
+            self._closed.set()
+
+    def abort(self) -> None:
+        """A worker whose pipe closes gives its components their last chance, and exits."""
+        self._is_closing = True
+        for worker in self._workers:
+            worker.channel.abort()
+        for worker in self._workers:
+            with suppress(Exception):
+                worker.process.wait(1)
+            worker.kill()
+
+    def _log(self, level: int, message: str, *args: object) -> None:
+        logger.log(level, message, *args, extra={"spider": self.engine.crawler.spider})
