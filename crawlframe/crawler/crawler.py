@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable
+from functools import cached_property
 from pprint import pformat
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -28,6 +29,7 @@ from crawlframe.waiting import as_deferred, get_reactor, reactor_loop, taskless,
 
 if TYPE_CHECKING:
     from crawlframe.jobs.base import BaseJob
+    from crawlframe.sessions import SessionManager
 
 logger = logging.getLogger("crawlframe.crawler")
 
@@ -67,6 +69,7 @@ class Crawler:
     stats: Any
     worker: int | None = None  # from 1, in a worker process of `--workers`
     job: BaseJob | None = None  # there is one if JOBDIR is set
+    has_sessions = False  # true if DOWNLOAD_SESSIONS or the spider declares any
     if not TYPE_CHECKING:
         engine, extensions, logformatter, request_fingerprinter, stats = (_SetAtStart() for _ in range(5))
 
@@ -133,6 +136,12 @@ class Crawler:
         """Whether this run goes on with a job that an earlier one left unfinished."""
         return self.job is not None and self.job.resuming
 
+    @cached_property
+    def sessions(self) -> SessionManager:
+        from crawlframe.sessions import SessionManager
+
+        return SessionManager(self)
+
     def _create_job(self) -> BaseJob | None:
         if not self.settings["JOBDIR"]:
             return None
@@ -178,6 +187,9 @@ class Crawler:
         for warning in review(settings):
             logger.warning("%s", warning)
         self.job = self._create_job()
+        if settings.getdict("DOWNLOAD_SESSIONS") or callable(getattr(self.spider, "configure_sessions", None)):
+            self.has_sessions = True
+            self.sessions.configure()
         self.extensions = ExtensionManager.from_crawler(self)
         settings.freeze()
         shown = {name: _without_secrets(name, value) for name, value in overridden_settings(settings)}

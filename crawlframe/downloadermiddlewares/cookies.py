@@ -23,9 +23,13 @@ _FIELDS = attrgetter("name", "value", "domain", "path", "secure", "expires", "ho
 
 
 class CookiesMiddleware:
-    """The meta key `cookiejar` picks a jar. The jar alone decides the Cookie header, unless `dont_merge_cookies`."""
+    """A request's session and its meta key `cookiejar` pick a jar.
+
+    The jar alone decides the Cookie header, unless `dont_merge_cookies`.
+    """
 
     checkpoint_name = "cookies"
+    crawler: Crawler | None = None
 
     def __init__(self, debug: bool = False) -> None:
         self.jars: defaultdict[Any, CookieJar] = defaultdict(CookieJar)
@@ -35,7 +39,15 @@ class CookiesMiddleware:
     def from_crawler(cls, crawler: Crawler) -> CookiesMiddleware:
         if not crawler.settings.getbool("COOKIES_ENABLED"):
             raise NotConfigured
-        return cls(crawler.settings.getbool("COOKIES_DEBUG"))
+        middleware = cls(crawler.settings.getbool("COOKIES_DEBUG"))
+        middleware.crawler = crawler
+        return middleware
+
+    def jar_of(self, sid: str | None, cookiejar: Any = None) -> CookieJar:
+        """Give a session's jar. The default session's are those of a crawl without sessions."""
+        if sid is None or (self.crawler is not None and self.crawler.sessions.is_default(sid)):
+            return self.jars[cookiejar]
+        return self.jars["crawlframe.session", sid, cookiejar]
 
     def snapshot(self) -> dict[Any, list[tuple[Any, ...]]]:
         oldest_first = ((key, sorted(jar.stored(), key=attrgetter("age_rank"))) for key, jar in self.jars.items())
@@ -49,7 +61,7 @@ class CookiesMiddleware:
     def process_request(self, request: Request, spider: Spider | None = None) -> None:
         if request.meta.get("dont_merge_cookies"):
             return
-        jar = self.jars[request.meta.get("cookiejar")]
+        jar = self.jar_of(request.sid, request.meta.get("cookiejar"))
         if request.cookies:
             for cookie in _own_cookies(request):
                 jar.store(cookie, request.url)
@@ -65,7 +77,7 @@ class CookiesMiddleware:
         headers = response.headers.getlist(b"Set-Cookie")
         if not headers or request.meta.get("dont_merge_cookies"):
             return response
-        jar = self.jars[request.meta.get("cookiejar")]
+        jar = self.jar_of(request.sid, request.meta.get("cookiejar"))
         for header in headers:
             jar.receive(header, request.url)
         if self.debug:
@@ -84,9 +96,9 @@ def _own_cookies(request: Request) -> Iterator[Cookie]:
             continue
         domain, path = (to_unicode(fields.get(key) or "") for key in ("domain", "path"))
         secure = fields.get("secure", request.url.startswith("https:"))
-        yield Cookie(_octets(fields["name"]), _octets(fields["value"]), domain, path, bool(secure))
+        yield Cookie(cookie_octets(fields["name"]), cookie_octets(fields["value"]), domain, path, bool(secure))
 
 
-def _octets(value: object) -> bytes:
+def cookie_octets(value: object) -> bytes:
     """A semicolon would start another cookie, so it is escaped the way that sites do."""
     return (value if isinstance(value, bytes) else str(value).encode()).replace(b";", b"%3B")

@@ -137,6 +137,8 @@ DOWNLOAD_HANDLERS_BASE = {
 DOWNLOAD_MAXSIZE = 1024 * 1024 * 1024
 # For single hosts or slots, a dict of their own `concurrency`, `delay` and `jitter`.
 DOWNLOAD_SLOTS: dict[str, dict[str, float]] = {}
+# Named sessions, as in `{"shop": {"kind": "impersonate", "proxy": "http://host:3128", "lazy": True}}`.
+DOWNLOAD_SESSIONS: dict[str, dict[str, object] | None] = {}
 # Seconds that a download may take.
 DOWNLOAD_TIMEOUT = 180
 # The newest TLS version to offer, from "TLSv1.0" to "TLSv1.3". None: the library's choice.
@@ -167,6 +169,7 @@ DOWNLOADER_MIDDLEWARES: dict[object, int | None] = {}
 # The built-in downloader middlewares.
 DOWNLOADER_MIDDLEWARES_BASE = {
     "crawlframe.downloadermiddlewares.offsite.OffsiteMiddleware": 50,
+    "crawlframe.downloadermiddlewares.sessions.SessionsMiddleware": 75,
     "crawlframe.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": 100,
     "crawlframe.downloadermiddlewares.httpauth.HttpAuthMiddleware": 300,
     "crawlframe.downloadermiddlewares.downloadtimeout.DownloadTimeoutMiddleware": 350,

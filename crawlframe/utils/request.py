@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from w3lib.url import canonicalize_url
 
 from crawlframe.http import Request
+from crawlframe.http.request import DEFAULT_SID
 from crawlframe.http.urls import canonical_url
 from crawlframe.utils.misc import load_object
 from crawlframe.utils.python import to_bytes
@@ -26,7 +27,19 @@ _LONGEST_REMEMBERED_URL = 500
 def fingerprint(
     request: Request, *, include_headers: Iterable[bytes | str] | None = None, keep_fragments: bool = False
 ) -> bytes:
-    """Hash the method, canonical URL and body. The bytes equal Scrapy's, so stores keyed by them stay valid."""
+    """Hash the method, canonical URL and body. The bytes equal Scrapy's, so stores keyed by them stay valid.
+
+    A session that the request names is hashed too. Only `RequestFingerprinter` knows the default session's own name.
+    """
+    digest = _without_session(request, include_headers, keep_fragments)
+    if not request.sid or request.sid == DEFAULT_SID:
+        return digest
+    return sha1(digest + json.dumps(str(request.sid)).encode(), usedforsecurity=False).digest()
+
+
+def _without_session(
+    request: Request, include_headers: Iterable[bytes | str] | None = None, keep_fragments: bool = False
+) -> bytes:
     if include_headers or keep_fragments:
         return _digest(request, include_headers or (), keep_fragments)
     if request._fingerprint is None:
@@ -69,6 +82,8 @@ class RequestFingerprinterProtocol(Protocol):
 class RequestFingerprinter:
     """The default REQUEST_FINGERPRINTER_CLASS."""
 
+    crawler: Crawler | None = None
+
     def __init__(self, crawler: Crawler | None = None) -> None:
         self.crawler = crawler
 
@@ -77,6 +92,8 @@ class RequestFingerprinter:
         return cls(crawler)
 
     def fingerprint(self, request: Request) -> bytes:
+        if request.sid is None or (self.crawler is not None and self.crawler.sessions.is_default(request.sid)):
+            return _without_session(request)
         return fingerprint(request)
 
 
@@ -94,7 +111,10 @@ def request_from_dict(d: dict[str, Any], *, spider: Spider | None = None) -> Req
             if not hasattr(spider, name):
                 raise ValueError(f"The spider {spider!r} has no method {name!r} to be the request's {role}")
             arguments[role] = getattr(spider, name)
-    return cls(**arguments)
+    request = cls(**arguments)
+    if request.sid != (sid := d.get("sid", request.sid)):
+        request._set_sid(sid)
+    return request
 
 
 def request_to_curl(request: Request) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Container
+from collections.abc import Container, Coroutine
 from typing import TYPE_CHECKING, Any, Protocol
 
 from twisted.internet.defer import Deferred
@@ -11,6 +11,7 @@ from twisted.internet.defer import Deferred
 from crawlframe.components import bind_hook, load_component, name_of
 from crawlframe.exceptions import NotConfigured, NotSupported
 from crawlframe.http import Request, Response
+from crawlframe.http.request import DEFAULT_SID
 from crawlframe.http.urls import origin_of
 from crawlframe.interfaces import IDownloadHandler
 from crawlframe.tracebacks import blame, user_exc_info
@@ -73,8 +74,15 @@ class DownloadHandlers:
             self._handlers[scheme] = handler
             self._downloads[scheme] = bind_hook(self._crawler, handler, "download_request", 1)
 
+    def download_request_async(self, request: Request) -> Coroutine[Any, Any, Response]:
+        """Fetch with the request's session, or else with the handler of its scheme."""
+        in_session = self._crawler.has_sessions or (request.sid and request.sid != DEFAULT_SID)
+        if in_session and origin_of(request.url).scheme in ("http", "https"):
+            return self._crawler.sessions.fetch(request)
+        return self.download_by_scheme(request)
+
     @taskless
-    async def download_request_async(self, request: Request) -> Response:
+    async def download_by_scheme(self, request: Request) -> Response:
         scheme = origin_of(request.url).scheme
         if scheme not in self._downloads:
             if scheme in self._paths and scheme not in self._refusals:
@@ -92,6 +100,12 @@ class DownloadHandlers:
 
     @taskless
     async def close(self) -> None:
+        if self._crawler.has_sessions:
+            await self._crawler.sessions.close()
+        await self.close_handlers()
+
+    @taskless
+    async def close_handlers(self) -> None:
         for handler in self._handlers.values():
             try:
                 await wait_for(handler.close() if hasattr(handler, "close") else None)

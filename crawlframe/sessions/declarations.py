@@ -1,0 +1,60 @@
+"""The two places where sessions are declared: DOWNLOAD_SESSIONS, and the spider's `configure_sessions`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from crawlframe.components import accepts
+from crawlframe.settings import BaseSettings
+from crawlframe.settings.spelling import did_you_mean
+from crawlframe.tracebacks import blame
+from crawlframe.utils.misc import load_object
+
+if TYPE_CHECKING:
+    from crawlframe.sessions.manager import SessionManager
+    from crawlframe.spiders import Spider
+
+_KINDS = {
+    "http": "crawlframe.sessions.HttpSession",
+    "impersonate": "crawlframe.sessions.ImpersonateSession",
+    "browser": "crawlframe.sessions.BrowserSession",
+    "selenium": "crawlframe.sessions.SeleniumSession",
+}
+
+
+def add_from_settings(manager: SessionManager, settings: BaseSettings) -> None:
+    for name, entry in settings.getdict("DOWNLOAD_SESSIONS").items():
+        if entry is None:
+            continue
+        with blame(f"Cannot set up the session {name!r} (from DOWNLOAD_SESSIONS)"):
+            if not isinstance(entry, Mapping):
+                raise TypeError(f"it must be a dict such as {{'kind': 'http'}}, not {type(entry).__name__}")
+            options = dict(entry)
+            cls, default, lazy = _class_of(options.pop("kind", "http")), *_pop_flags(options)
+            manager.add(name, cls(**options), default=default, lazy=lazy)
+
+
+def _pop_flags(options: dict[str, Any]) -> tuple[bool, bool]:
+    flags = BaseSettings({name: options.pop(name, False) for name in ("default", "lazy")})
+    return flags.getbool("default"), flags.getbool("lazy")
+
+
+def _class_of(kind: Any) -> Any:
+    if isinstance(kind, str) and "." not in kind and kind not in _KINDS:
+        raise ValueError(
+            f"its kind is {kind!r}, not one of {', '.join(_KINDS)} or the path of a class.{did_you_mean(kind, _KINDS)}"
+        )
+    return load_object(_KINDS.get(kind, kind))
+
+
+def add_from_spider(manager: SessionManager, spider: Spider | None) -> None:
+    configure = getattr(spider, "configure_sessions", None)
+    # A method of that name that cannot take the manager serves some other purpose.
+    if not callable(configure) or not accepts(inspect.signature(configure), manager):
+        return
+    with blame(f"Error in {type(spider).__name__}.configure_sessions"):
+        if inspect.iscoroutinefunction(configure):
+            raise TypeError("it must be a plain def, not an async def. The sessions start later")
+        configure(manager)

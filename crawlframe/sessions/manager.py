@@ -1,0 +1,186 @@
+"""`SessionManager`: the sessions of one crawl, by name."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from copy import copy
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+from crawlframe import signals
+from crawlframe.exceptions import CloseSpider
+from crawlframe.http import Request, Response
+from crawlframe.http.request import DEFAULT_SID
+from crawlframe.sessions.base import Session, SessionError
+from crawlframe.sessions.declarations import add_from_settings, add_from_spider
+from crawlframe.sessions.http import HttpSession
+from crawlframe.sessions.lifecycle import Lifecycle
+from crawlframe.settings.spelling import did_you_mean
+from crawlframe.waiting import taskless, wait_for
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+logger = logging.getLogger(__name__)
+
+
+class SessionManager:
+    """It is `crawler.sessions`, and what a spider's `configure_sessions` is given."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self.crawler = crawler
+        self._lives: dict[str, Lifecycle] = {}
+        self._default: str | None = None
+        self._reported: set[str] = set()
+        self._is_running = False
+
+    def configure(self) -> None:
+        """Take in the sessions that are declared. The crawler calls it, before it builds the components."""
+        crawler = self.crawler
+        add_from_settings(self, crawler.settings)
+        of_project = set(self)
+        add_from_spider(self, crawler.spider)
+        if self._default is None:
+            eager = (name for name, life in self._lives.items() if name not in of_project and not life.lazy)
+            self._default = next(eager, None)
+        if self._default is None:
+            self.add(DEFAULT_SID, HttpSession())
+        crawler.signals.connect(self._open, signals.spider_opened)
+        crawler.signals.connect(self._abort, signals.engine_aborted)
+
+    def add(self, name: str, session: Session, *, default: bool = False, lazy: bool = False) -> SessionManager:
+        """Declare a session. A `lazy` one starts with its first request, as does one added during the crawl.
+
+        Requests with no `sid` use the `default` one, or else the first that the spider adds and that is not lazy.
+        """
+        if not (isinstance(name, str) and name):
+            raise TypeError(f"A session's name must be a str that is not empty, not {name!r}")
+        if not isinstance(session, Session):
+            raise TypeError(f"The session {name!r} must be an object such as HttpSession(), not {_sort_of(session)}")
+        if not self.crawler.has_sessions:
+            raise RuntimeError(f"To add {name!r} this way, the spider needs a method configure_sessions(manager)")
+        if name in self._lives:
+            raise ValueError(f"There is a session named {name!r} already")
+        if session.name:
+            raise ValueError(f"{session!r} is in use already. Create a new one for {name!r}, in configure_sessions")
+        if default or name == DEFAULT_SID:
+            if self._default is not None:
+                raise ValueError(f"{name!r} cannot be the default session, since {self._default!r} is")
+            self._default = name
+        session.name, session.crawler = name, self.crawler
+        self._lives[name] = Lifecycle(session, lazy)
+        if self._is_running:
+            _give_first_cookies(session)
+        return self
+
+    def get(self, name: str | None = None) -> Session:
+        """Give the session of that name, or the default one."""
+        life = self._find(name)
+        if life is None:
+            raise KeyError(self._unknown(name))
+        return life.session
+
+    __getitem__ = get
+
+    def __contains__(self, name: str) -> bool:
+        return self._find(name) is not None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._lives)
+
+    def __len__(self) -> int:
+        return len(self._lives)
+
+    @property
+    def default_session_id(self) -> str:
+        return self._default or DEFAULT_SID
+
+    def is_default(self, sid: str | None) -> bool:
+        return not sid or sid in (self._default, DEFAULT_SID)
+
+    def copy_cookies(self, source: str | None, target: str | None) -> int:
+        """Give one session the cookies of another, and say how many. They replace those of the same name and place."""
+        cookies, jar = sorted(self.get(source).jar, key=attrgetter("age_rank")), self.get(target).jar
+        for cookie in cookies:
+            jar.put(copy(cookie))
+        return len(cookies)
+
+    # What the downloader calls
+
+    def session_for(self, request: Request) -> Session:
+        """Give a request's session, or raise SessionError."""
+        return self._life_for(request).session
+
+    @taskless
+    async def fetch(self, request: Request) -> Response:
+        life = self._life_for(request)
+        await life.ensure_open()
+        response = await wait_for(life.session.fetch(request))
+        if not isinstance(response, Response):
+            raise TypeError(f"{life.session!r} must give a Response, not a {type(response).__name__}")
+        return response
+
+    @taskless
+    async def close(self) -> None:
+        for life in reversed(list(self._lives.values())):
+            await life.close()
+
+    @taskless
+    async def _open(self) -> None:
+        self._is_running = True
+        lives, spider = list(self._lives.values()), self.crawler.spider
+        logger.info("Sessions: %s", ", ".join(map(self._summary, lives)), extra={"spider": spider})
+        for life in lives:
+            _give_first_cookies(life.session)
+        try:
+            for life in lives:
+                if not life.lazy:
+                    await life.ensure_open()
+        except SessionError:
+            raise CloseSpider("session_error") from None
+
+    def _abort(self) -> None:
+        for life in self._lives.values():
+            life.abort()
+
+    def _find(self, name: str | None) -> Lifecycle | None:
+        return self._lives.get((self._default if self.is_default(name) else name) or "")
+
+    def _life_for(self, request: Request) -> Lifecycle:
+        life = self._find(request.sid)
+        if life is not None:
+            return life
+        message = self._unknown(request.sid)
+        self.crawler.stats.inc_value("sessions/unknown_sid")
+        self.crawler.failed = True
+        if str(request.sid) not in self._reported:
+            self._reported.add(str(request.sid))
+            extra = {"spider": self.crawler.spider}
+            logger.error("Dropped %s and every other request with its sid. %s", request, message, extra=extra)
+        raise SessionError(message)
+
+    def _unknown(self, name: object) -> str:
+        others = f", only {', '.join(map(repr, self))}" if self._lives else ""
+        return (
+            f"There is no session {name!r}{others}. Add it in the spider's configure_sessions(manager) "
+            f"or in DOWNLOAD_SESSIONS.{did_you_mean(str(name), self._lives)}"
+        )
+
+    def _summary(self, life: Lifecycle) -> str:
+        name = life.session.name
+        notes = [type(life.session).__name__, *["default"] * self.is_default(name), *["lazy"] * life.lazy]
+        return f"{name} ({', '.join(notes)})"
+
+
+def _give_first_cookies(session: Session) -> None:
+    """A resumed job has newer ones, which stay."""
+    jar = session.jar
+    held = {(cookie.name, cookie.domain, cookie.path) for cookie in jar}
+    for cookie in session.first_cookies:
+        if (cookie.name, cookie.domain, cookie.path) not in held:
+            jar.put(copy(cookie))
+
+
+def _sort_of(value: object) -> str:
+    return f"the class {value.__name__} itself" if isinstance(value, type) else f"a {type(value).__name__}"
