@@ -31,6 +31,8 @@ class TrialCommand(SpiderCommand):
             "DUPEFILTER_CLASS": default_settings.DUPEFILTER_CLASS,
             "FEEDS": {},
             "FEED_URI": None,
+            "ITEMSTORE_MONGO_URL": None,
+            "ITEMSTORE_REDIS_URL": None,
             "ITEM_PIPELINES": {},
             "JOBDIR": None,
             "LOG_STDOUT": False,

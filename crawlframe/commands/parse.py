@@ -51,7 +51,7 @@ class Command(UrlCommand, BaseRunSpiderCommand):
     def overrides(self, opts: Namespace) -> dict[str, Any]:
         overrides = super().overrides(opts)
         if _sends_items_on(opts):
-            del overrides["ITEM_PIPELINES"]
+            del overrides["ITEM_PIPELINES"], overrides["ITEMSTORE_MONGO_URL"], overrides["ITEMSTORE_REDIS_URL"]
         return overrides
 
     def run(self, args: list[str], opts: Namespace) -> None:

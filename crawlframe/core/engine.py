@@ -62,6 +62,7 @@ class ExecutionEngine:
         self.spider: Spider | None = None
         self.state = State.NEW
         self.paused = False
+        self.interrupted = False  # by Ctrl+C, `stop` or `pause`, so nobody is to wait any longer for a lost server
         self.start_time: float | None = None
         self.downloader = load_component(crawler, "DOWNLOADER", IDownloader, build=lambda cls: cls(crawler))
         self.scraper = Scraper(crawler)
@@ -324,6 +325,7 @@ class ExecutionEngine:
     @taskless
     async def stop_async(self, reason: str = "shutdown") -> None:
         """Like `close_spider_async`, at any time: an engine that is not open yet closes as soon as it is."""
+        self.interrupted |= reason in ("shutdown", "paused")
         if self.state in (State.NEW, State.OPENING):
             # Not awaited: the caller may be one of those that the opening waits for.
             self._close_reason = self._close_reason or reason

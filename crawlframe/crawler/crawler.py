@@ -17,6 +17,7 @@ from crawlframe.extension import ExtensionManager
 from crawlframe.http import Request
 from crawlframe.interfaces import ILogFormatter, IRequestFingerprinter, IStatsCollector
 from crawlframe.settings import SETTINGS_PRIORITIES, Settings, overridden_settings
+from crawlframe.settings.passwords import shown_value
 from crawlframe.settings.review import review
 from crawlframe.signalmanager import SignalManager
 from crawlframe.spiders import Spider
@@ -35,7 +36,11 @@ logger = logging.getLogger("crawlframe.crawler")
 
 _T = TypeVar("_T")
 
-_SECRET_NAMES = ("_PASS", "_PASSWORD", "_SECRET_ACCESS_KEY", "_TOKEN")
+# The built-in pipelines that a setting switches on. They come last, unless ITEM_PIPELINES gives them another place.
+_STORAGE_PIPELINES = {
+    "ITEMSTORE_MONGO_URL": {"crawlframe.pipelines.mongo.MongoPipeline": 10_000},
+    "ITEMSTORE_REDIS_URL": {"crawlframe.pipelines.redis.RedisPipeline": 10_001},
+}
 # Attributes of a spider that stand for a setting.
 _SPIDER_ATTRIBUTES = {
     "download_delay": "DOWNLOAD_DELAY",
@@ -178,6 +183,9 @@ class Crawler:
             ):
                 settings.set(name, value, "spider")
         self.addons.load_settings(settings)
+        for name, entry in _STORAGE_PIPELINES.items():
+            if settings[name]:
+                settings["ITEM_PIPELINES_BASE"].update(entry, "default")
         if get_root_log_handler() is not None:
             install_root_log_handler(settings)
         self.stats = load_component(self, "STATS_CLASS", IStatsCollector, build=lambda cls: cls(self))
@@ -192,7 +200,7 @@ class Crawler:
             self.sessions.configure()
         self.extensions = ExtensionManager.from_crawler(self)
         settings.freeze()
-        shown = {name: _without_secrets(name, value) for name, value in overridden_settings(settings)}
+        shown = {name: shown_value(name, value) for name, value in overridden_settings(settings)}
         logger.info("Overridden settings:\n%s", pformat(shown))
 
     def _settle_reactor(self) -> None:
@@ -224,17 +232,6 @@ class Crawler:
 
     def get_item_pipeline(self, cls: type[_T]) -> _T | None:
         return _find(cls, self.engine.scraper.itemproc.middlewares)
-
-
-def _without_secrets(name: str, value: Any) -> Any:
-    """Give a setting's value as the log may show it: with no password, on its own or in a URL."""
-    if name.endswith(_SECRET_NAMES):
-        return "***"
-    if isinstance(value, str) and "@" in value:
-        from crawlframe.feeds.slot import hide_password
-
-        return hide_password(value)
-    return value
 
 
 def _find(cls: type[_T], components: Iterable[Any]) -> _T | None:

@@ -394,6 +394,23 @@ FEED_URI = None
 # A function of `(params, spider)`, or its dotted path, that gives the values for `%(name)s` in feed URIs.
 FEED_URI_PARAMS = None
 
+# Items in MongoDB and Redis
+
+# The most seconds that an item waits for its batch to fill.
+ITEMSTORE_BATCH_SECONDS = 1.0
+# A batch is sent once it has this many items.
+ITEMSTORE_BATCH_SIZE = 500
+# The collection, or in Redis a part of each key. `%(name)s` is the spider's name, and `%(item)s` the item's class.
+ITEMSTORE_COLLECTION = "%(name)s"
+# The field or fields that identify an item, or a dict of them by item class. None: its `_id`, or else its content.
+ITEMSTORE_KEY = None
+# Store items in this MongoDB database, such as mongodb://localhost/shop.
+ITEMSTORE_MONGO_URL = None
+# Seconds to wait for a server that has gone out of reach. Then the crawl stops. 0: no limit.
+ITEMSTORE_OUTAGE_TIMEOUT = 3600.0
+# Store items in this Redis or Redis Cluster, such as redis://localhost.
+ITEMSTORE_REDIS_URL = None
+
 # Files and images
 
 # Days for which a kept file is not downloaded again. None: the pipeline's `EXPIRES`, which is 90.

@@ -32,6 +32,8 @@ DEFAULT_LOGGING: dict[str, Any] = {
         "crawlframe": {"level": "DEBUG"},
         "botocore": {"level": "INFO"},  # below that it logs what it signs, with the session token
         "httpx": {"level": "WARNING"},
+        "pymongo": {"level": "WARNING"},  # below that it logs each command, with its documents
+        "redis": {"level": "WARNING"},
         **{chatty: {"level": "ERROR"} for chatty in ("filelock", "hpack", "httpcore", "parso", "twisted")},
     },
 }
