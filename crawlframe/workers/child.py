@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import socket
+import threading
 from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +14,6 @@ from itertools import count
 from typing import Any
 
 from twisted.internet.task import LoopingCall
-from twisted.python.threadable import isInIOThread
 
 from crawlframe.crawler import Crawler
 from crawlframe.frontier.codec import Unstorable
@@ -207,6 +207,9 @@ class PipeJob(RemoteJob):
     def on_cookies(self, changes: list[bytes]) -> None:
         self.jars.merge(map(self.codec.loads, changes))
 
+    def on_attributes(self, values: dict[str, bytes]) -> None:
+        vars(self.crawler.spider).update({name: self.codec.loads(data) for name, data in values.items()})
+
     def on_idle(self) -> None:
         self.channel.send("vote", self.crawler.engine.vote())  # type: ignore[attr-defined]
 
@@ -245,7 +248,7 @@ class _LogRelay(logging.Handler):
         except Exception:
             self.handleError(record)
             return
-        if isInIOThread():
+        if threading.current_thread() is threading.main_thread():
             self._job.channel.send("log", fields)
         else:
             self._reactor.callFromThread(self._job.channel.send, "log", fields)

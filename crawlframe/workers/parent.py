@@ -17,7 +17,7 @@ from crawlframe.jobs.base import BaseJob
 from crawlframe.jobs.units import within
 from crawlframe.settings import Settings
 from crawlframe.spiders import Spider
-from crawlframe.waiting import spawn
+from crawlframe.waiting import spawn, taskless
 from crawlframe.workers.messages import Outcome, Task
 from crawlframe.workers.pool import Pool, Run
 from crawlframe.workers.results import Results
@@ -135,6 +135,12 @@ class ParentEngine(ExecutionEngine):
         else:
             super()._spider_idle(next((vote.reason for vote in votes if vote.reason), None))
             self._poll_from = self.clock.seconds() + self.heartbeat_seconds / 2
+
+    @taskless
+    async def stop_async(self, reason: str = "shutdown") -> None:
+        if self.state is State.CLOSING and reason == "shutdown":  # a worker may be waiting for a lost server
+            self.pool.tell_to_close(reason)
+        await super().stop_async(reason)
 
     async def _close(self, reason: str) -> None:
         spawn(self._counted(self.pool.close(reason)))  # the workers close first, so that their stats are in

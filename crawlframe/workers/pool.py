@@ -71,6 +71,8 @@ class Pool:
         self._workers: list[WorkerHandle] = []
         self._suspects: deque[Run] = deque()  # they were in a worker that died, and each runs alone next
         self._idle_deaths: Counter[int] = Counter()
+        self._attributes: dict[str, object] = {}  # the spider's, as last seen
+        self._assigned: dict[str, bytes] = {}  # those that it has been given since it opened
         self._is_closing = False
         self._closed = Latch()
         self._watch = LoopingCall(self._look_for_the_dead)
@@ -79,6 +81,7 @@ class Pool:
     def start(self) -> None:
         chain = getattr(self.engine.downloader, "middleware", None)
         self.jars = SharedJars(getattr(chain, "middlewares", ()), self._own_cookie_changed)
+        self._attributes = dict(vars(self.engine.spider))
         for number in range(1, self._size + 1):
             self._launch(number, restores=self.engine.crawler.resuming)
         self._watch.start(1.0, now=False)
@@ -98,6 +101,7 @@ class Pool:
 
     def welcome(self, worker: WorkerHandle) -> None:
         worker.channel.send("cookies", [data for change in self.jars.as_changes() if (data := self._pack(change))])
+        worker.channel.send("attributes", self._assigned)
         self._try_suspects()
         self.engine.wake()
 
@@ -108,7 +112,20 @@ class Pool:
         return any(worker.has_room for worker in self._workers)
 
     def submit(self, run: Run) -> None:
+        self._share_attributes()
         min((each for each in self._workers if each.has_room), key=lambda each: len(each.runs)).give(run)
+
+    def _share_attributes(self) -> None:
+        """Many a spider sets attributes in `start()` that its callbacks read, and only the parent runs that."""
+        changed = {}
+        for name, value in vars(self.engine.spider).items():
+            if self._attributes.get(name, self) is not value and name != "state":
+                self._attributes[name] = value
+                if data := self._pack(value):
+                    changed[name] = self._assigned[name] = data
+        for worker in self._workers if changed else ():
+            if worker.is_ready:
+                worker.channel.send("attributes", changed)
 
     def run_ended(self, worker: WorkerHandle, run: Run, outcome: Outcome) -> None:
         if worker.suspect is run:
@@ -136,9 +153,9 @@ class Pool:
         if data := self._pack(change):
             self.spread_cookie(data)
 
-    def _pack(self, change: CookieChange) -> bytes | None:
+    def _pack(self, value: object) -> bytes | None:
         with suppress(Unstorable):
-            return self.codec.dumps(change)
+            return self.codec.dumps(value)
         return None
 
     def spread_cookie(self, change: bytes, source: WorkerHandle | None = None) -> None:
@@ -217,13 +234,17 @@ class Pool:
 
     async def close(self, reason: str) -> None:
         self._is_closing = True
+        self.tell_to_close(reason)
         for worker in self._workers:
-            worker.channel.send("close", reason)
             if worker.suspect and worker.suspect.task.id not in worker.runs:
                 self._suspects.append(worker.suspect)
                 worker.suspect = None
         self._settle_closing()
         await self._closed.wait()
+
+    def tell_to_close(self, reason: str) -> None:
+        for worker in self._workers:
+            worker.channel.send("close", reason)
 
     def _note_exit(self, worker: WorkerHandle) -> None:
         if worker.process.returncode:

@@ -1,6 +1,7 @@
 """The benchmark's spiders. One source runs on crawlframe and on Scrapy, with every default middleware on."""
 
 import os
+from collections import Counter
 from importlib import import_module
 
 PACKAGE, WORKLOAD, SITE, PAGES = (os.environ[f"BENCH_{name}"] for name in ("PACKAGE", "WORKLOAD", "SITE", "PAGES"))
@@ -37,5 +38,17 @@ class Follow(spiders.CrawlSpider):
     item = scrape
 
 
+class Parse(Extract):
+    def item(self, response):
+        """Also takes each review and link apart, and finds the words that the reviews use most."""
+        reviews = [
+            {"title": each.css("h3::text").get(), "words": each.css("p::text").re(r"\w+")}
+            for each in response.css("section")
+        ]
+        links = {each.attrib["href"]: each.xpath("normalize-space()").get() for each in response.css("a")}
+        common = Counter(word for review in reviews for word in review["words"]).most_common(5)
+        yield next(scrape(self, response)) | {"reviews": len(reviews), "links": len(links), "common": common}
+
+
 # `runspider` takes the one spider that has a name.
-{"download": Download, "extract": Extract, "follow": Follow}[WORKLOAD].name = WORKLOAD
+{"download": Download, "extract": Extract, "follow": Follow, "parse": Parse}[WORKLOAD].name = WORKLOAD

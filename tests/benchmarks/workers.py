@@ -1,0 +1,48 @@
+"""Measure the wall time of a parse-heavy crawl of one host, in one process and with --workers, start-up included."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+
+
+def measure(workers, site, pages):
+    """Give the seconds and the items of one crawl."""
+    environment = {"BENCH_PACKAGE": "crawlframe", "BENCH_WORKLOAD": "parse", "BENCH_SITE": site, "no_proxy": "*"}
+    command = [sys.executable, "-m", "crawlframe", "runspider", HERE / "spiders.py", "-O", "items.jsonl", "-L", "ERROR"]
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
+        subprocess.run(
+            [*command, "--workers", str(workers)],
+            cwd=folder,
+            env={**os.environ, **environment, "BENCH_PAGES": str(pages)},
+            check=True,
+        )
+        return time.perf_counter() - began, sorted(Path(folder, "items.jsonl").read_text().splitlines())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--pages", type=int, default=2000, help="a multiple of 25")
+    parser.add_argument("--rounds", type=int, default=3, help="the fastest round of each counts")
+    options = parser.parse_args()
+    with subprocess.Popen([sys.executable, HERE / "server.py", str(options.pages)], stdout=subprocess.PIPE) as server:
+        try:
+            site = f"http://127.0.0.1:{int(server.stdout.readline())}"
+            rounds = [[measure(n, site, options.pages) for n in (1, options.workers)] for _ in range(options.rounds)]
+        finally:
+            server.terminate()
+    if any(len(items) != options.pages or items != rounds[0][0][1] for each in rounds for _, items in each):
+        sys.exit("the crawls gave different items")
+    one, many = (min(seconds for seconds, _ in runs) for runs in zip(*rounds, strict=True))
+    print(f"one process {one:.2f} s, {options.workers} workers {many:.2f} s: {one / many:.2f} times as fast")
+
+
+if __name__ == "__main__":
+    main()
