@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
+from zlib import crc32
 
 from crawlframe.downloadermiddlewares.httpcompression import ACCEPTED_ENCODINGS
 from crawlframe.exceptions import NotConfigured
@@ -14,8 +15,9 @@ if TYPE_CHECKING:
     from crawlframe.sessions import Session
     from crawlframe.spiders import Spider
 
-# In meta: the session that last had the request. A retry is a copy, with all that was put on the original.
-_LAST_SESSION = "_crawlframe_session"
+# In meta: what a session put on the request, with checksums in place of secrets. A retry or a redirect is a copy that
+# has it all, though it may be for another session, or the session may have a new token or proxy by then.
+_GIVEN = "_crawlframe_session"
 
 
 class SessionsMiddleware:
@@ -27,8 +29,8 @@ class SessionsMiddleware:
         settings = crawler.settings
         self._sessions = crawler.sessions
         self._crawl_defaults = [
-            Headers(settings.getdict("DEFAULT_REQUEST_HEADERS")),
-            Headers({b"User-Agent": settings["USER_AGENT"], b"Accept-Encoding": b", ".join(ACCEPTED_ENCODINGS)}),
+            *Headers(settings.getdict("DEFAULT_REQUEST_HEADERS")).items(),
+            *Headers({"User-Agent": settings["USER_AGENT"], "Accept-Encoding": b", ".join(ACCEPTED_ENCODINGS)}).items(),
         ]
 
     @classmethod
@@ -36,27 +38,38 @@ class SessionsMiddleware:
         return cls(crawler)
 
     def process_request(self, request: Request, spider: Spider | None = None) -> None:
-        session, meta = self._sessions.session_for(request), request.meta
-        last = meta.get(_LAST_SESSION)
-        if last is not None and last in self._sessions:
-            self._take_back(request, self._sessions.get(last), moved=last != session.name)
-        meta[_LAST_SESSION] = session.name
+        session, headers, meta = self._sessions.session_for(request), request.headers, request.meta
+        if _GIVEN in meta:
+            self._take_back(request, session, *meta[_GIVEN])
+        given, proxy = {}, None
         for name, values in session.headers.items():
-            if name != b"Authorization" or not _was_sent_elsewhere(request):
-                request.headers.setdefault(name, values)
+            if name not in headers and not (name == b"Authorization" and _was_sent_elsewhere(request)):
+                headers[name] = values
+                given[name.decode("latin-1")] = _checksum(values)
         if session.proxy is not None and ("proxy" not in meta or meta.pop("_scheme_proxy", False)):
             meta["proxy"] = session.proxy
+            proxy = _without_password(session.proxy), crc32(session.proxy.encode())
+        meta[_GIVEN] = session.name, given, proxy
 
-    def _take_back(self, request: Request, last: Session, *, moved: bool) -> None:
+    def _take_back(
+        self, request: Request, session: Session, last: str, given: dict[str, int], proxy: tuple[str, int] | None
+    ) -> None:
+        """Remove what was put on an earlier attempt, unless it has been changed since."""
         headers, meta = request.headers, request.meta
-        if last.proxy is not None and meta.get("proxy") in (last.proxy, _without_password(last.proxy)):
+        for text, checksum in given.items():
+            if _checksum(headers.getlist(name := text.encode("latin-1"))) == checksum:
+                headers.pop(name, None)
+        if proxy and (now := meta.get("proxy")) and (now == proxy[0] or crc32(now.encode()) == proxy[1]):
             del meta["proxy"]
             meta.pop("_auth_proxy", None)
             headers.pop(b"Proxy-Authorization", None)
-        for given in (last.headers, *self._crawl_defaults) if moved else ():
-            for name, values in given.items():
-                if headers.getlist(name) == values:
-                    headers.pop(name, None)
+        for name, values in self._crawl_defaults if last != session.name else ():
+            if headers.getlist(name) == values:
+                headers.pop(name, None)
+
+
+def _checksum(values: list[bytes]) -> int:
+    return crc32(b"\n".join(values))
 
 
 def _was_sent_elsewhere(request: Request) -> bool:

@@ -45,9 +45,18 @@ class Session(ABC):
         self.headers.update(headers or {})
         if b"Cookie" in self.headers:
             raise ValueError("A session's Cookie header comes from its jar. Pass cookies=[...] instead")
-        self.proxy = None if proxy is None else _checked_proxy(proxy)
+        self.proxy = proxy
         self.first_cookies = _read_cookies(cookies or ())
         self._unused_jar = CookieJar()
+
+    @property
+    def proxy(self) -> str | None:
+        """The proxy's URL, with its password."""
+        return self._proxy
+
+    @proxy.setter
+    def proxy(self, url: str | None) -> None:
+        self._proxy = None if url is None else _checked_proxy(url)
 
     @property
     def jar(self) -> CookieJar:
@@ -76,9 +85,9 @@ class Session(ABC):
         """Release what `open` started. It is called even if `open` raised half way."""
         return
 
-    def abort(self) -> None:
-        """End at once whatever would outlive the process. It takes the place of `close` when the stop is forced."""
-        return
+    def abort(self) -> Any:
+        """Stand in for `close` when the stop is forced. What it gives is waited for, though only a second."""
+        return self.close()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"

@@ -32,13 +32,24 @@ def add_from_settings(manager: SessionManager, settings: BaseSettings) -> None:
             if not isinstance(entry, Mapping):
                 raise TypeError(f"it must be a dict such as {{'kind': 'http'}}, not {type(entry).__name__}")
             options = dict(entry)
-            cls, default, lazy = _class_of(options.pop("kind", "http")), *_pop_flags(options)
+            cls, (default, lazy) = _class_of(options.pop("kind", "http")), _pop_flags(options)
+            _check_options(cls, options)
             manager.add(name, cls(**options), default=default, lazy=lazy)
 
 
 def _pop_flags(options: dict[str, Any]) -> tuple[bool, bool]:
     flags = BaseSettings({name: options.pop(name, False) for name in ("default", "lazy")})
     return flags.getbool("default"), flags.getbool("lazy")
+
+
+def _check_options(cls: Any, options: dict[str, Any]) -> None:
+    signature = inspect.signature(cls)
+    for option in options:
+        try:
+            signature.bind_partial(**{option: None})
+        except TypeError:
+            hint = did_you_mean(str(option), [*signature.parameters, "kind", "default", "lazy"])
+            raise TypeError(f"{cls.__name__} has no option {option!r}.{hint}") from None
 
 
 def _class_of(kind: Any) -> Any:

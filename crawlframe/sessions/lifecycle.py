@@ -4,12 +4,19 @@ from __future__ import annotations
 
 import enum
 import logging
+import traceback
+from asyncio import CancelledError
+from contextlib import suppress
+from urllib.parse import unquote
 
 from crawlframe.sessions.base import Session, SessionError
-from crawlframe.tracebacks import describe, user_exc_info
-from crawlframe.waiting import Latch, spawn, taskless, wait_for
+from crawlframe.tracebacks import describe, user_exc_info, user_traceback
+from crawlframe.waiting import Latch, begin, get_reactor, spawn, taskless, wait_for
 
 logger = logging.getLogger(__name__)
+
+# How long a forced stop waits for a session to end.
+ABORT_SECONDS = 1
 
 
 class State(enum.Enum):
@@ -42,15 +49,18 @@ class Lifecycle:
         try:
             await wait_for(session.open())
         except Exception as error:
-            self._refusal = f"Cannot start the session {session.name!r}: {describe(error)}"
+            self._refusal = f"Cannot start the session {session.name!r}: {_hide_password(error, session.proxy)}"
             logger.error("%s", self._refusal, extra={"spider": session.crawler.spider})
-            logger.debug("Where %r failed to start:", session, exc_info=user_exc_info(error))
+            if frames := traceback.format_tb(user_traceback(error)):
+                logger.debug("Where %r failed to start:\n%s", session, "".join(frames).rstrip())
             session.crawler.failed = True
             await self._release()
         else:
             logger.debug("Started %r", session, extra={"spider": session.crawler.spider})
             if self.state is State.OPENING:
                 self.state = State.OPEN
+            else:  # the stop was forced meanwhile
+                await self._release()
         self._settled.set()
 
     @taskless
@@ -68,10 +78,22 @@ class Lifecycle:
             logger.error("Error while closing %r", self.session, exc_info=user_exc_info(error))
         self.state = State.CLOSED
 
-    def abort(self) -> None:
+    @taskless
+    async def abort(self) -> None:
         has_started, self.state = self.state in (State.OPENING, State.OPEN), State.CLOSED
+        if not has_started:
+            return
         try:
-            if has_started:
-                self.session.abort()
+            ending = begin(self.session.abort())
+            if not ending.done:
+                get_reactor().callLater(ABORT_SECONDS, ending.cancel)
+            with suppress(CancelledError):
+                await ending
         except Exception as error:
             logger.error("Error while ending %r", self.session, exc_info=user_exc_info(error))
+
+
+def _hide_password(error: Exception, proxy: str | None) -> str:
+    """A library that fails to start may quote its options."""
+    message, password = describe(error), (proxy or "").partition("://")[2].rpartition("@")[0].partition(":")[2]
+    return message.replace(password, "***").replace(unquote(password), "***") if password else message

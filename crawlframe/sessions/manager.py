@@ -8,7 +8,11 @@ from copy import copy
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
+from twisted.internet.defer import gatherResults
+
 from crawlframe import signals
+from crawlframe.components import name_of
+from crawlframe.downloadermiddlewares.sessions import SessionsMiddleware
 from crawlframe.exceptions import CloseSpider
 from crawlframe.http import Request, Response
 from crawlframe.http.request import DEFAULT_SID
@@ -17,7 +21,7 @@ from crawlframe.sessions.declarations import add_from_settings, add_from_spider
 from crawlframe.sessions.http import HttpSession
 from crawlframe.sessions.lifecycle import Lifecycle
 from crawlframe.settings.spelling import did_you_mean
-from crawlframe.waiting import taskless, wait_for
+from crawlframe.waiting import Waiter, as_deferred, get_reactor, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -33,7 +37,7 @@ class SessionManager:
         self._lives: dict[str, Lifecycle] = {}
         self._default: str | None = None
         self._reported: set[str] = set()
-        self._is_running = False
+        self._has_begun = self._is_aborted = False
 
     def configure(self) -> None:
         """Take in the sessions that are declared. The crawler calls it, before it builds the components."""
@@ -70,7 +74,7 @@ class SessionManager:
             self._default = name
         session.name, session.crawler = name, self.crawler
         self._lives[name] = Lifecycle(session, lazy)
-        if self._is_running:
+        if self._has_begun:
             _give_first_cookies(session)
         return self
 
@@ -101,6 +105,7 @@ class SessionManager:
 
     def copy_cookies(self, source: str | None, target: str | None) -> int:
         """Give one session the cookies of another, and say how many. They replace those of the same name and place."""
+        self._begin()
         cookies, jar = sorted(self.get(source).jar, key=attrgetter("age_rank")), self.get(target).jar
         for cookie in cookies:
             jar.put(copy(cookie))
@@ -110,13 +115,19 @@ class SessionManager:
 
     def session_for(self, request: Request) -> Session:
         """Give a request's session, or raise SessionError."""
+        self._begin()
         return self._life_for(request).session
 
     @taskless
     async def fetch(self, request: Request) -> Response:
         life = self._life_for(request)
-        await life.ensure_open()
-        response = await wait_for(life.session.fetch(request))
+        try:
+            await life.ensure_open()
+            response = await wait_for(life.session.fetch(request))
+        except Exception:
+            if self._is_aborted:  # it is no failure of the request: a job has it still, and the feeds are closed
+                await Waiter()
+            raise
         if not isinstance(response, Response):
             raise TypeError(f"{life.session!r} must give a Response, not a {type(response).__name__}")
         return response
@@ -126,13 +137,23 @@ class SessionManager:
         for life in reversed(list(self._lives.values())):
             await life.close()
 
+    def _begin(self) -> None:
+        """The jars exist only once the engine does, and a component may download before `spider_opened`."""
+        if not self._has_begun:
+            self._has_begun = True
+            for life in self._lives.values():
+                _give_first_cookies(life.session)
+
     @taskless
     async def _open(self) -> None:
-        self._is_running = True
         lives, spider = list(self._lives.values()), self.crawler.spider
         logger.info("Sessions: %s", ", ".join(map(self._summary, lives)), extra={"spider": spider})
-        for life in lives:
-            _give_first_cookies(life.session)
+        if self.crawler.get_downloader_middleware(SessionsMiddleware) is None:
+            # To go on would send requests past their proxies.
+            logger.error("Sessions need %s, which DOWNLOADER_MIDDLEWARES leaves out", name_of(SessionsMiddleware))
+            self.crawler.failed = True
+            raise CloseSpider("session_error")
+        self._begin()
         try:
             for life in lives:
                 if not life.lazy:
@@ -141,8 +162,9 @@ class SessionManager:
             raise CloseSpider("session_error") from None
 
     def _abort(self) -> None:
-        for life in self._lives.values():
-            life.abort()
+        self._is_aborted = True
+        ended = gatherResults([as_deferred(life.abort()) for life in self._lives.values()])
+        get_reactor().addSystemEventTrigger("before", "shutdown", lambda: ended)
 
     def _find(self, name: str | None) -> Lifecycle | None:
         return self._lives.get((self._default if self.is_default(name) else name) or "")

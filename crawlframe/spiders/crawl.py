@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from twisted.python.failure import Failure
 
 from crawlframe.http import HtmlResponse, Request, Response
+from crawlframe.http.request import checked_sid
 from crawlframe.link import Link
 from crawlframe.linkextractors import LinkExtractor
 from crawlframe.outputs import is_asynchronous, iterate
@@ -50,7 +51,7 @@ class Rule:
         self.process_links: Any = process_links or _keep
         self.process_request: Any = process_request or _keep
         self.errback: Any = errback
-        self.sid = sid
+        self.sid = checked_sid(sid)
 
     def _compile(self, spider: Spider) -> None:
         for role in ("callback", "errback", "process_links", "process_request"):

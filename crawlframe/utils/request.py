@@ -112,8 +112,8 @@ def request_from_dict(d: dict[str, Any], *, spider: Spider | None = None) -> Req
                 raise ValueError(f"The spider {spider!r} has no method {name!r} to be the request's {role}")
             arguments[role] = getattr(spider, name)
     request = cls(**arguments)
-    if request.sid != (sid := d.get("sid", request.sid)):
-        request._set_sid(sid)
+    if "sid" in d:
+        request.sid = d["sid"]
     return request
 
 

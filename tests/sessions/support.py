@@ -1,3 +1,5 @@
+from base64 import b64encode
+
 from crawlframe.http import HtmlResponse
 from crawlframe.sessions import Session
 from tests.support.crawling import fetch
@@ -11,6 +13,14 @@ async def fetch_in(sessions, *requests, lazy=(), **settings):
             manager.add(name, session, lazy=name in lazy)
 
     return await fetch(*requests, spider={"configure_sessions": configure_sessions}, **settings)
+
+
+def sent(site, header):
+    return [hit.headers.get(header) for hit in site.hits]
+
+
+def basic(credentials):
+    return f"Basic {b64encode(credentials.encode()).decode()}"
 
 
 class Recorder(Session):
@@ -34,6 +44,3 @@ class Recorder(Session):
 
     async def close(self):
         self.note("close")
-
-    def abort(self):
-        self.note("abort")

@@ -29,6 +29,12 @@ def NO_CALLBACK(*args: Any, **kwargs: Any) -> NoReturn:
     raise RuntimeError("A request with callback=NO_CALLBACK was scheduled. Send it with engine.download() instead")
 
 
+def checked_sid(sid: object) -> str | None:
+    if sid is None or isinstance(sid, str):
+        return sid or None
+    raise TypeError(f"A request's sid must be the name of a session, not {type(sid).__name__}")
+
+
 class Request:
     # The constructor's arguments that `replace` and `to_dict` carry over.
     attributes: tuple[str, ...] = (
@@ -88,12 +94,7 @@ class Request:
         if cb_kwargs:
             self._cb_kwargs = dict(cb_kwargs)
         if sid is not None:
-            self._set_sid(sid)
-
-    def _set_sid(self, sid: str | None) -> None:
-        if not isinstance(sid, str | None):
-            raise TypeError(f"A request's sid must be the name of a session, not {type(sid).__name__}")
-        self.sid = sid or None
+            self.sid = checked_sid(sid)
 
     def _set_url(self, url: str) -> None:
         if not isinstance(url, str):
@@ -163,11 +164,11 @@ class Request:
 
     def replace(self: _R, *args: Any, cls: type[_R] | None = None, **kwargs: Any) -> _R:
         """Give a new request that differs from this one in the arguments given."""
-        sid = kwargs.pop("sid", self.sid)
+        sid = checked_sid(kwargs.pop("sid")) if "sid" in kwargs else self.sid
         kept = {name: getattr(self, name) for name in self.attributes if name not in kwargs}
         request = (cls or type(self))(*args, **kept | kwargs)
         if request.sid != sid:
-            request._set_sid(sid)
+            request.sid = sid
         return request
 
     @classmethod

@@ -8,7 +8,7 @@ from urllib.parse import urlencode, urlsplit
 
 from crawlframe.http.headers import Headers
 from crawlframe.http.multipart import FormFile, encode_multipart
-from crawlframe.http.request import Request
+from crawlframe.http.request import Request, checked_sid
 from crawlframe.http.urls import wire_encoding
 from crawlframe.utils.python import to_bytes
 
@@ -89,10 +89,10 @@ class FormRequest(Request):
         if form.enctype in (MULTIPART, PLAIN_TEXT) and _leaves_enctype_open(kwargs.get("headers")):
             kwargs.setdefault("enctype", form.enctype)
         entries = form.entries(_pairs(formdata), encoding, with_files=kwargs.get("enctype") == MULTIPART)
-        sid = kwargs.pop("sid", None)
+        sid = checked_sid(kwargs.pop("sid", None))
         request = cls(url=url, formdata=entries, **kwargs)
         if sid := sid or request.sid or response._sid:
-            request._set_sid(sid)
+            request.sid = sid
         return request
 
 

@@ -1,0 +1,87 @@
+"""The download handler behind `ImpersonateSession`. Limits, timeouts and signals are those of the other clients."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from curl_cffi import AsyncCurl, Curl, CurlError
+
+from crawlframe.core.client.dial import Dial
+from crawlframe.core.client.route import Route
+from crawlframe.core.client.tls import is_ip_address
+from crawlframe.core.client.transfer import Transfer
+from crawlframe.core.client.wire import check_method
+from crawlframe.core.downloader.handlers.base import BaseHttpDownloadHandler
+from crawlframe.exceptions import CannotResolveHostError, DownloadCancelledError, DownloadFailedError
+from crawlframe.sessions.impersonate.exchange import Exchange
+from crawlframe.sessions.impersonate.options import Options, address_options, crawl_options, request_options
+from crawlframe.waiting import spawn, taskless, wait_for
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+
+class CurlHandler(BaseHttpDownloadHandler):
+    def __init__(self, crawler: Crawler, target: str, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(crawler)
+        self._target = target
+        self._options = crawl_options(crawler.settings)
+        self._unpacks = crawler.settings.getbool("COMPRESSION_ENABLED")
+        self._multi = AsyncCurl(loop=loop)  # it holds the connections
+        self._running: set[Transfer] = set()
+
+    def _send(self, route: Route, transfer: Transfer) -> None:
+        check_method(transfer.request.method)
+        spawn(self._exchange(route, transfer))
+
+    async def _exchange(self, route: Route, transfer: Transfer) -> None:
+        self._running.add(transfer)
+        try:
+            options = self._options | request_options(transfer, route, unpacks=self._unpacks)
+            options |= await self._look_up(route)
+            if not transfer.outcome.done:
+                await self._perform(options, route, transfer)
+        except CurlError as error:  # its message quotes the option's value, which may be a cookie or a password
+            transfer.fail(DownloadFailedError(f"curl refused the request, with its error code {int(error.code)}"))
+        except Exception as error:
+            transfer.fail(error)
+        finally:
+            self._running.discard(transfer)
+
+    async def _look_up(self, route: Route) -> Options:
+        """Ask the crawl's resolver in place of curl's own."""
+        host = route.first_hop.host
+        if is_ip_address(host):
+            return {}
+        addresses = await Dial(self._reactor, route, self._tls)._resolve(host)
+        if not addresses:
+            raise CannotResolveHostError(f"DNS has no address for {host}")
+        return address_options(route.first_hop, addresses)
+
+    async def _perform(self, options: Options, route: Route, transfer: Transfer) -> None:
+        curl = Curl()
+        try:
+            if curl.impersonate(self._target):
+                raise DownloadFailedError(f"This build of curl_cffi cannot impersonate {self._target}")
+            for option, value in options.items():
+                curl.setopt(option, value)
+            exchange = Exchange(curl, route, transfer)
+            done = self._multi.add_handle(curl)
+            transfer.abort = done.cancel  # it may be called from inside curl, where the handle cannot be removed
+            try:
+                await wait_for(done)
+            except CurlError as error:
+                exchange.end(error)
+            else:
+                exchange.end(None)
+            finally:
+                self._multi.remove_handle(curl)
+        finally:
+            curl.close()
+
+    @taskless
+    async def close(self) -> None:
+        for transfer in list(self._running):
+            transfer.fail(DownloadCancelledError("The session was closed"))
+        await wait_for(self._multi.close())  # type: ignore[no-untyped-call]

@@ -1,0 +1,3 @@
+from tests.jobs.conftest import jobs
+
+__all__ = ["jobs"]
