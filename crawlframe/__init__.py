@@ -1,5 +1,6 @@
 """crawlframe: a fast web crawling framework on Twisted, with Scrapy's API."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
@@ -9,15 +10,18 @@ from crawlframe.spiders import Spider
 from crawlframe.version import __version__, version_info
 
 if TYPE_CHECKING:
+    from crawlframe.library import CrawlResult as CrawlResult
+    from crawlframe.library import CrawlStats as CrawlStats
+    from crawlframe.library import ItemList as ItemList
     from crawlframe.selector import Selector
 
 __all__ = ["Field", "FormRequest", "Item", "Request", "Selector", "Spider", "__version__", "signals", "version_info"]
 
+# Loaded on first use: a crawl that parses no markup need not load lxml, nor a command the library.
+_LAZY = {"CrawlResult": "library", "CrawlStats": "library", "ItemList": "library", "Selector": "selector"}
+
 
 def __getattr__(name: str) -> Any:
-    # A crawl that parses no markup need not load lxml.
-    if name == "Selector":
-        from crawlframe.selector import Selector
-
-        return Selector
+    if name in _LAZY:
+        return getattr(import_module(f"crawlframe.{_LAZY[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+# The counters of single hosts and sessions, as in `breakdown/domain/example.com/requests`. The dump leaves them out.
+BREAKDOWN = "breakdown/"
+
 
 class StatsCollector:
     """See `interfaces.IStatsCollector`. The `spider` arguments are accepted for older code, and ignored."""
@@ -55,8 +58,9 @@ class StatsCollector:
 
     def close_spider(self, spider: Spider | None = None, reason: str | None = None) -> None:
         if self._dump:
+            shown = {key: value for key, value in self._stats.items() if not str(key).startswith(BREAKDOWN)}
             # Log parsers look for these words.
-            logger.info("Dumping Scrapy stats:\n%s", pformat(self._stats), extra={"spider": self._crawler.spider})
+            logger.info("Dumping Scrapy stats:\n%s", pformat(shown), extra={"spider": self._crawler.spider})
         if persist := bind_hook(self._crawler, self, "_persist_stats", 1):
             persist(self._stats)
 

@@ -188,3 +188,13 @@ async def test_the_overridden_settings_are_logged_without_secrets(caplog):
     secrets = dict.fromkeys(["HTTPAUTH_PASS", "FTP_PASSWORD", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"], "hush")
     await crawl(Follower, {**secrets, "HTTPAUTH_DOMAIN": "127.0.0.1", "FILES_STORE": "ftp://ann:hush@127.0.0.1/a"})
     assert ("hush" in caplog.text, "'ftp://ann:***@127.0.0.1/a'" in caplog.text) == (False, True)
+
+
+async def test_secrets_inside_lists_and_dicts_are_not_logged(caplog):
+    caplog.set_level("INFO")
+    headers = {"Authorization": "Bearer hush", "Cookie": "id=hush", "X-Api-Key": "hush", "From": "ann@example.com"}
+    proxies = ["ann:hush@127.0.0.1:1", "socks5://ann:hu/sh@hush@127.0.0.1:2"]
+    await crawl(Follower, {"FEED_EXPORT_FIELDS": {"headers": headers, "proxies": proxies}})
+    assert "hush" not in caplog.text
+    for shown in ("'ann@example.com'", "'ann:***@127.0.0.1:1'", "'socks5://ann:***@127.0.0.1:2'"):
+        assert shown in caplog.text

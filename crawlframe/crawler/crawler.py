@@ -12,15 +12,17 @@ from twisted.internet.defer import Deferred
 
 from crawlframe.addons import AddonManager
 from crawlframe.components import load_component, name_of
-from crawlframe.core.engine import ExecutionEngine
+from crawlframe.core.engine import ExecutionEngine, State
+from crawlframe.crawler.shortforms import apply_old_attributes, apply_short_forms
 from crawlframe.extension import ExtensionManager
 from crawlframe.http import Request
 from crawlframe.interfaces import ILogFormatter, IRequestFingerprinter, IStatsCollector
-from crawlframe.settings import SETTINGS_PRIORITIES, Settings, overridden_settings
+from crawlframe.settings import Settings, overridden_settings
 from crawlframe.settings.passwords import shown_value
 from crawlframe.settings.review import review
 from crawlframe.signalmanager import SignalManager
 from crawlframe.spiders import Spider
+from crawlframe.spiders.offered import building
 from crawlframe.tracebacks import blame
 from crawlframe.utils.log import get_root_log_handler, install_root_log_handler
 from crawlframe.utils.misc import load_object
@@ -31,6 +33,7 @@ from crawlframe.waiting import as_deferred, get_reactor, reactor_loop, taskless,
 if TYPE_CHECKING:
     from crawlframe.jobs.base import BaseJob
     from crawlframe.sessions import SessionManager
+    from crawlframe.spiders.uses import Uses
 
 logger = logging.getLogger("crawlframe.crawler")
 
@@ -41,15 +44,7 @@ _STORAGE_PIPELINES = {
     "ITEMSTORE_MONGO_URL": {"crawlframe.pipelines.mongo.MongoPipeline": 10_000},
     "ITEMSTORE_REDIS_URL": {"crawlframe.pipelines.redis.RedisPipeline": 10_001},
 }
-# Attributes of a spider that stand for a setting.
-_SPIDER_ATTRIBUTES = {
-    "download_delay": "DOWNLOAD_DELAY",
-    "download_maxsize": "DOWNLOAD_MAXSIZE",
-    "download_timeout": "DOWNLOAD_TIMEOUT",
-    "download_warnsize": "DOWNLOAD_WARNSIZE",
-    "max_concurrent_requests": "CONCURRENT_REQUESTS_PER_DOMAIN",
-    "user_agent": "USER_AGENT",
-}
+_HOOKS = ("on_start", "on_scraped_item", "on_error", "on_close")
 
 
 class _SetAtStart:
@@ -75,6 +70,7 @@ class Crawler:
     worker: int | None = None  # from 1, in a worker process of `--workers`
     job: BaseJob | None = None  # there is one if JOBDIR is set
     has_sessions = False  # true if DOWNLOAD_SESSIONS or the spider declares any
+    given_spider: Spider | None = None  # the one whose `run` or `stream` was called
     if not TYPE_CHECKING:
         engine, extensions, logformatter, request_fingerprinter, stats = (_SetAtStart() for _ in range(5))
 
@@ -110,6 +106,7 @@ class Crawler:
                 await wait_for(self.job.open())
             self.engine = self._create_engine()
             await self.engine.open_spider_async()
+            await self._start_hooks()
             await self.engine.start_async()
         except Exception:
             self.failed = True
@@ -147,6 +144,22 @@ class Crawler:
 
         return SessionManager(self)
 
+    @cached_property
+    def uses(self) -> Uses:
+        """The spider's attributes that its own code or the project's components have a use for."""
+        from crawlframe.spiders.uses import combined, uses_in_components, uses_in_spider
+
+        cls: type = self.spidercls
+        return combined([uses_in_spider(cls), uses_in_components(self.settings)])
+
+    @taskless
+    async def _start_hooks(self) -> None:
+        is_wanted = self.settings.getbool("SPIDER_SHORT_FORMS") and self.engine.state is State.OPEN
+        if is_wanted and any(hasattr(self.spider, name) for name in _HOOKS):
+            from crawlframe.crawler.hooks import SpiderHooks
+
+            await SpiderHooks(self).start()
+
     def _create_job(self) -> BaseJob | None:
         if not self.settings["JOBDIR"]:
             return None
@@ -163,7 +176,7 @@ class Crawler:
         return Job(self)
 
     def _create_spider(self, *args: Any, **kwargs: Any) -> Spider:
-        with blame(f"Cannot create the spider {name_of(self.spidercls)}"):
+        with blame(f"Cannot create the spider {name_of(self.spidercls)}"), building():
             return self.spidercls.from_crawler(self, *args, **kwargs)
 
     def _create_engine(self) -> ExecutionEngine:
@@ -175,23 +188,18 @@ class Crawler:
         settings = self.settings
         if settings.frozen:
             return
-        for attribute, name in _SPIDER_ATTRIBUTES.items():
-            value = getattr(self.spider or self.spidercls, attribute, None)
-            if (
-                isinstance(value, str | int | float)
-                and (settings.getpriority(name) or 0) < SETTINGS_PRIORITIES["spider"]
-            ):
-                settings.set(name, value, "spider")
+        apply_old_attributes(self)
         self.addons.load_settings(settings)
         for name, entry in _STORAGE_PIPELINES.items():
             if settings[name]:
                 settings["ITEM_PIPELINES_BASE"].update(entry, "default")
-        if get_root_log_handler() is not None:
+        if get_root_log_handler() is not None and self.given_spider is None:
             install_root_log_handler(settings)
         self.stats = load_component(self, "STATS_CLASS", IStatsCollector, build=lambda cls: cls(self))
         self.logformatter = load_component(self, "LOG_FORMATTER", ILogFormatter)
         self.request_fingerprinter = load_component(self, "REQUEST_FINGERPRINTER_CLASS", IRequestFingerprinter)
         self._settle_reactor()
+        apply_short_forms(self)  # it may import components, which must find the reactor installed
         for warning in review(settings):
             logger.warning("%s", warning)
         self.job = self._create_job()

@@ -21,6 +21,9 @@ from crawlframe.waiting import as_deferred, delay, get_reactor, spawn
 
 logger = logging.getLogger("crawlframe.crawler")
 
+# The name of the thread on which `Spider.run` and `Spider.stream` run the reactor.
+LIBRARY_THREAD = "crawlframe-reactor"
+
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
 
 
@@ -30,6 +33,11 @@ class CrawlerProcessBase(CrawlerRunnerBase):
     _installs_reactor = True
 
     def __init__(self, settings: Settings | dict[str, Any] | None = None, install_root_handler: bool = True) -> None:
+        if any(thread.name == LIBRARY_THREAD for thread in threading.enumerate()):
+            raise RuntimeError(
+                f"{type(self).__name__} needs Twisted's reactor to itself, but Spider.run() or Spider.stream() has "
+                "started it. Use those for every crawl of this process"
+            )
         super().__init__(settings)
         self.forced_by: int | None = None
         self._stopping = False
@@ -45,8 +53,7 @@ class CrawlerProcessBase(CrawlerRunnerBase):
         if not is_reactor_installed() and self.settings["TWISTED_REACTOR"]:
             install_reactor(self.settings["TWISTED_REACTOR"], self.settings["ASYNCIO_EVENT_LOOP"])
         reactor = get_reactor()
-        self._install_resolver(reactor)
-        reactor.suggestThreadPoolSize(self.settings.getint("REACTOR_THREADPOOL_MAXSIZE"))
+        prepare_reactor(self)
         if stop_after_crawl:
             reactor.callWhenRunning(lambda: spawn(self._stop_reactor_when_done()))
         reactor.addSystemEventTrigger("before", "shutdown", self._before_shutdown)
@@ -59,16 +66,6 @@ class CrawlerProcessBase(CrawlerRunnerBase):
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
-
-    def _install_resolver(self, reactor: Any) -> None:
-        # DNS_RESOLVER is the setting's older name.
-        setting = max("TWISTED_DNS_RESOLVER", "DNS_RESOLVER", key=lambda name: self.settings.getpriority(name) or 0)
-        path = self.settings[setting]
-        with blame(f"Cannot load {name_of(path)} (from {setting})"):
-            # No crawler is at hand, and a resolver needs only the settings.
-            resolver = build_from_crawler(load_object(path), self, reactor=reactor)  # type: ignore[arg-type]
-            check_contract(resolver, IResolver)
-        resolver.install_on_reactor()
 
     async def _stop_reactor_when_done(self) -> None:
         while True:
@@ -111,6 +108,18 @@ class CrawlerProcessBase(CrawlerRunnerBase):
         if self._stopping:  # a shutdown is under way, and waits for the crawls
             get_reactor().crash()
         self._stop_reactor()
+
+
+def prepare_reactor(owner: Any) -> None:
+    """Give the reactor its resolver and threads. No crawler is at hand, so an `owner` with `settings` stands in."""
+    reactor, settings = get_reactor(), owner.settings
+    # DNS_RESOLVER is the setting's older name.
+    setting = max("TWISTED_DNS_RESOLVER", "DNS_RESOLVER", key=lambda name: settings.getpriority(name) or 0)
+    with blame(f"Cannot load {name_of(settings[setting])} (from {setting})"):
+        resolver = build_from_crawler(load_object(settings[setting]), owner, reactor=reactor)
+        check_contract(resolver, IResolver)
+    resolver.install_on_reactor()
+    reactor.suggestThreadPoolSize(settings.getint("REACTOR_THREADPOOL_MAXSIZE"))
 
 
 def _handle_signals_with(handler: Any) -> None:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe.exceptions import NotConfigured
 from crawlframe.http import Headers, Request, Response
+from crawlframe.http.urls import origin_of
+from crawlframe.statscollectors import BREAKDOWN
 from crawlframe.utils.python import global_object_name
 from crawlframe.utils.response import reason_phrase
 
@@ -18,7 +20,14 @@ _REQUEST_FRAMING = len("  HTTP/1.1\r\nHost: \r\n\r\n")
 _RESPONSE_FRAMING = len("HTTP/1.1 200 \r\n\r\n")
 
 
+# The entry of the hosts, or sessions, that come after STATS_BREAKDOWN_LIMIT is reached.
+_OTHER = "(other)"
+
+
 class DownloaderStats:
+    _domains: _Breakdown | None = None
+    _sessions: _Breakdown
+
     def __init__(self, stats: Any) -> None:
         self.stats = stats
 
@@ -26,7 +35,11 @@ class DownloaderStats:
     def from_crawler(cls, crawler: Crawler) -> DownloaderStats:
         if not crawler.settings.getbool("DOWNLOADER_STATS"):
             raise NotConfigured
-        return cls(crawler.stats)
+        middleware = cls(crawler.stats)
+        if (limit := crawler.settings.getint("STATS_BREAKDOWN_LIMIT")) > 0:
+            middleware._domains = _Breakdown(crawler.stats, "domain", limit)
+            middleware._sessions = _Breakdown(crawler.stats, "session", limit)
+        return middleware
 
     def process_request(self, request: Request, spider: Spider | None = None) -> None:
         count, url = self.stats.inc_value, request.url.partition("#")[0]
@@ -35,6 +48,8 @@ class DownloaderStats:
         count("downloader/request_count")
         count("downloader/request_method_count/" + request.method)
         count("downloader/request_bytes", size)
+        for keys in self._keys_of(request):
+            count(keys.requests)
 
     def process_response(self, request: Request, response: Response, spider: Spider | None = None) -> Response:
         count, status = self.stats.inc_value, response.status
@@ -42,11 +57,55 @@ class DownloaderStats:
         count("downloader/response_count")
         count(f"downloader/response_status_count/{status}")
         count("downloader/response_bytes", size)
+        for keys in self._keys_of(request):
+            count(keys.bytes, size)
+            count(f"{keys.prefix}{status}")
         return response
 
     def process_exception(self, request: Request, exception: Exception, spider: Spider | None = None) -> None:
         self.stats.inc_value("downloader/exception_count")
         self.stats.inc_value("downloader/exception_type_count/" + global_object_name(type(exception)))
+
+    def count_blocked(self, request: Request) -> None:
+        """Count a blocked response against the request's host and session."""
+        for keys in self._keys_of(request):
+            self.stats.inc_value(keys.prefix + "blocked")
+
+    def _keys_of(self, request: Request) -> tuple[_Keys, ...]:
+        """A request that names no session is not counted by session: `CrawlStats` works out that share."""
+        if self._domains is None:
+            return ()
+        domain = self._domains[origin_of(request.url).host]
+        return (domain,) if request.sid is None else (domain, self._sessions[request.sid])
+
+
+class _Keys:
+    """The keys of one host's or session's counters."""
+
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.requests = prefix + "requests"
+        self.bytes = prefix + "bytes"
+
+
+class _Breakdown(dict[str, _Keys]):
+    """Gives each name its keys, up to a limit."""
+
+    def __init__(self, stats: Any, kind: str, limit: int) -> None:
+        self._stats = stats
+        self._prefix = f"{BREAKDOWN}{kind}/"
+        self._limit = limit
+        self._other = _Keys(f"{self._prefix}{_OTHER}/")
+
+    def __missing__(self, name: str) -> _Keys:
+        if not self:  # a job's earlier runs have had their names
+            for key in map(str, self._stats.get_stats()):
+                if key.startswith(self._prefix) and not key.startswith(self._other.prefix):
+                    self._admit(key[len(self._prefix) :].rpartition("/")[0])
+        return self._admit(name) if name in self or len(self) < self._limit else self._other
+
+    def _admit(self, name: str) -> _Keys:
+        return self.setdefault(name, _Keys(f"{self._prefix}{name}/"))
 
 
 def _size(headers: Headers) -> int:

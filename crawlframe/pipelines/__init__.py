@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from crawlframe.components import bind_hook, name_of
 from crawlframe.exceptions import CloseSpider, DropItem
 from crawlframe.interfaces import IItemPipeline
-from crawlframe.middleware import MiddlewareManager
+from crawlframe.middleware import Hook, MiddlewareManager
 from crawlframe.tracebacks import blame, user_exc_info
 from crawlframe.waiting import AWAITABLE, taskless, wait_for
 
@@ -36,6 +36,10 @@ class ItemPipelineManager(MiddlewareManager):
             for each in middlewares
         ]
         self._returned_nothing: set[str] = set()
+
+    def put_first(self, process_item: Hook, label: str) -> None:
+        """Have each item pass through a function before the pipelines."""
+        self._item_hooks = [(process_item, label), *self._item_hooks]
 
     @taskless
     async def open_spider_async(self) -> None:

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
-_SECRET_NAMES = ("_PASS", "_PASSWORD", "_SECRET_ACCESS_KEY", "_TOKEN")
-_URL_NAMES = ("_STORE", "_URI", "_URL")
+# How the name of a setting, an option or a header ends. A proxy pool is hidden whole, since it may be malformed.
+_SECRET_NAMES = (
+    *("_API_KEY", "_AUTH", "_AUTHORIZATION", "_COOKIE", "_COOKIES", "_CREDENTIALS"),
+    *("_PASS", "_PASSWORD", "PROXY_POOL", "_SECRET_ACCESS_KEY", "_TOKEN"),
+)
+_URL_NAMES = ("_PROXIES", "_PROXY", "_STORE", "_URI", "_URL")
 _SECRET_OPTION = r"(?i)([?&;]\w*(?:password|properties|secret|token)=)[^&]*"
 
 
@@ -30,8 +35,13 @@ def without_passwords(url: str) -> str:
 
 
 def shown_value(name: str, value: Any) -> Any:
-    """Give a setting's value as the log may show it: with no password, on its own or in a URL."""
+    """Give a setting's value as the log may show it: with no password, on its own, in a URL, or in a list or dict."""
+    name = "_" + name.upper().replace("-", "_")
     if name.endswith(_SECRET_NAMES):
         return "***"
+    if isinstance(value, Mapping):
+        return {key: shown_value(str(key), each) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(shown_value(name, each) for each in value)
     is_url = isinstance(value, str) and (name.endswith(_URL_NAMES) or re.match(r"[\w+.-]+://", value))
     return without_passwords(value) if is_url else value

@@ -3,24 +3,56 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from twisted.python.threadable import isInIOThread
 
 from crawlframe import signals
 from crawlframe.http import Request, Response
 from crawlframe.outputs import iterate
 from crawlframe.settings.spelling import did_you_mean
+from crawlframe.spiders.offered import offered
 from crawlframe.utils.log import SpiderLoggerAdapter
 from crawlframe.utils.url import url_is_from_spider
+from crawlframe.waiting import get_reactor
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.library import CrawlResult, CrawlStats, ItemStream
     from crawlframe.settings import BaseSettings
 
 _S = TypeVar("_S", bound="Spider")
 
 
+def _library() -> Any:
+    """It lies in a higher layer, and a crawl from the command line has no use for it."""
+    return import_module("crawlframe.library")
+
+
+def _can_be_run(spider: Spider, name: str) -> bool:
+    """A spider that a crawler has built for itself has no `run` or `stream` for its components to stumble on."""
+    crawler = vars(spider).get("crawler")
+    return crawler is None or getattr(crawler, "given_spider", None) is spider
+
+
+def _can_be_paused(spider: Spider, name: str) -> bool:
+    """Also before its crawl, so that the method can be handed to a timer."""
+    return "crawler" not in vars(spider) or _can_be_watched(spider, name)
+
+
+def _can_be_watched(spider: Spider, name: str) -> bool:
+    if not hasattr(type(vars(spider).get("crawler")), "uses"):  # it has none yet, or a test's stand-in
+        return False
+    crawler = spider.crawler
+    is_wanted = crawler.given_spider is spider or crawler.settings.getbool("SPIDER_SHORT_FORMS")
+    return is_wanted and name not in crawler.uses.probed
+
+
 class Spider:
+    """A subclass may also have hooks, such as `on_error`, and short forms of settings: see docs/library.md."""
+
     name: str
     start_urls: list[str]
     custom_settings: dict[str, Any] | None = None
@@ -39,7 +71,12 @@ class Spider:
 
     @classmethod
     def from_crawler(cls: type[_S], crawler: Crawler, *args: Any, **kwargs: Any) -> _S:
-        spider = cls(*args, **kwargs)
+        given = getattr(crawler, "given_spider", None)
+        if isinstance(given, cls) and crawler.spider is not given:
+            vars(given).update(kwargs | vars(given))  # those that an override has added
+            spider = crawler.spider = given
+        else:
+            spider = cls(*args, **kwargs)
         spider._set_crawler(crawler)
         return spider
 
@@ -85,6 +122,31 @@ class Spider:
         """Call the spider's `closed(reason)`, if it has one."""
         closed = getattr(spider, "closed", None)
         return closed(reason) if callable(closed) else None
+
+    @offered(_can_be_run)
+    def run(self, settings: Mapping[str, Any] | None = None) -> CrawlResult:
+        """Crawl with this very spider, and give its items and stats. KeyboardInterrupt pauses the crawl."""
+        return _library().run(self, settings)  # type: ignore[no-any-return]
+
+    @offered(_can_be_run)
+    def stream(self, settings: Mapping[str, Any] | None = None, *, buffer: int = 100) -> ItemStream:
+        """Give the items to an `async for` as they come. The crawl waits while `buffer` of them are unread."""
+        return _library().ItemStream(self, settings, buffer)  # type: ignore[no-any-return]
+
+    @offered(_can_be_paused)
+    def pause(self) -> None:
+        """Have the crawl stop cleanly, with the reason "paused". Any thread may call this."""
+        if "crawler" not in vars(self):
+            raise RuntimeError(f"Cannot pause {self!r}: it has not begun to crawl")
+        if get_reactor().running and not isInIOThread():  # type: ignore[no-untyped-call]
+            get_reactor().callFromThread(self.crawler.pause)
+        else:
+            self.crawler.pause()
+
+    def _live_stats(self) -> CrawlStats:
+        return _library().CrawlStats.from_crawler(self.crawler)  # type: ignore[no-any-return]
+
+    stats: Any = offered(_can_be_watched)(property(_live_stats))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r} at {id(self):#x}>"

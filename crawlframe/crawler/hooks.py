@@ -1,0 +1,113 @@
+"""Calling a spider's `on_start`, `on_scraped_item`, `on_error` and `on_close`."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from crawlframe import signals
+from crawlframe.components import accepts
+from crawlframe.exceptions import CloseSpider, DropItem
+from crawlframe.http import Request
+from crawlframe.spiders.uses import uses_outside
+from crawlframe.tracebacks import blame
+from crawlframe.waiting import spawn, taskless, wait_for
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+logger = logging.getLogger("crawlframe.crawler")
+
+# A method with a parameter of one of these names is a callback, an errback or a signal's receiver.
+_OTHER_ROLES = frozenset({"failure", "response", "spider"})
+
+
+class SpiderHooks:
+    """Built when the spider is open, since by then its code has connected its own receivers."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._spider: Any = crawler.spider
+        self._on_start = self._find("on_start", "resuming", may_omit=True)
+        self._on_item = self._find("on_scraped_item", "item")
+        self._on_error = self._find("on_error", "request", "error")
+        self._on_close = self._find("on_close", "reason", may_omit=True)
+
+    @taskless
+    async def start(self) -> None:
+        """Connect the hooks and call `on_start`. If that raises, close the crawl before it has sent anything."""
+        try:
+            self._connect()
+            with blame(f"Error in {type(self._spider).__name__}.on_start"):
+                await wait_for(self._on_start and self._on_start(self._crawler.resuming))
+        except CloseSpider as close:
+            await self._crawler.engine.stop_async(close.reason)
+        except Exception:
+            await self._crawler.engine.stop_async("start_error")
+            raise
+
+    def _connect(self) -> None:
+        crawler = self._crawler
+        if self._on_error:
+            crawler.signals.connect(self.on_error, signals.request_failed)
+        if self._on_close:
+            crawler.signals.connect(self.on_close, signals.spider_closed)
+        if self._on_item:
+            processor = crawler.engine.scraper.itemproc
+            if not hasattr(processor, "put_first"):
+                raise TypeError("on_scraped_item needs an ITEM_PROCESSOR that is derived from ItemPipelineManager")
+            processor.put_first(self.on_scraped_item, f"{type(self._spider).__name__}.on_scraped_item")
+
+    @taskless
+    async def on_scraped_item(self, item: Any) -> Any:
+        item = await self._call(self._on_item, item)
+        if item is None:
+            raise DropItem("on_scraped_item returned None", log_level="DEBUG")
+        return item
+
+    @taskless
+    async def on_error(self, request: Request, error: Exception) -> None:
+        await self._call(self._on_error, request, error)
+
+    @taskless
+    async def on_close(self, reason: str) -> None:
+        await self._call(self._on_close, reason)
+
+    @taskless
+    async def _call(self, hook: Any, *arguments: Any) -> Any:
+        try:
+            return await wait_for(hook(*arguments))
+        except CloseSpider as close:
+            spawn(self._crawler.engine.stop_async(close.reason))
+            return None
+
+    def _find(self, name: str, *parameters: str, may_omit: bool = False) -> Callable[..., Any] | None:
+        """Give the spider's method of that name, unless it is there for something else."""
+        method = getattr(self._spider, name, None)
+        if not callable(method):
+            return None
+        label, extra = f"{type(self._spider).__name__}.{name}", {"spider": self._spider}
+        if self._is_in_use(name, method):
+            logger.info("%s is not called as a hook, since your code has a use for it", label, extra=extra)
+            return None
+        signature = inspect.signature(method)
+        is_generator = inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method)
+        if _OTHER_ROLES.isdisjoint(signature.parameters) and not is_generator:
+            if accepts(signature, *parameters):
+                return method  # type: ignore[no-any-return]
+            if may_omit and accepts(signature):
+                return lambda _: method()
+        message = "%s%s is not called as a hook. For that it must take (%s), and not yield"
+        logger.warning(message, label, signature, ", ".join(parameters), extra=extra)
+        return None
+
+    def _is_in_use(self, name: str, method: Any) -> bool:
+        receivers = self._crawler.signals.receivers()
+        if name in self._crawler.uses.read or name in uses_outside(receivers).read:
+            return True
+        rules = [
+            value for rule in getattr(self._spider, "_rules", ()) for value in getattr(rule, "__dict__", {}).values()
+        ]
+        return any(getattr(each, "func", each) == method for each in (*receivers, *rules) if callable(each))

@@ -1,0 +1,9 @@
+"""A spider as a library: what stands behind `Spider.run` and `Spider.stream`."""
+
+from crawlframe.library.items import ItemList
+from crawlframe.library.result import CrawlResult
+from crawlframe.library.run import run
+from crawlframe.library.stats import CrawlStats, Traffic
+from crawlframe.library.stream import ItemStream
+
+__all__ = ["CrawlResult", "CrawlStats", "ItemList", "ItemStream", "Traffic", "run"]

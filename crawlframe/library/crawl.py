@@ -1,0 +1,198 @@
+"""`Crawl`: one crawl of a spider that the program has built, steered from another thread than the reactor's."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+from collections.abc import Mapping
+from concurrent.futures import Future, wait
+from typing import Any
+
+from crawlframe import signals
+from crawlframe.addons import AddonManager
+from crawlframe.components import name_of
+from crawlframe.crawler import Crawler
+from crawlframe.library.items import ItemList
+from crawlframe.library.log import CrawlLog
+from crawlframe.library.outbox import Outbox
+from crawlframe.library.result import CrawlResult
+from crawlframe.library.stats import CrawlStats
+from crawlframe.library.thread import running_reactor, stop_own_reactor
+from crawlframe.settings import Settings, default_settings
+from crawlframe.spiders import Spider
+from crawlframe.waiting import Latch, as_deferred, get_reactor, spawn, taskless
+
+GivenSettings = Mapping[str, Any] | None
+
+# Above the spider's own settings, as `-s` is.
+_CALL_PRIORITY = 35
+# `result.stats` has its hosts and sessions also under the `scrapy` alias, whose default is to count none.
+_BREAKDOWN_LIMIT = 200
+# A wait without a limit cannot be interrupted on Windows.
+_WAIT_SECONDS = 0.2
+_SHUTDOWN_SECONDS = 5
+
+_lock = threading.Lock()
+_unfinished: list[Crawl] = []
+
+
+class Crawl:
+    """`done` gets its outcome once everything is closed."""
+
+    def __init__(self, spider: Spider, settings: GivenSettings, outbox: Outbox) -> None:
+        self.crawler = _HostedCrawler(spider, _settings_from(settings), outbox)
+        self.crawler.signals.connect(self._closed, signals.spider_closed)
+        self.done: Future[None] = Future()
+        self.done.set_running_or_notify_cancel()
+        self.has_started = self.is_left = False
+        self._spider = spider
+        self._outbox = outbox
+        self._log = CrawlLog(self.crawler, spider.name)
+        self._ended = Latch()
+        self._reason = "paused"
+
+    # The program's side
+
+    def start(self) -> None:
+        reactor = running_reactor(self.crawler.settings)
+        with _lock:
+            if any(other._spider is self._spider and not other.is_left for other in _unfinished):
+                raise RuntimeError(f"{self._spider!r} is crawling already. Make another spider for another crawl")
+            closing = [other for other in _unfinished if other.is_left and self._must_follow(other)]
+            _unfinished.append(self)
+            reactor.callFromThread(spawn, self._run(closing))
+            self.has_started = True
+
+    def _must_follow(self, other: Crawl) -> bool:
+        """A crawl that is still closing holds its spider, and the job and the feeds that go with that name."""
+        return other._spider.name == self._spider.name
+
+    def leave(self) -> None:
+        """Take no more items, and stop the crawl cleanly."""
+        was_left, self.is_left = self.is_left, True
+        if self.has_started and not (was_left or self.done.done()):
+            get_reactor().callFromThread(self._pause)
+
+    def abort(self) -> None:
+        """Save what can be saved at once, and let go of the job. Requests under way run out unheeded."""
+        self.leave()
+        get_reactor().callFromThread(self._abort)
+
+    def wait(self) -> None:
+        while not wait([self.done], _WAIT_SECONDS).done:
+            if not get_reactor().running and not self.done.done():
+                raise RuntimeError("Twisted's reactor was stopped in the middle of the crawl")
+
+    @property
+    def stats(self) -> CrawlStats:
+        return CrawlStats.from_crawler(self.crawler)
+
+    def result(self, items: ItemList) -> CrawlResult:
+        """Once it is done: give the result, or raise what kept the crawl from starting."""
+        self.done.result()
+        completed = self._reason == "finished" and not self.crawler.failed
+        return CrawlResult(items, self.stats, self._reason, completed)
+
+    # The reactor's side
+
+    @taskless
+    async def _run(self, closing: list[Crawl]) -> None:
+        reactor, error = get_reactor(), None
+        trigger = reactor.addSystemEventTrigger("before", "shutdown", self._before_shutdown)
+        try:
+            for other in closing:
+                await other._ended.wait()
+            self._log.open()
+            if not self.is_left:
+                await self.crawler.crawl_async()
+        except BaseException as raised:
+            error = raised
+        if not reactor._stopped:
+            reactor.removeSystemEventTrigger(trigger)
+        self._finish(error)
+
+    def _finish(self, error: BaseException | None = None) -> None:
+        if self.done.done():
+            return
+        self._log.close()
+        with _lock:
+            _unfinished.remove(self)
+        if error is None:
+            self.done.set_result(None)
+        else:
+            self.done.set_exception(error)
+        self._outbox.end()
+        self._ended.set()
+
+    def _closed(self, reason: str) -> None:
+        self._reason = reason
+
+    def _pause(self) -> None:
+        self.crawler.pause()
+        self._outbox.abandon()
+
+    def _abort(self) -> None:
+        if "engine" in vars(self.crawler):
+            self.crawler.engine.abort()
+        self._finish()
+
+    def _before_shutdown(self) -> Any:
+        """Close cleanly also when the spider stops the reactor, as many a Scrapy script does."""
+        self._pause()
+        return as_deferred(self._ended.wait())
+
+
+class _HostedCrawler(Crawler):
+    def __init__(self, spider: Spider, settings: Settings, outbox: Outbox) -> None:
+        super().__init__(type(spider), settings)
+        self.settings.update(vars(spider).get("custom_settings"), "spider")
+        self.given_spider = spider
+        self._outbox = outbox
+
+    def _create_spider(self, *args: Any, **kwargs: Any) -> Spider:
+        spider = super()._create_spider()
+        if spider is not self.given_spider:
+            raise TypeError(
+                f"{name_of(self.spidercls)}.from_crawler builds a spider of its own, so this one cannot be run. "
+                "Have it call super().from_crawler(), or use CrawlerProcess"
+            )
+        return spider
+
+    def _create_engine(self) -> Any:
+        self._outbox.open(self)  # the job is open by now
+        return super()._create_engine()
+
+
+def _settings_from(given: GivenSettings) -> Settings:
+    """A `Settings` object, such as a project's, keeps its priorities."""
+    if not isinstance(given, Mapping | None):
+        raise TypeError(f"settings must be a dict or a Settings object, not {type(given).__name__}")
+    for name in given or ():
+        if (
+            isinstance(name, str)
+            and not name.isupper()
+            and (hasattr(default_settings, name.upper()) or name == "crawldir")
+        ):
+            way = "Give it to the spider's constructor" if name == "crawldir" else f"Write {name.upper()}"
+            raise ValueError(f"{name!r} is not a setting. {way}")
+    settings = Settings()
+    settings.set("STATS_BREAKDOWN_LIMIT", settings["STATS_BREAKDOWN_LIMIT"] or _BREAKDOWN_LIMIT, "command")
+    settings.update(given, _CALL_PRIORITY)
+    AddonManager.load_pre_crawler_settings(settings)
+    return settings
+
+
+@atexit.register
+def _close_at_exit() -> None:
+    """The program ends while a stream is still open, or a daemon thread is crawling."""
+    crawls = list(_unfinished)
+    for crawl in crawls:
+        crawl.leave()
+    for crawl in crawls:
+        crawl.wait()
+    stop_own_reactor(_SHUTDOWN_SECONDS)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unfinished.clear)

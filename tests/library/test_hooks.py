@@ -1,0 +1,343 @@
+import asyncio
+from pathlib import Path
+
+import pytest
+
+from crawlframe import Request, Spider, signals
+from crawlframe.exceptions import CloseSpider
+from tests.support.crawling import Follower, crawl, paths
+from tests.support.jobs import grow_tree
+from tests.support.site import Page, links, unused_port
+
+
+class Plain(Follower):
+    def on_start(self, resuming):
+        self.events.append(("on_start", resuming))
+
+    def on_scraped_item(self, item):
+        return None if item["path"] == "/dull" else {**item, "checked": True}
+
+    def on_error(self, request, error):
+        self.events.append(("on_error", type(error).__name__))
+
+    def on_close(self):
+        self.events.append(("on_close", self.stats.items_scraped, self.stats.items_dropped))
+
+
+class Waiting(Plain):
+    async def on_start(self, resuming=False):
+        await asyncio.sleep(0.01)
+        super().on_start(resuming)
+
+    async def on_scraped_item(self, item):
+        await asyncio.sleep(0)
+        return super().on_scraped_item(item)
+
+    async def on_error(self, request, error):
+        await asyncio.sleep(0.01)
+        super().on_error(request, error)
+
+    async def on_close(self):
+        await asyncio.sleep(0.01)
+        super().on_close()
+
+
+@pytest.mark.parametrize("spidercls", [Plain, Waiting])
+async def test_each_hook_is_called_at_its_point(site, spidercls):
+    site["/"], site["/dull"] = links("/dull"), links("/missing")
+    events = []
+
+    class Store:
+        def process_item(self, item):
+            events.append(("pipeline", item))
+            return item
+
+    await crawl(spidercls, {"ITEM_PIPELINES": {Store: 0}}, start_urls=[site / ""], events=events)
+    assert events == [
+        ("on_start", False),
+        ("pipeline", {"path": "/", "checked": True}),
+        ("on_error", "HttpError"),
+        ("on_close", 1, 1),
+    ]
+
+
+async def test_on_error_hears_of_a_request_once_after_its_retries():
+    events = []
+    await crawl(Plain, start_urls=[f"http://127.0.0.1:{unused_port()}/"], events=events)
+    assert events[1:-1] == [("on_error", "DownloadConnectionRefusedError")]
+
+
+async def test_on_start_is_told_of_a_resumed_job_and_sees_its_state(site, tmp_path):
+    grow_tree(site, 3)
+    events = []
+
+    class Counting(Follower):
+        def on_start(self, resuming):
+            self.state["runs"] = self.state.get("runs", 0) + 1
+            events.append((resuming, self.state["runs"]))
+
+        def on_scraped_item(self, item):
+            if item["path"] == "/0":
+                self.pause()
+            return item
+
+        def on_close(self, reason):
+            events.append(reason)
+
+    for _ in range(2):
+        await crawl(Counting, start_urls=[site / "0"], crawldir=str(tmp_path / "job"))
+    assert events == [(False, 1), "paused", (True, 2), "finished"]
+    assert not (tmp_path / "job").exists()
+
+
+async def test_an_error_in_on_start_keeps_the_crawl_from_starting(site):
+    class Broken(Plain):
+        def on_start(self):
+            raise KeyError("password")
+
+    events = []
+    with pytest.raises(KeyError, match="password"):
+        await crawl(Broken, start_urls=[site / ""], events=events)
+    assert (site.hits, events) == ([], [("on_close", 0, 0)])
+
+
+async def test_an_error_in_another_hook_is_logged_and_the_crawl_goes_on(site, caplog):
+    site["/"], site["/good"] = links("/missing", "/good"), "tea"
+
+    class Broken(Follower):
+        def on_scraped_item(self, item):
+            return {"/good": item}[item["path"]]
+
+        def on_error(self, request, error):
+            raise ValueError("in on_error")
+
+    result = await crawl(Broken, start_urls=[site / ""])
+    assert (paths(result), result.reason) == (["/good"], "finished")
+    assert "KeyError: '/'" in caplog.text
+    assert "ValueError: in on_error" in caplog.text
+
+
+@pytest.mark.parametrize("hook", ["on_start", "on_scraped_item", "on_error"])
+async def test_a_hook_can_close_the_spider(site, hook):
+    def close(self, *arguments):
+        raise CloseSpider("enough")
+
+    site["/"] = links("/missing")
+    result = await crawl(type("Closer", (Follower,), {hook: close}), start_urls=[site / ""])
+    assert result.reason == "enough"
+    assert "log_count/ERROR" not in result.stats
+
+
+async def test_short_forms_set_their_settings(site, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    site["/robots.txt"] = "User-agent: *\nDisallow: /private"
+    site["/"] = links("/private", *range(6))
+    site.default = Page("tea", seconds=0.02)
+
+    class Short(Follower):
+        concurrent_requests = 5
+        concurrent_requests_per_domain = 2
+        robots_txt_obey = development_mode = True
+
+    for _ in range(2):
+        result = await crawl(Short, start_urls=[site / ""])
+        assert len(result.items) == 7
+        assert (len(site.hits), site.most_at_once) == (8, 2)
+    assert result.crawler.engine.downloader.total_concurrency == 5
+
+
+async def test_custom_settings_win_over_short_forms(tmp_path):
+    class Both(Spider):
+        custom_settings = {"JOBDIR": tmp_path / "kept", "CONCURRENT_REQUESTS": 3}
+        concurrent_requests = 5
+        crawldir = tmp_path / "other"
+
+    assert (await crawl(Both)).crawler.settings["CONCURRENT_REQUESTS"] == 3
+    assert [path.name for path in tmp_path.iterdir()] == ["kept"]
+
+
+# Names that a spider already has for something else
+
+
+async def test_an_errback_called_on_error_stays_just_an_errback(site):
+    class Old(Spider):
+        async def start(self):
+            yield Request(site / "a", errback=self.on_error)
+            yield Request(site / "b")
+
+        def on_error(self, *args):
+            self.calls.append(len(args))
+
+    calls = []
+    await crawl(Old, calls=calls)
+    assert calls == [1]
+
+
+class Counted(Follower):
+    def on_close(self):
+        self.calls.append("on_close")
+
+    def on_scraped_item(self, item):
+        self.calls.append("on_scraped_item")
+
+
+class ConnectsItself(Counted):
+    @classmethod
+    def from_crawler(cls, crawler, **kwargs):
+        made = super().from_crawler(crawler, **kwargs)
+        crawler.signals.connect(made.on_close, signals.spider_closed)
+        crawler.signals.connect(made.on_scraped_item, signals.item_scraped)
+        return made
+
+
+class CallsItself(Counted):
+    def closed(self, reason):
+        self.on_close()
+
+    def parse(self, response):
+        for item in super().parse(response):
+            getattr(self, "on_scraped_item")(item)  # noqa: B009
+            yield item
+
+
+class CallingPipeline:
+    def process_item(self, item, spider):
+        spider.on_scraped_item(item)
+        return item
+
+    def close_spider(self, spider):
+        spider.on_close()
+
+
+@pytest.mark.parametrize(
+    ("spidercls", "options"),
+    [
+        (ConnectsItself, {}),
+        (CallsItself, {}),
+        (Counted, {"settings": {"ITEM_PIPELINES": {CallingPipeline: 1}}}),
+        (
+            Counted,
+            {
+                "receivers": {
+                    signals.item_scraped: lambda spider, item: spider.on_scraped_item(item),
+                    signals.spider_closed: lambda spider: spider.on_close(),
+                }
+            },
+        ),
+    ],
+    ids=["signals", "own calls", "pipeline", "script"],
+)
+async def test_a_method_that_other_code_calls_is_not_called_again(site, spidercls, options):
+    site["/"], calls = "tea", []
+    result = await crawl(spidercls, **options, start_urls=[site / ""], calls=calls)
+    assert (paths(result), calls) == (["/"], ["on_scraped_item", "on_close"])
+
+
+async def test_a_callback_that_is_found_by_its_name_is_no_hook(site, caplog):
+    site["/"] = "tea"
+
+    class Dispatching(Spider):
+        def parse(self, response):
+            return getattr(self, "on_" + self.step)(response)
+
+        def on_start(self, response):
+            return {"text": response.text}
+
+    assert (await crawl(Dispatching, start_urls=[site / ""], step="start")).items == [{"text": "tea"}]
+    assert "Dispatching.on_start(response) is not called as a hook. For that it must take (resuming)" in caplog.text
+
+
+async def test_an_attribute_that_the_spider_reads_sets_nothing(tmp_path, caplog):
+    class Old(Spider):
+        development_mode = True
+
+        async def start(self):
+            yield {"file": Path(self.crawldir, "page").name, "limit": 1 if self.development_mode else 9}
+
+    result = await crawl(Old, crawldir=str(tmp_path))
+    assert result.items == [{"file": "page", "limit": 1}]
+    assert (result.crawler.job, result.crawler.settings["HTTPCACHE_ENABLED"]) == (None, False)
+    assert "Your code reads the spider's crawldir" in caplog.text
+
+
+async def test_the_names_of_our_methods_stay_free_for_arguments():
+    class Old(Spider):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            self.seen = [getattr(self, "run", 0), getattr(self, "stream", 0), hasattr(self, "stats")]
+
+        async def start(self):
+            yield {"seen": [*self.seen, getattr(self, "pause", 0), hasattr(self, "stats")]}
+
+    assert (await crawl(Old)).items == [{"seen": [0, 0, False, 0, False]}]
+    assert (await crawl(Old, run="3", pause="2", stats="no")).items == [{"seen": ["3", 0, True, "2", True]}]
+
+
+async def test_a_constructor_that_fills_in_defaults_does_not_find_our_methods():
+    class Old(Spider):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            for name, default in {"run": 1, "pause": 2, "stream": 3}.items():
+                setattr(self, name, getattr(self, name, default))
+
+    spider = (await crawl(Old, stream="live")).crawler.spider
+    assert (spider.run, spider.pause, spider.stream) == (1, 2, "live")
+
+
+async def test_a_component_that_asks_for_those_names_does_not_find_ours():
+    class Asking:
+        def process_item(self, item, spider):
+            return {"found": [hasattr(spider, "run"), hasattr(spider, "stats"), getattr(spider, "pause", 0)]}
+
+    class Old(Spider):
+        async def start(self):
+            yield {}
+
+    assert (await crawl(Old, {"ITEM_PIPELINES": {Asking: 1}})).items == [{"found": [False, False, 0]}]
+
+
+def test_a_later_base_class_keeps_its_members():
+    class Mixin:
+        stats = "mine"
+
+        def run(self):
+            return "mixin"
+
+    class Old(Spider, Mixin):
+        name = "old"
+
+    assert (Old().run(), Old().stats, Old.stats) == ("mixin", "mine", "mine")
+
+
+SPIDER = """
+    import {package}
+
+    class Tea({package}.Spider):
+        name = "tea"
+        start_urls = ["data:,green", "data:,black"]
+        concurrent_requests = 3
+
+        def parse(self, response):
+            yield dict(tea=response.text, most=self.settings.getint("CONCURRENT_REQUESTS"), run=self.run)
+
+        def on_scraped_item(self, item):
+            return item if item["tea"] == "green" else None
+"""
+
+
+def test_they_work_on_the_command_line(project):
+    project.write("shop/spiders/tea.py", SPIDER.format(package="crawlframe"))
+    done = project("crawl", "tea", "-a", "run=3", "-a", "concurrent_requests=4", "-a", "crawldir=job", "-O", "a.json")
+    assert project.json("a.json") == [{"tea": "green", "most": 4, "run": "3"}]
+    assert "'JOBDIR': 'job'" in done.stderr
+    assert "breakdown/" not in done.stderr
+    assert not (project.folder / "job").exists()
+
+
+def test_a_scrapy_project_has_them_only_if_it_asks(cli):
+    cli.add_scrapy_project()
+    cli.write("shop/spiders/tea.py", SPIDER.format(package="scrapy"))
+    cli("crawl", "tea", "-a", "run=3", "-O", "a.json")
+    assert [item["most"] for item in cli.json("a.json")] == [16, 16]
+    cli("crawl", "tea", "-a", "run=3", "-O", "a.json", "-s", "SPIDER_SHORT_FORMS=True")
+    assert [item["most"] for item in cli.json("a.json")] == [3]
