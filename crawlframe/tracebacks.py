@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sysconfig
 import traceback
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ _FRAMEWORK = (
     os.path.join(sysconfig.get_path("stdlib"), "importlib", ""),
     "<frozen ",
 )
+_PASSWORD = r"""(["'/][^\s"'/:@]+:)(?!//)[^\s"']+@"""  # in a line of source: "user:password@host"
 
 
 @contextmanager
@@ -74,7 +76,8 @@ def explain(error: BaseException) -> str:
     else:
         cause = str(error.args[0]) if isinstance(error, KeyError) else str(error)
     summary = ": ".join(filter(None, [*getattr(error, "__notes__", ())[:1], cause]))  # the innermost note says most
-    return "\n".join([summary, *(line.rstrip() for line in traceback.format_list(frames))])
+    lines = (re.sub(_PASSWORD, r"\1***@", line.rstrip()) for line in traceback.format_list(frames))
+    return "\n".join([summary, *lines])
 
 
 def is_from_framework_fault(error: BaseException) -> bool:

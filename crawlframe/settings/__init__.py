@@ -103,7 +103,9 @@ class BaseSettings(MutableMapping[Any, Any]):
         except (TypeError, ValueError):
             source = source_of(self.getpriority(name))
             with blame(""):
-                raise ValueError(f"The setting {name} (from {source}) must be {expected}, not {value!r}") from None
+                raise ValueError(
+                    f"The setting {name} (from {source}) must be {expected}, not {_quoted(value)}"
+                ) from None
 
     def getbool(self, name: Any, default: bool = False) -> bool:
         return self._typed(name, default, to_bool, "True, False, 1 or 0")
@@ -176,7 +178,9 @@ class BaseSettings(MutableMapping[Any, Any]):
         try:
             self.attributes[name].set(value, number)
         except (TypeError, ValueError):
-            problem = f"The setting {name} (from {source_of(number)}) must be a dict or a JSON object, not {value!r}"
+            problem = (
+                f"The setting {name} (from {source_of(number)}) must be a dict or a JSON object, not {_quoted(value)}"
+            )
             raise ValueError(problem) from None
 
     def setdefault(self, name: Any, default: Any = None, priority: Priority = "project") -> Any:
@@ -291,6 +295,10 @@ def overridden_settings(settings: Mapping[Any, Any]) -> Iterable[tuple[str, Any]
         for name, default in iter_default_settings()
         if not isinstance(default, dict) and settings[name] != default
     ]
+
+
+def _quoted(value: Any) -> str:
+    return f"this {type(value).__name__}, which may hold a password" if "@" in repr(value) else repr(value)
 
 
 def _upper_case(module: object) -> list[tuple[str, Any]]:

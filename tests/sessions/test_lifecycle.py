@@ -209,15 +209,25 @@ async def test_a_bad_declaration_names_its_fault(configure, message):
 
 
 @pytest.mark.parametrize(
-    ("entry", "message"),
+    ("entry", "status", "message"),
     [
-        ('{"kind": "impersonat", "proxy": "ann:SECRET@host"}', "Did you mean impersonate?"),
-        ('{"proxi": "ann:SECRET@host"}', "has no option 'proxi'. Did you mean proxy?"),
-        ('"ann:SECRET@host"', "it must be a dict"),
+        ('{"kind": "impersonat", "proxy": "ann:SECRET@host"}', 1, "Did you mean impersonate?"),
+        ('{"proxi": "ann:SECRET@host"}', 1, "has no option 'proxi'. Did you mean proxy?"),
+        ('"ann:SECRET@host"', 1, "it must be a dict"),
+        ('{"proxy": "ann:SECRET@host"', 2, "DOWNLOAD_SESSIONS (from -s) must be a dict or a JSON object"),
     ],
 )
-def test_a_bad_setting_is_refused_in_one_message_without_its_password(cli, entry, message):
+def test_a_bad_setting_is_refused_in_one_message_without_its_password(cli, entry, status, message):
     cli.spider("start_urls = ['data:,']", "tea.py")
     done = cli("runspider", "tea.py", "-s", f'DOWNLOAD_SESSIONS={{"s": {entry}}}')
-    assert message in refusal(done)
+    assert message in refusal(done, status)
+    assert "SECRET" not in done.stderr
+
+
+def test_the_line_of_a_bad_declaration_is_shown_without_its_password(cli):
+    declaration = "manager.add('s', HttpSession(proxy='http://ann:SECRET@host:port'))"
+    imports = "from crawlframe.sessions import HttpSession"
+    cli.spider(f"def configure_sessions(self, manager):\n    {imports}\n    {declaration}", "tea.py")
+    done = cli("runspider", "tea.py")
+    assert declaration.replace("SECRET", "***") in refusal(done)
     assert "SECRET" not in done.stderr
