@@ -99,7 +99,7 @@ class SitemapSpider(Spider):
                 if not may_lead_to(response.url, url):
                     raise ValueError("it is not a web address")
                 callback = choose_callback(url)
-                request = callback and Request(url, callback)
+                request = callback and Request(url, callback, sid=response._sid)
             except ValueError as error:
                 faults.append(f"{location!r}: {error}")
                 continue

@@ -11,7 +11,7 @@ from crawlframe.frontier.codec import Codec
 from crawlframe.jobs.report import read_report, retry_failed
 from crawlframe.linkextractors import LinkExtractor
 from crawlframe.sessions import HttpSession, ImpersonateSession
-from crawlframe.spiders import CrawlSpider, Rule
+from crawlframe.spiders import CrawlSpider, Rule, SitemapSpider
 from crawlframe.utils.request import fingerprint, request_from_dict
 from tests.sessions.support import Recorder, fetch_in, sent
 from tests.support.crawling import Follower, Yielder, crawl, fetch, path_of
@@ -68,6 +68,18 @@ async def test_a_rule_keeps_the_session_of_the_page_or_names_its_own(site):
     site["/"], site["/book"] = links("list", "book"), links("author")
     await crawl(Ruled, named("ann", "bob"))
     assert users(site) == {"/": "ann", "/list": "ann", "/book": "bob", "/author": "bob"}
+
+
+async def test_the_pages_of_a_sitemap_stay_in_its_session(site):
+    class Mapped(SitemapSpider):
+        async def start(self):
+            yield Request(site / "sitemap.xml", self._parse_sitemap, sid="ann")
+
+    site["/sitemap.xml"] = Page(
+        f"<urlset><url><loc>{site / 'book'}</loc></url></urlset>", headers={"Content-Type": "text/xml"}
+    )
+    await crawl(Mapped, named("ann"))
+    assert users(site) == {"/sitemap.xml": "ann", "/book": "ann"}
 
 
 @pytest.mark.parametrize(
@@ -206,3 +218,40 @@ async def test_a_job_keeps_a_request_whose_session_is_unknown_until_it_is_declar
     retry_failed("job")
     await jobs.run(Late, named("ann"))
     assert (users(site), read_items()) == ({"/": "ann"}, [{"path": "/"}])
+
+
+def test_workers_share_a_sessions_cookies_and_a_late_one_does_not_bring_the_first_ones_back(cli, site):
+    pages = grow_tree(site, 30)
+    site["/login"] = redirect("/0", Set_Cookie="user=ann")
+    cli.write(
+        "tea.py",
+        f"""
+        import os, time
+        from crawlframe import Request, Spider
+        from crawlframe.sessions import ImpersonateSession
+
+        class Tea(Spider):
+            name = "tea"
+
+            def configure_sessions(self, manager):
+                while self.crawler.worker == 2 and not os.path.exists("logged-in"):
+                    time.sleep(0.01)
+                first = [dict(name="user", value="nobody", domain="127.0.0.1")]
+                manager.add("ann", ImpersonateSession(cookies=first), lazy=True)
+
+            async def start(self):
+                yield Request("{site / "login"}", sid="ann")
+
+            def parse(self, response):
+                open("logged-in", "a").close()
+                if self.crawler.worker == 2:
+                    open("joined", "a").close()
+                yield from response.follow_all(css="a")
+                if response.url.endswith("/0") or not os.path.exists("joined"):
+                    yield response.follow("/29", dont_filter=True)
+        """,
+    )
+    done = cli("runspider", "tea.py", "--workers", "2", "-L", "INFO")
+    assert done.returncode == 0, done.stderr
+    assert set(site.paths) == {"/login", *pages}
+    assert (sent(site, "Cookie")[0], set(sent(site, "Cookie")[1:])) == ("user=nobody", {"user=ann"})
