@@ -231,6 +231,27 @@ class IDownloadHandler(Interface):
         """Close connections. May wait."""
 
 
+class ISession(Interface):
+    """DOWNLOAD_SESSIONS, or a spider's `configure_sessions`: one client. A subclass of `sessions.Session`.
+
+    Every method may wait.
+    """
+
+    taggedValue("optional", {"open", "close", "abort"})
+
+    def open() -> Any:
+        """Start, at most once: with the spider or, if the session is lazy, before its first request."""
+
+    def fetch(request: Request) -> Any:
+        """Give the response to an http or https request, which has the session's headers, cookies and proxy."""
+
+    def close() -> Any:
+        """Release what `open` started, even if that raised."""
+
+    def abort() -> Any:
+        """Stand in for `close` when the stop is forced. It is given one second."""
+
+
 class IResolver(Interface):
     """TWISTED_DNS_RESOLVER: looks up host names. Built with the keyword argument `reactor`."""
 

@@ -7,10 +7,13 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import urlsplit
 
+from zope.interface import implementer
+
 from crawlframe.downloadermiddlewares.cookies import CookiesMiddleware, cookie_octets
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Headers, Request, Response
 from crawlframe.http.cookies import Cookie, CookieJar
+from crawlframe.interfaces import ISession
 from crawlframe.waiting import taskless
 
 if TYPE_CHECKING:
@@ -26,6 +29,7 @@ class SessionError(IgnoreRequest):
     is_failure = True
 
 
+@implementer(ISession)
 class Session(ABC):
     """A request reaches `fetch` with the session's headers, cookies and proxy already on it.
 

@@ -1,4 +1,4 @@
-"""The contract that both HTTP handlers keep."""
+"""The contract that every HTTP client keeps."""
 
 import gzip
 import ssl
@@ -27,10 +27,19 @@ from tests.support.site import Page, Raw, unused_port
 OK = b"HTTP/1.1 200 OK\r\n"
 
 
-@pytest.fixture(params=["httptools", "treq"])
+CLIENTS = {
+    "httptools": {"HTTP_CLIENT": "httptools"},
+    "treq": {"HTTP_CLIENT": "treq"},
+    "curl": {"DOWNLOAD_SESSIONS": {"default": {"kind": "impersonate"}}},
+}
+# A browser's profile has headers and TLS of its own: see tests/sessions/test_impersonate.py.
+without_curl = pytest.mark.parametrize("fetch", ["httptools", "treq"], indirect=True)
+
+
+@pytest.fixture(params=CLIENTS)
 def fetch(request):
     def with_client(*requests, **settings):
-        plain = {"RETRY_ENABLED": False, "HTTPERROR_ALLOW_ALL": True, "HTTP_CLIENT": request.param}
+        plain = {"RETRY_ENABLED": False, "HTTPERROR_ALLOW_ALL": True, **CLIENTS[request.param]}
         return crawling.fetch(*requests, **plain | settings)
 
     return with_client
@@ -72,6 +81,7 @@ async def test_a_response_has_its_status_headers_body_and_peer(fetch, site):
     assert response.meta["download_latency"] > 0
 
 
+@without_curl
 async def test_the_server_gets_the_method_headers_and_body_and_nothing_more(fetch, site):
     request = Request(site / "in", method="PUT", body="é", headers={"X-Two": ["1", "2"], "X-None": None})
     await fetch(request, DOWNLOADER_MIDDLEWARES_BASE={})
@@ -242,6 +252,7 @@ async def test_a_receiver_can_stop_the_download(fetch, site, signal, body, fail)
     assert (response.body, response.flags) == (body, ["download_stopped"])
 
 
+@without_curl
 async def test_tls_takes_any_certificate_by_default_and_keeps_the_connection(fetch, secure, names):
     site = secure("another.test")
     names["shop.test"] = ["127.0.0.1"]
@@ -251,6 +262,7 @@ async def test_tls_takes_any_certificate_by_default_and_keeps_the_connection(fet
     assert site.server_names == ["shop.test"]
 
 
+@without_curl
 async def test_verification_refuses_an_unknown_authority(fetch, secure):
     site = secure()
     error = (await fetch(site.url, DOWNLOAD_VERIFY_CERTIFICATES=True)).error
@@ -259,6 +271,7 @@ async def test_verification_refuses_an_unknown_authority(fetch, secure):
 
 
 @pytest.mark.usefixtures("trusted")
+@without_curl
 async def test_verification_checks_the_name_before_anything_is_sent(fetch, secure, names):
     right, wrong, named = secure(), secure("another.test"), secure("shop.test")
     names["shop.test"] = ["127.0.0.1"]
@@ -267,6 +280,7 @@ async def test_verification_checks_the_name_before_anything_is_sent(fetch, secur
     assert (str(result.errors[0]), wrong.hits) == ("The server's certificate is not valid for 127.0.0.1", [])
 
 
+@without_curl
 async def test_the_tls_version_and_ciphers_can_be_limited(fetch, secure, caplog):
     site = secure(highest=ssl.TLSVersion.TLSv1_2)
     assert isinstance((await fetch(site.url, DOWNLOAD_TLS_MIN_VERSION="TLSv1.3")).error, DownloadFailedError)
