@@ -27,6 +27,10 @@ class RobotParser(ABC):
         """Give the seconds that the site asks that agent to wait between requests."""
         return None
 
+    def request_interval(self, user_agent: str | bytes) -> float | None:
+        """Give the seconds between requests that follow from the site's Request-rate for that agent."""
+        return None
+
 
 class _LibraryParser(RobotParser):
     def __init__(self, robotstxt_body: bytes, spider: Spider | None = None) -> None:
@@ -44,6 +48,10 @@ class _LibraryParser(RobotParser):
     def crawl_delay(self, user_agent: str | bytes) -> float | None:
         seconds = self.rp.crawl_delay(to_unicode(user_agent))
         return None if seconds is None else float(seconds)
+
+    def request_interval(self, user_agent: str | bytes) -> float | None:
+        rate = self.rp.request_rate(to_unicode(user_agent)) if hasattr(self.rp, "request_rate") else None
+        return float(rate.seconds / rate.requests) if rate and rate.requests else None
 
 
 class ProtegoRobotParser(_LibraryParser):

@@ -1,19 +1,5 @@
-"""Letting a retry or a redirect past the dupe filter for one hop only."""
+"""For middlewares that make retries and redirects: letting one past the dupe filter for that hop only."""
 
-from __future__ import annotations
+from crawlframe.frontier.hops import end_exemption, exempt_once
 
-from crawlframe.http import Request
-
-_EXEMPT_ONCE = "_dont_filter_once"
-
-
-def exempt_once(request: Request) -> None:
-    if not request.dont_filter:
-        request.dont_filter = True
-        request.meta[_EXEMPT_ONCE] = True
-
-
-def end_exemption(request: Request) -> None:
-    """Have a request filtered again that inherited `dont_filter` from an exempt hop."""
-    if request.meta.pop(_EXEMPT_ONCE, False):
-        request.dont_filter = False
+__all__ = ["end_exemption", "exempt_once"]

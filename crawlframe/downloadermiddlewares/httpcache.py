@@ -37,6 +37,8 @@ _CONDITIONS = (b"If-Modified-Since", b"If-None-Match")
 _NEVER_UPDATED = {b"Connection", b"Content-Encoding", b"Content-Length", b"Content-Type", b"Transfer-Encoding"}
 # In meta: the fingerprint of each request in the chain of redirects so far.
 _HOPS = "_cache_hops"
+# In meta: the cache's last answer to this request would not do.
+REFRESH = "_cache_refresh"
 _MOST_WARNINGS = 10
 
 
@@ -69,6 +71,7 @@ class HttpCacheMiddleware:
         self.ignore_missing = settings.getbool("HTTPCACHE_IGNORE_MISSING")
         self.stats = stats
         self._lookups: WeakKeyDictionary[Request, _Lookup] = WeakKeyDictionary()
+        self._unapproved: WeakKeyDictionary[Request, tuple[Request | None, Response]] | None = None
         self._faults: Counter[str] = Counter()
 
     @classmethod
@@ -98,7 +101,7 @@ class HttpCacheMiddleware:
             return None
         stand_in = self._stand_in_for(request)
         # A retry is made because the last answer would not do, and that answer is what the cache has.
-        is_retry = request.meta.get("retry_times") and not self.ignore_missing
+        is_retry = (request.meta.pop(REFRESH, False) or request.meta.get("retry_times")) and not self.ignore_missing
         cached = None if is_retry else self._retrieve(stand_in or request, request)
         if cached is None:
             self.stats.inc_value("httpcache/miss")
@@ -135,9 +138,21 @@ class HttpCacheMiddleware:
         self.stats.inc_value("httpcache/firsthand" if stale is None else "httpcache/invalidate")
         if not self.policy.should_cache_response(response, request):
             self.stats.inc_value("httpcache/uncacheable")
+        elif self._unapproved is not None and not 300 <= response.status < 400:
+            self._unapproved[request] = stand_in, response.replace(request=None)
         elif self._store(stand_in or request, response):
             self.stats.inc_value("httpcache/store")
         return response
+
+    def require_approval(self) -> None:
+        """From now on keep a page only after `approve`: whether it is blocked shows once it is unpacked."""
+        self._unapproved = WeakKeyDictionary()
+
+    def approve(self, request: Request) -> None:
+        if self._unapproved and request in self._unapproved:
+            stand_in, response = self._unapproved.pop(request)
+            if self._store(stand_in or request, response):
+                self.stats.inc_value("httpcache/store")
 
     def process_exception(
         self, request: Request, exception: Exception, spider: Spider | None = None

@@ -18,8 +18,20 @@ if TYPE_CHECKING:
 _HEADER = b"Proxy-Authorization"
 
 
+def split_proxy(url: str, encoding: str) -> tuple[bytes | None, str]:
+    """Give the Proxy-Authorization value, and the proxy's URL without the password."""
+    scheme, _, rest = url.partition("://") if "://" in url else ("http", "", url)
+    userinfo, _, address = rest.rpartition("@")
+    user, _, password = map(unquote, userinfo.partition(":"))
+    try:
+        credentials = b"Basic " + b64encode(f"{user}:{password}".encode(encoding)) if user else None
+    except UnicodeEncodeError:  # its message would quote the password
+        raise ValueError(f"The proxy's user or password is not {encoding}. Set HTTPPROXY_AUTH_ENCODING") from None
+    return credentials, f"{scheme}://{address.partition('/')[0]}"
+
+
 class HttpProxyMiddleware:
-    """In meta, `_auth_proxy` names the proxy that the header is for, and `_scheme_proxy` marks the environment's."""
+    """In meta, `_auth_proxy` names the proxy that the header is for, and `_scheme_proxy` one that was not asked for."""
 
     def __init__(self, auth_encoding: str | None = "latin-1") -> None:
         self.auth_encoding = auth_encoding or "utf-8"
@@ -32,12 +44,7 @@ class HttpProxyMiddleware:
         return cls(crawler.settings["HTTPPROXY_AUTH_ENCODING"])
 
     def _split(self, url: str) -> tuple[bytes | None, str]:
-        """Give the Proxy-Authorization value, and the proxy's URL without the password."""
-        scheme, _, rest = url.partition("://") if "://" in url else ("http", "", url)
-        userinfo, _, address = rest.rpartition("@")
-        user, _, password = map(unquote, userinfo.partition(":"))
-        credentials = b"Basic " + b64encode(f"{user}:{password}".encode(self.auth_encoding)) if user else None
-        return credentials, f"{scheme}://{address.partition('/')[0]}"
+        return split_proxy(url, self.auth_encoding)
 
     def process_request(self, request: Request, spider: Spider | None = None) -> None:
         meta = request.meta

@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.downloadermiddlewares.backoff import retry_wait
+from crawlframe.downloadermiddlewares.backoff import retry_wait, seconds_setting
 from crawlframe.downloadermiddlewares.hops import exempt_once
+from crawlframe.downloadermiddlewares.retryafter import honour_retry_after
 from crawlframe.exceptions import NotConfigured
 from crawlframe.frontier.due import WAIT
 from crawlframe.http import Request, Response
@@ -76,7 +77,8 @@ class RetryMiddleware:
         self.priority_adjust = settings.getint("RETRY_PRIORITY_ADJUST")
         self.retry_http_codes = set(settings.getintlist("RETRY_HTTP_CODES"))
         self.exceptions_to_retry = tuple(map(load_object, settings.getlist("RETRY_EXCEPTIONS")))
-        retry_wait(settings, 1)  # a bad value should stop the crawl from starting
+        for name in ("RETRY_AFTER_LONGEST_WAIT", "RETRY_FIRST_WAIT", "RETRY_LONGEST_WAIT"):
+            seconds_setting(settings, name)  # a bad value should stop the crawl from starting
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> RetryMiddleware:
@@ -87,9 +89,15 @@ class RetryMiddleware:
     def process_response(
         self, request: Request, response: Response, spider: Spider | None = None
     ) -> Request | Response:
-        if response.status not in self.retry_http_codes or request.meta.get("dont_retry"):
+        if response.status not in self.retry_http_codes:
             return response
-        return self._retry(request, response_status_message(response.status)) or response
+        asked = honour_retry_after(self.crawler, request, response) if hasattr(self, "crawler") else 0
+        if request.meta.get("dont_retry") or (asked and request.meta.get("dont_back_off")):
+            return response
+        attempt = self._retry(request, response_status_message(response.status))
+        if attempt is not None and asked > attempt.meta.get(WAIT, 0):
+            attempt.meta[WAIT] = asked  # the host's rest ends with the process, and this does not
+        return attempt or response
 
     def process_exception(self, request: Request, exception: Exception, spider: Spider | None = None) -> Request | None:
         if not isinstance(exception, self.exceptions_to_retry) or request.meta.get("dont_retry"):

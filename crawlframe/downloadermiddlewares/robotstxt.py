@@ -1,26 +1,33 @@
-"""Drops the requests that a site's robots.txt forbids."""
+"""Drops the requests that a site's robots.txt forbids, and keeps to the pace that it asks for."""
 
 from __future__ import annotations
 
 import logging
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.components import load_component
+from crawlframe.downloadermiddlewares.backoff import seconds_setting
+from crawlframe.downloadermiddlewares.retryafter import honour_retry_after
 from crawlframe.exceptions import IgnoreRequest, NotConfigured
+from crawlframe.frontier.hops import put_back
 from crawlframe.http import Request
 from crawlframe.http.request import NO_CALLBACK
 from crawlframe.http.urls import origin_of
 from crawlframe.interfaces import IRobotParser
 from crawlframe.tracebacks import describe
 from crawlframe.utils.misc import build_from_crawler
-from crawlframe.waiting import Latch, taskless, wait_for
+from crawlframe.waiting import Latch, spawn, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.spiders import Spider
 
 logger = logging.getLogger(__name__)
+
+# In place of a parser: the site said to come back for its robots.txt later.
+_LATER = object()
 
 
 class RobotsTxtMiddleware:
@@ -36,6 +43,10 @@ class RobotsTxtMiddleware:
         self._default_agent = crawler.settings["USER_AGENT"] or "*"
         self._parsers: dict[str, Any] = {}
         self._fetches: dict[str, Latch] = {}
+        self._fetches_ended = 0
+        self._put_off: Counter[str] = Counter()
+        self._longest_delay = seconds_setting(crawler.settings, "ROBOTSTXT_LONGEST_DELAY")
+        self.delays: dict[str, float] = {}  # by slot
         self._parse(b"")  # a parser that does not load should stop the crawl from starting
 
     @classmethod
@@ -43,14 +54,41 @@ class RobotsTxtMiddleware:
         return cls(crawler)
 
     @taskless
-    async def process_request(self, request: Request, spider: Spider | None = None) -> None:
+    async def process_request(self, request: Request, spider: Spider | None = None) -> Request | None:
         if request.meta.get("dont_obey_robotstxt") or request.url.startswith(("data:", "file:")):
-            return
-        self.process_request_2(await wait_for(self.robot_parser(request)), request)
+            return None
+        ended = self._fetches_ended
+        parser = await wait_for(self.robot_parser(request))
+        self.process_request_2(parser, request)
+        if ended == self._fetches_ended:
+            return None
+        # It has waited for its robots.txt. If it must wait on, then in the queue, where it holds no place.
+        url = _robots_url(request)
+        is_put_off = url in self._put_off and url not in self._parsers
+        return put_back(request) if is_put_off or self._keep_pace(parser, request) else None
+
+    def _agent(self, request: Request) -> Any:
+        return self._robots_agent or request.headers.get(b"User-Agent") or self._default_agent
+
+    def _keep_pace(self, parser: Any, request: Request) -> bool:
+        """Apply the stricter of Crawl-delay and Request-rate. Tell whether there is either."""
+        if not self._longest_delay:
+            return False
+        readers = (getattr(parser, name, None) for name in ("crawl_delay", "request_interval"))
+        asked = max((read(self._agent(request)) or 0 for read in readers if read), default=0)
+        if not asked > 0 or not hasattr(downloader := self.crawler.engine.downloader, "set_least_delay"):
+            return False
+        key, seconds = downloader.get_slot_key(request), min(asked, self._longest_delay)
+        if seconds > self.delays.get(key, 0):
+            self.delays[key] = seconds
+            downloader.set_least_delay(key, seconds)
+            cut = f", and gets {seconds:g} s: see ROBOTSTXT_LONGEST_DELAY" if asked > seconds else ""
+            message = "The robots.txt of %s asks for %g s between requests%s"
+            logger.info(message, key, asked, cut, extra={"spider": self.crawler.spider})
+        return True
 
     def process_request_2(self, rp: Any, request: Request) -> None:
-        agent = self._robots_agent or request.headers.get(b"User-Agent") or self._default_agent
-        if rp is not None and not rp.allowed(request.url, agent):
+        if rp is not None and not rp.allowed(request.url, self._agent(request)):
             logger.debug("Forbidden by robots.txt: %s", request, extra={"spider": self.crawler.spider})
             self.crawler.stats.inc_value("robotstxt/forbidden")
             raise IgnoreRequest("Forbidden by robots.txt")
@@ -58,31 +96,44 @@ class RobotsTxtMiddleware:
     @taskless
     async def robot_parser(self, request: Request) -> Any:
         """Give the parser for the request's site, or None if it has no robots.txt that can be fetched."""
-        origin = origin_of(request.url)
-        url = f"{origin.scheme}://{origin.authority}/robots.txt"
+        url = _robots_url(request)
+        if url not in self._parsers and url not in self._fetches:
+            self._fetches[url] = Latch()
+            spawn(self._learn(url, request))  # apart from the request, so that those who wait go on in their order
         if url in self._fetches:
             await self._fetches[url].wait()
-        elif url not in self._parsers:
-            self._fetches[url] = Latch()
-            try:
-                self._parsers[url] = await self._fetch(url, request)
-            finally:
-                self._fetches.pop(url).set()
         return self._parsers.get(url)
+
+    async def _learn(self, url: str, cause: Request) -> None:
+        try:
+            if (parser := await self._fetch(url, cause)) is not _LATER:
+                self._parsers[url] = parser
+        finally:
+            self._fetches_ended += 1
+            self._fetches.pop(url).set()
 
     async def _fetch(self, url: str, cause: Request) -> Any:
         crawler = self.crawler
         # The page itself got past the offsite filter, and should not reach the site by another way than it does.
         # Pages wait for it with their places in the downloader, so its retries come at once.
         meta = {"dont_obey_robotstxt": True, "allow_offsite": True, "dont_back_off": True}
-        if "proxy" in cause.meta:
+        headers = {}
+        if "proxy" in cause.meta and not cause.meta.get("_scheme_proxy"):
             meta["proxy"] = cause.meta["proxy"]
+            if cause.meta.get("_auth_proxy") == meta["proxy"] and b"Proxy-Authorization" in cause.headers:
+                headers[b"Proxy-Authorization"] = cause.headers[b"Proxy-Authorization"]
         crawler.stats.inc_value("robotstxt/request_count")
         try:
-            request = Request(url, NO_CALLBACK, meta=meta, priority=self.DOWNLOAD_PRIORITY)
+            request = Request(
+                url, NO_CALLBACK, headers=headers, meta=meta, priority=self.DOWNLOAD_PRIORITY, sid=cause.sid
+            )
             response = await wait_for(crawler.engine.download_async(request))
             crawler.stats.inc_value("robotstxt/response_count")
             crawler.stats.inc_value(f"robotstxt/response_status_count/{response.status}")
+            is_refused = response.status in (429, 503) and honour_retry_after(crawler, request, response)
+            if is_refused and self._put_off[url] < crawler.settings.getint("RETRY_TIMES"):
+                self._put_off[url] += 1
+                return _LATER
             parser = self._parse(response.body)
         except Exception as error:
             if not isinstance(error, IgnoreRequest):
@@ -99,3 +150,8 @@ class RobotsTxtMiddleware:
             IRobotParser,
             build=lambda cls: build_from_crawler(cls, self.crawler, body),
         )
+
+
+def _robots_url(request: Request) -> str:
+    origin = origin_of(request.url)
+    return f"{origin.scheme}://{origin.authority}/robots.txt"

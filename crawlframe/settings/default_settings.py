@@ -170,6 +170,7 @@ DOWNLOADER_MIDDLEWARES: dict[object, int | None] = {}
 DOWNLOADER_MIDDLEWARES_BASE = {
     "crawlframe.downloadermiddlewares.offsite.OffsiteMiddleware": 50,
     "crawlframe.downloadermiddlewares.sessions.SessionsMiddleware": 75,
+    "crawlframe.downloadermiddlewares.agentpool.UserAgentPoolMiddleware": 80,
     "crawlframe.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": 100,
     "crawlframe.downloadermiddlewares.httpauth.HttpAuthMiddleware": 300,
     "crawlframe.downloadermiddlewares.downloadtimeout.DownloadTimeoutMiddleware": 350,
@@ -177,13 +178,25 @@ DOWNLOADER_MIDDLEWARES_BASE = {
     "crawlframe.downloadermiddlewares.useragent.UserAgentMiddleware": 500,
     "crawlframe.downloadermiddlewares.retry.RetryMiddleware": 550,
     "crawlframe.downloadermiddlewares.redirect.MetaRefreshMiddleware": 580,
+    "crawlframe.downloadermiddlewares.blocked.BlockedMiddleware": 585,
     "crawlframe.downloadermiddlewares.httpcompression.HttpCompressionMiddleware": 590,
     "crawlframe.downloadermiddlewares.redirect.RedirectMiddleware": 600,
     "crawlframe.downloadermiddlewares.cookies.CookiesMiddleware": 700,
+    "crawlframe.downloadermiddlewares.proxypool.ProxyPoolMiddleware": 740,
     "crawlframe.downloadermiddlewares.httpproxy.HttpProxyMiddleware": 750,
     "crawlframe.downloadermiddlewares.stats.DownloaderStats": 850,
     "crawlframe.downloadermiddlewares.httpcache.HttpCacheMiddleware": 900,
 }
+# Recognise blocked pages and try them again. None: only for a spider with `is_blocked` or one of its companions.
+BLOCKED_ENABLED = None
+# Seconds for which a host rests when it begins to block. Each further rest is twice as long. 0: no host is backed off.
+BLOCKED_FIRST_REST = 1.0
+# The statuses of a blocked page, unless the spider has `is_blocked`.
+BLOCKED_HTTP_CODES = [401, 403, 407, 429, 444, 500, 502, 503, 504]
+# The most seconds for which a blocking host rests, unless it names a time itself.
+BLOCKED_LONGEST_REST = 60.0
+# The most tries of a blocked page after the first, unless the spider has `max_blocked_retries`.
+BLOCKED_RETRY_TIMES = 3
 # Ask for compressed responses, and unpack them.
 COMPRESSION_ENABLED = True
 # Log each cookie that is sent or received.
@@ -207,6 +220,10 @@ HTTPAUTH_USER = ""
 HTTPPROXY_AUTH_ENCODING = "latin-1"
 # Take proxies from the environment, and their passwords from the proxy URL.
 HTTPPROXY_ENABLED = True
+# The URLs of HTTP or SOCKS5 proxies that requests go through in turn.
+HTTPPROXY_POOL: list[str] = []
+# Seconds for which a failing proxy of the pool rests. That doubles while it keeps failing, up to 16 times this.
+HTTPPROXY_POOL_REST = 30.0
 # Follow the meta refresh of HTML pages.
 METAREFRESH_ENABLED = True
 # Elements inside which a meta refresh does not count.
@@ -221,6 +238,8 @@ REDIRECT_ENABLED = True
 REDIRECT_MAX_TIMES = 20
 # What a redirect adds to the request's priority.
 REDIRECT_PRIORITY_ADJUST = 2
+# The most seconds of a Retry-After header that are honoured. 0: the header is ignored.
+RETRY_AFTER_LONGEST_WAIT = 600.0
 # Try failed requests again.
 RETRY_ENABLED = True
 # The exceptions, as classes or dotted paths, that lead to a retry.
@@ -248,12 +267,16 @@ RETRY_LONGEST_WAIT = 60.0
 RETRY_PRIORITY_ADJUST = -1
 # The most tries after the first.
 RETRY_TIMES = 2
+# The most seconds between requests that Crawl-delay or Request-rate in a robots.txt can set. 0: both are ignored.
+ROBOTSTXT_LONGEST_DELAY = 60.0
 # Fetch each site's robots.txt, and drop the requests that it forbids.
 ROBOTSTXT_OBEY = False
 # The class that reads a robots.txt.
 ROBOTSTXT_PARSER = "crawlframe.robotstxt.ProtegoRobotParser"
 # The name to look for in robots.txt. None: the request's User-Agent.
 ROBOTSTXT_USER_AGENT = None
+# User-Agent headers that requests are given in turn, in place of USER_AGENT.
+ROTATED_USER_AGENTS: list[str] = []
 # The User-Agent header of requests that have none.
 USER_AGENT = f"crawlframe/{__version__}"
 

@@ -204,6 +204,9 @@ class PipeJob(RemoteJob):
     def on_answer(self, number: int, answer: Any) -> None:
         self._questions.pop(number).resolve(answer)
 
+    def on_rest(self, host: str, seconds: float) -> None:
+        self.crawler.engine.downloader.slot(host).rest_here(seconds)
+
     def on_cookies(self, changes: list[bytes]) -> None:
         self.jars.merge(map(self.codec.loads, changes))
 

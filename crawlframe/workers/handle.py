@@ -93,6 +93,7 @@ class WorkerHandle:
 
     def on_rest(self, host: str, seconds: float) -> None:
         self._engine.downloader.rest(host, seconds)
+        self._pool.spread_rest(host, seconds)
 
     def on_downloaded(self, task_id: int) -> None:
         self.runs[task_id].leave_downloader()

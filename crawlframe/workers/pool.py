@@ -164,6 +164,12 @@ class Pool:
             if worker.is_ready and worker is not source:
                 worker.channel.send("cookies", [change])
 
+    def spread_rest(self, host: str, seconds: float) -> None:
+        """A request that a worker already holds then comes back unsent."""
+        for worker in self._workers:
+            if worker.is_ready:
+                worker.channel.send("rest", host, seconds)
+
     async def poll(self) -> list[Vote]:
         """Have each worker send `spider_idle`, and give what came of it."""
         if not all(worker.is_ready for worker in self._workers) or len(self._workers) < self._size:

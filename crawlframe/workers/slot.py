@@ -19,13 +19,25 @@ class RemoteSlot(Slot):
         self._job = job
         self._permits: list[Any] = []  # beside `transferring`
 
+    def rest(self, seconds: float) -> None:
+        self.rest_here(seconds)
+        self._job.rest(self.key, seconds)
+
+    def rest_here(self, seconds: float) -> None:
+        super().rest(seconds)
+
+    def _pace(self) -> Pace:
+        """Where jitter could take the delay below the least one, there is none."""
+        is_exact = self.delay * (1 - self.jitter) < self.least_delay > 0
+        return Pace(self.concurrency, max(self.delay, self.least_delay), 0.0 if is_exact else self.jitter)
+
     def acquire(self, request: Request) -> Waiter:
         granted = Waiter()
         spawn(self._ask(request, granted))
         return granted
 
     async def _ask(self, request: Request, granted: Waiter) -> None:
-        job, pace = self._job, Pace(self.concurrency, self.delay, self.jitter)
+        job, pace = self._job, self._pace()
         self.expected += 1
         try:
             permit = await job.ask_permit(request.meta[Downloader.DOWNLOAD_SLOT], pace, job.desk.task_of(request))

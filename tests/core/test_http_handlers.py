@@ -328,6 +328,6 @@ async def test_a_proxy_can_itself_be_reached_over_tls(fetch, site, secure):
     assert (front.paths, site.paths) == ([site / "tea"], [])
 
 
-async def test_a_socks_proxy_is_refused_and_not_bypassed(fetch, site):
-    error = (await fetch(Request(site.url, meta={"proxy": "socks5://127.0.0.1:1"}))).error
+async def test_a_proxy_of_an_unknown_kind_is_refused_and_not_bypassed(fetch, site):
+    error = (await fetch(Request(site.url, meta={"proxy": "socks4://127.0.0.1:1"}))).error
     assert (type(error), site.hits) == (UnsupportedURLSchemeError, [])

@@ -1,8 +1,9 @@
-"""A clock for crawls against real servers: it stands still while anything is downloaded, and leaps over waits."""
+"""A clock for crawls against real servers: it stands still for downloads and checkpoints, and leaps over waits."""
 
 from twisted.internet.task import Clock
 
 from crawlframe.core.downloader.handlers import DownloadHandlers
+from crawlframe.jobs.checkpoints import Checkpoints
 from crawlframe.waiting import get_reactor, taskless
 
 START = 1_800_000_000.0
@@ -15,26 +16,33 @@ class LeapingClock(Clock):
         super().__init__()
         self.rightNow = START
         self.limit = float("inf")
-        self._downloads = 0
+        self._under_way = 0
         self._ticking = False
 
     @classmethod
     def install(cls, monkeypatch):
-        clock, download = cls(), DownloadHandlers.download_request_async
+        clock, download, save = cls(), DownloadHandlers.download_request_async, Checkpoints.save
 
         @taskless
-        async def counted(handlers, request):
-            clock._downloads += 1
-            try:
-                return await download(handlers, request)
-            finally:
-                clock._downloads -= 1
-                clock._tick_soon()
+        async def timeless_download(handlers, request):
+            response = await clock._stand_still_for(download(handlers, request))
+            request.meta["download_latency"] = 0
+            return response
 
-        monkeypatch.setattr(DownloadHandlers, "download_request_async", counted)
+        monkeypatch.setattr(DownloadHandlers, "download_request_async", timeless_download)
+        monkeypatch.setattr(Checkpoints, "save", lambda checkpoints: clock._stand_still_for(save(checkpoints)))
         for module in ("core.engine", "core.downloader"):
             monkeypatch.setattr(f"crawlframe.{module}.get_reactor", lambda: clock)
         return clock
+
+    @taskless
+    async def _stand_still_for(self, work):
+        self._under_way += 1
+        try:
+            return await work
+        finally:
+            self._under_way -= 1
+            self._tick_soon()
 
     @property
     def elapsed(self):
@@ -54,6 +62,6 @@ class LeapingClock(Clock):
         if not self.calls:
             return
         gap = min(call.getTime() for call in self.calls) - self.rightNow
-        if gap <= 0 or (not self._downloads and self.elapsed + gap <= self.limit):
+        if gap <= 0 or (not self._under_way and self.elapsed + gap <= self.limit):
             self.advance(max(gap, 0))
             self._tick_soon()

@@ -83,6 +83,19 @@ def test_a_hosts_delay_holds_across_workers_however_busy_they_are(crawl, site):
     assert site.hits[-1].time - site.hits[0].time > 12.5 * 0.2
 
 
+def test_crawl_delay_and_retry_after_hold_across_workers(crawl, site):
+    paths = grow_tree(site, 10)
+    site["/robots.txt"] = "User-agent: *\nCrawl-delay: 0.2"
+    site["/2"] = [Page(status=429, headers={"Retry-After": 1}), site.pages["/2"]]
+    crawl(FOLLOW + "        __import__('time').sleep(0.25)", ROBOTSTXT_OBEY=True)
+    assert (crawl.paths, {item["worker"] for item in crawl.items}) == (paths, {1, 2})
+    pages = [hit for hit in site.hits if hit.path != "/robots.txt"]
+    gaps = [later.time - earlier.time for earlier, later in pairwise(pages)]
+    # A busy machine can only lengthen these, or let one request slip out before the refusal is read.
+    assert sum(gaps) > 8 * 0.2 + 0.9
+    assert max(gaps[[hit.path for hit in pages].index("/2") :]) > 0.9
+
+
 def test_a_cookie_from_one_worker_is_sent_by_the_other(crawl, site):
     site["/0"] = Page(links(*range(1, 40)), headers={"Set-Cookie": "member=yes"})
     site.default = lambda hit: Page("", 200 if hit.headers["Cookie"] == "member=yes" else 403, seconds=0.02)

@@ -14,7 +14,8 @@ from twisted.python.failure import Failure
 from zope.interface import implementer
 
 from crawlframe.core.client.reader import ResponseReader
-from crawlframe.core.client.route import Route
+from crawlframe.core.client.route import SOCKS_SCHEMES, Route
+from crawlframe.core.client.socks import Handshake
 from crawlframe.core.client.tls import TlsPolicy, is_ip_address
 from crawlframe.core.client.wire import encode_connect
 from crawlframe.exceptions import (
@@ -61,7 +62,8 @@ class Dial:
                 layer, certificate = await self._start_tls(layer, route.first_hop.host, offered)
             if route.tunnel_to is not None:
                 await self._open_tunnel(layer, route.tunnel_to)
-                layer, certificate = await self._start_tls(layer, route.tunnel_to.host, self._protocols)
+                if route.tunnel_to.scheme == "https":
+                    layer, certificate = await self._start_tls(layer, route.tunnel_to.host, self._protocols)
         except Exception:
             self.cancel()
             raise
@@ -77,7 +79,7 @@ class Dial:
             self._reactor.callLater(0, self._connector.disconnect)  # it reports at once, ahead of the real cause
 
     async def _open_tcp(self, origin: Origin) -> _Layer:
-        addresses = [origin.host] if is_ip_address(origin.host) else await self._resolve(origin.host)
+        addresses = [origin.host] if is_ip_address(origin.host) else await resolve(self._reactor, origin.host)
         failure: DownloadError = CannotResolveHostError(f"DNS has no address for {origin.host}")
         for address in addresses:
             if self._cancelled:
@@ -92,12 +94,6 @@ class Dial:
                 failure = _connect_error(error, origin)
         raise failure
 
-    async def _resolve(self, host: str) -> list[str]:
-        lookup = _Lookup()
-        self._reactor.nameResolver.resolveHostName(lookup, host)
-        await lookup.done
-        return lookup.addresses
-
     async def _start_tls(self, below: _Layer, host: str, protocols: Sequence[bytes]) -> tuple[_Layer, Any]:
         above = _Layer(waits_for_handshake=True)
         factory = TLSMemoryBIOFactory(self._tls.creator_for(host, protocols), True, Factory())
@@ -110,17 +106,41 @@ class Dial:
         return above, self._tls.accept(tls.getHandle(), host)
 
     async def _open_tunnel(self, layer: _Layer, server: Origin) -> None:
-        reader = ResponseReader(expects_body=False)
-        refusal = f"The proxy {self.route.first_hop.authority} gave no tunnel to {server.authority}"
-        layer.transport.write(encode_connect(server, self.route.tunnel_credentials))
+        proxy = self.route.first_hop
+        ask = _ask_by_socks if proxy.scheme in SOCKS_SCHEMES else _ask_by_connect
         try:
-            while reader.headers is None:
-                layer.step = Waiter()
-                reader.feed(await layer.step)
+            await ask(layer, server, self.route.tunnel_credentials)
         except Exception as error:
-            raise TunnelError(f"{refusal}: {error}") from None
-        if not 200 <= reader.status < 300:
-            raise TunnelError(f"{refusal}: {response_status_message(reader.status)}")
+            refusal = TunnelError(f"The proxy {proxy.authority} gave no tunnel to {server.authority}: {error}")
+            refusal.login_failed = isinstance(error, TunnelError) and error.login_failed
+            raise refusal from None
+
+
+async def _ask_by_connect(layer: _Layer, server: Origin, credentials: bytes | None) -> None:
+    reader = ResponseReader(expects_body=False)
+    layer.transport.write(encode_connect(server, credentials))
+    while reader.headers is None:
+        reader.feed(await layer.read())
+    if not 200 <= reader.status < 300:
+        refusal = TunnelError(response_status_message(reader.status))
+        refusal.login_failed = reader.status in (401, 407)  # tinyproxy answers a wrong password with 401
+        raise refusal
+
+
+async def _ask_by_socks(layer: _Layer, server: Origin, credentials: bytes | None) -> None:
+    assert server.port is not None
+    handshake = Handshake(server.host, server.port, credentials)
+    layer.transport.write(handshake.begin())
+    while not handshake.is_done:
+        layer.transport.write(handshake.feed(await layer.read()))
+
+
+async def resolve(reactor: Any, host: str) -> list[str]:
+    """Give a host's addresses, by the crawl's resolver."""
+    lookup = _Lookup()
+    reactor.nameResolver.resolveHostName(lookup, host)
+    await lookup.done
+    return lookup.addresses
 
 
 def _connect_error(error: Exception, origin: Origin) -> DownloadError:
@@ -141,6 +161,10 @@ class _Layer(Protocol):
     def __init__(self, waits_for_handshake: bool = False) -> None:
         self.step = Waiter()
         self._waits_for_handshake = waits_for_handshake
+
+    def read(self) -> Waiter:
+        self.step = Waiter()
+        return self.step
 
     def hand_over(self, protocol: Any) -> None:
         # Bound directly, so that this layer adds no call to the path of the data.

@@ -2,31 +2,50 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from crawlframe.exceptions import UnsupportedURLSchemeError
 from crawlframe.http import Request
 from crawlframe.http.urls import Origin, origin_of
 
+SOCKS_SCHEMES = ("socks5", "socks5h")
+_SOCKS_PORT = 1080
+
 
 class Route(NamedTuple):
     first_hop: Origin
     bind_address: tuple[str, int] | None = None
     forwards: bool = False  # the first hop is a proxy that is sent whole URLs
-    tunnel_to: Origin | None = None  # the first hop is a proxy that is asked to CONNECT here
+    tunnel_to: Origin | None = None  # the first hop is a proxy that is asked to connect here
     tunnel_credentials: bytes | None = None
 
 
 def route_of(request: Request, default_bind_address: Any = None) -> Route:
-    server = _http_origin(request.url, "URL")
+    server = _http_origin(request.url)
     bind = bind_address_of(request, default_bind_address)
     proxy_url = request.meta.get("proxy")
     if not proxy_url:
         return Route(server, bind)
-    proxy = _http_origin(proxy_url if "://" in proxy_url else f"http://{proxy_url}", "proxy")
-    if server.scheme == "http":
+    proxy = proxy_origin(proxy_url)
+    if server.scheme == "http" and proxy.scheme not in SOCKS_SCHEMES:
         return Route(proxy, bind, forwards=True)
     return Route(proxy, bind, tunnel_to=server, tunnel_credentials=request.headers.get(b"Proxy-Authorization"))
+
+
+@lru_cache(maxsize=1024)
+def proxy_origin(url: str) -> Origin:
+    """The messages leave the URL out: in one that is malformed, a password could be anywhere."""
+    try:
+        origin = origin_of(url if "://" in url else f"http://{url}")
+    except ValueError:
+        origin = Origin("http", "", None, "")
+    if origin.scheme not in ("http", "https", *SOCKS_SCHEMES):
+        raise UnsupportedURLSchemeError(f"The proxy has the scheme {origin.scheme!r}: use http, https or socks5")
+    port = origin.authority.rpartition("]")[2].partition(":")[2]
+    if not origin.host or (port and port.lstrip("0") != str(origin.port)):
+        raise UnsupportedURLSchemeError("A proxy's URL must look like http://user:password@host:port")
+    return origin._replace(port=origin.port or _SOCKS_PORT)
 
 
 def bind_address_of(request: Request, default: Any) -> tuple[str, int] | None:
@@ -36,10 +55,10 @@ def bind_address_of(request: Request, default: Any) -> tuple[str, int] | None:
     return (bind, 0) if isinstance(bind, str) else (bind[0], bind[1])
 
 
-def _http_origin(url: str, role: str) -> Origin:
+def _http_origin(url: str) -> Origin:
     origin = origin_of(url)
     if origin.scheme not in ("http", "https"):
-        raise UnsupportedURLSchemeError(f"The {role} has the scheme {origin.scheme!r}: only http and https work here")
+        raise UnsupportedURLSchemeError(f"The URL has the scheme {origin.scheme!r}: only http and https work here")
     if not origin.host:
-        raise UnsupportedURLSchemeError(f"The {role} names no host")
+        raise UnsupportedURLSchemeError("The URL names no host")
     return origin

@@ -12,6 +12,8 @@ from crawlframe import signals
 from crawlframe.core.downloader.handlers import DownloadHandlers
 from crawlframe.core.downloader.middleware import DownloaderMiddlewareManager
 from crawlframe.core.downloader.slot import Slot
+from crawlframe.frontier.due import NOT_BEFORE
+from crawlframe.frontier.hops import put_back
 from crawlframe.http import Request, Response
 from crawlframe.http.urls import origin_of
 from crawlframe.waiting import as_deferred, get_reactor, taskless
@@ -46,6 +48,7 @@ class Downloader:
         self.active: list[Request] = []
         self._clock = clock or get_reactor()
         self._sweep_at = _SLOTS_ALWAYS_KEPT
+        self._least_delays: dict[str, float] = {}  # they outlast their slots
         if self.domain_concurrency < 1:
             raise ValueError(f"CONCURRENT_REQUESTS_PER_DOMAIN must be at least 1, not {self.domain_concurrency}")
         for key in self.per_slot_settings:
@@ -69,6 +72,22 @@ class Downloader:
         slot.when_ready(partial(wake, key))
         return False
 
+    def rest(self, key: str, seconds: float) -> None:
+        """Begin no download in this slot for that long. A longer rest that has begun stands."""
+        self.slot(key).rest(seconds)
+
+    def rest_left(self, key: str) -> float:
+        return self.slots[key].rest_left() if key in self.slots else 0.0
+
+    def set_least_delay(self, key: str, seconds: float) -> None:
+        """Keep this slot's downloads that far apart at least, whatever its own delay is. 0 lifts that."""
+        if seconds:
+            self._least_delays[key] = seconds
+        else:
+            self._least_delays.pop(key, None)
+        if key in self.slots:
+            self.slots[key].set_least_delay(seconds)
+
     @taskless
     async def fetch_async(self, request: Request) -> Response | Request:
         # The slot expects the request from now on, or the scheduler would pile more on it while middlewares wait.
@@ -87,9 +106,12 @@ class Downloader:
         return as_deferred(self.fetch_async(request))
 
     @taskless
-    async def _transfer(self, claim: list[Slot], request: Request) -> Response:
+    async def _transfer(self, claim: list[Slot], request: Request) -> Response | Request:
         key = request.meta[self.DOWNLOAD_SLOT] = self.get_slot_key(request)
-        slot, claimed = self.slot(key), claim.pop()
+        slot = self.slot(key)
+        if slot.rests_until and slot.rest_left():
+            return _postponed(request, slot)
+        claimed = claim.pop()
         claimed.expected -= 1
         permit = slot.acquire(request)
         if claimed is not slot:
@@ -99,6 +121,8 @@ class Downloader:
         try:
             if permit is not None:
                 await permit
+                if slot.rest_left():
+                    return _postponed(request, slot)
             response = await self.handlers.download_request_async(request)
             send(signals.response_downloaded, response=response, request=request, spider=spider)
             return response
@@ -113,6 +137,7 @@ class Downloader:
             if len(self.slots) >= self._sweep_at:
                 self._sweep()
             slot = self.slots[key] = self._new_slot(key)
+            slot.key, slot.least_delay = key, self._least_delays.get(key, 0.0)
         return slot
 
     def _new_slot(self, key: str) -> Slot:
@@ -131,3 +156,10 @@ class Downloader:
         for slot in self.slots.values():
             slot.close()
         return as_deferred(self.handlers.close())
+
+
+def _postponed(request: Request, slot: Slot) -> Request:
+    """A rest can be long. The request waits it out in the queue, where it holds no place and delays no stop."""
+    again = put_back(request)
+    again.meta[NOT_BEFORE] = slot.rests_until
+    return again

@@ -15,10 +15,14 @@ from crawlframe.waiting import Waiter
 class Slot:
     """Hands out permits. `concurrency`, `delay` and `jitter` can be changed while the crawl runs."""
 
+    key = ""
+
     def __init__(self, concurrency: int, delay: float, jitter: float, clock: Any) -> None:
         self.concurrency = concurrency
         self.delay = delay
         self.jitter = jitter
+        self.least_delay = 0.0  # holds whatever `delay` is, and has no jitter
+        self.rests_until = 0.0
         self.lastseen = -math.inf  # when the last permit was given
         self.expected = 0  # requests for this host that are still in the middlewares
         self.queue: deque[tuple[Request, Waiter]] = deque()
@@ -34,14 +38,28 @@ class Slot:
         return [*self.transferring, *(request for request, _ in self.queue)]
 
     def is_unused(self) -> bool:
-        return not (self.expected or self.queue or self.transferring or self._on_ready) and self._rest_left() <= 0
+        return not (self.expected or self.queue or self.transferring or self._on_ready) and self._wait_left() <= 0
 
     def is_ready(self) -> bool:
         """Tell whether one more request could be sent at once."""
         promised = self.expected + len(self.queue)
         if promised + len(self.transferring) >= self.concurrency:
             return False
-        return not self.delay or (not promised and self._rest_left() <= 0)
+        if self.rests_until and self.rest_left():
+            return False
+        return not (self.delay or self.least_delay) or (not promised and self._delay_left() <= 0)
+
+    def rest(self, seconds: float) -> None:
+        self.rests_until = max(self.rests_until, self._clock.seconds() + seconds)
+
+    def rest_left(self) -> float:
+        """A rest withholds no permit: the downloader sends a request that meets one back to the queue."""
+        return max(float(self.rests_until - self._clock.seconds()), 0.0)
+
+    def set_least_delay(self, seconds: float) -> None:
+        self.least_delay = seconds
+        self._cancel_timer()
+        self.review()
 
     def when_ready(self, callback: Callable[[], None]) -> None:
         """Call back, once, when a slot that is not ready becomes so."""
@@ -85,32 +103,41 @@ class Slot:
     def restart_delay(self, lead: float = 0) -> None:
         """Have the delay run from now, or from `lead` seconds hence: a permit for another process is used late."""
         self.lastseen = self._clock.seconds() + lead
-        if self._timer is not None:
-            self._timer.cancel()
-        self._rested()
+        self._cancel_timer()
+        self.review()
 
     def close(self) -> None:
+        self._cancel_timer()
+        self._on_ready = None
+
+    def _cancel_timer(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        self._timer = self._on_ready = None
+        self._timer = None
 
-    def _rest_left(self) -> float:
-        return self.lastseen + self.delay * self._stretch - self._clock.seconds() if self.delay else 0.0
+    def _delay_left(self) -> float:
+        if not (self.delay or self.least_delay):
+            return 0.0
+        return float(self.lastseen + max(self.delay * self._stretch, self.least_delay) - self._clock.seconds())
+
+    def _wait_left(self) -> float:
+        return max(self._delay_left(), self.rest_left())
 
     def _has_permit(self) -> bool:
-        return len(self.transferring) < self.concurrency and self._rest_left() <= 0
+        return len(self.transferring) < self.concurrency and self._delay_left() <= 0
 
     def _grant(self, request: Request) -> None:
         self.transferring.append(request)
         self.lastseen = self._clock.seconds()
-        if self.delay:
+        if self.delay or self.least_delay:
             self._stretch = random.uniform(1 - self.jitter, 1 + self.jitter)
             self._set_timer()
 
     def _set_timer(self) -> None:
-        """Review again when the rest ends. The rest may have ended since it was checked, so that can be now."""
-        if self.delay and self._timer is None and (self.queue or self._on_ready):
-            left = self._rest_left()
+        """Review again when the wait ends. It may have ended since it was checked, so that can be now."""
+        is_paced = self.delay or self.least_delay or self.rests_until
+        if is_paced and self._timer is None and (self.queue or self._on_ready):
+            left = self._delay_left() if self.queue else self._wait_left()
             if left > 0 or (self._has_permit() if self.queue else self.is_ready()):
                 self._timer = self._clock.callLater(max(left, 0), self._rested)
 

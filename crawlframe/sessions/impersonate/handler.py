@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from curl_cffi import AsyncCurl, Curl, CurlError
 
-from crawlframe.core.client.dial import Dial
+from crawlframe.core.client.dial import resolve
 from crawlframe.core.client.route import Route
 from crawlframe.core.client.tls import is_ip_address
 from crawlframe.core.client.transfer import Transfer
@@ -54,7 +54,7 @@ class CurlHandler(BaseHttpDownloadHandler):
         host = route.first_hop.host
         if is_ip_address(host):
             return {}
-        addresses = await Dial(self._reactor, route, self._tls)._resolve(host)
+        addresses = await resolve(self._reactor, host)
         if not addresses:
             raise CannotResolveHostError(f"DNS has no address for {host}")
         return address_options(route.first_hop, addresses)

@@ -1,0 +1,114 @@
+"""Backing off from a host that blocks, and coming back to full speed."""
+
+from __future__ import annotations
+
+import logging
+import math
+from typing import TYPE_CHECKING
+
+from crawlframe.downloadermiddlewares.backoff import seconds_setting
+from crawlframe.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
+from crawlframe.http import Request
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+logger = logging.getLogger(__name__)
+
+# A few forbidden or broken pages say nothing of their host. This many in a row do.
+PAGES_IN_A_ROW = 5
+# What each page that is served leaves of the rest: one back-off is undone by about 14 pages.
+_EASING = 0.95
+# A host that limits the rate gets this share of its rest between any two requests.
+_DELAY_SHARE = 1 / 8
+# It has recovered when its rest is down to this share of the first.
+_RECOVERED_SHARE = 1 / 4
+_MOST_HOSTS = 10_000
+
+
+class Pace:
+    """What is known of one host. There is no I/O and no clock in here."""
+
+    def __init__(self, first_rest: float, longest_rest: float) -> None:
+        self._first_rest, self._longest_rest = first_rest, longest_rest
+        self.rest = 0.0
+        self.backed_off_at = -math.inf
+        self._limits_rate = False
+        self._has_served = True  # since the last back-off
+        self._in_a_row = 0
+
+    @property
+    def delay(self) -> float:
+        return self.rest * _DELAY_SHARE if self._limits_rate else 0.0
+
+    def blocked(self, status: int, *, is_new: bool) -> bool:
+        """Tell whether to back off. `is_new`: this page has not been held against the host before."""
+        self._in_a_row += is_new
+        # 503 is how many servers limit the rate, but also what a broken page says each time.
+        limits_rate = status == 429 or (status == 503 and (is_new or self._has_served))
+        if not limits_rate and self._in_a_row < PAGES_IN_A_ROW:
+            return False
+        self._limits_rate |= limits_rate
+        self._in_a_row, self._has_served = 0, False
+        self.rest = min(max(2 * self.rest, self._first_rest), self._longest_rest)
+        return True
+
+    def served(self) -> None:
+        self._in_a_row, self._has_served = 0, True
+        self.rest *= _EASING
+        if self.rest < self._first_rest * _RECOVERED_SHARE:
+            self.rest = 0.0
+
+
+class HostPaces:
+    """Keeps a `Pace` for each host that is in trouble, and has the downloader follow it."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._rests = [seconds_setting(crawler.settings, f"BLOCKED_{which}_REST") for which in ("FIRST", "LONGEST")]
+        self._paces: dict[str, Pace] = {}
+
+    def blocked(self, request: Request, status: int, *, is_new: bool, has_named_rest: bool) -> None:
+        """`has_named_rest`: the host has said how long to rest, so only the delay is left to choose."""
+        engine, key = self._crawler.engine, request.meta.get("download_slot")
+        if key is None or not all(self._rests) or not hasattr(engine.downloader, "rest"):
+            return
+        pace = self._paces[key] = self._paces.pop(key) if key in self._paces else Pace(*self._rests)
+        if len(self._paces) > _MOST_HOSTS:
+            self._forget(next(iter(self._paces)))
+        # Requests that were under way together are blocked together. That is one offence.
+        if self._was_sent_before(request, pace) or not pace.blocked(status, is_new=is_new):
+            return
+        pace.backed_off_at = engine.clock.seconds()
+        self._crawler.stats.inc_value("blocked/backoff_count")
+        if not has_named_rest:
+            message = "Resting %s for %.3g s, since it blocks requests"
+            logger.info(message, key, pace.rest, extra={"spider": self._crawler.spider})
+            engine.downloader.rest(key, pace.rest)
+        self._set_delay(key, pace.delay)
+
+    def served(self, request: Request) -> None:
+        if not self._paces:
+            return
+        key = request.meta.get("download_slot", "")
+        pace = self._paces.get(key)
+        if pace is None or self._was_sent_before(request, pace):
+            return
+        had_delay = pace.delay > 0
+        pace.served()
+        if had_delay:
+            self._set_delay(key, pace.delay)
+        if not pace.rest:
+            del self._paces[key]
+
+    def _was_sent_before(self, request: Request, pace: Pace) -> bool:
+        sent = self._crawler.engine.clock.seconds() - request.meta.get("download_latency", 0)
+        return bool(sent <= pace.backed_off_at)
+
+    def _forget(self, key: str) -> None:
+        if self._paces.pop(key).delay:
+            self._set_delay(key, 0)
+
+    def _set_delay(self, key: str, seconds: float) -> None:
+        robots = self._crawler.get_downloader_middleware(RobotsTxtMiddleware)
+        self._crawler.engine.downloader.set_least_delay(key, max(seconds, robots.delays.get(key, 0) if robots else 0))
