@@ -400,6 +400,11 @@ class IPostProcessor(Interface):
 class IFilesStore(Interface):
     """Where the files and images pipelines keep what they download. Built with the URI. Every method may wait."""
 
+    taggedValue("optional", {"open_store"})
+
+    def open_store(crawler: Any) -> Any:
+        """Connect, before the pipeline opens. An exception keeps the crawl from starting."""
+
     def persist_file(path: str, buf: IO[bytes], info: Any, meta: Any = None, headers: Any = None) -> Any:
         """Keep a file, whole or not at all."""
 

@@ -5,13 +5,17 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from tests.support.servers import MongoServer, RedisServer
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(python|console)(.*?)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+DATABASES = {"127.0.0.1:27017": MongoServer, "127.0.0.1:6379": RedisServer}
 
 
 @pytest.fixture(scope="module")
@@ -20,6 +24,18 @@ def bookshop():
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         yield re.search(r"127\.0\.0\.1:\d+", server.stdout.readline())[0]
         server.terminate()
+
+
+@pytest.fixture
+def examples(page, bookshop, tmp_path_factory):
+    """The page's blocks, with a server of the test's own for each address in them."""
+    blocks = "\n".join(found[0] for found in BLOCK.finditer(page.read_text())).replace("127.0.0.1:8765", bookshop)
+    with ExitStack() as started:
+        for address, kind in DATABASES.items():
+            if address in blocks:
+                server = started.enter_context(kind(tmp_path_factory.mktemp("database")))
+                blocks = blocks.replace(address, f"127.0.0.1:{server.port}")
+        yield BLOCK.findall(blocks)
 
 
 def run_session(session, folder):
@@ -40,9 +56,9 @@ def run_session(session, folder):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
-def test_the_examples_give_what_the_page_shows(page, bookshop, tmp_path):
+def test_the_examples_give_what_the_page_shows(page, examples, tmp_path):
     folder = tmp_path
-    for kind, options, text in BLOCK.findall(page.read_text().replace("127.0.0.1:8765", bookshop)):
+    for kind, options, text in examples:
         if kind == "console":
             folder = run_session(text, folder)
         else:

@@ -18,7 +18,7 @@ from weakref import WeakKeyDictionary
 from itemadapter import ItemAdapter
 from twisted.python.failure import Failure
 
-from crawlframe.components import check_contract
+from crawlframe.components import bind_hook, check_contract
 from crawlframe.exceptions import DownloadError, IgnoreRequest, NotConfigured, NotSupported
 from crawlframe.http import Request, Response
 from crawlframe.http.request import NO_CALLBACK
@@ -58,6 +58,8 @@ class FilesPipeline(MediaPipeline):
         "ftp": FTPFilesStore,
         "ftps": FTPFilesStore,
         "gs": GCSFilesStore,
+        "mongodb": "crawlframe.pipelines.mongo.files.GridFSFilesStore",
+        "mongodb+srv": "crawlframe.pipelines.mongo.files.GridFSFilesStore",
         "s3": S3FilesStore,
     }
     _PREFIX = "FILES"  # of the settings
@@ -81,6 +83,8 @@ class FilesPipeline(MediaPipeline):
         with self._needing_extras():
             self.store = self._get_store(os.fspath(store_uri))
         check_contract(self.store, IFilesStore)
+        if hasattr(self.store, "open_store"):  # not from our `open_spider`, which a subclass's need not call
+            self.open_spider = self._open_with_store  # type: ignore[assignment,method-assign]
 
     @classmethod
     def from_crawler(cls: type[_P], crawler: Crawler) -> _P:
@@ -120,6 +124,13 @@ class FilesPipeline(MediaPipeline):
             raise ValueError(f"{setting} has the unknown scheme {scheme!r}. Give a folder, or use one of {known}")
         cls = load_object(self.STORE_SCHEMES[scheme])
         return cls.configured(uri, self._settings, setting) if hasattr(cls, "configured") else cls(uri)
+
+    @taskless
+    async def _open_with_store(self) -> None:
+        del self.open_spider
+        await wait_for(self.store.open_store(self.crawler))
+        open_hook = bind_hook(self.crawler, self, "open_spider", 0)
+        await wait_for(open_hook and open_hook())
 
     def get_media_requests(self, item: Any, info: SpiderInfo) -> Any:
         return self._requests_in(item, self.files_urls_field)

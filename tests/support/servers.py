@@ -5,6 +5,7 @@ import socket
 import subprocess
 import time
 from contextlib import ExitStack
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from tests.support.site import unused_port
 
 CLUSTER_SLOTS = 16384
+TOOLS = Path(__file__).parents[2] / ".tools/mongodb/bin"
 
 
 def program(name):
@@ -118,6 +120,41 @@ class RedisCluster:
 
     def is_whole(self):
         return all(node.client.execute_command("CLUSTER INFO")["cluster_state"] == "ok" for node in self.nodes)
+
+
+class MongoServer(Server):
+    """`client` is connected to it. With a `password`, it admits only the user root, of the database admin."""
+
+    def __init__(self, folder, *arguments, password=None):
+        import pymongo
+
+        mongod = shutil.which("mongod") or shutil.which("mongod", path=TOOLS)
+        port = unused_port()
+        command = [mongod or pytest.fail("mongod is not on PATH. Run .ci/mongod"), "--dbpath", ".", "--nounixsocket"]
+        command += ["--bind_ip", "127.0.0.1", "--port", str(port), "--wiredTigerCacheSizeGB", "0.25"]
+        command += ["--setParameter", "enableTestCommands=1", *(["--auth"] if password else [])]
+        super().__init__([*command, *arguments], port, folder)
+        self.url = f"mongodb://root:{quote(password, safe='')}@127.0.0.1:{port}" if password else self.address
+        self.client = pymongo.MongoClient(self.url, connect=False)
+        self._password = password
+
+    @property
+    def address(self):
+        """The URL without a login."""
+        return f"mongodb://127.0.0.1:{self.port}"
+
+    def __enter__(self):
+        import pymongo
+
+        self.start()
+        if self._password:
+            with pymongo.MongoClient(self.address) as first:
+                first.admin.command("createUser", "root", pwd=self._password, roles=["root"])
+        return self
+
+    def __exit__(self, *error):
+        self.client.close()
+        super().__exit__(*error)
 
 
 @pytest.fixture

@@ -1,0 +1,187 @@
+"""The base of the pipelines that store items by key, in batches."""
+
+from __future__ import annotations
+
+import logging
+import reprlib
+from abc import ABC, abstractmethod
+from collections import deque
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from zope.interface import implementer
+
+from crawlframe import signals
+from crawlframe.exceptions import NotConfigured
+from crawlframe.interfaces import ICheckpointed
+from crawlframe.pipelines.storage.keys import Keys
+from crawlframe.pipelines.storage.server import Server, StorageError
+from crawlframe.pipelines.storage.values import plain_fields
+from crawlframe.waiting import Latch, get_reactor, spawn, taskless, wait_for
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+    from crawlframe.spiders import Spider
+
+logger = logging.getLogger(__name__)
+
+_P = TypeVar("_P", bound="StoragePipeline[Any]")
+_S = TypeVar("_S", bound=Server)
+
+# Large items make a batch full before ITEMSTORE_BATCH_SIZE does.
+BATCH_BYTES = 4 * 1024 * 1024
+# With this many batches unwritten, items wait in the pipeline, which soon holds up the downloads. One write takes
+# as many, so that a distant server costs a fast crawl fewer round trips.
+BACKLOG_BATCHES = 8
+
+_brief = reprlib.Repr()
+_brief.maxstring, _brief.maxother, _brief.maxdict, _brief.maxlevel = 120, 120, 12, 2
+
+
+class Record(NamedTuple):
+    collection: str
+    key: Any
+    data: bytes
+
+
+@implementer(ICheckpointed)
+class StoragePipeline(ABC, Generic[_S]):  # type: ignore[misc]  # the other methods of that contract are optional
+    """An item is encoded and passed on at once. One write is under way at a time, so the last item of a key stays."""
+
+    url_setting: ClassVar[str]
+
+    def __init__(self, crawler: Crawler) -> None:
+        settings = crawler.settings
+        if not settings[self.url_setting]:
+            raise NotConfigured(f"{self.url_setting} is not set")
+        self.crawler = crawler
+        self._batch_size = settings.getint("ITEMSTORE_BATCH_SIZE")
+        self._batch_seconds = settings.getfloat("ITEMSTORE_BATCH_SECONDS")
+        if self._batch_size < 1 or self._batch_seconds < 0:
+            raise ValueError("ITEMSTORE_BATCH_SIZE must be 1 or more, and ITEMSTORE_BATCH_SECONDS 0 or more")
+        self.server = self._make_server(str(settings[self.url_setting]))
+        self._stat_prefix = f"itemstore/{self.server.title.lower()}"
+        self.keys = Keys(crawler, self._stat_prefix)
+        self._waiting: deque[Record] = deque()
+        self._waiting_bytes = 0
+        # Counts of records since the start: all of them, those that are not to wait for more, and those dealt with.
+        self._taken = self._due = self._done = 0
+        self._is_writing = False
+        self._progress = Latch()  # set, and replaced, after each write
+        self._timer: Any = None
+        crawler.signals.connect(self._report_unstored, signals.engine_aborted)
+
+    @classmethod
+    def from_crawler(cls: type[_P], crawler: Crawler) -> _P:
+        return cls(crawler)
+
+    @abstractmethod
+    def _make_server(self, url: str) -> _S: ...
+
+    @abstractmethod
+    async def _check(self, collection: str) -> None:
+        """Connect, and raise unless the server would take a write. Store nothing."""
+
+    @abstractmethod
+    def _encode(self, collection: str, key: str, fields: dict[str, Any]) -> Record:
+        """Raise if the item has no form that the server takes."""
+
+    @abstractmethod
+    async def _write(self, records: list[Record]) -> list[tuple[Record, str]]:
+        """Store records whose keys differ. Give those that the server refused, each with its reason."""
+
+    async def open_spider(self, spider: Spider | None = None) -> None:
+        await self.server.open(self.crawler, partial(self._check, self.keys.collection_for(dict)))
+
+    @taskless
+    async def process_item(self, item: Any, spider: Spider | None = None) -> Any:
+        try:
+            fields = plain_fields(item)
+            record = self._encode(self.keys.route(type(item)).collection, self.keys.key(type(item), fields), fields)
+        except Exception as error:
+            self._refuse(_brief.repr(item), str(error))
+            return item
+        self._taken += 1
+        if self.server.failure is None:
+            self._queue(record)
+        while self._holds(BACKLOG_BATCHES):
+            await self._progress.wait()
+        return item
+
+    @taskless
+    async def flush(self) -> None:
+        """Return when each item that came before is stored or refused. Raise if the server was given up."""
+        await self._drain()
+        if self.server.failure is not None:
+            raise StorageError(*self.server.failure.args)
+
+    @taskless
+    async def close_spider(self, spider: Spider | None = None) -> None:
+        await self._drain()
+        self._report_unstored()
+        await wait_for(self.server.close())
+
+    def _queue(self, record: Record) -> None:
+        self._waiting.append(record)
+        self._waiting_bytes += len(record.data)
+        if self._holds(1):
+            self._send_all()
+        elif self._timer is None:
+            self._timer = get_reactor().callLater(self._batch_seconds, self._send_all)
+
+    def _holds(self, batches: int) -> bool:
+        return len(self._waiting) >= batches * self._batch_size or self._waiting_bytes >= batches * BATCH_BYTES
+
+    async def _drain(self) -> None:
+        self._send_all()
+        target = self._taken
+        while self._done < target and self.server.failure is None:
+            await self._progress.wait()
+
+    def _send_all(self) -> None:
+        if self._timer is not None and self._timer.active():
+            self._timer.cancel()
+        self._timer, self._due = None, self._taken
+        if self._waiting and not self._is_writing:
+            self._is_writing = True
+            spawn(self._write_due())
+
+    async def _write_due(self) -> None:
+        while self._waiting and self._done < self._due:
+            try:
+                await wait_for(self._write_next())
+            except StorageError:
+                self._waiting.clear()
+                self._waiting_bytes = 0
+            progress, self._progress = self._progress, Latch()
+            progress.set()
+        self._is_writing = False
+
+    async def _write_next(self) -> None:
+        latest: dict[tuple[str, Any], Record] = {}
+        count = size = 0
+        while self._waiting and count < BACKLOG_BATCHES * self._batch_size and size < BACKLOG_BATCHES * BATCH_BYTES:
+            record = self._waiting.popleft()
+            latest[record.collection, record.key] = record
+            count, size = count + 1, size + len(record.data)
+        self._waiting_bytes -= size
+        refused = await self.server.patiently(partial(self._write, list(latest.values())))
+        for record, reason in refused:
+            self._refuse(f"{_brief.repr(record.key)} of {record.collection}", reason)
+        self._done += count
+        self.crawler.stats.inc_value(f"{self._stat_prefix}/stored", count - len(refused))
+        self.crawler.stats.inc_value(f"{self._stat_prefix}/writes")
+
+    def _refuse(self, item: str, reason: str) -> None:
+        self._report_loss("refused", 1, f"The item {item} is not stored in {self.server.title}: {reason[:500]}")
+
+    def _report_unstored(self) -> None:
+        if count := self._taken - self._done:
+            self._done = self._taken
+            after = ". The job's next run scrapes them again" * (self.crawler.job is not None)
+            self._report_loss("unstored", count, f"{count} items may not have reached {self.server.name}{after}")
+
+    def _report_loss(self, stat: str, count: int, message: str) -> None:
+        self.crawler.failed = True
+        self.crawler.stats.inc_value(f"{self._stat_prefix}/{stat}", count)
+        logger.error("%s", message, extra={"spider": self.crawler.spider})

@@ -1,0 +1,130 @@
+"""Where an item is stored: its collection and its key. A change to a key's form would double what users have stored."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Mapping
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from crawlframe.pipelines.media import FileInfo
+from crawlframe.pipelines.storage.values import as_json, as_text
+from crawlframe.settings.spelling import did_you_mean
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+logger = logging.getLogger(__name__)
+
+FORMAT = "v1"
+
+_FILE_FIELDS = FileInfo.__annotations__.keys()
+
+
+class Route(NamedTuple):
+    """What holds for all items of one class."""
+
+    collection: str
+    key_fields: tuple[str, ...]
+
+
+class Keys:
+    def __init__(self, crawler: Crawler, stat_prefix: str) -> None:
+        self._crawler = crawler
+        self._keyless_stat = f"{stat_prefix}/without_key"
+        self._template = crawler.settings["ITEMSTORE_COLLECTION"]
+        self._key_fields = _read_key(crawler.settings["ITEMSTORE_KEY"])
+        self._routes: dict[type, Route] = {}
+        self._warned_of: set[type] = set()
+        self.collection_for(dict)
+
+    def collection_for(self, kind: type) -> str:
+        names = {"name": getattr(self._crawler.spider, "name", ""), "item": "items" if kind is dict else kind.__name__}
+        template = self._template
+        for placeholder in names:
+            template = str(template or "").replace(f"%({placeholder})s", "")
+        if not self._template or "%" in template:
+            raise ValueError(
+                f"ITEMSTORE_COLLECTION must be a name, which may hold %(name)s and %(item)s, not {self._template!r}"
+            )
+        return str(self._template) % names
+
+    def route(self, kind: type) -> Route:
+        if kind not in self._routes:
+            names = [*(each.__name__ for each in kind.__mro__), ""]
+            fields = next((self._key_fields[name] for name in names if name in self._key_fields), ())
+            route = Route(self.collection_for(kind), fields)
+            if fields and (others := [other for other, each in self._routes.items() if _may_clash(each, route)]):
+                message = (
+                    "%s and %s items share the collection %s, so one replaces another that has the same key. "
+                    "To keep them apart, put %%(item)s in ITEMSTORE_COLLECTION"
+                )
+                self._warn(message, others[0].__name__, kind.__name__, route.collection)
+            self._routes[kind] = route
+        return self._routes[kind]
+
+    def key(self, kind: type, fields: dict[str, Any]) -> str:
+        """Give the value of the key's field, or those of its fields as JSON, or failing that a hash of the content."""
+        named = self.route(kind).key_fields
+        names = named or ("_id",)
+        values = [fields.get(name) for name in names]
+        missing = [name for name, value in zip(names, values, strict=True) if _is_empty(value)]
+        if not missing:
+            return as_text(values[0] if len(values) == 1 else values)
+        if named:
+            self._note_keyless(kind, missing[0], fields)
+        return content_key(fields)
+
+    def _note_keyless(self, kind: type, name: str, fields: dict[str, Any]) -> None:
+        self._crawler.stats.inc_value(self._keyless_stat)
+        if kind not in self._warned_of:
+            self._warned_of.add(kind)
+            hint = "" if name in fields else did_you_mean(name, list(fields))
+            message = (
+                "A %s item has no value for %r (from ITEMSTORE_KEY).%s Such items are stored under a hash of their "
+                "content, and counted in %s"
+            )
+            self._warn(message, kind.__name__, name, hint, self._keyless_stat)
+
+    def _warn(self, message: str, *args: object) -> None:
+        logger.warning(message, *args, extra={"spider": self._crawler.spider})
+
+
+def _is_empty(value: Any) -> bool:
+    return value is None or value in ("", b"", [], {}) or value != value
+
+
+def _may_clash(one: Route, other: Route) -> bool:
+    return one.collection == other.collection and len(one.key_fields) == len(other.key_fields)
+
+
+def content_key(fields: dict[str, Any]) -> str:
+    steady = {name: _without_statuses(value) if type(value) is list else value for name, value in fields.items()}
+    return f"{FORMAT}-{blake2b(as_json(steady).encode(), digest_size=16).hexdigest()}"
+
+
+def _without_statuses(values: list[Any]) -> list[Any]:
+    """A file that was "downloaded" is "uptodate" when its request runs again, and the item is still the same."""
+    return [each | {"status": None} if type(each) is dict and each.keys() == _FILE_FIELDS else each for each in values]
+
+
+def _read_key(setting: Any) -> dict[str, tuple[str, ...]]:
+    """Give the key's fields by the name of the item class. Those under "" hold for any class."""
+    try:
+        value = json.loads(setting) if isinstance(setting, str) and setting.startswith(("{", "[")) else setting
+        by_class = value if isinstance(value, Mapping) else {"": value}
+        return {getattr(kind, "__name__", kind): _field_names(names) for kind, names in by_class.items()}
+    except ValueError:
+        raise ValueError(
+            f"ITEMSTORE_KEY must be a field's name, a list of names, or a dict of those by item class, not {setting!r}"
+        ) from None
+
+
+def _field_names(names: Any) -> tuple[str, ...]:
+    if names is None or names == "":
+        return ()
+    listed = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+    if not isinstance(listed, list | tuple) or not all(name and isinstance(name, str) for name in listed):
+        raise ValueError
+    return tuple(listed)
