@@ -177,6 +177,18 @@ async def test_direct_downloads_that_wait_for_a_permit_keep_a_rest_too(site, tim
     assert (times, result.items) == ([0, 0, 42, 42], [{"status": 200}] * 3)
 
 
+async def test_a_stop_lets_a_direct_download_wait_out_the_rest(site, timed):
+    class Stopping(Spider):
+        async def parse(self, response):
+            download = self.crawler.engine.download(Request(site / "file"))
+            self.crawler.stop()
+            yield {"status": (await download).status}
+
+    times = timed(site, in_turn("", refusal(42)))
+    result = await crawl(Stopping, start_urls=[site.url])
+    assert (times, result.items, result.reason) == ([0, 0, 42], [{"status": 200}], "shutdown")
+
+
 @pytest.mark.parametrize(
     ("rules", "settings", "gap"),
     [
