@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from crawlframe.sessions.base import Session, SessionError
 from crawlframe.sessions.http import HttpSession
 from crawlframe.sessions.manager import SessionManager
+
+if TYPE_CHECKING:
+    from crawlframe.sessions.browser import BrowserSession as BrowserSession
+    from crawlframe.sessions.selenium import SeleniumSession as SeleniumSession
 
 __all__ = ["HttpSession", "Session", "SessionError", "SessionManager"]
 

@@ -1,0 +1,141 @@
+"""Chromium, driven by Playwright.
+
+Playwright's driver process ends the browser when its input closes, so neither outlives a crawl that is killed.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from crawlframe.extras import require
+from crawlframe.sessions.browser.chromium import PROXY_EVERYTHING, START_SECONDS, Launch, start_error
+from crawlframe.sessions.browser.driver import Message, is_xpath
+from crawlframe.sessions.browser.errors import DevToolsError, PageActionError, first_line
+from crawlframe.waiting import in_task
+
+_CLOSE_SECONDS = 5
+
+
+def library() -> Any:
+    return require("playwright.async_api", "browser")
+
+
+class PlaywrightBrowser:
+    def __init__(self, playwright: Any, browser: Any, devtools: Any) -> None:
+        self._playwright, self._browser, self._devtools = playwright, browser, devtools
+
+    @classmethod
+    async def launch(cls, launch: Launch) -> PlaywrightBrowser:
+        playwright = await _start_driver()
+        try:
+            browser = await playwright.chromium.launch(
+                executable_path=launch.executable,
+                headless=launch.headless,
+                args=list(launch.flags),
+                ignore_default_args=["--enable-automation", "--hide-scrollbars"],
+                chromium_sandbox=True,
+                timeout=START_SECONDS * 1000,
+                # The crawl decides what a signal means: after the first, open pages are still finished.
+                handle_sigint=False,
+                handle_sigterm=False,
+            )
+            return cls(playwright, browser, await browser.new_browser_cdp_session())
+        except BaseException as error:
+            await playwright.stop()
+            if isinstance(error, Exception):
+                complaints = re.findall(r"\[err\] (.+)", str(error))
+                fatal = [line for line in complaints if "FATAL" in line]
+                raise start_error(launch, (fatal or complaints or [first_line(error)])[-1]) from None
+            raise
+
+    async def open_context(self, proxy: str | None) -> Any:
+        route = {"server": proxy, "bypass": PROXY_EVERYTHING} if proxy else None
+        return await self._browser.new_context(proxy=route, no_viewport=True, accept_downloads=False)
+
+    async def close_context(self, context: Any) -> None:
+        await context.close()
+
+    async def open_tab(self, context: Any) -> PlaywrightTab:
+        page = await context.new_page()
+        return PlaywrightTab(page, await context.new_cdp_session(page))
+
+    async def ping(self) -> None:
+        await self._devtools.send("Browser.getVersion")
+
+    async def close(self) -> None:
+        with suppress(Exception):  # it may be dead already
+            await asyncio.wait_for(self._browser.close(), _CLOSE_SECONDS)
+        with suppress(Exception):
+            await self._playwright.stop()
+
+
+async def _start_driver() -> Any:
+    start = library().async_playwright
+    try:
+        return await start().start()
+    except Exception:  # the driver ignores Ctrl+C, but only once it has loaded
+        return await start().start()
+
+
+class PlaywrightTab:
+    def __init__(self, page: Any, devtools: Any) -> None:
+        self._page, self._devtools = page, devtools
+        self._windows: list[Any] = []
+        self._own(page)
+
+    def _own(self, page: Any) -> None:
+        self._windows.append(page)
+        page.on("popup", self._own)
+
+    async def send(self, method: str, /, **parameters: Any) -> Message:
+        try:
+            result: Message = await self._devtools.send(method, parameters)
+        except Exception as error:  # the loss of the driver is a plain Exception
+            raise DevToolsError(first_line(error)) from None
+        return result
+
+    def on(self, event: str, listener: Callable[[Message], None]) -> None:
+        self._devtools.on(event, lambda message=None: listener(message or {}))
+
+    async def cookies(self) -> list[Message]:
+        return list(await self._page.context.cookies())
+
+    async def wait_for(self, selector: str, state: str, seconds: float) -> None:
+        with _in_our_terms():
+            await self._first(selector).wait_for(state=state, timeout=seconds * 1000)
+
+    async def act(self, name: str, selector: str, arguments: list[str], seconds: float) -> None:
+        method = getattr(self._first(selector), "select_option" if name == "select" else name)
+        with _in_our_terms():
+            await method(*arguments, timeout=seconds * 1000)
+
+    async def call(self, function: Callable[..., Any], arguments: list[Any], seconds: float) -> Any:
+        self._page.set_default_timeout(seconds * 1000)
+        with _in_our_terms():
+            result = function(self._page, *arguments)
+            if not inspect.isawaitable(result):
+                raise TypeError("A BrowserSession's action must be an `async def`, which awaits the page's methods")
+            return await in_task(result)
+
+    async def close(self) -> None:
+        while self._windows:
+            await self._windows.pop().close()
+
+    def _first(self, selector: str) -> Any:
+        return self._page.locator(f"xpath={selector}" if is_xpath(selector) else selector).first
+
+
+@contextmanager
+def _in_our_terms() -> Iterator[None]:
+    api = library()
+    try:
+        yield
+    except api.TimeoutError:
+        raise TimeoutError from None
+    except api.Error as error:
+        raise PageActionError(first_line(error)) from None

@@ -1,0 +1,220 @@
+"""Stands between a tab and the network. It lets requests pass, changes or blocks them, and notes what comes back."""
+
+from __future__ import annotations
+
+import asyncio
+from base64 import b64decode
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any
+
+from crawlframe.exceptions import DownloadCancelledError, DownloadFailedError, ResponseDataLossError
+from crawlframe.http import Headers
+from crawlframe.sessions.browser.driver import Message, Tab
+from crawlframe.sessions.browser.errors import ABORTED, BrowserCrashError, DevToolsError, network_error
+from crawlframe.sessions.browser.outgoing import Outgoing
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_NO_CONTENT = (204, 205, 304)
+_PAGE_TYPES = (b"text/html", b"application/xhtml+xml")
+# With these, Chromium shows its own error page in place of an answer that the server did give.
+_STATUS_ERRORS = ("net::ERR_HTTP_RESPONSE_CODE_FAILURE", "net::ERR_INVALID_AUTH_CREDENTIALS")
+
+
+@dataclass
+class Document:
+    """The answer to a navigation of the main frame. It has a `body` here only if it is not shown as a page."""
+
+    url: str
+    status: int
+    headers: Headers
+    network_id: str
+    body: bytes | None = None
+    size: int = 0
+
+
+class Traffic:
+    """`ended` is set when there is nothing to render: with a redirect, a file or a failure."""
+
+    def __init__(self, tab: Tab, outgoing: Outgoing, blocked: frozenset[str], maxsize: int) -> None:
+        self._tab, self._outgoing, self._maxsize = tab, outgoing, maxsize
+        # Chromium reports a fetch() as either.
+        self._blocked = blocked | {"fetch", "xhr"} if blocked & {"fetch", "xhr"} else blocked
+        self.document: Document | None = None
+        self.ended: asyncio.Future[Document] = asyncio.get_running_loop().create_future()
+        self.crash: BrowserCrashError | None = None
+        self._main_frame = ""
+        self._navigation: tuple[str, str] | None = None  # the id and the URL of the main frame's last request
+        self._set_cookies: dict[str, list[bytes]] = {}
+        self._logins_tried: set[str] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def start(self, main_frame: str) -> None:
+        self._main_frame = main_frame
+        tab = self._tab
+        tab.on("Fetch.requestPaused", self._in_task(self._paused))
+        tab.on("Fetch.authRequired", self._in_task(self._asked_to_log_in))
+        tab.on("Network.dataReceived", self._got_data)
+        tab.on("Network.responseReceivedExtraInfo", self._got_raw_headers)
+        tab.on("Network.loadingFailed", self._failed)
+        tab.on("Inspector.targetCrashed", self._crashed)
+        # A paused request costs a round trip, so the page's own are paused only if there is something to decide.
+        decides_on_all = self._blocked or self._outgoing.later or self._outgoing.proxy_login
+        requests = {"urlPattern": "*"} if decides_on_all else {"resourceType": "Document"}
+        patterns = [requests, {"resourceType": "Document", "requestStage": "Response"}]
+        await asyncio.gather(
+            tab.send("Inspector.enable"),
+            tab.send("Network.enable", maxTotalBufferSize=0, maxResourceBufferSize=0),
+            tab.send("Network.setBypassServiceWorker", bypass=True),
+            tab.send("Fetch.enable", patterns=patterns, handleAuthRequests=True),
+        )
+
+    def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        if not self.ended.cancel():
+            self.ended.exception()  # or asyncio would log one that came too late to matter
+
+    def set_cookie_headers(self, document: Document) -> list[bytes]:
+        return self._set_cookies.get(document.network_id, [])
+
+    def _end(self, outcome: Document | Exception) -> None:
+        if self.ended.done():
+            return
+        if isinstance(outcome, Exception):
+            self.ended.set_exception(outcome)
+        else:
+            self.ended.set_result(outcome)
+
+    def _in_task(self, handler: Callable[[Message], Coroutine[Any, Any, None]]) -> Callable[[Message], None]:
+        async def handle(event: Message) -> None:
+            try:
+                await handler(event)
+            except DevToolsError:
+                pass  # the page has given up that request meanwhile
+            except Exception as error:
+                self._end(error)
+
+        def listener(event: Message) -> None:
+            if not self.ended.done():
+                task = asyncio.create_task(handle(event))
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
+
+        return listener
+
+    async def _paused(self, event: Message) -> None:
+        is_document = event["resourceType"] == "Document"
+        is_main = is_document and event["frameId"] == self._main_frame
+        kind = "iframe" if is_document and not is_main else event["resourceType"].lower()
+        asked, request_id = event["request"], event["requestId"]
+        changes: Message = {}
+        if "responseStatusCode" in event or "responseErrorReason" in event:
+            if is_main and "responseStatusCode" in event and await self._takes_answer(event):
+                return
+        elif kind in self._blocked:
+            await self._tab.send("Fetch.failRequest", requestId=request_id, errorReason="BlockedByClient")
+            return
+        elif is_main and self._navigation is None:
+            self._navigation = event["networkId"], asked["url"]
+            await self._send_first(request_id, asked)
+            return
+        else:
+            changes = self._outgoing.changes_to_later(asked)
+            if is_main:
+                self._navigation = event["networkId"], asked["url"]
+        await self._tab.send("Fetch.continueRequest", requestId=request_id, **changes)
+
+    async def _send_first(self, request_id: str, asked: Message) -> None:
+        try:
+            await self._tab.send(
+                "Fetch.continueRequest", requestId=request_id, **self._outgoing.changes_to_first(asked)
+            )
+        except DevToolsError as error:
+            raise DownloadFailedError(f"The browser would not send {self._outgoing.request}: {error}") from None
+
+    async def _takes_answer(self, event: Message) -> bool:
+        """Note the main frame's answer. Tell whether it is kept from the browser, and so ends the visit."""
+        status, is_first = event["responseStatusCode"], self.document is None
+        headers = Headers()
+        for header in event.get("responseHeaders", ()):
+            headers.appendlist(header["name"], header["value"])
+        # The first answer's redirect is for the crawl to follow, through its offsite, robots.txt and dupe filters.
+        is_empty = status in _NO_CONTENT or (status in _REDIRECTS and b"Location" in headers)
+        if is_empty and not is_first:
+            return False
+        document = self.document = Document(event["request"]["url"], status, headers, event["networkId"])
+        if is_empty or event["request"]["method"] == "HEAD" or (is_first and self._outgoing.request.method == "HEAD"):
+            document.body = b""
+        else:
+            declared = headers.get(b"Content-Length") or b""
+            self._check_size(int(declared) if declared.isdigit() else 0, document)
+            if _is_page(headers):
+                return False
+            document.body = await self._read_body(event["requestId"], document)
+        self._end(document)
+        return True
+
+    async def _read_body(self, request_id: str, document: Document) -> bytes:
+        body = bytearray()
+        try:
+            stream = (await self._tab.send("Fetch.takeResponseBodyAsStream", requestId=request_id))["stream"]
+            while True:
+                piece = await self._tab.send("IO.read", handle=stream, size=1 << 20)
+                body += b64decode(piece["data"]) if piece.get("base64Encoded") else piece["data"].encode()
+                self._check_size(len(body), document)
+                if piece["eof"]:
+                    break
+        except DevToolsError as error:
+            raise DownloadFailedError(f"The browser could not read {document.url}: {error}") from None
+        declared = document.headers.get(b"Content-Length") or b""
+        if declared.isdigit() and len(body) < int(declared) and b"Content-Encoding" not in document.headers:
+            raise ResponseDataLossError(f"The connection closed after {len(body)} bytes, before the body's end")
+        return bytes(body)
+
+    def _check_size(self, size: int, document: Document) -> None:
+        if self._maxsize and size > self._maxsize:
+            raise DownloadCancelledError(
+                f"{document.url} has {size} bytes or more, which is larger than download max size ({self._maxsize}). "
+                "See DOWNLOAD_MAXSIZE"
+            )
+
+    async def _asked_to_log_in(self, event: Message) -> None:
+        """Only the proxy is answered. A site gets the request's Authorization header, if it is the request's site."""
+        answer, login, request_id = {"response": "CancelAuth"}, self._outgoing.proxy_login, event["requestId"]
+        if login and event["authChallenge"].get("source") == "Proxy" and request_id not in self._logins_tried:
+            self._logins_tried.add(request_id)
+            answer = {"response": "ProvideCredentials", "username": login[0], "password": login[1]}
+        await self._tab.send("Fetch.continueWithAuth", requestId=request_id, authChallengeResponse=answer)
+
+    def _got_data(self, event: Message) -> None:
+        if self.document and event["requestId"] == self.document.network_id:
+            self.document.size += event["dataLength"]
+            try:
+                self._check_size(self.document.size, self.document)
+            except DownloadCancelledError as error:
+                self._end(error)
+
+    def _got_raw_headers(self, event: Message) -> None:
+        """No other event shows Set-Cookie."""
+        lines = [value for name, value in event["headers"].items() if name.lower() == "set-cookie"]
+        self._set_cookies[event["requestId"]] = "\n".join(lines).encode(errors="replace").splitlines()
+
+    def _crashed(self, event: Message) -> None:
+        self.crash = BrowserCrashError("The page crashed")
+        self._end(self.crash)
+
+    def _failed(self, event: Message) -> None:
+        if self._navigation is None or event["requestId"] != self._navigation[0]:
+            return
+        code, document = event["errorText"], self.document
+        if document and document.network_id == event["requestId"] and code in _STATUS_ERRORS:
+            document.body = b""
+            self._end(document)
+        elif code != ABORTED or document is None:  # a later navigation can be called off, and the page stays
+            self._end(network_error(code, self._navigation[1]))
+
+
+def _is_page(headers: Headers) -> bool:
+    kind = (headers.get(b"Content-Type") or b"").partition(b";")[0].strip().lower()
+    return kind in _PAGE_TYPES and not (headers.get(b"Content-Disposition") or b"").lower().startswith(b"attachment")

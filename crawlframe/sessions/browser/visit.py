@@ -1,0 +1,211 @@
+"""One request in one tab: load the page, act on it, wait, and read what it has become."""
+
+from __future__ import annotations
+
+import asyncio
+from base64 import b64decode
+from collections.abc import Awaitable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from crawlframe.exceptions import DownloadError, DownloadTimeoutError
+from crawlframe.sessions.browser.chromium import script
+from crawlframe.sessions.browser.driver import Message
+from crawlframe.sessions.browser.errors import ABORTED, DevToolsError, PageActionError, network_error
+from crawlframe.sessions.browser.loading import Loading
+from crawlframe.sessions.browser.options import Action, PageOptions
+from crawlframe.sessions.browser.outgoing import Outgoing
+from crawlframe.sessions.browser.pool import Page
+from crawlframe.sessions.browser.stealth import Disguise
+from crawlframe.sessions.browser.traffic import Document, Traffic
+
+# A dead browser sends no event to say so.
+_PING_SECONDS = 0.5
+
+
+@dataclass
+class Findings:
+    document: Document
+    url: str
+    html: str | None = None
+    screenshot: bytes | None = None
+    action_results: list[Any] = field(default_factory=list)
+    set_cookies: list[bytes] = field(default_factory=list)
+
+
+class Visit:
+    _loading: Loading
+
+    def __init__(self, page: Page, outgoing: Outgoing, options: PageOptions, maxsize: int, spider: object) -> None:
+        self._page, self._tab = page, page.tab
+        self._outgoing, self._options, self._spider = outgoing, options, spider
+        self._url = outgoing.request.url
+        self._traffic = Traffic(page.tab, outgoing, options.block_resources, maxsize)
+        self._results: list[Any] = []
+        self._step = "loading the page"
+
+    async def run(self, disguise: Disguise | None, seconds: float) -> Findings:
+        work, watch = asyncio.create_task(self._work(disguise)), asyncio.create_task(self._watch())
+        ended = self._traffic.ended
+        try:
+            outcomes: list[asyncio.Future[Any]] = [ended, work, watch]
+            done, _ = await asyncio.wait(outcomes, timeout=seconds or None, return_when=asyncio.FIRST_COMPLETED)
+            work.cancel()
+            if not done:
+                raise DownloadTimeoutError(
+                    f"Getting {self._url} took longer than {seconds:g} s (DOWNLOAD_TIMEOUT), while {self._step}"
+                )
+            if ended.done():
+                findings = Findings(ended.result(), ended.result().url)
+            else:
+                findings = (work if work in done else watch).result()
+            await self._page.cookies.exchange(self._tab)
+        except Exception:
+            # A crash first shows as some other error.
+            await self._page.check()
+            if self._traffic.crash is not None:
+                raise self._traffic.crash from None
+            raise
+        finally:
+            self._traffic.stop()
+            work.cancel()
+            watch.cancel()
+            await asyncio.gather(work, watch, return_exceptions=True)
+        findings.action_results = self._results
+        findings.set_cookies = self._traffic.set_cookie_headers(findings.document)
+        return findings
+
+    async def _watch(self) -> Findings:
+        while True:
+            await asyncio.sleep(_PING_SECONDS)
+            await self._page.check()
+
+    async def _work(self, disguise: Disguise | None) -> Findings:
+        options = self._options
+        await self._prepare(disguise)
+        await self._page.cookies.exchange(self._tab)
+        await self._navigate()
+        await self._settle()
+        # An error page lacks what the waits and actions are about. The retry and blocked-page rules get it as it is.
+        if self._document.status < 400 or options.wait_on_errors:
+            for action in options.actions:
+                self._results.append(await self._bounded(f"running the action {action}", self._perform(action)))
+                await self._settle(until_idle=False)
+            if selector := options.wait_selector:
+                state = options.wait_selector_state
+                waiting = self._tab.wait_for(selector, state, options.wait_timeout)
+                await self._bounded(f"waiting for {selector!r} to be {state}", waiting)
+            if options.actions or selector:
+                await self._settle()
+        return await self._read()
+
+    @property
+    def _document(self) -> Document:
+        assert self._traffic.document is not None
+        return self._traffic.document
+
+    async def _prepare(self, disguise: Disguise | None) -> None:
+        tab, outgoing = self._tab, self._outgoing
+        main_frame = (await tab.send("Page.getFrameTree"))["frameTree"]["frame"]["id"]
+        self._loading = Loading(tab, main_frame)
+        await self._traffic.start(main_frame)
+        agent: Message = {"userAgent": outgoing.user_agent or ""}
+        if disguise and not outgoing.user_agent:
+            agent = {"userAgent": disguise.user_agent, "userAgentMetadata": disguise.client_hints}
+        if outgoing.languages:
+            agent["acceptLanguage"] = outgoing.languages
+        steps = [tab.send("Page.enable"), tab.send("Emulation.setUserAgentOverride", **agent)]
+        if disguise:
+            steps.append(tab.send("Page.addScriptToEvaluateOnNewDocument", source=disguise.script))
+        await asyncio.gather(*steps)
+
+    async def _navigate(self) -> None:
+        referrer = self._outgoing.referrer  # the crawl's referrer policy has had its say
+        source = {"referrer": referrer, "referrerPolicy": "unsafeUrl"} if referrer else {}
+        code = (await self._tab.send("Page.navigate", url=self._url, **source)).get("errorText")
+        if code == ABORTED or (code and self._traffic.document is None):
+            raise network_error(code, self._url)
+
+    async def _settle(self, *, until_idle: bool = True) -> None:
+        state = self._options.wait_until
+        self._step = "loading the page"
+        await self._loading.reached("load" if state == "networkidle" else state)
+        if state == "networkidle" and until_idle:
+            idle = asyncio.wait_for(self._loading.reached(state), self._options.wait_timeout)
+            await self._bounded("waiting for an idle network", idle)
+
+    async def _bounded(self, step: str, work: Awaitable[Any]) -> Any:
+        self._step = step
+        try:
+            return await work
+        except (TimeoutError, asyncio.TimeoutError):
+            seconds = self._options.wait_timeout
+            raise DownloadTimeoutError(f"Gave up {step} on {self._url} after {seconds:g} s (wait_timeout)") from None
+        except PageActionError as error:
+            raise PageActionError(f"Failed {step} on {self._url}: {error}") from None
+
+    async def _perform(self, action: Action) -> Any:
+        tab, seconds = self._tab, self._options.wait_timeout
+        match action.name, *action.arguments:
+            case "wait", length:
+                await asyncio.sleep(length)
+            case "wait_for", selector:
+                await tab.wait_for(selector, "attached", seconds)
+            case ("scroll",):
+                await asyncio.wait_for(self._evaluate(script("scroll.js")), seconds)
+            case "evaluate", source:
+                return await asyncio.wait_for(self._evaluate(source), seconds)
+            case "call", function, *arguments:
+                return await tab.call(function if callable(function) else self._method(function), arguments, seconds)
+            case name, selector, *arguments:
+                await tab.act(name, selector, arguments, seconds)
+        return None
+
+    def _method(self, name: str) -> Any:
+        if not callable(method := getattr(self._spider, name, None)):
+            raise PageActionError(f"the spider has no method {name!r}")
+        return method
+
+    async def _evaluate(self, source: str) -> Any:
+        try:
+            reply = await self._tab.send("Runtime.evaluate", expression=source, awaitPromise=True, returnByValue=True)
+        except DevToolsError as error:
+            raise PageActionError(str(error)) from None
+        if details := reply.get("exceptionDetails"):
+            thrown = details.get("exception", {})
+            raise PageActionError(str(thrown.get("description") or thrown.get("value")).partition("\n")[0])
+        return reply["result"].get("value")
+
+    async def _read(self) -> Findings:
+        """Read again if the page moves on meanwhile, so that the status, the URL and the HTML are of one page."""
+        while True:
+            self._step = "reading the page"
+            before = self._loading.navigations, self._document
+            try:
+                findings = await self._read_once()
+            except DevToolsError:
+                with suppress(DevToolsError):
+                    await self._tab.send("Page.getFrameTree")  # events come before a later command's answer
+                if before == (self._loading.navigations, self._document):
+                    raise
+            else:
+                if before == (self._loading.navigations, self._document):
+                    return findings
+            await self._settle()
+
+    async def _read_once(self) -> Findings:
+        document = self._document
+        root = (await self._tab.send("DOM.getDocument", depth=0))["root"]
+        url = root["documentURL"]
+        if not url.startswith(("http://", "https://")):
+            raise DownloadError(f"The page {self._url} led to {url[:100]}, which is not an http or https address")
+        html = (await self._tab.send("DOM.getOuterHTML", nodeId=root["nodeId"]))["outerHTML"]
+        return Findings(document, url, html, await self._screenshot() if self._options.screenshot else None)
+
+    async def _screenshot(self) -> bytes:
+        area: Message = {}
+        if self._options.screenshot == "full":
+            size = (await self._tab.send("Page.getLayoutMetrics"))["cssContentSize"]
+            area = {"clip": {**size, "scale": 1}, "captureBeyondViewport": True}
+        return b64decode((await self._tab.send("Page.captureScreenshot", format="png", **area))["data"])

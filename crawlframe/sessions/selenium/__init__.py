@@ -1,0 +1,31 @@
+"""`SeleniumSession`: pages as Chromium renders them, driven by Selenium WebDriver."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from crawlframe.sessions.browser.base import ChromiumSession
+from crawlframe.sessions.browser.chromium import Launch, find_chromedriver
+from crawlframe.sessions.browser.driver import Browser
+from crawlframe.sessions.selenium.browser import SeleniumBrowser, library
+
+__all__ = ["SeleniumSession"]
+
+
+class SeleniumSession(ChromiumSession):
+    """Each open page has a browser of its own. A function among the actions gets the `WebDriver`, in a thread."""
+
+    _pages_per_browser = 1
+
+    def __init__(
+        self, *, max_pages: int = 2, driver_path: str | os.PathLike[str] | None = None, **options: Any
+    ) -> None:
+        super().__init__(max_pages=max_pages, **options)
+        self.driver_path = driver_path
+
+    def _require_library(self) -> None:
+        library()
+
+    async def _launch(self, launch: Launch) -> Browser:
+        return await SeleniumBrowser.launch(launch, find_chromedriver(self.driver_path))

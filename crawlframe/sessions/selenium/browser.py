@@ -1,0 +1,132 @@
+"""Chromium, driven by Selenium. chromedriver is started here, so Selenium Manager never runs."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from crawlframe.extras import require
+from crawlframe.sessions.browser.chromium import PROXY_EVERYTHING, START_SECONDS, Launch, start_error
+from crawlframe.sessions.browser.errors import BrowserStartError
+from crawlframe.sessions.selenium.devtools import DevTools
+from crawlframe.sessions.selenium.tab import SeleniumTab
+from crawlframe.sessions.selenium.threads import THREAD_NAME, in_thread
+
+# Or the browser would try https in place of the http that was asked for.
+_KEEP_THE_SCHEME = "--disable-features=HttpsUpgrades,HttpsFirstBalancedModeAutoEnable"
+
+
+def library() -> Any:
+    return require("selenium.webdriver", "selenium")
+
+
+class SeleniumBrowser:
+    """A WebDriver is on one tab at a time, so this has one page open at most."""
+
+    _port: int
+    _driver: Any
+    _devtools: DevTools
+
+    def __init__(self, driver_path: str) -> None:
+        self._folder = Path(tempfile.mkdtemp(prefix="crawlframe-"))
+        guard = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guard.py")), str(self._folder)]
+        self._log = self._folder / "driver.log"
+        with self._log.open("wb") as log:
+            # In a session of its own, it is out of reach of the terminal's Ctrl+C.
+            self._guard = subprocess.Popen(
+                [*guard, driver_path, "--port=0"],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env={**os.environ, "TMPDIR": str(self._folder)},
+                start_new_session=True,
+            )
+
+    @classmethod
+    async def launch(cls, launch: Launch, driver_path: str) -> SeleniumBrowser:
+        _keep_commands_out_of_the_log()
+        browser = cls(driver_path)
+        try:
+            await asyncio.wait_for(browser._connect(launch, driver_path), START_SECONDS)
+        except BaseException as error:
+            await browser.close()
+            if isinstance(error, Exception) and not isinstance(error, BrowserStartError):
+                reason = getattr(error, "msg", None) or str(error) or "it does not answer"
+                raise start_error(launch, " ".join(reason.partition("; For documentation")[0].split())) from None
+            raise
+        return browser
+
+    async def _connect(self, launch: Launch, driver_path: str) -> None:
+        self._port = await self._read_port(driver_path)
+        self._driver = await in_thread(_open_webdriver, self._port, launch)
+        self._devtools = await DevTools.connect(self._driver.capabilities["goog:chromeOptions"]["debuggerAddress"])
+
+    async def _read_port(self, driver_path: str) -> int:
+        with self._log.open("rb") as log:
+            said = b""
+            while not (found := re.search(rb"successfully on port (\d+)\D", said := said + log.read())):
+                if self._guard.poll() is not None:
+                    last_words = (said + log.read()).decode(errors="replace").strip().rpartition("\n")[2]
+                    raise BrowserStartError(
+                        f"{driver_path} did not start: {last_words or 'it said nothing'}. Is it chromedriver?"
+                    )
+                await asyncio.sleep(0.01)
+        return int(found[1])
+
+    async def open_context(self, proxy: str | None) -> str:
+        route = {"proxyServer": proxy, "proxyBypassList": PROXY_EVERYTHING} if proxy else {}
+        context = await self._devtools.send("Target.createBrowserContext", route)
+        await self._devtools.send("Browser.setDownloadBehavior", {"behavior": "deny", **context})
+        return str(context["browserContextId"])
+
+    async def close_context(self, context: str) -> None:
+        await self._devtools.send("Target.disposeBrowserContext", {"browserContextId": context})
+
+    async def open_tab(self, context: str) -> SeleniumTab:
+        return await SeleniumTab.open(self._driver, self._devtools, context)
+
+    async def ping(self) -> None:
+        _, to_driver = await asyncio.open_connection("127.0.0.1", self._port)
+        to_driver.close()
+        await self._devtools.send("Browser.getVersion")
+
+    async def close(self) -> None:
+        assert self._guard.stdin is not None
+        with suppress(BrokenPipeError), self._guard.stdin as pipe:
+            pipe.write(b"end")  # closing is not enough if a forked process has the pipe too
+        await in_thread(self._guard.wait)
+        if hasattr(self, "_driver"):
+            self._driver.command_executor.close()
+
+
+def _keep_commands_out_of_the_log() -> None:
+    """At DEBUG, Selenium logs each command and its answer, with typed passwords and cookies."""
+    selenium = logging.getLogger("selenium")
+    selenium.setLevel(selenium.level or logging.INFO)
+    logging.getLogger("urllib3.connectionpool").addFilter(_is_not_ours)
+
+
+def _is_not_ours(record: logging.LogRecord) -> bool:
+    return record.threadName != THREAD_NAME
+
+
+def _open_webdriver(port: int, launch: Launch) -> Any:
+    webdriver = library()
+    options = webdriver.ChromeOptions()
+    options.binary_location = launch.executable
+    for flag in [*launch.flags, _KEEP_THE_SCHEME, *(["--headless=new"] if launch.headless else [])]:
+        options.add_argument(flag)
+    options.add_experimental_option("excludeSwitches", ["enable-automation"])
+    options.page_load_strategy = "eager"
+    options.unhandled_prompt_behavior = "dismiss"
+    remote = require("selenium.webdriver.chrome.remote_connection", "selenium")
+    connection = remote.ChromeRemoteConnection(f"http://127.0.0.1:{port}", ignore_proxy=True)
+    return webdriver.Remote(connection, options=options)

@@ -1,0 +1,178 @@
+"""Whole crawls, each with a browser of its own: crashes, the low-profile mode, jobs, and bad input."""
+
+import json
+import sys
+import threading
+
+import psutil
+import pytest
+
+from crawlframe import Request, Spider
+from crawlframe.sessions import BrowserSession, HttpSession, SeleniumSession
+from tests.sessions.browser.support import KINDS, OpenCrawl, find_tells, survivors
+from tests.sessions.support import fetch_in
+from tests.support.jobs import Jobs
+from tests.support.site import Page
+
+both_kinds = pytest.mark.parametrize("kind", KINDS.values(), ids=list(KINDS))
+
+
+class Family:
+    """The processes that this one starts from now on."""
+
+    def __init__(self):
+        self._before = set(psutil.Process().children())
+
+    def all(self):
+        children = set(psutil.Process().children()) - self._before
+        return [each for child in children for each in [child, *child.children(recursive=True)]]
+
+    def kill(self, part):
+        for process in self.all():
+            try:
+                line = " ".join(process.cmdline())
+                if {
+                    "page": "--type=renderer" in line,
+                    "browser": "--user-data-dir" in line and "--type=" not in line,
+                    "driver": line.endswith("run-driver") or process.name() == "chromedriver",
+                }[part]:
+                    process.kill()
+            except psutil.NoSuchProcess:
+                pass
+
+
+@both_kinds
+async def test_a_crash_loses_no_request_and_no_login(kind, site):
+    family, seen = Family(), set()
+
+    def crash(part):
+        def answer(hit):
+            seen.update(family.all())
+            family.kill(part)
+            return Page(until=threading.Event())
+
+        return answer
+
+    site["/login"] = Page("<p>", headers={"Set-Cookie": "login=ann"})
+    async with OpenCrawl(kind()) as crawl:
+        await crawl.get(site / "login")
+        for part in ("page", "browser", "driver"):
+            site[f"/{part}"] = [crash(part), lambda hit: f"<p>{hit.headers['Cookie']}"]
+            assert (await crawl.get(site / part)).css("p::text").get() == "login=ann"
+        assert (crawl.stat("crashed_pages"), crawl.stat("launches")) == (3, 3)
+        seen.update(family.all())
+    assert survivors(seen) == []
+
+
+@both_kinds
+async def test_stealth_drops_the_tells_of_a_driven_browser(kind, site):
+    site["/robots.txt"] = "<p>A page, on which the action is not run"
+    session = kind(stealth=True, headers={"X-Key": "k"}, actions=[find_tells(site)])
+    response = (await fetch_in({"browser": session}, site.url, ROBOTSTXT_OBEY=True)).response
+    assert response.meta["action_results"] == [[]]
+    assert (site.paths.count("/robots.txt"), site.paths.count("/worker.js")) == (1, 1)
+    sent = site.hit("/").headers
+    assert "Headless" not in str(sent)
+    assert (sent["X-Key"], sent["User-Agent"][:11]) == ("k", "Mozilla/5.0")
+    assert f'v="{sent["User-Agent"].partition("Chrome/")[2].partition(".")[0]}"' in sent["Sec-CH-UA"]
+
+
+class Member(Spider):
+    def configure_sessions(self, manager):
+        manager.add("http", HttpSession())
+        manager.add("browser", BrowserSession(), lazy=True)
+
+    async def start(self):
+        yield Request(self.site / "login", self.logged_in, sid="browser")
+
+    def logged_in(self, response):
+        self.crawler.sessions.copy_cookies("browser", "http")
+        yield response.follow("/account", meta={"browser": {"actions": [self.sign]}})
+        yield response.follow("/api", sid="http")
+        self.crawler.stop()
+
+    async def sign(self, page):
+        await page.evaluate("name => document.body.append(name)", f" {self.name}")
+
+    def parse(self, response):
+        yield {"text": response.xpath("string()").get()}
+
+
+async def test_a_login_and_a_queued_action_outlast_a_pause(site, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    site["/login"] = "<script>document.cookie = 'login=ann'</script>"
+    site.default = lambda hit: f"<p>{hit.path} {hit.headers['Cookie']}"
+    jobs = Jobs(tmp_path)
+    assert (await jobs.run(Member, site=site)).items == []
+    result = await jobs.run(Member, site=site)
+    assert sorted(item["text"] for item in result.items) == ["/account login=ann test", "/api login=ann"]
+    assert site.paths.count("/login") == 1
+
+
+# Bad input
+
+
+def errors_in(caplog):
+    return [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
+
+
+@pytest.mark.parametrize(("kind", "package"), [(BrowserSession, "chromium"), (SeleniumSession, "chromium-driver")])
+async def test_a_missing_program_is_one_message_with_the_fix(kind, package, site, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    session = kind(executable_path=sys.executable if kind is SeleniumSession else None)
+    result = await fetch_in({"browser": session}, site.url)
+    (message,) = errors_in(caplog)
+    assert f"apt install {package})" in message
+    assert (result.reason, site.hits) == ("session_error", [])
+
+
+@both_kinds
+async def test_a_browser_that_does_not_start_leaves_nothing_running(kind, site, tmp_path, caplog):
+    broken = tmp_path / "chromium"
+    broken.write_text("#!/bin/sh\necho 'libnss3.so is missing' >&2\nexit 1\n")
+    broken.chmod(0o755)
+    family = Family()
+    await fetch_in({"browser": kind(executable_path=broken)}, site.url)
+    (message,) = errors_in(caplog)
+    assert f"{broken} did not start" in message
+    assert "\n" not in message
+    assert family.all() == []
+
+
+async def test_a_driver_that_does_not_start_is_named(site, caplog):
+    await fetch_in({"browser": SeleniumSession(driver_path=sys.executable)}, site.url)
+    (message,) = errors_in(caplog)
+    assert f"{sys.executable} did not start" in message
+
+
+@pytest.mark.parametrize(
+    ("kind", "module", "extra"),
+    [(BrowserSession, "playwright.async_api", "browser"), (SeleniumSession, "selenium.webdriver", "selenium")],
+)
+def test_a_missing_extra_names_its_install_command(kind, module, extra, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ModuleNotFoundError, match=rf"pip install 'crawlframe\[{extra}\]'"):
+        kind()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"wait_selecter": "p"}, "Did you mean 'wait_selector'"),
+        ({"max_page": 2}, "Did you mean 'max_pages'"),
+        ({"max_pages": 0}, "1 or more"),
+        ({"args": "--lang=de"}, "a list"),
+        ({"wait_until": "ready"}, "Use one of: 'domcontentloaded'"),
+        ({"wait_timeout": "3"}, "number of seconds"),
+        ({"block_resources": ["images"]}, "Did you mean 'image'"),
+        ({"screenshot": "page.png"}, "Use one of: False, True, 'full'"),
+        ({"actions": ("click", "a")}, "a function or a tuple"),
+        ({"actions": [("clik", "a")]}, "Did you mean 'click'"),
+        ({"actions": [("fill", "input")]}, r"is written \('fill', selector, text\)"),
+        ({"actions": [("fill", "input", 3)]}, "as text"),
+    ],
+    ids=lambda value: json.dumps(value) if isinstance(value, dict) else "",
+)
+def test_a_bad_option_is_refused_with_the_way_out(options, message):
+    with pytest.raises(ValueError, match=message):
+        BrowserSession(**options)
