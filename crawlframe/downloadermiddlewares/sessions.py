@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from zlib import crc32
 
 from crawlframe.downloadermiddlewares.httpcompression import ACCEPTED_ENCODINGS
+from crawlframe.downloadermiddlewares.httpproxy import split_proxy
 from crawlframe.exceptions import NotConfigured
 from crawlframe.http import Headers, Request
 from crawlframe.http.urls import origin_of
@@ -48,7 +49,7 @@ class SessionsMiddleware:
                 given[name.decode("latin-1")] = _checksum(values)
         if session.proxy is not None and ("proxy" not in meta or meta.pop("_scheme_proxy", False)):
             meta["proxy"] = session.proxy
-            proxy = _without_password(session.proxy), crc32(session.proxy.encode())
+            proxy = split_proxy(session.proxy, "utf-8")[1], crc32(session.proxy.encode())
         meta[_GIVEN] = session.name, given, proxy
 
     def _take_back(
@@ -76,9 +77,3 @@ def _was_sent_elsewhere(request: Request) -> bool:
     """Tell whether a site has redirected the request to another, which must not get the credentials."""
     here = origin_of(request.url).key
     return any(origin_of(url).key != here for url in request.meta.get("redirect_urls", ()))
-
-
-def _without_password(proxy: str) -> str:
-    """Give a proxy's URL as HttpProxyMiddleware leaves it in meta."""
-    scheme, _, rest = proxy.partition("://")
-    return f"{scheme}://{rest.rpartition('@')[2].partition('/')[0]}"

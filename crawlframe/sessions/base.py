@@ -5,12 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
-from urllib.parse import urlsplit
 
 from zope.interface import implementer
 
+from crawlframe.core.client.route import proxy_origin
 from crawlframe.downloadermiddlewares.cookies import CookiesMiddleware, cookie_octets
-from crawlframe.exceptions import IgnoreRequest
+from crawlframe.exceptions import IgnoreRequest, UnsupportedURLSchemeError
 from crawlframe.http import Headers, Request, Response
 from crawlframe.http.cookies import Cookie, CookieJar
 from crawlframe.interfaces import ISession
@@ -102,13 +102,12 @@ def _checked_proxy(proxy: object) -> str:
     if not isinstance(proxy, str):
         raise TypeError(f"A session's proxy must be a URL, not {type(proxy).__name__}")
     url = proxy if "://" in proxy else f"http://{proxy}"
+    scheme, _, rest = url.partition("://")
     try:
-        address = urlsplit("//" + url.partition("://")[2].rpartition("@")[2])
-        if address.hostname and address.port != 0:
-            return url
-    except ValueError:
-        pass
-    raise ValueError("A session's proxy must look like http://host:port or http://user:password@host:port")
+        proxy_origin(f"{scheme}://{rest.rpartition('@')[2]}")
+    except UnsupportedURLSchemeError as error:
+        raise ValueError(str(error)) from None
+    return url
 
 
 def _read_cookies(given: Iterable[Mapping[str, Any]]) -> list[Cookie]:

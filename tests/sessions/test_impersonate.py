@@ -10,11 +10,12 @@ import pytest
 import trustme
 
 from crawlframe import Request
-from crawlframe.exceptions import DownloadFailedError, IgnoreRequest
+from crawlframe.exceptions import DownloadFailedError, IgnoreRequest, TunnelError
 from crawlframe.sessions import HttpSession, ImpersonateSession
 from tests.sessions.support import basic, fetch_in, sent
 from tests.support.http2 import Scripted
-from tests.support.site import Page, Raw, redirect
+from tests.support.realproxies import PASSWORD, RealProxies
+from tests.support.site import Page, Raw, redirect, unused_port
 
 OK = b"HTTP/1.1 200 OK\r\n"
 ALPN, COMPRESS_CERTIFICATE, RECORD_SIZE_LIMIT = 16, 27, 28
@@ -43,6 +44,13 @@ def http2(authority, tmp_path):
     site = Scripted(lambda peer, stream: peer.reply(stream, content_type="text/html"), tmp_path / "site.pem")
     yield site
     site.stop()
+
+
+@pytest.fixture
+def real(tmp_path):
+    proxies = RealProxies(tmp_path)
+    yield proxies
+    proxies.stop()
 
 
 def take(data, length_bytes):
@@ -152,6 +160,31 @@ async def test_two_users_of_one_proxy_get_a_tunnel_each(secure, proxy):
     await fetch(*(Request(secure / n, meta={"proxy": f"{user}@{proxy.address}"}) for n, user in enumerate(users)))
     assert [basic(user) in head for user, head in zip(users[:2], proxy.heads, strict=True)] == [True, True]
     assert sent(secure, "Proxy-Authorization") == [None] * 3
+
+
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+async def test_real_proxies_carry_it_and_a_bad_login_is_told_from_a_dead_site(scheme, real, secure, site):
+    url, site["/"] = real.start(scheme, "127.0.0.11"), "tea"
+    sessions = {"right": ImpersonateSession(proxy=url), "wrong": ImpersonateSession(proxy=url.replace(PASSWORD, "no"))}
+    requests = secure / "", site / "", Request(secure / "", sid="wrong"), f"https://127.0.0.1:{unused_port()}/"
+    result = await fetch_in(sessions, *requests, RETRY_ENABLED=False)
+    assert [hit.client[0] for hit in (*secure.hits, *site.hits)] == ["127.0.0.11"] * 2
+    assert sent(secure, "Proxy-Authorization") == sent(site, "Proxy-Authorization") == [None]
+    assert [(type(error), error.login_failed) for error in result.errors] == [(TunnelError, True), (TunnelError, False)]
+
+
+async def test_a_socks_proxy_is_given_the_name_of_the_site():
+    def listen():
+        with listener.accept()[0] as connection:
+            connection.recv(100)
+            connection.sendall(b"\5\0")
+            asked.append(connection.recv(100))
+
+    asked = []
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=listen, daemon=True).start()
+        await fetch(Request("http://localhost:1/", meta={"proxy": f"socks5://127.0.0.1:{listener.getsockname()[1]}"}))
+    assert asked == [b"\5\1\0\3\x09localhost\0\1"]
 
 
 async def test_certificates_are_verified_on_request(secure, authority, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from ipaddress import ip_address
 
-from curl_cffi import Curl, CurlECode, CurlError, CurlInfo, CurlOpt
+from curl_cffi import Curl, CurlECode, CurlInfo, CurlOpt
 from curl_cffi.curl import CURL_WRITEFUNC_ERROR
 
 from crawlframe.core.client.dial import Peer
@@ -27,8 +27,8 @@ _ERRORS: dict[int, type[DownloadError]] = {
     CurlECode.COULDNT_RESOLVE_HOST: CannotResolveHostError,
     CurlECode.COULDNT_RESOLVE_PROXY: CannotResolveHostError,
     CurlECode.OPERATION_TIMEDOUT: DownloadTimeoutError,
-    CurlECode.PROXY: TunnelError,
 }
+_SOCKS_LOGIN_ERRORS = (12, 33)  # CURLPX_NO_AUTH and CURLPX_USER_REJECTED
 _CUT_SHORT = (CurlECode.PARTIAL_FILE, CurlECode.RECV_ERROR, CurlECode.HTTP2_STREAM)
 _CURL_CFFI_WORDING = re.compile(r"^Failed to \w+, |\. See https://curl\.se/.*")
 
@@ -97,8 +97,17 @@ class Exchange:
         return has_body and not is_framed and self._version.startswith("1")
 
     def _as_download_error(self, error: BaseException | None) -> DownloadError:
-        hop, status = self._route.first_hop, self._curl.getinfo(CurlInfo.HTTP_CONNECTCODE)
+        code, message = getattr(error, "code", 0), _CURL_CFFI_WORDING.sub("", str(error))
+        status = self._curl.getinfo(CurlInfo.HTTP_CONNECTCODE)
         if isinstance(status, int) and status >= 300:
-            return TunnelError(f"The proxy {hop.authority} gave no tunnel: {response_status_message(status)}")
-        cls = _ERRORS.get(error.code, DownloadFailedError) if isinstance(error, CurlError) else DownloadFailedError
-        return cls(_CURL_CFFI_WORDING.sub("", str(error)))
+            return self._no_tunnel(response_status_message(status), login_failed=status in (401, 407))
+        if code == CurlECode.PROXY:
+            return self._no_tunnel(
+                message, login_failed=self._curl.getinfo(CurlInfo.PROXY_ERROR) in _SOCKS_LOGIN_ERRORS
+            )
+        return _ERRORS.get(code, DownloadFailedError)(message)
+
+    def _no_tunnel(self, reason: str, *, login_failed: bool) -> TunnelError:
+        refusal = TunnelError(f"The proxy {self._route.first_hop.authority} gave no tunnel: {reason}")
+        refusal.login_failed = login_failed
+        return refusal

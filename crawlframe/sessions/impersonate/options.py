@@ -12,7 +12,7 @@ from typing import Any, get_args
 from curl_cffi import CurlHttpVersion, CurlOpt
 from curl_cffi.requests.impersonate import REAL_TARGET_MAP, BrowserTypeLiteral
 
-from crawlframe.core.client.route import Route
+from crawlframe.core.client.route import SOCKS_SCHEMES, Route
 from crawlframe.core.client.transfer import Transfer
 from crawlframe.core.client.wire import METHODS_WITH_BODY, clean_field, request_target, sent_headers
 from crawlframe.http import Request
@@ -110,7 +110,11 @@ def _method_options(request: Request, may_repeat: bool) -> Options:
 def _proxy_options(request: Request, route: Route) -> Options:
     if not request.meta.get("proxy"):
         return {}
-    options: Options = {CurlOpt.PROXY: f"{route.first_hop.scheme}://{_address(route.first_hop)}"}
+    proxy = route.first_hop
+    # As with the plain client, a SOCKS proxy looks up the site's name itself.
+    options: Options = {
+        CurlOpt.PROXY: f"{'socks5h' if proxy.scheme in SOCKS_SCHEMES else proxy.scheme}://{_address(proxy)}"
+    }
     credentials = request.headers.get(_PROXY_PASSWORD) or b""
     scheme, _, token = credentials.partition(b" ")
     if scheme.lower() == b"basic":
