@@ -14,6 +14,7 @@ from crawlframe.pipelines.storage.values import Unstorable, as_json
 
 redis = require("redis.asyncio", "redis")
 errors = require("redis.exceptions", "redis")
+Retry, NoBackoff = require("redis.asyncio.retry", "redis").Retry, require("redis.backoff", "redis").NoBackoff
 
 # The server hangs up on a value over one of these, or is "out of memory" for ever, so it must not be sent.
 _SIZE_LIMITS = ("proto-max-bulk-len", "client-query-buffer-limit", "maxmemory")
@@ -46,8 +47,8 @@ class RedisServer(Server):
         self.client = self._client_of(redis.Redis)
 
     def _client_of(self, kind: Any) -> Any:
-        # The client's own retries would only keep an outage from the log, and from Ctrl+C.
-        retry = require("redis.asyncio.retry", "redis").Retry(require("redis.backoff", "redis").NoBackoff(), 1)
+        # One retry mends a connection that was closed while idle. More would keep an outage from the log and Ctrl+C.
+        retry = Retry(NoBackoff(), 1, supported_errors=(errors.ConnectionError,))
         return kind.from_url(
             self._url, socket_connect_timeout=CONNECT_SECONDS, socket_timeout=REPLY_SECONDS, retry=retry
         )

@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from crawlframe import signals
@@ -70,3 +72,17 @@ async def test_the_url_can_name_a_database_or_a_unix_socket(redis_servers, tmp_p
     with pytest.raises(StorageError, match="a Redis database is a number, not 'shop'"):
         await redis.store({"n": 3}, ITEMSTORE_REDIS_URL=f"{redis.url}/shop")
     assert (redis.values("n"), redis.server.client.info("keyspace")["db3"]["keys"]) == ([1], 1)
+
+
+async def test_a_connection_that_the_server_has_closed_is_no_outage(redis):
+    receivers = {signals.spider_opened: lambda: redis.server.client.client_kill_filter(_type="normal")}
+    result = await redis.store({"n": 1}, receivers=receivers)
+    assert (redis.values("n"), redis.stat(result, "outages")) == ([1], None)
+
+
+async def test_a_server_that_takes_the_connection_and_does_not_answer_is_waited_for(redis, on_log):
+    send = redis.server.process.send_signal
+    on_log("Timeout reading", lambda: send(signal.SIGCONT))
+    receivers = {signals.spider_opened: lambda: send(signal.SIGSTOP)}
+    result = await redis.store({"n": 1}, receivers=receivers, ITEMSTORE_REDIS_URL=f"{redis.url}?socket_timeout=0.5")
+    assert (redis.values("n"), redis.stat(result, "outages")) == ([1], 1)

@@ -27,7 +27,7 @@ LOGIN = quote(PASSWORD, safe="")
         (lambda url: url.replace(LOGIN, PASSWORD), "as %2F"),
         (lambda url: url.partition("://")[2], "must start with"),
         (lambda url: url.replace("127.0.0.1:", "127.0.0.1:x"), "Port"),
-        (lambda url: url.replace(url.rpartition(":")[2][:5], str(unused_port())), "Connect call failed"),
+        (lambda url: url.replace(url.rpartition(":")[2][:5], str(unused_port())), "Connect(ion refused| call)"),
     ],
     ids=["password", "no login", "unescaped", "no scheme", "bad port", "nobody there"],
 )
@@ -40,11 +40,11 @@ async def test_a_wrong_url_is_refused_at_the_start_with_the_password_hidden(data
     assert "cret" not in str(raised.value) + caplog.text
 
 
-def test_the_command_says_so_in_one_line_and_leaves_the_feed_alone(database, cli):
+def test_the_command_says_so_in_one_line_and_leaves_the_feed_alone(redis, cli):
     cli.spider("start_urls = ['data:,']", "tea.py")
     cli.write("old.json", "[1]")
-    url = database.url.replace(LOGIN, "wrongcret")
-    done = cli("runspider", "tea.py", "-O", "old.json", "-s", f"{database.setting}={url}")
+    url = redis.url.replace(LOGIN, "wrongcret")
+    done = cli("runspider", "tea.py", "-O", "old.json", "-s", f"{redis.setting}={url}")
     assert refusal(done).count("\n") == 1
     assert (":***@127.0.0.1" in refusal(done), "cret" in done.stderr, cli.read("old.json")) == (True, False, "[1]")
 
@@ -161,3 +161,28 @@ def test_a_job_that_is_killed_and_resumed_stores_each_item_once(database, site, 
     assert cli("runspider", "tea.py").returncode == 0
     assert database.values("path", "tea") == pages
     assert len(site.hits) < 100 + 25
+
+
+def test_workers_store_each_item_once_though_one_dies_and_a_refused_item_fails_the_command(redis, site, cli):
+    pages = grow_tree(site, 60)
+    cli.spider(
+        f"""
+        start_urls = [{site / "0"!r}]
+        custom_settings = {redis.settings!r} | dict(ITEMSTORE_BATCH_SECONDS=3600)
+
+        def parse(self, response):
+            import os
+            path = "/" + response.url.rpartition("/")[2]
+            yield {{"path": path}}
+            if path == "/5" and not os.path.exists("died"):
+                os.mkdir("died")
+                os.kill(os.getpid(), 9)
+            if path == "/59":
+                yield {{"odd": 1j}}
+            yield from response.follow_all(css="a")
+        """,
+        "tea.py",
+    )
+    done = cli("runspider", "tea.py", "--workers", "2")
+    assert (redis.values("path", "tea"), site.paths.count("/5")) == (pages, 2)
+    assert (done.returncode, "it holds a value of the type complex" in done.stderr) == (1, True)

@@ -178,7 +178,7 @@ class StoragePipeline(ABC, Generic[_S]):  # type: ignore[misc]  # the other meth
     def _report_unstored(self) -> None:
         if count := self._taken - self._done:
             self._done = self._taken
-            after = ". The job's next run scrapes them again" * (self.crawler.job is not None)
+            after = ". The job's next run scrapes them again" * bool(self.crawler.settings["JOBDIR"])
             self._report_loss("unstored", count, f"{count} items may not have reached {self.server.name}{after}")
 
     def _report_loss(self, stat: str, count: int, message: str) -> None:
