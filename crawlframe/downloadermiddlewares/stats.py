@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe.exceptions import NotConfigured
 from crawlframe.http import Headers, Request, Response
-from crawlframe.http.urls import origin_of
+from crawlframe.http.urls import origin_of, root_length
 from crawlframe.statscollectors import BREAKDOWN
 from crawlframe.utils.python import global_object_name
 from crawlframe.utils.response import reason_phrase
@@ -27,6 +27,9 @@ _OTHER = "(other)"
 class DownloaderStats:
     _domains: _Breakdown | None = None
     _sessions: _Breakdown
+    # Most requests go where the one before went, and so need not be parsed for their host.
+    _last_root = ""
+    _last_keys: tuple[_Keys, ...] = ()
 
     def __init__(self, stats: Any) -> None:
         self.stats = stats
@@ -59,7 +62,7 @@ class DownloaderStats:
         count("downloader/response_bytes", size)
         for keys in self._keys_of(request):
             count(keys.bytes, size)
-            count(f"{keys.prefix}{status}")
+            count(keys[status])
         return response
 
     def process_exception(self, request: Request, exception: Exception, spider: Spider | None = None) -> None:
@@ -75,17 +78,24 @@ class DownloaderStats:
         """A request that names no session is not counted by session: `CrawlStats` works out that share."""
         if self._domains is None:
             return ()
-        domain = self._domains[origin_of(request.url).host]
-        return (domain,) if request.sid is None else (domain, self._sessions[request.sid])
+        url = request.url
+        if not (self._last_root and url.startswith(self._last_root)):
+            length = root_length(url)
+            self._last_root = url[: length + 1] if length else ""
+            self._last_keys = (self._domains[origin_of(url).host],)
+        return self._last_keys if request.sid is None else (*self._last_keys, self._sessions[request.sid])
 
 
-class _Keys:
-    """The keys of one host's or session's counters."""
+class _Keys(dict[int, str]):
+    """The keys of one host's or session's counters. It maps each status to its key."""
 
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
         self.requests = prefix + "requests"
         self.bytes = prefix + "bytes"
+
+    def __missing__(self, status: int) -> str:
+        return self.setdefault(status, f"{self.prefix}{status}")
 
 
 class _Breakdown(dict[str, _Keys]):

@@ -45,7 +45,7 @@ class Crawl:
         self.crawler.signals.connect(self._closed, signals.spider_closed)
         self.done: Future[None] = Future()
         self.done.set_running_or_notify_cancel()
-        self.has_started = self.is_left = False
+        self.has_started = self.is_left = self.is_aborted = False
         self._spider = spider
         self._outbox = outbox
         self._log = CrawlLog(self.crawler, spider.name)
@@ -77,6 +77,7 @@ class Crawl:
     def abort(self) -> None:
         """Save what can be saved at once, and let go of the job. Requests under way run out unheeded."""
         self.leave()
+        self.is_aborted = True
         get_reactor().callFromThread(self._abort)
 
     def wait(self) -> None:
@@ -186,7 +187,7 @@ def _settings_from(given: GivenSettings) -> Settings:
 @atexit.register
 def _close_at_exit() -> None:
     """The program ends while a stream is still open, or a daemon thread is crawling."""
-    crawls = list(_unfinished)
+    crawls = [crawl for crawl in _unfinished if not crawl.is_aborted]
     for crawl in crawls:
         crawl.leave()
     for crawl in crawls:

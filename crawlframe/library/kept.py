@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from crawlframe.frontier.codec import Unstorable
+from crawlframe.jobs.base import BaseJob
+from crawlframe.jobs.job import Job
 from crawlframe.tracebacks import blame
 
-if TYPE_CHECKING:
-    from crawlframe.jobs.job import Job
-
 logger = logging.getLogger(__name__)
+
+
+def kept_in(job: BaseJob) -> KeptItems | None:
+    """Only a job in a directory keeps items. One that is shared with other processes does not."""
+    return KeptItems(job) if isinstance(job, Job) else None
 
 
 class KeptItems:

@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from zope.interface import implementer
 
@@ -19,7 +19,6 @@ from crawlframe.waiting import Latch, get_reactor, taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
-    from crawlframe.jobs.job import Job
     from crawlframe.library.kept import KeptItems
 
 
@@ -35,18 +34,21 @@ class Outbox:
 
     def open(self, crawler: Crawler) -> None:
         self._crawler = crawler
-        if crawler.job is None or not hasattr(crawler.job, "database"):  # a worker's job is kept elsewhere
+        if crawler.job is not None:
+            from crawlframe.library.kept import kept_in
+
+            self._kept = kept_in(crawler.job)
+        if self._kept is None:
             crawler.signals.connect(lambda item: self._add(_detached(item)), signals.item_scraped)
             return
-        from crawlframe.library.kept import KeptItems
-
-        self._kept = KeptItems(cast("Job", crawler.job))
         for entry in self._kept:
             self._last_number = entry[0]
             self._put(entry)
         crawler.signals.connect(self._add, signals.item_settled)
 
     def _add(self, item: Any) -> None:
+        if item is None:  # a pipeline forgot to return it, and was warned about
+            return
         self._last_number += 1
         if self._kept is not None:
             with suppress(JobError):  # reported, and the crawl is closing

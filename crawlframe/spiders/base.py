@@ -13,7 +13,7 @@ from crawlframe import signals
 from crawlframe.http import Request, Response
 from crawlframe.outputs import iterate
 from crawlframe.settings.spelling import did_you_mean
-from crawlframe.spiders.offered import offered
+from crawlframe.spiders.offered import is_building, is_withheld, offered
 from crawlframe.utils.log import SpiderLoggerAdapter
 from crawlframe.utils.url import url_is_from_spider
 from crawlframe.waiting import get_reactor
@@ -34,12 +34,12 @@ def _library() -> Any:
 def _can_be_run(spider: Spider, name: str) -> bool:
     """A spider that a crawler has built for itself has no `run` or `stream` for its components to stumble on."""
     crawler = vars(spider).get("crawler")
-    return crawler is None or getattr(crawler, "given_spider", None) is spider
+    return not is_building() if crawler is None else getattr(crawler, "given_spider", None) is not None
 
 
 def _can_be_paused(spider: Spider, name: str) -> bool:
     """Also before its crawl, so that the method can be handed to a timer."""
-    return "crawler" not in vars(spider) or _can_be_watched(spider, name)
+    return _can_be_watched(spider, name) if "crawler" in vars(spider) else not is_building()
 
 
 def _can_be_watched(spider: Spider, name: str) -> bool:
@@ -147,6 +147,10 @@ class Spider:
         return _library().CrawlStats.from_crawler(self.crawler)  # type: ignore[no-any-return]
 
     stats: Any = offered(_can_be_watched)(property(_live_stats))
+
+    def __dir__(self) -> list[str]:
+        """Code that reads every name in `dir(spider)` must find each of them."""
+        return [name for name in super().__dir__() if name not in vars(Spider) or not is_withheld(self, name)]
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r} at {id(self):#x}>"

@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
+import inspect
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 _M = TypeVar("_M")
 
-_is_building = ContextVar("is_building", default=False)
+_this_thread = threading.local()
 
 
 @contextmanager
 def building() -> Iterator[None]:
     """A crawler builds its spider, whose constructor is to find only the arguments that it was given."""
-    token = _is_building.set(True)
+    before, _this_thread.is_building = is_building(), True
     try:
         yield
     finally:
-        _is_building.reset(token)
+        _this_thread.is_building = before
+
+
+def is_building() -> bool:
+    return getattr(_this_thread, "is_building", False)
+
+
+def is_withheld(spider: Any, name: str) -> bool:
+    """Tell whether the name is that of an offered member which this spider does not have."""
+    return isinstance(inspect.getattr_static(spider, name, None), _Offered) and not hasattr(spider, name)
 
 
 def offered(is_due: Callable[[Any, str], bool]) -> Callable[[_M], _M]:
@@ -45,7 +55,7 @@ class _Offered:
         name, later_bases = self._name, cls.__mro__[cls.__mro__.index(self._owner) + 1 :]
         if any(name in vars(base) for base in later_bases):
             return getattr(super(self._owner, cls if spider is None else spider), name)
-        if spider is not None and (_is_building.get() or not self._is_due(spider, name)):
+        if spider is not None and not self._is_due(spider, name):
             raise AttributeError(f"{cls.__name__!r} object has no attribute {name!r} at this point")
         from crawlframe.spiders.uses import uses_in_spider
 

@@ -296,6 +296,23 @@ async def test_a_component_that_asks_for_those_names_does_not_find_ours():
     assert (await crawl(Old, {"ITEM_PIPELINES": {Asking: 1}})).items == [{"found": [False, False, 0]}]
 
 
+async def test_every_name_in_dir_can_be_read():
+    spider = (await crawl(Spider, {"SPIDER_SHORT_FORMS": False})).crawler.spider
+    members = {name: getattr(spider, name) for name in dir(spider)}
+    assert members.keys() & {"run", "stream", "pause", "stats", "parse"} == {"parse"}
+
+
+async def test_from_crawler_can_hand_pause_on(site):
+    class Brief(Follower):
+        @classmethod
+        def from_crawler(cls, crawler, **kwargs):
+            spider = super().from_crawler(crawler, **kwargs)
+            crawler.signals.connect(spider.pause, signals.response_received)
+            return spider
+
+    assert (await crawl(Brief, start_urls=[site / ""])).reason == "paused"
+
+
 def test_a_later_base_class_keeps_its_members():
     class Mixin:
         stats = "mine"
@@ -341,3 +358,33 @@ def test_a_scrapy_project_has_them_only_if_it_asks(cli):
     assert [item["most"] for item in cli.json("a.json")] == [16, 16]
     cli("crawl", "tea", "-a", "run=3", "-O", "a.json", "-s", "SPIDER_SHORT_FORMS=True")
     assert [item["most"] for item in cli.json("a.json")] == [3]
+
+
+def test_with_workers_each_item_and_error_comes_by_once_and_the_stats_add_up(cli, site):
+    pages = grow_tree(site, 12)
+    site["/11"] = Page(status=404)
+    body = f"""
+        start_urls = [{site / "0"!r}]
+
+        def parse(self, response):
+            yield dict(path="/" + response.url.rpartition("/")[2], checks=0)
+            yield from response.follow_all(css="a")
+
+        def on_start(self):
+            self.step = 1
+
+        def on_scraped_item(self, item):
+            return item | dict(checks=item["checks"] + self.step)
+
+        def on_error(self, request, error):
+            print("failed", request.url)
+
+        def on_close(self):
+            if self.crawler.worker is None:
+                print(self.stats.domains["127.0.0.1"].status_codes)
+    """
+    cli.spider(body, "tea.py")
+    done = cli("runspider", "tea.py", "--workers", "2", "-a", "crawldir=job", "-O", "a.json")
+    assert sorted(done.stdout.splitlines()) == [f"failed {site / '11'}", "{200: 11, 404: 1}"]
+    assert {item["path"]: item["checks"] for item in cli.json("a.json")} == dict.fromkeys({*pages} - {"/11"}, 1)
+    assert not (cli.folder / "job").exists()

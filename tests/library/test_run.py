@@ -11,7 +11,7 @@ from crawlframe.spiders import CrawlSpider, Rule
 from tests.support.crawling import Yielder, path_of
 from tests.support.jobs import grow_tree, read_paths
 from tests.support.library import Pages, paths_of, run
-from tests.support.site import links
+from tests.support.site import Page, links
 
 
 async def test_run_gives_the_items_and_stats_of_the_very_instance(site):
@@ -195,3 +195,22 @@ async def test_a_request_from_on_start_is_crawled(site):
             self.crawler.engine.crawl(Request(site / "login"))
 
     assert paths_of(await run(Early())) == ["/login"]
+
+
+async def test_pause_can_be_taken_before_the_crawl_and_called_from_another_thread(site):
+    spider = Pages(start_urls=[site / ""])
+    pause = spider.pause
+    with pytest.raises(RuntimeError, match="has not begun"):
+        pause()
+    site["/"] = lambda hit: pause() or Page(links("/next"), seconds=0.05)
+    result = await run(spider)
+    assert (result.paused, paths_of(result), site.paths) == (True, ["/"], ["/"])
+
+
+async def test_an_item_that_a_pipeline_loses_is_not_in_the_list():
+    class Forgetful:
+        def process_item(self, item):
+            return item or None
+
+    result = await run(Yielder("test", outputs=[{}, {"n": 1}]), {"ITEM_PIPELINES": {Forgetful: 1}})
+    assert result.items == [{"n": 1}]
