@@ -108,6 +108,8 @@ class SpiderHooks:
         if name in self._crawler.uses.read or name in uses_outside(receivers).read:
             return True
         rules = [
-            value for rule in getattr(self._spider, "_rules", ()) for value in getattr(rule, "__dict__", {}).values()
+            value
+            for rule in getattr(self._spider, "_rules", None) or ()
+            for value in getattr(rule, "__dict__", {}).values()
         ]
         return any(getattr(each, "func", each) == method for each in (*receivers, *rules) if callable(each))

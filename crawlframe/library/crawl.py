@@ -42,6 +42,7 @@ class Crawl:
 
     def __init__(self, spider: Spider, settings: GivenSettings, outbox: Outbox) -> None:
         self.crawler = _HostedCrawler(spider, _settings_from(settings), outbox)
+        self.crawler.signals.connect(self._opened, signals.spider_opened)
         self.crawler.signals.connect(self._closed, signals.spider_closed)
         self.done: Future[None] = Future()
         self.done.set_running_or_notify_cancel()
@@ -125,6 +126,10 @@ class Crawl:
             self.done.set_exception(error)
         self._outbox.end()
         self._ended.set()
+
+    def _opened(self) -> None:
+        if self.is_left:  # perhaps while a job was opening, and there was no engine to stop
+            self.crawler.pause()
 
     def _closed(self, reason: str) -> None:
         self._reason = reason

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from contextlib import suppress
 from typing import TYPE_CHECKING, ClassVar
 
 from crawlframe import signals
@@ -48,7 +49,8 @@ class CrawlLog:
         for handler in self._handlers:
             for logger in self._loggers:
                 logger.removeHandler(handler)
-            handler.close()
+            with suppress(OSError):  # `logging` has reported what it could not write
+                handler.close()
         if self in self._open:
             self._open.remove(self)
             self._adjust_loggers()

@@ -5,6 +5,8 @@ import pytest
 
 from crawlframe import Request, Spider, signals
 from crawlframe.exceptions import CloseSpider
+from crawlframe.linkextractors import LinkExtractor
+from crawlframe.spiders import CrawlSpider, Rule
 from tests.support.crawling import Follower, crawl, paths
 from tests.support.jobs import grow_tree
 from tests.support.site import Page, links, unused_port
@@ -245,6 +247,18 @@ async def test_a_callback_that_is_found_by_its_name_is_no_hook(site, caplog):
 
     assert (await crawl(Dispatching, start_urls=[site / ""], step="start")).items == [{"text": "tea"}]
     assert "Dispatching.on_start(response) is not called as a hook. For that it must take (resuming)" in caplog.text
+
+
+async def test_a_method_that_a_rule_names_is_no_hook(site):
+    site["/"], site["/a"] = links("/a"), "tea"
+
+    class Ruled(CrawlSpider):
+        rules = [Rule(LinkExtractor(), "on_start")]
+
+        def on_start(self, page):
+            return {"text": page.text}
+
+    assert (await crawl(Ruled, start_urls=[site / ""])).items == [{"text": "tea"}]
 
 
 async def test_an_attribute_that_the_spider_reads_sets_nothing(tmp_path, caplog):

@@ -214,3 +214,8 @@ async def test_an_item_that_a_pipeline_loses_is_not_in_the_list():
 
     result = await run(Yielder("test", outputs=[{}, {"n": 1}]), {"ITEM_PIPELINES": {Forgetful: 1}})
     assert result.items == [{"n": 1}]
+
+
+async def test_a_log_file_on_a_full_disk_does_not_cost_the_result():
+    result = await run(Yielder("test", outputs=[{"n": 1}]), {"LOG_FILE": "/dev/full", "STATS_DUMP": False})
+    assert (result.items, result.completed) == ([{"n": 1}], True)
