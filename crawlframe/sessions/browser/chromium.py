@@ -20,12 +20,17 @@ _BROWSERS = (
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
 )
+_NOWHERE = "http://127.0.0.1:1/"  # a port that Chromium refuses to connect to
 _QUIET_FLAGS = (
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-quic",
     "--disable-sync",
     "--no-first-run",
+    # With the flags above it still calls these services of Google's, and tells the first of each page's form fields.
+    f"--autofill-server-url={_NOWHERE}",
+    f"--component-updater=url-source={_NOWHERE}",
+    f"--gaia-url={_NOWHERE}",
     "--no-proxy-server",  # the crawl chooses each request's proxy, not the browser's environment
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",  # the same, as the full browser spells it

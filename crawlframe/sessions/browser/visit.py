@@ -16,7 +16,7 @@ from crawlframe.sessions.browser.errors import ABORTED, DevToolsError, PageActio
 from crawlframe.sessions.browser.loading import Loading
 from crawlframe.sessions.browser.options import Action, PageOptions
 from crawlframe.sessions.browser.outgoing import Outgoing
-from crawlframe.sessions.browser.pool import Page
+from crawlframe.sessions.browser.pool import ANSWER_SECONDS, Page
 from crawlframe.sessions.browser.stealth import Disguise
 from crawlframe.sessions.browser.traffic import Document, Traffic
 
@@ -60,7 +60,7 @@ class Visit:
                 findings = Findings(ended.result(), ended.result().url)
             else:
                 findings = (work if work in done else watch).result()
-            await self._page.cookies.exchange(self._tab)
+            await self._take_cookies()
         except Exception:
             # A crash first shows as some other error.
             await self._page.check()
@@ -75,6 +75,12 @@ class Visit:
         findings.action_results = self._results
         findings.set_cookies = self._traffic.set_cookie_headers(findings.document)
         return findings
+
+    async def _take_cookies(self) -> None:
+        try:
+            await asyncio.wait_for(self._page.cookies.exchange(self._tab), ANSWER_SECONDS)
+        except asyncio.TimeoutError:
+            raise DownloadTimeoutError(f"The browser did not give its cookies after {self._url}") from None
 
     async def _watch(self) -> Findings:
         while True:

@@ -20,8 +20,17 @@ from crawlframe.sessions.selenium.devtools import DevTools
 from crawlframe.sessions.selenium.tab import SeleniumTab
 from crawlframe.sessions.selenium.threads import THREAD_NAME, in_thread
 
-# Or the browser would try https in place of the http that was asked for.
-_KEEP_THE_SCHEME = "--disable-features=HttpsUpgrades,HttpsFirstBalancedModeAutoEnable"
+# The first two would try https in place of the http that was asked for. The others call Google.
+_FEATURES_OFF = "--disable-features=" + ",".join(
+    [
+        "HttpsUpgrades",
+        "HttpsFirstBalancedModeAutoEnable",
+        "NetworkTimeServiceQuerying",
+        "OptimizationHints",
+        "AimEnabled",
+        "PreconnectToSearch",
+    ]
+)
 
 
 def library() -> Any:
@@ -122,7 +131,7 @@ def _open_webdriver(port: int, launch: Launch) -> Any:
     webdriver = library()
     options = webdriver.ChromeOptions()
     options.binary_location = launch.executable
-    for flag in [*launch.flags, _KEEP_THE_SCHEME, *(["--headless=new"] if launch.headless else [])]:
+    for flag in [*launch.flags, _FEATURES_OFF, *(["--headless=new"] if launch.headless else [])]:
         options.add_argument(flag)
     options.add_experimental_option("excludeSwitches", ["enable-automation"])
     options.page_load_strategy = "eager"

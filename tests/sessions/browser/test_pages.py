@@ -311,10 +311,14 @@ async def test_the_proxy_carries_everything_and_alone_sees_its_password(either, 
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     trustme.CA().issue_cert("127.0.0.2").configure_cert(tls)
     site, secure = sites(), sites(host="127.0.0.2", tls=tls)
-    site["/"] = f"<img src={secure.url}/ad>"
+    site["/"] = f"<input name=email><img src={secure.url}/ad>"  # a field must not set off a call to an autofill service
     secure["/ad"] = Page("", 401, {"WWW-Authenticate": 'Basic realm="ads"'})
     proxy.required_credentials = b64encode(b"ann:p@ss").decode()
-    assert (await either.get(site.url, {"proxy": f"http://ann:p%40ss@{proxy.address}"})).status == 200
+    assert (
+        await either.get(
+            site.url, {"proxy": f"http://ann:p%40ss@{proxy.address}"}, actions=[("click", "input"), ("wait", 0.2)]
+        )
+    ).status == 200
     assert {head.split()[1] for head in proxy.heads} - {site / "favicon.ico"} == {site / "", f"127.0.0.2:{secure.port}"}
     assert [(hit.path, hit.headers["Authorization"], hit.headers["Proxy-Authorization"]) for hit in secure.hits] == [
         ("/ad", None, None)

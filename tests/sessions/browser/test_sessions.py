@@ -9,6 +9,7 @@ import pytest
 
 from crawlframe import Request, Spider
 from crawlframe.sessions import BrowserSession, HttpSession, SeleniumSession
+from crawlframe.sessions.browser import BrowserCrashError
 from tests.sessions.browser.support import KINDS, OpenCrawl, find_tells, survivors
 from tests.sessions.support import fetch_in
 from tests.support.jobs import Jobs
@@ -59,7 +60,10 @@ async def test_a_crash_loses_no_request_and_no_login(kind, site):
         for part in ("page", "browser", "driver"):
             site[f"/{part}"] = [crash(part), lambda hit: f"<p>{hit.headers['Cookie']}"]
             assert (await crawl.get(site / part)).css("p::text").get() == "login=ann"
-        assert (crawl.stat("crashed_pages"), crawl.stat("launches")) == (3, 3)
+        site["/order"] = crash("page")
+        with pytest.raises(BrowserCrashError):
+            await crawl.send(Request(site / "order", method="POST", sid="browser"))
+        assert (site.paths.count("/order"), crawl.stat("crashed_pages"), crawl.stat("launches")) == (1, 4, 3)
         seen.update(family.all())
     assert survivors(seen) == []
 
