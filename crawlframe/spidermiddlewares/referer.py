@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from crawlframe.components import check_contract
 from crawlframe.exceptions import NotConfigured
 from crawlframe.http import Request, Response
-from crawlframe.http.urls import origin_of
+from crawlframe.http.urls import origin_of, root_length
 from crawlframe.interfaces import IReferrerPolicy
 from crawlframe.settings import BaseSettings
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
@@ -138,10 +138,14 @@ _BUILT_IN = {
         *(OriginWhenCrossOriginPolicy, StrictOriginWhenCrossOriginPolicy, UnsafeUrlPolicy, DefaultReferrerPolicy),
     )
 } | {"": NoReferrerWhenDowngradePolicy}
+_STOCK_POLICIES = frozenset(_BUILT_IN.values())
 
 
 class RefererMiddleware(BaseSpiderMiddleware):
     """The policy is the request's `referrer_policy`, else the response's Referrer-Policy, else REFERRER_POLICY."""
+
+    # The URL and headers stand for the response, whose body is not to be kept alive.
+    _last: tuple[str, object, str, str | bytes | None] = "", None, "", None
 
     def __init__(self, settings: BaseSettings | None = None) -> None:
         settings = settings or BaseSettings()
@@ -188,8 +192,19 @@ class RefererMiddleware(BaseSpiderMiddleware):
         return policy
 
     def get_processed_request(self, request: Request, response: Response | None) -> Request | None:
-        if response is not None:
-            referrer = self.policy(response, request).referrer(response.url, request.url)
-            if referrer is not None:
-                request.headers.setdefault(b"Referer", referrer)
+        if response is not None and (referrer := self._remembered_referrer(response, request)) is not None:
+            request.headers.setdefault(b"Referer", referrer)
         return request
+
+    def _remembered_referrer(self, response: Response, request: Request) -> str | bytes | None:
+        """The stock policies look only at a link's origin, which most links of a page share with the one before."""
+        url, headers, root, referrer = self._last
+        has_own_policy = "referrer_policy" in request.meta
+        if headers is response.headers and url is response.url and not has_own_policy and request.url.startswith(root):
+            return referrer
+        policy = self.policy(response, request)
+        found = policy.referrer(response.url, request.url)
+        is_stock = type(policy) in _STOCK_POLICIES and type(self).policy is RefererMiddleware.policy
+        if is_stock and not has_own_policy and (length := root_length(request.url)) and (found or "").isascii():
+            self._last = response.url, response.headers, request.url[: length + 1], found and found.encode()
+        return found

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from crawlframe import Request, Spider
 from crawlframe.http import Response
@@ -100,3 +102,25 @@ def test_a_site_cannot_name_a_class_as_its_policy():
     with pytest.warns(RuntimeWarning, match="names no known policy") as warned:
         sent = list(RefererMiddleware().process_spider_output(response, links))
     assert ([request.headers for request in sent], len(warned)) == ([{}, {}], 1)
+
+
+URLS = st.builds(
+    "{}://{}{}".format,
+    st.sampled_from(["http", "https"]),
+    st.sampled_from(["a.test", "a.test:8", "a.test.b", "me:pw@a.test"]),
+    st.sampled_from(["/", "/x?y#z"]),
+)
+POLICIES = st.sampled_from([None, *RefererMiddleware().policies])
+
+
+@given(pages=st.lists(st.tuples(URLS, POLICIES, st.lists(st.tuples(URLS, st.none() | POLICIES))), max_size=3))
+def test_each_link_gets_the_referer_that_its_policy_gives_it_alone(pages):
+    middleware = RefererMiddleware()
+    for url, policy, targets in pages:
+        response = Response(url, headers={} if policy is None else {"Referrer-Policy": policy})
+        for target, own_policy in targets:
+            request = Request(target, meta={} if own_policy is None else {"referrer_policy": own_policy})
+            wanted = middleware.policy(response, request).referrer(url, request.url)
+            assert middleware.get_processed_request(request, response).headers.get("Referer") == (
+                wanted and wanted.encode()
+            )
