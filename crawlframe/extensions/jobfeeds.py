@@ -6,13 +6,14 @@ import logging
 import os
 import shutil
 from contextlib import suppress
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from twisted.internet.threads import deferToThread
 
 from crawlframe.exceptions import JobError
-from crawlframe.feeds import direct, spooled
-from crawlframe.feeds.direct import DirectFeed
+from crawlframe.feeds.direct import DirectFeed, can_be_cut
+from crawlframe.feeds.earlier import EarlierFeeds
 from crawlframe.feeds.slot import FeedSlot, hide_password
 from crawlframe.feeds.spooled import Batch, SpooledFeed
 from crawlframe.files import sync
@@ -36,13 +37,13 @@ class JobFeeds:
         self._job = job
         self._folder = job.store.feeds_folder
         self._feeds = {hide_password(feed.uri_template): feed for feed in feeds}
-        self._saved: dict[str, dict[str, Any]] = {}  # once the feeds are open: of those that this run does not have
+        self._earlier = EarlierFeeds(self._folder)
         self._kept: dict[str, DirectFeed | SpooledFeed] = {}
-        self._streams: list[FeedSlot] = []
+        self._streams: dict[str, FeedSlot] = {}
         self.spooled: list[SpooledFeed] = []
         self._deliveries: dict[str, Waiter] = {}  # by spool, for this run
         self._spools_in_use: set[str] = set()
-        self._has_litter = True
+        self._has_litter = self._is_first_checkpoint = True
 
     # Opening
 
@@ -53,64 +54,50 @@ class JobFeeds:
                 f"the job writes to {', '.join(snapshot)}, but this run has no feed, so its items would be lost. "
                 "Give the same -o again, or -s 'FEEDS={}' to go on without"
             )
-        for name, saved in snapshot.items():
-            if saved["kind"] == "direct":
-                direct.repair(saved, needed=name in self._feeds)
-            else:
-                spooled.repair(saved, self._folder)
-        self._saved = snapshot
+        self._earlier.restore(snapshot, self._feeds, crawler.spider)  # type: ignore[arg-type]
 
     def open(self, spider: Spider) -> list[FeedSlot]:
         """Give the slots that items are written to as they settle."""
+        new_feeds = [name for name in self._feeds if name not in self._earlier.saved]
         for name, feed in self._feeds.items():
             with feed.blame():
                 self._open(name, feed, spider)
         self.spooled = [kept for kept in self._kept.values() if isinstance(kept, SpooledFeed)]
-        if (stranded := self._stranded()) and not self._kept and not self._streams:
-            raise JobError(f"The job has items that it has not yet delivered to {stranded[0].uri}. Give it a feed")
-        return [*(kept.slot for kept in self._kept.values() if isinstance(kept, DirectFeed)), *self._streams]
+        if not self._feeds and (owed := self._earlier.undelivered()):
+            raise JobError(f"The job has items that it has not yet delivered to {', '.join(owed)}. Give it a feed")
+        self._earlier.name_heirs(new_feeds)
+        return [*(kept.slot for kept in self._kept.values() if isinstance(kept, DirectFeed)), *self._streams.values()]
 
     def _open(self, name: str, feed: Feed, spider: Spider) -> None:
         trial = feed.new_slot(spider, 1)
-        if trial.is_stream:
-            self._streams.append(feed.checked_slot(spider))
-            return
-        if self._job.finished_before and trial.path and feed.options.get("overwrite"):
-            self._set_aside(trial.path)
-        kind = "direct" if direct.can_be_cut(trial) else "spooled"
-        saved = self._take_saved(name, trial, kind)
-        if kind == "direct":
-            self._kept[name] = DirectFeed(feed, spider, saved)
+        kind = "stream" if trial.is_stream else "direct" if can_be_cut(trial) else "spooled"
+        saved = self._earlier.take(name, kind)
+        guard = self._set_aside if saved is None and (self._job.resuming or self._job.finished_before) else None
+        if kind == "stream":
+            self._streams[name] = feed.checked_slot(spider)
+        elif kind == "spooled":
+            self._kept[name] = SpooledFeed(feed, spider, saved, self._folder, self._job.codec, guard)
         else:
-            self._kept[name] = SpooledFeed(feed, spider, saved, self._folder, self._job.codec)
+            if guard is not None:
+                guard(trial)
+            self._kept[name] = DirectFeed(feed, spider, saved)
 
-    def _take_saved(self, name: str, trial: FeedSlot, kind: str) -> dict[str, Any] | None:
-        """Find the feed's state, also if its file is now spelt another way."""
-        for old_name, saved in self._saved.items():
-            paths = [each["path"] for each in saved.get("batches", [saved]) if each["path"]]
-            if old_name == name or (trial.path and os.path.realpath(trial.path) in map(os.path.realpath, paths)):
-                if saved["kind"] != kind:
-                    raise JobError("its options have changed since the job began it. Undo that, or use another name")
-                return self._saved.pop(old_name)
-        return None
-
-    def _set_aside(self, path: str) -> None:
-        """What a finished job has seen is not scraped again, so a replaced file could not be had back."""
-        if os.path.isfile(path):
+    def _set_aside(self, slot: FeedSlot) -> None:
+        """What a job has seen is not scraped again, so a file that a later run replaces could not be had back."""
+        path = slot.path
+        if path and slot.feed.options.get("overwrite") and os.path.isfile(path) and os.path.getsize(path):
             self._folder.mkdir(exist_ok=True)
-            copy = shutil.copyfile(path, self._folder / f"replaced-{os.path.basename(path)}")
+            numbers = (f"{number}-" if number > 1 else "" for number in count(1))
+            names = (self._folder / f"replaced-{number}{os.path.basename(path)}" for number in numbers)
+            copy = shutil.copyfile(path, next(name for name in names if not name.exists()))
+            sync(copy)
             logger.warning("%s is replaced, and will hold only new items. What it held is kept in %s", path, copy)
-
-    def _stranded(self) -> list[Batch]:
-        """Give the undelivered batches of feeds that this run does not have."""
-        batches = (Batch(**batch) for saved in self._saved.values() for batch in saved.get("batches", ()))
-        return [batch for batch in batches if batch.count > batch.delivered]
 
     # Checkpoints
 
     @taskless
     async def flush(self) -> None:
-        for slot in self._streams:
+        for slot in self._streams.values():
             if slot.error is not None:
                 raise slot.error
             if slot.file is not None:
@@ -119,7 +106,8 @@ class JobFeeds:
             await wait_for(deferToThread(sync, *paths))
 
     def snapshot(self) -> dict[str, dict[str, Any]]:
-        feeds = self._saved | {name: kept.snapshot() for name, kept in self._kept.items()}
+        feeds = self._earlier.saved | {name: kept.snapshot() for name, kept in self._kept.items()}
+        feeds |= {name: {"kind": "stream"} for name in self._streams}
         spools = {batch["spool"] for saved in feeds.values() for batch in saved.get("batches", ())}
         self._has_litter |= not self._spools_in_use <= spools
         self._spools_in_use = spools
@@ -131,22 +119,25 @@ class JobFeeds:
             for spool in self._folder.glob("*.spool"):
                 if spool.name not in self._spools_in_use:
                     spool.unlink()
-        if any(saved["kind"] == "spooled" for saved in self._saved.values()):
-            self._pass_on_stranded()
-            return  # a batch that this has filled is not committed yet
+        if self._is_first_checkpoint:
+            self._is_first_checkpoint = False
+            if self._pass_on_undelivered():
+                return  # a batch that this has filled is not committed yet
         for feed in self.spooled:
             for batch in feed.full_batches():
                 if batch.spool not in self._deliveries:
                     self._deliveries[batch.spool] = begin(self._deliver(feed, batch))
 
-    def _pass_on_stranded(self) -> None:
-        """The way out when a destination turns out to be wrong: name another, and it gets the items."""
-        for batch in self._stranded():
-            logger.warning("The items that %s never got go to this run's feeds", batch.uri)
-            for position, item in enumerate(batch.items(self._folder, self._job.codec)):
-                if position >= batch.delivered:
-                    self._exporter.item_scraped(item, self._job.crawler.spider)  # type: ignore[arg-type]
-        self._saved = {name: saved for name, saved in self._saved.items() if saved["kind"] == "direct"}
+    def _pass_on_undelivered(self) -> bool:
+        """Tell whether there were any. Each feed's start must be on record by now."""
+        targets: dict[str, FeedSlot | SpooledFeed] = dict(self._streams)
+        targets |= {name: kept.slot if isinstance(kept, DirectFeed) else kept for name, kept in self._kept.items()}
+        were_any = False
+        for item, heirs in self._earlier.bequeath(self._feeds, self._job.codec):
+            were_any = True
+            for heir in heirs:
+                self._exporter.export(targets[heir], item)
+        return were_any
 
     # Delivery
 

@@ -37,7 +37,8 @@ def repair(saved: dict[str, Any], *, needed: bool) -> None:
     elif not needed or (saved["closed"] and not os.path.exists(path)):
         message = "%s is no longer as the job left it. Its %d items will not be scraped again"
         logger.warning(message, os.path.abspath(path), saved["count"])
-        saved.update(count=0, mark=None if not needed else (0, b"", 0), closed=True)
+        if needed:
+            saved.update(count=0, mark=(0, b"", 0))
     else:
         raise JobError(
             f"{os.path.abspath(path)} {'was changed' if os.path.exists(path) else 'is gone'} since the job wrote "

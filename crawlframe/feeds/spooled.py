@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
+from itertools import islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 from uuid import uuid4
@@ -33,15 +34,16 @@ class Batch:
     length: int = 0
     written: tuple[Any, ...] | None = None  # the mark of that file's end, while it is as it was delivered
     delivered: int = 0  # how many of the items the destination has
+    known_by: tuple[Any, ...] | None = None  # the last `written`, by which the file is known if it is moved
 
-    def items(self, folder: Path, codec: Codec) -> Iterator[Any]:
+    def records(self, folder: Path, start: int = 0) -> Iterator[bytes]:
         if self.count:
             with (folder / self.spool).open("rb") as file:
-                for _ in range(self.count):
-                    yield codec.loads(file.read(int.from_bytes(file.read(8), "big")))
+                records = (file.read(int.from_bytes(file.read(8), "big")) for _ in range(self.count))
+                yield from islice(records, start, None)
 
 
-def repair(saved: dict[str, Any], folder: Path) -> None:
+def repair(saved: dict[str, Any], folder: Path, *, needed: bool) -> None:
     """Cut the spools back, and see that writing the files again will destroy nothing."""
     for batch in saved["batches"]:
         spool, path = folder / batch["spool"], batch["path"]
@@ -49,9 +51,10 @@ def repair(saved: dict[str, Any], folder: Path) -> None:
             raise JobError(f"{spool} is damaged: it lacks items for {batch['uri']}")
         if path and not os.path.exists(path):
             batch.update(base=None, delivered=0)
-        elif path and not _is_as_left(path, batch["written"], batch["base"]):
+        elif path and needed and not _is_as_left(path, batch["written"], batch["base"]):
             raise JobError(f"{os.path.abspath(path)} was changed, and the job has to write it again. Move it away")
-        batch["written"] = None
+        if needed:
+            batch["written"] = None
         if spool.exists():
             os.truncate(spool, batch["length"])
 
@@ -63,7 +66,18 @@ def _is_as_left(path: str, written: tuple[Any, ...] | None, base: tuple[Any, ...
 
 
 class SpooledFeed:
-    def __init__(self, feed: Feed, spider: Spider, saved: dict[str, Any] | None, folder: Path, codec: Codec) -> None:
+    """`guard` is shown the slot of each new batch, before anything is written there."""
+
+    def __init__(
+        self,
+        feed: Feed,
+        spider: Spider,
+        saved: dict[str, Any] | None,
+        folder: Path,
+        codec: Codec,
+        guard: Callable[[FeedSlot], None] | None = None,
+    ) -> None:
+        self._guard = guard
         self.feed = feed
         self.safe_uri = hide_password(feed.uri_template)
         self._spider = spider
@@ -83,6 +97,8 @@ class SpooledFeed:
         self._last_number += 1
         slot = self.feed.new_slot(self._spider, self._last_number)
         slot.check()
+        if self._guard is not None:
+            self._guard(slot)
         mark = slot.mark()
         self.batches.append(Batch(slot.batch_id, slot.safe_uri, f"{uuid4().hex}.spool", slot.path, mark and (*mark,)))
         return self.batches[-1]
@@ -140,7 +156,7 @@ class SpooledFeed:
         """Make room for the batch in its file, and give its items."""
         if batch.path and batch.base:
             Mark(*batch.base).cut_back(batch.path)
-        return batch.items(self._folder, self._codec)
+        return map(self._codec.loads, batch.records(self._folder))
 
     def note_delivery(self, batch: Batch, slot: FeedSlot) -> None:
         """Keep the items only if the file may be written again, with more."""
@@ -148,7 +164,7 @@ class SpooledFeed:
         if self._size or (not batch.path and _overwrites(slot) is False):
             self.batches.remove(batch)
         elif batch.path and os.path.exists(batch.path):
-            batch.written = (*Mark.at(batch.path, os.path.getsize(batch.path)),)
+            batch.written = batch.known_by = (*Mark.at(batch.path, os.path.getsize(batch.path)),)
 
 
 def _overwrites(slot: FeedSlot) -> bool | None:

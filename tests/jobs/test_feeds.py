@@ -162,10 +162,70 @@ async def test_a_feed_that_is_left_out_on_resume_is_mended_and_can_be_taken_up_l
     assert sorted(read_paths("a.json") + read_paths("b.json")) == tree.paths
 
 
-async def test_resuming_with_no_feed_at_all_is_refused(jobs, tree):
-    await tree.kill({"items.json": {}})
+ZIPPED = {"format": "jsonl", "postprocessing": GZIP}
+
+
+def read_zipped(path):
+    return read_paths(text=gzip.decompress(Path(path).read_bytes()).decode())
+
+
+@pytest.mark.parametrize("kept", ["items.jsonl", "stdout:"])
+async def test_a_feed_that_stays_does_not_get_the_items_of_one_that_is_left_out(tree, kept, capfd):
+    feeds = {kept: {"format": "jsonl"}}
+    await tree.run(feeds | {"box://post/items.jsonl": {}}, PAUSE | {"FEED_STORAGES": {"box": Outbox}})
+    await tree.run(feeds)
+    assert read_paths(text=capfd.readouterr().out or None) == tree.paths
+
+
+async def test_a_new_feed_gets_the_items_of_several_old_ones_once_though_it_is_killed(tree):
+    await tree.kill({"a.gz": ZIPPED, "b.gz": ZIPPED}, after=20)
+    await tree.kill({"items.json": {}}, after=1, signal=signals.engine_started)
+    await tree.run({"items.json": {}})
+    assert read_paths("items.json") == tree.paths
+
+
+async def test_a_compressed_feed_that_is_left_out_can_be_taken_up_later(tree):
+    await tree.run({"a.gz": ZIPPED | {"overwrite": True}}, PAUSE)
+    await tree.run({"b.json": {}}, PAUSE)
+    await tree.run({"a.gz": ZIPPED | {"overwrite": True}})
+    assert sorted(read_zipped("a.gz") + read_paths("b.json")) == tree.paths
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("killed", [False, True])
+async def test_a_feed_is_known_again_under_a_new_name(tree, killed, overwrite):
+    options = {"overwrite": overwrite}
+    await (tree.kill({"old.json": options}, after=20) if killed else tree.run({"old.json": options}, PAUSE))
+    Path("old.json").rename("new.json")
+    await tree.run({"new.json": options})
+    assert (read_paths("new.json"), Path("old.json").exists()) == (tree.paths, False)
+
+
+async def test_a_job_can_be_resumed_from_another_folder(jobs, tree, monkeypatch):
+    def feeds(folder):
+        return {f"{folder}/a.json": {"overwrite": True}, f"{folder}/b.gz": ZIPPED}
+
+    await tree.run(feeds("."), PAUSE)
+    await tree.kill(feeds("."))
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    await tree.run(feeds(".."), {"JOBDIR": "../job"})
+    assert read_paths("../a.json") == read_zipped("../b.gz") == tree.paths
+
+
+async def test_a_resumed_job_keeps_a_file_that_it_is_told_to_replace_and_does_not_know(tree):
+    await tree.run({"a.json": {}}, PAUSE)
+    Path("b.json").write_text('[{"path": "edited"}]')
+    await tree.run({"b.json": {"overwrite": True}})
+    assert read_paths("job/feeds/replaced-b.json") == ["edited"]
+    assert sorted(read_paths("a.json") + read_paths("b.json")) == tree.paths
+
+
+@pytest.mark.parametrize("name", ["items.json", "stdout:"])
+async def test_resuming_with_no_feed_at_all_is_refused(jobs, tree, name):
+    await tree.kill({name: {"format": "json"}})
     del jobs.settings["FEEDS"]
-    with pytest.raises(JobError, match=r"the job writes to items\.json, but this run has no feed"):
+    with pytest.raises(JobError, match=f"the job writes to {name}, but this run has no feed"):
         await jobs.run(Wordy)
 
 
@@ -177,12 +237,13 @@ async def test_resuming_with_no_feed_at_all_is_refused(jobs, tree):
         (lambda path: path.write_bytes(b"[" + b" " * 500_000 + b"]"), "was changed"),
     ],
 )
-async def test_a_feed_that_is_not_the_jobs_any_more_is_refused_and_left_alone(jobs, tree, harm, cause):
+@pytest.mark.parametrize("spelling", ["items.json", "./items.json"])
+async def test_a_feed_that_is_not_the_jobs_any_more_is_refused_and_left_alone(jobs, tree, harm, cause, spelling):
     await tree.kill({"items.json": {}}, after=20)
     harm(Path("items.json"))
     before = {path: content for path, content in jobs.bytes().items() if path.name == "items.json"}
     with pytest.raises(JobError, match=rf"items\.json {cause} since the job wrote \d+ items"):
-        await tree.run({"items.json": {}})
+        await tree.run({spelling: {}})
     assert before.items() <= jobs.bytes().items()
 
 
@@ -198,9 +259,18 @@ async def test_between_clean_stops_a_feed_can_be_added_to_or_taken_away(jobs, tr
 
 
 async def test_what_a_finished_job_replaces_is_kept(tree):
-    for _ in range(2):
+    for _ in range(3):
         await tree.run({"items.json": {"overwrite": True}})
-    assert (read_paths("items.json"), read_paths("job/feeds/replaced-items.json")) == (["/0"], tree.paths)
+    assert read_paths("job/feeds/replaced-items.json") == tree.paths
+    assert read_paths("items.json") == read_paths("job/feeds/replaced-2-items.json") == ["/0"]
+
+
+async def test_each_batch_that_a_finished_job_replaces_is_kept(jobs):
+    feeds = {"%(batch_id)d.json": {"overwrite": True, "batch_item_count": 1}}
+    for paths in ("ab", "cd"):
+        await jobs.run(Yielder, {"FEEDS": feeds}, outputs=[{"path": path} for path in paths])
+    names = ["job/feeds/replaced-1.json", "job/feeds/replaced-2.json", "1.json", "2.json"]
+    assert [read_paths(name) for name in names] == [["a"], ["b"], ["c"], ["d"]]
 
 
 async def test_a_file_that_cannot_be_continued_stops_the_job_before_it_begins(jobs):
