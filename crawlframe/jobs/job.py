@@ -48,6 +48,7 @@ class Job(BaseJob):
         if self.resuming:
             how = "was cut off" if status.state == "running" else f"stopped ({status.reason})"
             self.log(logging.INFO, "Resuming the job in %s, which %s at %s", self.name, how, status.saved)
+            self._warn_of_absent_workers()
         elif self.finished_before:
             message = (
                 "The job in %s finished at %s. Its start requests run again, but what it has seen stays seen. "
@@ -55,6 +56,15 @@ class Job(BaseJob):
             )
             self.log(logging.WARNING, message, self.name, status.saved)
             self.database.run("DELETE FROM outputs WHERE origin = ?", (START,))
+
+    def _warn_of_absent_workers(self) -> None:
+        had, has = len(self.store.worker_directories()), getattr(self.crawler, "worker_count", 0)
+        if has < had:
+            message = (
+                "The job has had %d workers, and this run has %d. It gets all the requests and feeds, but not the "
+                "spider.state or the pipelines' snapshots of the workers that it lacks"
+            )
+            self.log(logging.WARNING, message, had, has)
 
     def open_frontier(self, ordering: Ordering, dupefilter: Any) -> Ledger:
         self.ledger = Ledger(self, ordering)
@@ -97,7 +107,8 @@ class Job(BaseJob):
             work.close()
             return
         try:
-            await self.checkpoints.admit(step)
+            if step.successor is None:  # a request is queued at once, along with what `start()` did to the state
+                await self.checkpoints.admit(step)
             await within(step, work)
         finally:
             self.ledger.end(step)
@@ -105,6 +116,8 @@ class Job(BaseJob):
     # Saving
 
     def commit(self, state: str, reason: str | None = None) -> None:
+        if not self.store.path.exists():  # SQLite would go on writing to a file that nobody can find
+            raise JobError(f"{self.store.path.name} was moved or removed")
         self.ledger.write_counts()
         self.database.run("UPDATE job SET state = ?, reason = ?, saved_at = ?", (state, reason, time.time()))
         self.database.commit()

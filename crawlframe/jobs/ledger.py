@@ -181,6 +181,7 @@ class Ledger:
         return self._outputs.keys_of(step.unit.origin) if step and step.unit.origin and step.unit.has_history else ()
 
     def take_over(self, reason: str | None, item_keys: list[bytes], failures: list[tuple[str, str, str]]) -> None:
+        self.seen.save(self.seen.take_fresh())  # of the requests that ran only there
         if step := current_step():
             step.reason = reason or step.reason
             step.unit.item_keys += b"".join(item_keys)
@@ -200,6 +201,8 @@ class Ledger:
                     unit.failures.append((lease.host, lease.request.url, step.reason))
             if step.reason is None and not (step.successor and step.children):
                 unit.done_hosts.append(lease.host)
+        elif step.reason is not None:  # of an output of `start()`, which only the next run can bring back
+            unit.start = None
         self._job.checkpoints.step_ended(step)
 
     def settle(self, unit: Unit) -> None:

@@ -36,12 +36,13 @@ class Status(NamedTuple):
 
 
 class JobStore:
-    def __init__(self, directory: str | Path) -> None:
+    def __init__(self, directory: str | Path, lock_wait: float = _LOCK_WAIT_SECONDS) -> None:
         self.directory = Path(directory).absolute()
         self.path = self.directory / "job.sqlite"
         self.feeds_folder = self.directory / "feeds"
         self.workers_folder = self.directory / "workers"  # a job directory for each, with only its snapshots
         self._name = str(directory)
+        self._lock_wait = lock_wait
         self._lock_path = self.directory / "job.lock"
         self._lock: sqlite3.Connection | None = None
         self._database: Database | None = None
@@ -95,7 +96,7 @@ class JobStore:
 
     def _take_lock(self) -> None:
         """The lock is SQLite's on an empty file. It works everywhere, and ends with the process, forks or not."""
-        self._lock = sqlite3.connect(self._lock_path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
+        self._lock = sqlite3.connect(self._lock_path, timeout=self._lock_wait, isolation_level=None)
         try:
             self._lock.execute("PRAGMA journal_mode=OFF")
             self._lock.execute("BEGIN EXCLUSIVE")
@@ -170,6 +171,9 @@ class JobStore:
                     f"If it was renamed, add the line `{name} = NEW_NAME` to the class"
                 )
 
+    def worker_directories(self) -> list[Path]:
+        return list(self.workers_folder.glob("[0-9]*"))
+
     def roll_back(self) -> None:
         """Close the database, and drop what is not committed. The lock is kept."""
         if self._database is not None:
@@ -184,7 +188,7 @@ class JobStore:
     def clear(self) -> None:
         """Remove the job. Files that others have put in its directory stay."""
         self.roll_back()
-        for worker in self.workers_folder.glob("[0-9]*"):
+        for worker in self.worker_directories():
             JobStore(worker).clear()
         for end in ("-wal", "-shm", ""):
             self.path.with_name(self.path.name + end).unlink(missing_ok=True)

@@ -23,7 +23,7 @@ from crawlframe.settings import BaseSettings, Settings
 from crawlframe.spiders import Spider
 from crawlframe.waiting import Latch, Waiter, get_reactor, spawn, taskless
 from crawlframe.workers.channel import Channel
-from crawlframe.workers.launch import STOP_SIGNALS, Brief
+from crawlframe.workers.launch import ORPHAN_SECONDS, STOP_SIGNALS, Brief, die_with
 from crawlframe.workers.messages import CookieChange, Outcome, Pace, Task
 from crawlframe.workers.remote import RemoteJob
 from crawlframe.workers.stats import StatsWatch
@@ -49,6 +49,7 @@ def become_worker(settings: BaseSettings) -> Brief:
     brief = Brief.take()
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: None)  # SIG_IGN would pass to the browsers that it starts
+    die_with(brief.parent)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     settings.update(_LEFT_TO_PARENT, _ABOVE_ALL)
     # A filter with a store of its own must be asked about each request only once, so only the parent has it.
@@ -85,7 +86,8 @@ class PipeJob(RemoteJob):
 
     def open(self) -> None:
         if self._brief.job_directory is not None:
-            self.store = JobStore(self._brief.job_directory)
+            # A worker of a parent that was just killed may still hold it.
+            self.store = JobStore(self._brief.job_directory, lock_wait=5 * ORPHAN_SECONDS)
             self.database, _ = self.store.open(self.crawler.spider)
         self.channel = Channel(socket.socket(fileno=self._brief.descriptor), self, self._lost)
         self.channel.before_flush = self._add_stats

@@ -146,7 +146,10 @@ class WorkerHandle:
     def ending(self) -> str:
         """Say how the process ended."""
         status = self.process.returncode
-        return f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+        if status >= 0:
+            return f"exited with status {status}"
+        names = {each.value: each.name for each in signal.Signals}
+        return f"was killed by {names.get(-status, f'signal {-status}')}"
 
     def kill(self) -> None:
         self.process.kill()

@@ -8,11 +8,17 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
+import time
 from typing import NamedTuple
 
 BRIEF_VARIABLE = "CRAWLFRAME_WORKER"
 # Ctrl+C and a service manager signal the whole group. Only the parent is to act on that.
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+# How long a worker whose parent is gone has, to notice that by its pipe and let its components end.
+ORPHAN_SECONDS = 3.0
+_WATCH_SECONDS = 0.5
 
 
 class Brief(NamedTuple):
@@ -23,6 +29,7 @@ class Brief(NamedTuple):
     filtering: str  # "here": the parent's dupe filter is the stock one. "parent": it is another. "none"
     log_level: int
     descriptor: int = -1
+    parent: int = 0  # its process id
 
     @classmethod
     def take(cls) -> Brief:
@@ -30,11 +37,23 @@ class Brief(NamedTuple):
         return cls(*json.loads(os.environ.pop(BRIEF_VARIABLE)))
 
 
+def die_with(parent: int) -> None:
+    """End this worker soon after its parent, even if a callback blocks its reactor."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_WATCH_SECONDS)
+        time.sleep(ORPHAN_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=watch, name="parent watch", daemon=True).start()
+
+
 def launch(arguments: list[str], brief: Brief) -> tuple[subprocess.Popen[bytes], socket.socket]:
     """Give the new process and our end of its pipe."""
     ours, theirs = socket.socketpair()
     environment = os.environ | {
-        BRIEF_VARIABLE: json.dumps(brief._replace(descriptor=theirs.fileno())),
+        BRIEF_VARIABLE: json.dumps(brief._replace(descriptor=theirs.fileno(), parent=os.getpid())),
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
     }
     command = [sys.executable, "-m", "crawlframe", *arguments]

@@ -127,6 +127,22 @@ async def test_state_that_cannot_be_stored_stops_the_crawl_at_its_last_checkpoin
     assert read_paths() == paths
 
 
+async def test_a_directory_that_is_moved_under_a_crawl_stops_it_and_can_be_resumed(jobs, site, caplog):
+    paths = grow_tree(site, 60)
+
+    class Mover(Follower):
+        def parse(self, response):
+            if response.url.endswith("/2") and not self.crawler.resuming:
+                Path("job").rename("moved")
+            return super().parse(response)
+
+    result = await jobs.run(Mover, start_urls=[site / "0"])
+    assert (result.reason, result.crawler.failed) == ("job_error", True)
+    assert "job.sqlite was moved or removed" in caplog.text
+    await jobs.run(Mover, {"JOBDIR": "moved"}, start_urls=[site / "0"])
+    assert read_paths() == paths
+
+
 SPIDER = """
     def parse(self, response):
         yield {"path": "/" + response.url.rpartition("/")[2], "text": "x" * int(self.width)}

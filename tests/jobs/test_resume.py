@@ -14,7 +14,7 @@ from crawlframe import Request, Spider, signals
 from crawlframe.core.scheduler import BaseScheduler
 from crawlframe.dupefilters import BaseDupeFilter
 from crawlframe.interfaces import ICheckpointed
-from tests.support.crawling import Follower, path_of
+from tests.support.crawling import Follower, Yielder, path_of
 from tests.support.jobs import grow_tree, read_items, read_paths
 from tests.support.site import Page, links, redirect
 
@@ -354,3 +354,16 @@ async def test_with_a_third_party_scheduler_a_clean_stop_saves_state_and_the_see
         result = await jobs.run(Counting, {"SCHEDULER": OwnQueue}, url=site / "0")
     assert (result.crawler.spider.state, set(Counter(site.paths).values())) == ({"pages": 5}, {1})
     assert "OwnQueue keeps its own queue" in caplog.text
+
+
+async def test_a_start_item_that_a_pipeline_failed_on_comes_again(jobs):
+    class Broken:
+        def process_item(self, item):
+            if item["path"] == "a":
+                raise OSError("the database is down")
+            return item
+
+    outputs = [{"path": "a"}, {"path": "b"}]
+    await jobs.run(Yielder, {"ITEM_PIPELINES": {Broken: 1}, "CLOSESPIDER_ITEMCOUNT": 1}, outputs=outputs)
+    await jobs.run(Yielder, outputs=outputs)
+    assert read_paths() == ["a", "b"]

@@ -270,6 +270,38 @@ def test_one_ctrl_c_stops_all_cleanly_and_a_killed_parent_leaves_no_worker(crawl
     assert crawl.paths == paths
 
 
+def test_a_worker_that_is_stuck_does_not_outlive_its_parent_or_keep_the_job_from_resuming(crawl, site):
+    paths = grow_tree(site, 10)
+    body = """
+        if not self.crawler.resuming:
+            self.os.kill(self.os.getppid(), self.signal.SIGKILL)
+            __import__("time").sleep(40)
+    """
+    with crawl.start(FOLLOW + body, JOBDIR="job") as running:
+        running.wait()
+        crawl(FOLLOW + body, JOBDIR="job")
+        wait_until_gone(re.findall(r"\(process (\d+)\)", running.communicate()[1]))
+    assert crawl.paths == paths
+
+
+def test_a_worker_that_a_signal_with_no_name_kills_is_replaced(crawl, site):
+    paths = grow_tree(site, 10)
+    body = """
+        if not self.os.path.exists("died"):
+            open("died", "w").close()
+            self.os.kill(self.os.getpid(), 40)
+    """
+    assert "was killed by signal 40" in crawl(FOLLOW + body)
+    assert crawl.paths == paths
+
+
+def test_a_job_goes_on_without_its_workers_and_says_what_it_then_lacks(crawl, site):
+    paths = slow_tree(site, 60)
+    crawl(CLOSESPIDER_ITEMCOUNT=5, JOBDIR="job")
+    assert "has had 2 workers, and this run has 0" in crawl(FOLLOW, "--workers", "1", JOBDIR="job")
+    assert crawl.paths == paths
+
+
 def test_a_second_ctrl_c_ends_workers_that_wait(crawl, site):
     site["/0"] = Page("", until=threading.Event())
     with crawl.start() as running:
