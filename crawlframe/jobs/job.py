@@ -144,7 +144,7 @@ class Job(BaseJob):
             return
         is_finished = self.has_run_dry and self.is_delivered and not len(self.ledger)
         try:
-            ((failed,),) = self.database.rows("SELECT count(*) FROM requests WHERE state = 'failed'")
+            ((stored, failed),) = self.database.rows("SELECT count(*), total(state = 'failed') FROM requests")
             self.participants.snapshot(closed=True)
             self.commit("finished" if is_finished else "stopped", reason)
             self.participants.committed()
@@ -161,7 +161,7 @@ class Job(BaseJob):
             self.log(logging.WARNING, "%d of the job's requests failed. See: crawlframe job %s", failed, self.name)
         if not is_finished:
             message = "The job is saved in %s with %d requests queued. Run the same command to resume it"
-            self.log(logging.WARNING, message, self.name, len(self.ledger))
+            self.log(logging.WARNING, message, self.name, stored - failed)
 
     def release(self) -> None:
         self._stop_saving()

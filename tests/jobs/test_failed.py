@@ -1,6 +1,7 @@
 """Requests that fail for good, and the command that shows and retries them."""
 
 import threading
+import time
 
 import pytest
 
@@ -132,7 +133,11 @@ def test_the_command_shows_a_job_while_it_runs_and_after(cli, site):
     with cli.start(*command) as running:
         try:
             site.wait_for_hits(3)
-            shown = next(text for _ in range(50) if "Failed" in (text := cli("job", "job").stdout))
+            deadline = time.monotonic() + 30
+            while not read_report(str(cli.folder / "job")).failures:
+                assert time.monotonic() < deadline, "the failure was never saved"
+                time.sleep(0.02)
+            shown = cli("job", "job").stdout
             assert shown.startswith("Spider tea: running, last saved 20")
             assert ["127.0.0.1", "1", "1", "1"] in [line.split() for line in shown.splitlines()]
             assert f"{site / 'bad'}  ValueError: \\x1b[2J on the page" in shown

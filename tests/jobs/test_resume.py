@@ -356,6 +356,18 @@ async def test_with_a_third_party_scheduler_a_clean_stop_saves_state_and_the_see
     assert "OwnQueue keeps its own queue" in caplog.text
 
 
+async def test_the_closing_message_counts_what_the_next_run_will_fetch(jobs, caplog):
+    class Forker(Spider):
+        start_urls = ["data:,"]
+
+        def parse(self, response):
+            self.crawler.pause()
+            yield from (Request(f"data:,{number}", lambda response: None) for number in range(3))
+
+    await jobs.run(Forker)
+    assert "saved in job with 1 requests queued" in caplog.text
+
+
 async def test_a_start_item_that_a_pipeline_failed_on_comes_again(jobs):
     class Broken:
         def process_item(self, item):

@@ -20,6 +20,20 @@ FOLLOW = """
         yield {"path": "/" + response.url.split("/", 3)[3], "worker": self.crawler.worker}
         yield from response.follow_all(css="a")
 """
+# One worker can be through a small site before the other is up.
+SHARED = f"""
+    @classmethod
+    def from_crawler(cls, crawler):
+        if crawler.worker:
+            cls.announce = staticmethod(lambda: open(f"up-{{crawler.worker}}", "w").close())
+            crawler.signals.connect(cls.announce, __import__("crawlframe").signals.engine_started)
+        return super().from_crawler(crawler)
+
+    async def start(self):
+        while not (self.os.path.exists("up-1") and self.os.path.exists("up-2")):
+            await __import__("asyncio").sleep(0.02)
+        yield Request(self.start_urls[0], dont_filter=True)
+{FOLLOW}"""
 
 
 @pytest.fixture
@@ -62,7 +76,7 @@ def slow_tree(site, pages, seconds=0.02):
 def test_one_host_is_shared_out_with_one_file_one_set_of_stats_and_its_limit(crawl, site):
     paths = slow_tree(site, 200)
     site["/5"], site["/6"], site["/6/"] = [Page("", 503), site.pages["/5"]], redirect("/6/"), links("/19", "/20", "/21")
-    log = crawl(CONCURRENT_REQUESTS_PER_DOMAIN=3, ROBOTSTXT_OBEY=True)
+    log = crawl(SHARED, CONCURRENT_REQUESTS_PER_DOMAIN=3, ROBOTSTXT_OBEY=True)
     assert crawl.paths == sorted({*paths, "/6/"} - {"/6"})
     assert {item["worker"] for item in crawl.items} == {1, 2}
     assert (stat(log, "item_scraped_count"), stat(log, "retry/count"), site.most_at_once) == (200, 1, 3)
@@ -75,7 +89,7 @@ def test_one_host_is_shared_out_with_one_file_one_set_of_stats_and_its_limit(cra
 
 def test_a_hosts_delay_holds_across_workers_however_busy_they_are(crawl, site):
     grow_tree(site, 14)
-    busy = FOLLOW + "        __import__('time').sleep(0.25)"
+    busy = SHARED + "        __import__('time').sleep(0.25)"
     crawl(busy, DOWNLOAD_DELAY=0.2, RANDOMIZE_DOWNLOAD_DELAY=False)
     assert {item["worker"] for item in crawl.items} == {1, 2}
     # The server notes its times in threads, on a machine that may be busy.
@@ -87,7 +101,7 @@ def test_crawl_delay_and_retry_after_hold_across_workers(crawl, site):
     paths = grow_tree(site, 10)
     site["/robots.txt"] = "User-agent: *\nCrawl-delay: 0.2"
     site["/2"] = [Page(status=429, headers={"Retry-After": 1}), site.pages["/2"]]
-    crawl(FOLLOW + "        __import__('time').sleep(0.25)", ROBOTSTXT_OBEY=True)
+    crawl(SHARED + "        __import__('time').sleep(0.25)", ROBOTSTXT_OBEY=True)
     assert (crawl.paths, {item["worker"] for item in crawl.items}) == (paths, {1, 2})
     pages = [hit for hit in site.hits if hit.path != "/robots.txt"]
     gaps = [later.time - earlier.time for earlier, later in pairwise(pages)]
@@ -99,7 +113,7 @@ def test_crawl_delay_and_retry_after_hold_across_workers(crawl, site):
 def test_a_cookie_from_one_worker_is_sent_by_the_other(crawl, site):
     site["/0"] = Page(links(*range(1, 40)), headers={"Set-Cookie": "member=yes"})
     site.default = lambda hit: Page("", 200 if hit.headers["Cookie"] == "member=yes" else 403, seconds=0.02)
-    crawl()
+    crawl(SHARED)
     assert (len(crawl.items), {item["worker"] for item in crawl.items}) == (40, {1, 2})
 
 
