@@ -1,0 +1,75 @@
+-- The keys of a shard, and what all parts of the script share.
+-- A change here, in entries.py, safecodec.py or tagged.py needs a new FORMAT in crawls.py.
+--
+-- state       hash  id (of the crawl), round, number (the last one given to a request), queued, starts (queued start
+--                   requests), cookies (the version that its requests may depend on), called (when it was last used),
+--                   paused. In shard 0 also: finished, stopped (each a reason), start, start_runs
+-- queue       zset  entries in text order: "HOST PRIORITY LANE ID PAYLOAD", with no space between the middle three
+-- later       zset  entries that may not be sent yet, by when they may
+-- seen        set   fingerprints
+-- outputs     hash  key -> owner. The children and claims of units that may run again
+-- starts      set   keys of what start() has given in this round
+-- hosts       hash  host -> JSON, as in hosts.lua
+-- ready       zset  the tickets of hosts that can be leased from, in text order
+-- resting     zset  hosts with requests, by when their delay and their rest end
+-- busy        set   hosts that a worker has a hold on
+-- leases      hash  id -> "WORKER DEATHS ALONE ENTRY". The worker is "-" for a suspect that waits
+-- suspects    set   ids whose worker died, and that wait to run alone
+-- failed      hash  id -> JSON: host, url, reason, and the entry if it can be queued again
+-- workers     zset  workers, by when they count as dead
+-- batches     hash  worker -> the number of its last batch
+-- hungry      zset  workers that got less than they asked for, by when that is forgotten
+-- In shard 0 only:
+-- members     hash  worker -> JSON that describes it
+-- votes       hash  worker -> the state of the crawl in which it is willing to end
+-- cookies     zset  cookie identities by version
+-- jar         hash  cookie identity -> "WORKER JSON". The attributes that start() gave the spider are kept alike
+-- stats       hash  name -> JSON
+-- reports     hash  worker -> the number of its last report of stats
+
+local call = redis.call
+local ask = cjson.decode(ARGV[1])
+local me = ask.worker
+local reply = {}
+
+local STATE = KEYS[1]
+local prefix = string.sub(STATE, 1, -#'state' - 1)
+local key = setmetatable({}, {__index = function(_, name) return prefix .. name end})
+
+local state = {}
+local stored = call('HGETALL', STATE)
+for at = 1, #stored, 2 do state[stored[at]] = stored[at + 1] end
+if state.id ~= ask.crawl then return '{"gone":true}' end
+
+local clock = call('TIME')
+local microseconds = clock[1] * 1000000 + clock[2]
+local now = math.floor(microseconds / 1000)
+local changed = {}
+
+local function set(name, value)
+  if state[name] ~= value then state[name], changed[name] = value, true end
+end
+
+local function count(name, by)
+  set(name, (state[name] or 0) + by)
+end
+
+local function digits(number)
+  return string.format('%016.0f', number)
+end
+
+-- Numbers follow the clock, so that none is given twice even after Redis has gone back to an older snapshot.
+local function advance(name)
+  set(name, math.max((state[name] or 0) + 1, microseconds))
+  return state[name]
+end
+
+local function save_state()
+  for name in pairs(changed) do
+    if state[name] then call('HSET', STATE, name, state[name]) else call('HDEL', STATE, name) end
+  end
+end
+
+local function each(list)
+  return ipairs(list or {})
+end

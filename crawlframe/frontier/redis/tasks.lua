@@ -1,0 +1,198 @@
+-- Requests: queueing, leasing and ending them.
+
+local NOBODY = '-'
+local MOST_DEATHS = 2  -- while it ran alone
+local MOST_PASSED_OVER = 64
+local HUNGRY_MILLISECONDS = 1500
+
+-- Give an entry's host, its id, and where its payload begins.
+local function parts_of(entry)
+  local space = string.find(entry, ' ', 1, true)
+  return string.sub(entry, 1, space - 1), string.sub(entry, space + PRIORITY + 2, space + RANK), space + RANK + 2
+end
+
+local function count_queued(entry, by)
+  local name, _, payload = parts_of(entry)
+  local host = host_named(name)
+  host.queued = host.queued + by
+  count('queued', by)
+  if string.sub(entry, payload, payload) == 's' then count('starts', by) end
+end
+
+local function enqueue(entry)
+  if call('ZADD', key.queue, 0, entry) == 1 then count_queued(entry, 1) end
+end
+
+local function is_new(child)
+  if child.start then return call('SADD', key.starts, child.start) == 1 end
+  if child.output then return call('HSETNX', key.outputs, child.output, '') == 1 end
+  return call('SADD', key.seen, unpack(child.seen)) > 0
+end
+
+local function add(child)
+  if not is_new(child) then
+    reply.dropped = (reply.dropped or 0) + (child.seen and 1 or 0)
+    return
+  end
+  local number = advance('number')
+  local entry = child.head .. digits(child.lifo and 2 ^ 53 - number or number) .. ' ' .. child.payload
+  if child.wait then call('ZADD', key.later, now + child.wait, entry) else enqueue(entry) end
+end
+
+local function admit_due()
+  for _, entry in each(call('ZRANGEBYSCORE', key.later, '-inf', now, 'LIMIT', 0, 256)) do
+    call('ZREM', key.later, entry)
+    enqueue(entry)
+  end
+end
+
+-- The owner may claim the same fingerprints again, until its unit is done and they are forgotten as outputs.
+local function claim(owner, fingerprints)
+  local is_granted = false
+  for _, fingerprint in ipairs(fingerprints) do
+    if call('SADD', key.seen, fingerprint) == 1 then call('HSET', key.outputs, fingerprint, owner) end
+    is_granted = is_granted or call('HGET', key.outputs, fingerprint) == owner
+  end
+  return is_granted
+end
+
+local function read_lease(text)
+  local worker, deaths, alone, at = string.match(text, '^(%S+) (%d+) (%d) ()')
+  return {worker = worker, deaths = tonumber(deaths), alone = alone == '1', entry = string.sub(text, at)}
+end
+
+local function lease_of(id)
+  local text = call('HGET', key.leases, id)
+  return text and read_lease(text)
+end
+
+-- `deaths` is 0 until a worker dies with the request. That one makes it 1, and only those while it ran alone add more.
+local function write_lease(id, worker, deaths, alone, entry)
+  call('HSET', key.leases, id, worker .. ' ' .. deaths .. (alone and ' 1 ' or ' 0 ') .. entry)
+end
+
+local function set_aside(id, failure)
+  if call('HSET', key.failed, id, cjson.encode(failure)) == 1 then
+    local host = host_named(failure.host)
+    host.failed = host.failed + 1
+  end
+end
+
+local function take_from_failed(id, failure)
+  call('HDEL', key.failed, id)
+  local host = host_named(failure.host)
+  host.failed = host.failed - 1
+end
+
+local function hand_back(id, lease, has_died)
+  local deaths = lease.deaths + ((has_died and (lease.alone or lease.deaths == 0)) and 1 or 0)
+  if deaths > 0 and deaths <= MOST_DEATHS then
+    write_lease(id, NOBODY, deaths, false, lease.entry)
+    call('SADD', key.suspects, id)
+    return
+  end
+  call('HDEL', key.leases, id)
+  if deaths == 0 then return enqueue(lease.entry) end
+  local reason = deaths .. ' workers died while they ran it'
+  set_aside(id, {host = parts_of(lease.entry), reason = reason, entry = lease.entry, deadly = true})
+end
+
+local function hand_back_all(worker, kept, has_died)
+  local all = call('HGETALL', key.leases)
+  for at = 1, #all, 2 do
+    local lease = read_lease(all[at + 1])
+    if lease.worker == worker and not kept[all[at]] then hand_back(all[at], lease, has_died) end
+  end
+end
+
+-- Work that is done counts even if its lease has gone to another worker. Tell whether the lease was still this one's.
+local function finish(ending)
+  local id, lease = ending.id, lease_of(ending.id)
+  if not lease then
+    local failure = not ending.incomplete and cjson.decode(call('HGET', key.failed, id) or '{}')
+    if not (failure and failure.deadly) then return false end
+    take_from_failed(id, failure)  -- its worker was only slow
+    lease = {entry = failure.entry}
+  elseif ending.incomplete then
+    if lease.worker == me then hand_back(id, lease, false) end
+    return false
+  end
+  call('HDEL', key.leases, id)
+  if lease.worker == NOBODY then call('SREM', key.suspects, id) end
+  local name, _, payload = parts_of(lease.entry)
+  if ending.reason then
+    local entry = string.sub(lease.entry, 1, payload - 1) .. ending.payload
+    set_aside(id, {host = name, reason = ending.reason, entry = entry})
+  elseif not ending.handed_on then
+    local host = host_named(name)
+    host.done = host.done + 1
+  end
+  return lease.worker == me
+end
+
+local function retry_failed(ids)
+  reply.retried = 0
+  for _, id in ipairs(ids) do
+    local failure = cjson.decode(call('HGET', key.failed, id) or '{}')
+    if failure.entry then
+      take_from_failed(id, failure)
+      enqueue(failure.entry)
+      advance('number')
+      reply.retried = reply.retried + 1
+    end
+  end
+end
+
+local function lease_suspect()
+  local id = call('SPOP', key.suspects)
+  local lease = id and lease_of(id)
+  if lease then
+    write_lease(id, me, lease.deaths, false, lease.entry)
+    reply.suspect = lease.entry
+  end
+  return lease
+end
+
+local function mark_alone(id)
+  local lease = lease_of(id)
+  reply.alone = lease and lease.worker == me
+  if reply.alone then write_lease(id, me, lease.deaths, true, lease.entry) end
+end
+
+-- Each hungry worker gets its share of a host. The one that frees a permit would otherwise always take it again.
+local function lease_tasks(want, pace)
+  call('ZREMRANGEBYSCORE', key.hungry, '-inf', now)
+  call('ZADD', key.hungry, now + HUNGRY_MILLISECONDS, me)
+  local sharers, tasks, passed_over = call('ZCARD', key.hungry), {}, 0
+  while #tasks < want and passed_over < MOST_PASSED_OVER do
+    place_touched()
+    local ticket = call('ZRANGE', key.ready, passed_over, passed_over)[1]
+    if not ticket then break end
+    local name = name_on(ticket)
+    local host = host_named(name)
+    host.limit, host.delay = host.limit or pace[1], host.delay or pace[2]
+    if size_of(host.holds[me]) >= math.ceil(host.limit / sharers) then
+      passed_over = passed_over + 1
+    else
+      local entry, hold = head_of(name), hold_on(name, host)
+      local _, id = parts_of(entry)
+      call('ZREM', key.queue, entry)
+      count_queued(entry, -1)
+      write_lease(id, me, 0, false, entry)
+      hold.promised = hold.promised + 1
+      tasks[#tasks + 1] = entry
+    end
+  end
+  reply.tasks = tasks
+  reply.more = #tasks == want
+  if reply.more then call('ZREM', key.hungry, me) end
+end
+
+local function open_count()
+  return (state.queued or 0) + call('ZCARD', key.later) + call('HLEN', key.leases)
+end
+
+local function expect_first(zset)
+  local first = call('ZRANGE', zset, 0, 0, 'WITHSCORES')
+  if first[2] then expect(tonumber(first[2])) end
+end
