@@ -34,6 +34,7 @@ class TrialCommand(SpiderCommand):
             "ITEMSTORE_MONGO_URL": None,
             "ITEMSTORE_REDIS_URL": None,
             "ITEM_PIPELINES": {},
+            "FRONTIER_URL": None,
             "JOBDIR": None,
             "LOG_STDOUT": False,
             "SCHEDULER": default_settings.SCHEDULER,

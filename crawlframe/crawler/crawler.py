@@ -68,7 +68,7 @@ class Crawler:
     request_fingerprinter: Any
     stats: Any
     worker: int | None = None  # from 1, in a worker process of `--workers`
-    job: BaseJob | None = None  # there is one if JOBDIR is set
+    job: BaseJob | None = None  # there is one if JOBDIR or FRONTIER_URL is set
     has_sessions = False  # true if DOWNLOAD_SESSIONS or the spider declares any
     given_spider: Spider | None = None  # the one whose `run` or `stream` was called
     if not TYPE_CHECKING:
@@ -161,16 +161,21 @@ class Crawler:
             await SpiderHooks(self).start()
 
     def _create_job(self) -> BaseJob | None:
-        if not self.settings["JOBDIR"]:
+        if not (self.settings["JOBDIR"] or self.settings["FRONTIER_URL"]):
             return None
         scheduler = self.settings["SCHEDULER"]
         with blame(f"Cannot load {name_of(scheduler)} (from SCHEDULER)"):
-            if not hasattr(load_object(scheduler), "take_lease"):
-                message = (
-                    "%s keeps its own queue, so JOBDIR holds only spider.state and the seen set, from a clean stop"
-                )
-                logger.warning(message, name_of(scheduler))
-                return None
+            has_own_queue = not hasattr(load_object(scheduler), "take_lease")
+        if self.settings["FRONTIER_URL"]:
+            if has_own_queue:
+                raise ValueError(f"{name_of(scheduler)} keeps its own queue. Unset SCHEDULER or FRONTIER_URL")
+            from crawlframe.workers.redis.job import RedisJob
+
+            return RedisJob(self)
+        if has_own_queue:
+            message = "%s keeps its own queue, so JOBDIR holds only spider.state and the seen set, from a clean stop"
+            logger.warning(message, name_of(scheduler))
+            return None
         from crawlframe.jobs.job import Job
 
         return Job(self)

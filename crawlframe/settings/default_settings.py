@@ -75,6 +75,16 @@ TWISTED_REACTOR = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
 DUPEFILTER_CLASS = "crawlframe.dupefilters.RFPDupeFilter"
 # Log every duplicate request, and not only the first.
 DUPEFILTER_DEBUG = False
+# How long a worker under FRONTIER_URL may be silent before its requests go to the others.
+FRONTIER_LEASE_SECONDS = 15.0
+# The name of the crawl in that Redis. None: the spider's name.
+FRONTIER_NAME = None
+# Over how many shards a new crawl's hosts are spread. 0: one on a single server, 12 on a cluster.
+FRONTIER_SHARDS = 0
+# A Redis or Valkey URL. All processes that name it share one crawl.
+FRONTIER_URL = None
+# Have a worker wait for more requests when none is left, so that the crawl does not finish.
+FRONTIER_WAIT = False
 # A folder in which the crawl is saved as it goes, so that it can be resumed after any stop.
 JOBDIR = None
 # The most seconds between two checkpoints of a job. 0: no limit.

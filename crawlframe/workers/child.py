@@ -170,8 +170,8 @@ class PipeJob(RemoteJob):
         return (self.crawler.request_fingerprinter.fingerprint(request),)
 
     @taskless
-    async def claim(self, task: Task | None, fingerprints: tuple[bytes, ...]) -> bool:
-        return bool(await self._ask("claim", fingerprints, task and task.id)[1])
+    async def claim(self, outcome: Outcome, host: str, fingerprints: tuple[bytes, ...]) -> bool:
+        return bool(await self._ask("claim", fingerprints, outcome.task and outcome.task.id)[1])
 
     def review(self) -> None:
         if (is_full := self.crawler.engine.scraper.needs_backout()) != self._is_full:

@@ -50,6 +50,11 @@ class Desk:
     def __len__(self) -> int:
         return len(self._tasks) + len(self._own)
 
+    @property
+    def at_hand(self) -> int:
+        """Count the tasks that the engine has yet to begin."""
+        return len(self._tasks)
+
     def take(self, task: Task, *, failed_before: bool = False) -> None:
         """Run a task. Its outcome goes to `RemoteJob.finish`."""
         step = self.begin(Outcome(task))
@@ -131,7 +136,7 @@ class Desk:
 
     async def _keep(self, request: Request, host: str, unit: _Unit, fingerprints: tuple[bytes, ...]) -> None:
         try:
-            is_new = not fingerprints or await self._job.claim(unit.outcome.task, fingerprints)
+            is_new = not fingerprints or await self._job.claim(unit.outcome, host, fingerprints)
         except Exception:  # the master is gone, and the crawl is closing
             is_new = unit.outcome.is_complete = False
         if not is_new:
@@ -226,6 +231,10 @@ class _Offered:
 
     def save(self, fingerprints: list[bytes]) -> None:
         self._sent.update(fingerprints)
+
+    def clear(self) -> None:
+        """The master may have lost some of what it was sent."""
+        self._sent.clear()
 
     def remember(self, fingerprints: set[bytes]) -> None:
         if len(self._sent) > RECENT:

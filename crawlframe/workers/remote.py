@@ -85,8 +85,8 @@ class RemoteJob(BaseJob):
         """The task has left the downloader, whether or not it needed a permit."""
 
     @abstractmethod
-    async def claim(self, task: Task | None, fingerprints: tuple[bytes, ...]) -> bool:
-        """Tell whether a request that can run only here is new. It may await only waiters."""
+    async def claim(self, outcome: Outcome, host: str, fingerprints: tuple[bytes, ...]) -> bool:
+        """Tell whether a request that can run only here, as part of that outcome, is new. It may await only waiters."""
 
     @abstractmethod
     def review(self) -> None:
