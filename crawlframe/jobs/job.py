@@ -12,6 +12,7 @@ from crawlframe import signals
 from crawlframe.exceptions import JobError
 from crawlframe.frontier import Ordering
 from crawlframe.frontier.codec import Codec
+from crawlframe.frontier.database import as_text
 from crawlframe.jobs.base import BaseJob
 from crawlframe.jobs.checkpoints import Checkpoints
 from crawlframe.jobs.ledger import Ledger
@@ -146,7 +147,7 @@ class Job(BaseJob):
         try:
             ((stored, failed),) = self.database.rows("SELECT count(*), total(state = 'failed') FROM requests")
             self.participants.snapshot(closed=True)
-            self.commit("finished" if is_finished else "stopped", reason)
+            self.commit("finished" if is_finished else "stopped", as_text(reason))
             self.participants.committed()
             if is_finished and self._clears:
                 self.store.clear()

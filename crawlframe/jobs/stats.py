@@ -21,9 +21,11 @@ class KeptStats:
         self._codec = codec
 
     def snapshot(self) -> dict[Any, Any]:
-        pairs = self._stats.get_stats().items()
+        can_store, pairs = self._codec.can_store, self._stats.get_stats().items()
         return {
-            key: value for key, value in pairs if not str(key).startswith(OF_ONE_RUN) and self._codec.can_store(value)
+            key: value
+            for key, value in pairs
+            if not str(key).startswith(OF_ONE_RUN) and can_store(key) and can_store(value)
         }
 
     def restore(self, snapshot: dict[Any, Any]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 import socket
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -35,9 +36,14 @@ class Channel(Int32StringReceiver):
         self._outbox.append(message)
 
     def flush(self) -> None:
-        if self._outbox and self.is_open:
-            self.before_flush()
-            self.sendString(pickle.dumps(self._outbox, pickle.HIGHEST_PROTOCOL))  # type: ignore[no-untyped-call]
+        try:
+            if self._outbox and self.is_open:
+                self.before_flush()
+                self.sendString(pickle.dumps(self._outbox, pickle.HIGHEST_PROTOCOL))  # type: ignore[no-untyped-call]
+        except Exception:
+            # The other end would wait for these messages for ever. A worker's log goes this way too, so it is no use.
+            traceback.print_exc()
+            self.abort()
         self._outbox = []
 
     def stringReceived(self, string: bytes) -> None:

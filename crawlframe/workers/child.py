@@ -24,7 +24,7 @@ from crawlframe.spiders import Spider
 from crawlframe.waiting import Latch, Waiter, get_reactor, spawn, taskless
 from crawlframe.workers.channel import Channel
 from crawlframe.workers.launch import ORPHAN_SECONDS, STOP_SIGNALS, Brief, die_with
-from crawlframe.workers.messages import CookieChange, Outcome, Pace, Task
+from crawlframe.workers.messages import CookieChange, Outcome, Pace, StatsChange, Task
 from crawlframe.workers.remote import RemoteJob
 from crawlframe.workers.stats import StatsWatch
 
@@ -136,8 +136,9 @@ class PipeJob(RemoteJob):
 
     def _send_stats(self) -> None:
         if change := self._stats.changes():
-            replaced = {key: value for key, value in change.replaced.items() if self.codec.can_store(value)}
-            self.channel.send("stats", self.codec.dumps(change._replace(replaced=replaced)))
+            can_store = self.codec.can_store
+            parts = ({key: part[key] for key in part if can_store(key) and can_store(part[key])} for part in change)
+            self.channel.send("stats", self.codec.dumps(StatsChange(*parts)))
 
     def _ask(self, name: str, *arguments: Any) -> tuple[int, Waiter]:
         number = next(self._numbers)

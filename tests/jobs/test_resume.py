@@ -13,7 +13,9 @@ from zope.interface import implementer
 from crawlframe import Request, Spider, signals
 from crawlframe.core.scheduler import BaseScheduler
 from crawlframe.dupefilters import BaseDupeFilter
+from crawlframe.exceptions import CloseSpider
 from crawlframe.interfaces import ICheckpointed
+from crawlframe.jobs.report import read_report
 from tests.support.crawling import Follower, Yielder, path_of
 from tests.support.jobs import grow_tree, read_items, read_paths
 from tests.support.site import Page, links, redirect
@@ -366,6 +368,18 @@ async def test_the_closing_message_counts_what_the_next_run_will_fetch(jobs, cap
 
     await jobs.run(Forker)
     assert "saved in job with 1 requests queued" in caplog.text
+
+
+async def test_a_job_is_saved_whatever_its_stats_and_its_reason_for_closing_are(jobs):
+    class Quitter(Spider):
+        start_urls = ["data:,"]
+
+        def parse(self, response):
+            self.crawler.stats.inc_value(lambda: "a key that cannot be stored")
+            raise CloseSpider(ValueError("banned"))
+
+    assert not (await jobs.run(Quitter, {"STATS_DUMP": False})).crawler.failed
+    assert read_report("job").status[1:3] == ("stopped", "banned")
 
 
 async def test_a_start_item_that_a_pipeline_failed_on_comes_again(jobs):

@@ -309,6 +309,18 @@ def test_a_worker_that_a_signal_with_no_name_kills_is_replaced(crawl, site):
     assert crawl.paths == paths
 
 
+def test_what_cannot_be_sent_to_the_parent_does_not_hang_the_crawl(crawl, site):
+    paths = grow_tree(site, 10)
+    body = """
+        self.crawler.stats.inc_value(response.selector)
+        if not self.os.path.exists("tried"):
+            open("tried", "w").close()
+            yield Request(response.url + "?", lambda response: None, meta={"download_slot": self.Slot("local")})
+    """
+    log = crawl('\n    Slot = type("Local", (str,), {})' + FOLLOW + body, STATS_DUMP=False)
+    assert (crawl.paths, log.count("It is replaced"), "Can't pickle" in log) == (paths, 1, True)
+
+
 def test_a_job_goes_on_without_its_workers_and_says_what_it_then_lacks(crawl, site):
     paths = slow_tree(site, 60)
     crawl(CLOSESPIDER_ITEMCOUNT=5, JOBDIR="job")
