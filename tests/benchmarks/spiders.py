@@ -39,6 +39,8 @@ class Follow(spiders.CrawlSpider):
 
 
 class Parse(Extract):
+    name = None  # or it would inherit that of the workload "extract", and run in its place
+
     def item(self, response):
         """Also takes each review and link apart, and finds the words that the reviews use most."""
         reviews = [
