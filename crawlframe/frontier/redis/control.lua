@@ -82,7 +82,7 @@ local function control(orders)
   if me and (not ask.round or ask.round == tonumber(state.round)) then
     if orders.stats then merge_stats(orders.stats) end
     if orders.totals then reply.totals = call('HMGET', key.stats, unpack(orders.totals)) end
-    if orders.since then get_cookies(orders.since) end
+    if orders.since and tonumber(orders.since) < tonumber(state.cookies or 0) then get_cookies(orders.since) end
     tend_start(orders.start)
     count_vote(orders.vote)
   end

@@ -3,7 +3,7 @@
 -- A host has the counts `queued`, `done` and `failed`; the `limit` and `delay` that a worker last named; the times at
 -- which its delay (`pause`) and its `rest` end; its `ticket` in `ready`; and `holds`. A worker's hold counts its leases
 -- that have not yet asked for a permit (`promised`), the downloads that wait for one (`waiting`, `since`), its permits
--- (`held`), and those of them that it has not begun to use (`unused`).
+-- (`held`), and those of them that it has not begun to use (`unused`). A lease that came with a permit is only `held`.
 
 local PRIORITY, RANK = 16, 33  -- lengths: of an entry's priority, and of that with its lane and id
 local hosts, touched = {}, {}

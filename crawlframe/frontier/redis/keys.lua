@@ -34,7 +34,10 @@ local reply = {}
 
 local STATE = KEYS[1]
 local prefix = string.sub(STATE, 1, -#'state' - 1)
-local key = setmetatable({}, {__index = function(_, name) return prefix .. name end})
+local key = setmetatable({}, {__index = function(known, name)
+  known[name] = prefix .. name
+  return known[name]
+end})
 
 local state = {}
 local stored = call('HGETALL', STATE)
@@ -65,9 +68,16 @@ local function advance(name)
 end
 
 local function save_state()
+  local fields = {}
   for name in pairs(changed) do
-    if state[name] then call('HSET', STATE, name, state[name]) else call('HDEL', STATE, name) end
+    if state[name] then
+      fields[#fields + 1] = name
+      fields[#fields + 1] = state[name]
+    else
+      call('HDEL', STATE, name)
+    end
   end
+  if fields[1] then call('HSET', STATE, unpack(fields)) end
 end
 
 local function each(list)

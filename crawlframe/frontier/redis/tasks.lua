@@ -163,7 +163,7 @@ end
 local function lease_tasks(want, pace)
   call('ZREMRANGEBYSCORE', key.hungry, '-inf', now)
   call('ZADD', key.hungry, now + HUNGRY_MILLISECONDS, me)
-  local sharers, tasks, passed_over = call('ZCARD', key.hungry), {}, 0
+  local sharers, tasks, spares, passed_over = call('ZCARD', key.hungry), {}, {}, 0
   while #tasks < want and passed_over < MOST_PASSED_OVER do
     place_touched()
     local ticket = call('ZRANGE', key.ready, passed_over, passed_over)[1]
@@ -179,11 +179,15 @@ local function lease_tasks(want, pace)
       call('ZREM', key.queue, entry)
       count_queued(entry, -1)
       write_lease(id, me, 0, false, entry)
-      hold.promised = hold.promised + 1
+      if host.delay == 0 and total(host, 'waiting') == 0 then  -- a permit with the lease saves a round trip
+        hold.held, spares[name] = hold.held + 1, host.limit
+      else
+        hold.promised = hold.promised + 1
+      end
       tasks[#tasks + 1] = entry
     end
   end
-  reply.tasks = tasks
+  reply.tasks, reply.spares = tasks, spares
   reply.more = #tasks == want
   if reply.more then call('ZREM', key.hungry, me) end
 end

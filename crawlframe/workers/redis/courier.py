@@ -133,6 +133,7 @@ class Courier:
         for shard in self._shards:
             if not shard.is_in_step and await shard.catch_up(self._job.predecessor):
                 self._start_over(shard)
+            shard.permits.drop_old_spares(monotonic())
         asks = self._plan(monotonic())
         if not asks and not self.parcels:
             self.leasing.hand_over()

@@ -162,9 +162,11 @@ class RedisJob(RemoteJob):
         """None is no permit: the host rests, and its slot now knows that, so the request goes back to the queue."""
         if self._failure is not None:
             raise self._failure
+        permits = self._permits(name := word(host))
+        spare = permits.take_spare(name, pace, task.id[1] if task and word(task.host) == name else None)
         if task is not None:
             self.downloaded(task)
-        answer = await self._permits(word(host)).ask(word(host), pace)
+        answer = spare or await permits.ask(name, pace)
         if isinstance(answer, Permit):
             return answer
         self.crawler.engine.downloader.slot(host).rest_here(max(answer, _SHORTEST_REST_SECONDS))

@@ -72,7 +72,7 @@ class Leasing:
     def receive(self, shard: Shard, reply: dict[str, Any]) -> None:
         for entry in map(Entry.read, reply.get("tasks", ())):
             if shard.note_lease(entry):
-                shard.permits.promise(entry.host, entry.id)
+                shard.permits.promise(entry.host, entry.id, reply["spares"].get(entry.host))
                 self._arrived.append((shard, entry))
         if "suspect" in reply and shard.note_lease(entry := Entry.read(reply["suspect"])):
             self.reruns.add((shard.number, entry.id))

@@ -7,16 +7,22 @@ import random
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from time import monotonic
 from typing import Any
 
 from crawlframe.waiting import Waiter
 from crawlframe.workers.messages import Pace
+
+# A permit that came with a lease is given back after this long: the request is held up, perhaps by another download.
+_SPARE_SECONDS = 0.25
 
 
 @dataclass(slots=True)
 class _Hold:
     promised: set[str] = field(default_factory=set)  # the ids of leases that have not asked for a permit
     waiters: deque[Waiter] = field(default_factory=deque)
+    spare: int = 0  # permits that came with those leases, for whichever download asks first
+    spare_limit: int = 0  # the host's concurrency that they were given under
     held: int = 0
     unused: int = 0
     pace: Pace | None = None
@@ -40,6 +46,7 @@ class Permits:
         self._holds: dict[str, _Hold] = {}
         self._stated: dict[str, dict[str, Any]] = {}  # the last statement
         self._waiting: set[str] = set()
+        self._spare_until: dict[str, float] = {}
         self.changed: set[str] = set()
 
     @property
@@ -54,13 +61,46 @@ class Permits:
     def _hold(self, host: str) -> _Hold:
         return self._holds.get(host) or self._holds.setdefault(host, _Hold())
 
-    def promise(self, host: str, id: str) -> None:
-        """Redis has counted this itself, with the lease."""
-        self._hold(host).promised.add(id)
+    def promise(self, host: str, id: str, spare_limit: int | None) -> None:
+        """Redis has counted this itself, with the lease. With a limit, the lease came with a permit."""
+        hold = self._hold(host)
+        hold.promised.add(id)
+        if spare_limit is not None:
+            hold.spare, hold.spare_limit = hold.spare + 1, spare_limit
+            self._spare_until.setdefault(host, monotonic() + _SPARE_SECONDS)
 
     def end_promise(self, host: str, id: str) -> None:
         if host in self._holds and id in self._holds[host].promised:
-            self._changing(host).promised.remove(id)
+            hold = self._changing(host)
+            hold.promised.remove(id)
+            self._keep_spares(host, min(hold.spare, len(hold.promised)))
+
+    def _keep_spares(self, host: str, count: int) -> None:
+        self._holds[host].spare = count
+        if not count:
+            self._spare_until.pop(host, None)
+
+    def drop_old_spares(self, now: float) -> None:
+        for host in [host for host, until in self._spare_until.items() if until < now]:
+            self._keep_spares(host, 0)
+            self.changed.add(host)
+
+    def take_spare(self, host: str, pace: Pace, id: str | None) -> Permit | None:
+        """If the lease `id` takes the permit that came with it, Redis need not be told."""
+        if host not in self._spare_until:
+            return None
+        hold = self._holds[host]
+        is_fresh = monotonic() < self._spare_until[host]
+        if pace.delay > 0 or pace.concurrency < hold.spare_limit or hold.waiters or not is_fresh:
+            self._keep_spares(host, 0)
+            return None
+        self._keep_spares(host, hold.spare - 1)
+        hold.held, hold.pace = hold.held + 1, pace
+        if id in hold.promised:
+            hold.promised.remove(id)
+        else:
+            self._changing(host)
+        return Permit(host, is_unused=False)
 
     def ask(self, host: str, pace: Pace) -> Waiter:
         """The waiter gives a permit, or the seconds for which the host rests."""
@@ -95,7 +135,8 @@ class Permits:
         for host in self.changed | self._waiting:
             hold = self._hold(host)
             stated = self._stated[host] = {}
-            stated["hold"] = [len(hold.promised), len(hold.waiters), hold.held, hold.unused]
+            promised, held = len(hold.promised) - hold.spare, hold.held + hold.spare
+            stated["hold"] = [promised, len(hold.waiters), held, hold.unused]
             if hold.pace is not None:
                 stated.update(limit=hold.pace.concurrency, delay=milliseconds(hold.pace.delay))
             if hold.waits:

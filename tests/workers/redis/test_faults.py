@@ -99,6 +99,20 @@ async def test_workers_wait_for_a_redis_that_restarts(fleet, redis_server, site,
     assert fleet.paths == sorted(site.paths) == pages
 
 
+async def test_workers_wait_for_a_node_of_a_cluster_that_restarts(fleets, redis_cluster, site, caplog):
+    caplog.set_level("INFO")
+    fleet, (pages, gate) = fleets(redis_cluster.url), held_tree(site, 20, first_held=4)
+    workers = [fleet.start(Follower, start_urls=[site / "0"]) for _ in range(2)]
+    await until(lambda: len(site.hits) > 4 and caplog.text.count("Spider opened") == 2)
+    (node,) = (node for node in redis_cluster.nodes if node.client.keys("*:seen"))
+    node.stop()
+    gate.set()
+    await until(lambda: "Waiting for it" in caplog.text)
+    node.start()
+    assert [(await worker.end()).reason for worker in workers] == ["finished", "finished"]
+    assert fleet.paths == sorted(site.paths) == pages
+
+
 async def test_nothing_is_lost_when_redis_comes_back_from_an_older_snapshot(fleets, redis_servers, site, caplog):
     class Long(Follower):
         async def start(self):

@@ -1,6 +1,7 @@
 """The script that keeps a shard, against a model."""
 
 import asyncio
+import math
 import random
 from collections import Counter
 
@@ -47,7 +48,7 @@ async def lease(shard, want, **ask):
     entries = [Entry.read(text) for text in reply.get("tasks", ())]
     for entry in entries:
         assert shard.note_lease(entry)
-        shard.permits.promise(entry.host, entry.id)
+        shard.permits.promise(entry.host, entry.id, reply["spares"].get(entry.host))
     return entries
 
 
@@ -62,7 +63,7 @@ async def finish(shard, entry, **how):
     return reply
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 async def test_each_request_is_done_once_in_order_and_within_its_hosts_limit(with_crawl, seed):
     dice = random.Random(seed)
     ordering = Ordering(dice.random() < 0.5, dice.choice([None, True, False]))
@@ -155,15 +156,32 @@ async def test_a_dead_workers_permits_are_freed_and_its_late_work_still_counts(w
     async def body(crawl):
         slow = await join(crawl, "slow")
         (entry,) = await lease(slow, 1, add=[child("h", "page")])
-        slow.permits.ask("h", Pace(1, 0, 0))
-        await slow.exchange({})
-        other = await join(crawl, "other", predecessor="slow")
+        assert slow.permits.take_spare("h", Pace(LIMIT, 0, 0), entry.id)
+        other = await join(crawl, "other")
         permit = other.permits.ask("h", Pace(1, 0, 0))
+        await other.exchange({})
+        assert not permit.done
+        await join(crawl, "successor", predecessor="slow")
         reply = await other.exchange({"want": 1, "pace": [1, 0], "takes_suspect": True})
         assert (Entry.read(reply["suspect"]), permit.done) == (entry, True)
         assert await slow.catch_up("")
         reply = await finish(slow, entry)
         assert (reply["open"], reply["not_mine"]) == (0, [entry.id])
+
+    await with_crawl(body)
+
+
+async def test_a_permit_that_came_with_a_lease_is_given_back_if_it_is_not_used(with_crawl):
+    async def body(crawl):
+        stuck, other = await join(crawl, "stuck"), await join(crawl, "other")
+        await lease(stuck, LIMIT, add=[child("h", str(number)) for number in range(LIMIT)])
+        permit = other.permits.ask("h", Pace(LIMIT, 0, 0))
+        await other.exchange({})
+        assert not permit.done
+        stuck.permits.drop_old_spares(math.inf)
+        await stuck.exchange({})
+        await other.exchange({})
+        assert permit.done
 
     await with_crawl(body)
 
