@@ -74,8 +74,6 @@ class StartReader:
         outputs: AsyncIterator[Any] = engine.scraper.spidermw.process_start()
         try:
             async for output in outputs:
-                if job is not None:
-                    await job.admit()
                 if isinstance(output, Request):
                     work = self._schedule(output)
                     await (work if job is None else job.work_on_start(output, work))
@@ -86,6 +84,8 @@ class StartReader:
                     await self._paused
                 elif turn.is_over():
                     await turn.give_way(engine.clock)
+                if job is not None:  # with no output in hand, so that `spider.state` is not ahead of the queue
+                    await job.admit()
                 if not engine.running:
                     break
         finally:

@@ -135,6 +135,25 @@ async def test_start_requests_that_were_not_read_yet_are_not_lost(jobs, site):
     assert read_paths() == sorted(f"/{number}" for number in range(40))
 
 
+@pytest.mark.parametrize("yields_items", [False, True])
+async def test_a_start_that_keeps_its_place_in_the_state_loses_nothing(jobs, yields_items):
+    class Cursor(Spider):
+        async def start(self):
+            for number in range(self.state.get("next", 0), 60):
+                if not yields_items:
+                    await asyncio.sleep(0)
+                self.state["next"] = number + 1
+                yield {"path": number} if yields_items and number % 2 else Request(f"data:,{number}")
+
+        def parse(self, response):
+            yield {"path": int(response.text)}
+
+    for _ in range(3):
+        await jobs.kill(Cursor, {"START_REQUESTS_READ_AHEAD": 3}, after=10)
+    await jobs.run(Cursor)
+    assert read_paths() == list(range(60))
+
+
 async def test_a_request_from_spider_opened_is_not_made_again_on_resume(jobs, site):
     paths = grow_tree(site, 20)
 
