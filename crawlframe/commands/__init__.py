@@ -163,6 +163,7 @@ class CrawlCommand(BaseRunSpiderCommand):
     """A command that runs one whole crawl, in this process or with workers. Each of those runs the command again."""
 
     _brief: Brief | None = None
+    _directory: str | None = None
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
@@ -173,6 +174,8 @@ class CrawlCommand(BaseRunSpiderCommand):
             raise UsageError(f"--workers must be 1 or more, not {opts.workers}", print_help=False)
         if opts.workers > 1 and self.command_line is None:
             raise UsageError("--workers cannot pass on the settings that were given to execute()", print_help=False)
+        if opts.workers > 1:
+            self._directory = os.getcwd()  # importing the spider may change it
         if not (opts.workers > 1 and "CRAWLFRAME_WORKER" in os.environ):
             super().process_options(args, opts)
             return
@@ -187,13 +190,15 @@ class CrawlCommand(BaseRunSpiderCommand):
             super().run_spider(spider, opts)
             return
         from crawlframe.workers.child import WorkerCrawler
+        from crawlframe.workers.launch import CommandLine
         from crawlframe.workers.parent import ParentCrawler
 
         process = self.crawler_process
         spidercls = process.spider_loader.load(spider) if isinstance(spider, str) else spider
         crawler: Crawler
         if self._brief is None:
-            crawler = ParentCrawler(spidercls, process.settings, opts.workers, self.command_line or [])
+            command = CommandLine(self.command_line or [], self._directory)
+            crawler = ParentCrawler(spidercls, process.settings, opts.workers, command)
         else:
             crawler = WorkerCrawler(spidercls, process.settings, self._brief)
         self.run_crawlers([crawler], opts.spargs, handles_signals=self._brief is None)

@@ -11,7 +11,7 @@ from crawlframe import signals
 from crawlframe.core.downloader import Slot
 from crawlframe.waiting import Waiter, spawn
 from crawlframe.workers.channel import Channel
-from crawlframe.workers.launch import Brief, launch
+from crawlframe.workers.launch import Brief, CommandLine, launch
 from crawlframe.workers.messages import Outcome, Vote
 from crawlframe.workers.stats import merge_stats
 
@@ -33,12 +33,12 @@ class _Permit:
 
 
 class WorkerHandle:
-    def __init__(self, pool: Pool, arguments: list[str], brief: Brief) -> None:
+    def __init__(self, pool: Pool, command_line: CommandLine, brief: Brief) -> None:
         self._pool = pool
         self._engine = pool.engine
         self._crawler = pool.engine.crawler
         self.number = brief.number
-        self.process, end = launch(arguments, brief)
+        self.process, end = launch(command_line, brief)
         self.channel = Channel(end, self, self._lost)
         self.runs: dict[int, Run] = {}
         self.suspect: Run | None = None  # what it runs alone, or will once its other runs have ended

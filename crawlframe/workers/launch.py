@@ -21,6 +21,11 @@ ORPHAN_SECONDS = 3.0
 _WATCH_SECONDS = 0.5
 
 
+class CommandLine(NamedTuple):
+    arguments: list[str]
+    directory: str | None  # where it was given
+
+
 class Brief(NamedTuple):
     number: int
     job_directory: str | None  # for the worker's own snapshots
@@ -49,20 +54,24 @@ def die_with(parent: int) -> None:
     threading.Thread(target=watch, name="parent watch", daemon=True).start()
 
 
-def launch(arguments: list[str], brief: Brief) -> tuple[subprocess.Popen[bytes], socket.socket]:
+def launch(command_line: CommandLine, brief: Brief) -> tuple[subprocess.Popen[bytes], socket.socket]:
     """Give the new process and our end of its pipe."""
     ours, theirs = socket.socketpair()
     environment = os.environ | {
         BRIEF_VARIABLE: json.dumps(brief._replace(descriptor=theirs.fileno(), parent=os.getpid())),
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
     }
-    command = [sys.executable, "-m", "crawlframe", *arguments]
+    command = [sys.executable, "-m", "crawlframe", *command_line.arguments]
     # The worker inherits the mask, and lifts it once it has handlers.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         with theirs:
             return subprocess.Popen(
-                command, env=environment, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]
+                command,
+                cwd=command_line.directory,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
             ), ours
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -18,6 +18,7 @@ from crawlframe.jobs.units import within
 from crawlframe.settings import Settings
 from crawlframe.spiders import Spider
 from crawlframe.waiting import spawn, taskless
+from crawlframe.workers.launch import CommandLine
 from crawlframe.workers.messages import Outcome, Task
 from crawlframe.workers.pool import Pool, Run
 from crawlframe.workers.results import Results
@@ -30,7 +31,7 @@ _BUSY_SECONDS = 0.1
 
 
 class ParentCrawler(Crawler):
-    def __init__(self, spidercls: type[Spider], settings: Settings, workers: int, command_line: list[str]) -> None:
+    def __init__(self, spidercls: type[Spider], settings: Settings, workers: int, command_line: CommandLine) -> None:
         super().__init__(spidercls, settings)
         self.worker_count = workers
         self.command_line = command_line

@@ -16,7 +16,7 @@ from crawlframe.utils.log import lowest_heard_level
 from crawlframe.waiting import Latch, Waiter, delay, spawn
 from crawlframe.workers.cookies import SharedJars
 from crawlframe.workers.handle import WorkerHandle
-from crawlframe.workers.launch import Brief
+from crawlframe.workers.launch import Brief, CommandLine
 from crawlframe.workers.messages import CookieChange, Outcome, Task, Vote
 
 if TYPE_CHECKING:
@@ -63,11 +63,11 @@ class Run:
 class Pool:
     jars: SharedJars
 
-    def __init__(self, engine: ParentEngine, size: int, arguments: list[str]) -> None:
+    def __init__(self, engine: ParentEngine, size: int, command_line: CommandLine) -> None:
         self.engine = engine
         self.codec = Codec(engine.crawler.spider)
         self._size = size
-        self._arguments = arguments
+        self._command_line = command_line
         self._workers: list[WorkerHandle] = []
         self._suspects: deque[Run] = deque()  # they were in a worker that died, and each runs alone next
         self._idle_deaths: Counter[int] = Counter()
@@ -92,7 +92,7 @@ class Pool:
         filtering = engine.results.filtering
         brief = Brief(number, folder, engine.crawler.resuming, restores, filtering, lowest_heard_level())
         try:
-            worker = WorkerHandle(self, self._arguments, brief)
+            worker = WorkerHandle(self, self._command_line, brief)
         except OSError as error:
             self._give_up(f"Cannot start worker {number}: {error}")
             return

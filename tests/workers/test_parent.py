@@ -355,5 +355,12 @@ def test_a_worker_that_cannot_start_ends_the_crawl_with_its_error(crawl):
     assert "Worker 2 exited with status 1 before it did any work" in log
 
 
+def test_workers_start_where_the_command_did_though_the_spider_changes_directory(crawl, site, cli):
+    paths = grow_tree(site, 4)
+    (cli.folder / "data").mkdir()
+    crawl('\n    os.chdir("data")' + FOLLOW)
+    assert read_paths(cli.folder / "data/items.json") == paths
+
+
 def test_no_workers_is_refused(crawl, cli):
     assert "--workers must be 1 or more" in refusal(cli(*crawl.arguments(FOLLOW, "--workers", "0")), 2)
