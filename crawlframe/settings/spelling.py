@@ -10,5 +10,6 @@ def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.75) -> str:
     from difflib import get_close_matches
 
     by_folded = {each.casefold(): each for each in known}
-    close = get_close_matches(name.casefold(), by_folded, n=1, cutoff=cutoff)
+    close = get_close_matches(name.casefold(), by_folded, n=3, cutoff=cutoff)
+    close.sort(key=lambda each: sorted(each) != sorted(name.casefold()))  # swapped letters are the likeliest slip
     return f" Did you mean {by_folded[close[0]]}?" if close else ""

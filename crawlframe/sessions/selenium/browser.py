@@ -45,7 +45,7 @@ class SeleniumBrowser:
     _devtools: DevTools
 
     def __init__(self, driver_path: str) -> None:
-        self._folder = Path(tempfile.mkdtemp(prefix="crawlframe-"))
+        self._folder = Path(tempfile.mkdtemp(prefix="crawlframe-", dir=_short_temporary_folder()))
         guard = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guard.py")), str(self._folder)]
         self._log = self._folder / "driver.log"
         with self._log.open("wb") as log:
@@ -139,3 +139,9 @@ def _open_webdriver(port: int, launch: Launch) -> Any:
     remote = require("selenium.webdriver.chrome.remote_connection", "selenium")
     connection = remote.ChromeRemoteConnection(f"http://127.0.0.1:{port}", ignore_proxy=True)
     return webdriver.Remote(connection, options=options)
+
+
+def _short_temporary_folder() -> str:
+    """Chromium makes a socket some 65 bytes below it, and does not start if that path has over 103."""
+    usual = tempfile.gettempdir()
+    return usual if len(os.fsencode(usual)) <= 36 else "/tmp"

@@ -4,7 +4,9 @@ import os
 import re
 import signal
 import subprocess
+import tempfile
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
@@ -54,14 +56,23 @@ class HeldCrawl:
 
 
 @pytest.fixture(params=KINDS.values(), ids=list(KINDS))
-def crawl(request, cli, site, tmp_path_factory):
-    temporary = tmp_path_factory.mktemp("t")
+def crawl(request, cli, site):
+    temporary = Path(tempfile.mkdtemp(dir="/tmp"))  # short enough for the browser to use
     crawl = HeldCrawl(cli, site, request.param, temporary)
     with crawl.process:
         yield crawl
         crawl.process.kill()
     assert survivors(crawl.family) == []
     assert [path.name for path in temporary.iterdir()] == []
+    temporary.rmdir()
+
+
+def test_selenium_starts_though_the_temporary_folder_has_a_long_path(cli, site):
+    (temporary := cli.folder / ("long" * 20)).mkdir()
+    crawl = HeldCrawl(cli, site, KINDS["selenium"], temporary)
+    crawl.release.set()
+    crawl.process.communicate(timeout=60)
+    assert cli.json("items.json") == [{"title": "tea"}]
 
 
 def test_one_ctrl_c_finishes_the_open_page(crawl, cli, site):
