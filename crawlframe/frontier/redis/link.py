@@ -119,11 +119,11 @@ class Link:
 
 
 def _check(url: str) -> None:
-    scheme, login, _ = split_login(url)
-    if scheme not in SCHEMES:
+    login = split_login(url)[1]
+    if not url.startswith(SCHEMES):
         raise ValueError(f"the URL must start with {' or '.join(SCHEMES)}")
     # The client would take a part of such a password for the port or the path, and show it in its errors.
     if ":" in login and re.search(r"[/?#\[\]]", login):
         raise ValueError("write any of / ? # [ ] @ in its password or options as %2F %3F %23 %5B %5D %40")
-    if scheme != "unix://" and not re.fullmatch(r"/?\d*/?", urlsplit(url).path):
+    if not url.startswith("unix:") and not re.fullmatch(r"/?\d*/?", urlsplit(url).path):
         raise ValueError("its path must be the number of a database. FRONTIER_NAME names a crawl")

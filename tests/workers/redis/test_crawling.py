@@ -314,6 +314,13 @@ async def test_a_page_with_thousands_of_children_loses_none(fleet, site):
     assert totals(await fleet.survey()) == {"queued": 1300, "done": 1, "failed": 0}
 
 
+async def test_a_redis_is_reached_by_a_unix_socket_and_a_password(fleets, redis_servers, site):
+    server = redis_servers("--unixsocket", "redis.sock", password="p@ss")
+    site.default, fleet = Page(""), fleets(f"unix://{server.folder / 'redis.sock'}?password=p%40ss")
+    await fleet.run(Follower, start_urls=[site / "a"])
+    assert fleet.paths == ["/a"]
+
+
 async def test_a_cluster_has_a_crawls_hosts_on_all_its_nodes(fleets, redis_cluster, sites):
     fleet, hosts = fleets(redis_cluster.url), [sites(host=f"127.0.0.{n}") for n in (1, 2, 4, 5, 9, 11)]
     for site in hosts:

@@ -58,6 +58,33 @@ async def test_a_killed_workers_requests_go_to_another_and_its_file_is_mended(fl
     assert sorted(read_paths("killed.json") + fleet.paths) == pages
 
 
+async def test_another_worker_takes_over_start_from_one_that_is_killed_in_it(fleet, cli):
+    body = """
+        async def start(self):
+            for number in range(20):
+                if number == 12 and hasattr(self, "stalls"):
+                    await __import__("asyncio").sleep(600)
+                yield Request(f"data:,{number % 10}", dont_filter=True)
+                yield {"path": f"item {number}"}
+
+        def parse(self, response):
+            yield {"path": response.text}
+    """
+    cli.spider(body, "tea.py")
+    line = "runspider", "tea.py", "-s", f"FRONTIER_URL={fleet.url}", "-s", "FRONTIER_LEASE_SECONDS=1", "-L", "ERROR"
+    with cli.start(*line, "-o", "killed.jsonl", "-a", "stalls=yes") as victim:
+        try:
+            await until(lambda: (cli.folder / "killed.jsonl").exists())
+            for _ in range(5000):
+                if totals(await fleet.survey())["done"] == 12:
+                    break
+        finally:
+            victim.kill()
+    assert cli(*line, "-o", "other.jsonl").returncode == 0
+    expected = [each for number in range(20) for each in (str(number % 10), f"item {number}")]
+    assert sorted(read_paths("killed.jsonl") + read_paths("other.jsonl")) == sorted(expected)
+
+
 async def test_a_request_that_kills_its_workers_is_set_aside_and_no_other(fleet, cli, site):
     site.default = Page("", seconds=0.1)
     site["/"] = links("a", "poison", "b", "c")
