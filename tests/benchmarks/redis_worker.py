@@ -67,9 +67,9 @@ def crawl(python, package, environment, settings, client):
 
 def compare(workload, site, client, url, options):
     environment = {"BENCH_WORKLOAD": workload, "BENCH_SITE": site, "BENCH_PAGES": str(options.pages)}
-    runs = {"crawlframe": (sys.executable, "crawlframe", [f"FRONTIER_URL={url}"])}
+    runs = {"crawlframe": (sys.executable, "crawlframe", [f"FRONTIER_URL={url}", *options.set])}
     if options.scrapy:
-        runs["scrapy-redis"] = options.scrapy, "scrapy", [*SCRAPY_REDIS, f"REDIS_URL={url}"]
+        runs["scrapy-redis"] = options.scrapy, "scrapy", [*SCRAPY_REDIS, f"REDIS_URL={url}", *options.set]
     rounds = [
         {
             name: crawl(python, package, environment, settings, client)
@@ -115,6 +115,7 @@ def main():
     parser.add_argument("--queued", type=int, default=100_000, help="for the measure of memory; 0 leaves it out")
     parser.add_argument("--rounds", type=int, default=3, help="the cheapest round counts")
     parser.add_argument("--scrapy", metavar="PYTHON", help="compare with the scrapy-redis that this Python has")
+    parser.add_argument("-s", "--set", action="append", default=[], metavar="NAME=VALUE", help="for both")
     options = parser.parse_args()
     command = [sys.executable, HERE / "server.py", str(options.pages)]
     with redis_server() as (client, url), subprocess.Popen(command, stdout=subprocess.PIPE) as server:

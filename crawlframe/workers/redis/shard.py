@@ -11,10 +11,9 @@ from crawlframe.frontier.redis.entries import Entry, Payload
 from crawlframe.waiting import Waiter
 from crawlframe.workers.redis.permits import Permits
 
-# A shard that has nothing is asked again after a quarter of the time that it has had nothing, within these bounds.
-_SHORTEST_POLL_SECONDS = 0.005
-_LONGEST_POLL_SECONDS = 0.5
-_LONGEST_PERMIT_POLL_SECONDS = 0.05
+# A shard that has nothing is asked again after as long as it has had nothing, within these bounds in seconds.
+_LEASE_POLL = 0.03, 0.5
+_PERMIT_POLL = 0.005, 0.05
 
 
 class OutOfStep(Exception):
@@ -89,9 +88,12 @@ class Shard:
             self.has_more = True
         if reply.get("tasks") or "permits" in reply or "add" in ask or "finish" in ask:
             self._useful_at = now
-        longest = _LONGEST_PERMIT_POLL_SECONDS if self.permits.is_waiting else _LONGEST_POLL_SECONDS
-        seconds = min(max((now - self._useful_at) / 4, _SHORTEST_POLL_SECONDS), longest)
-        self.due = now + min(seconds, reply.get("wait", 1e9) / 1000)
+        shortest, longest = _PERMIT_POLL if self.permits.is_waiting else _LEASE_POLL
+        if "wait" in reply:  # it has said when there will be something, so only what others add can come sooner
+            seconds = min(reply["wait"] / 1000, longest / 2)
+        else:
+            seconds = min(max(now - self._useful_at, shortest), longest)
+        self.due = now + seconds
 
     def refuse_all(self, error: Exception) -> None:
         self.permits.refuse_all(error)
