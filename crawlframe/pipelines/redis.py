@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from crawlframe.extras import require
+from crawlframe.frontier.redis.link import will_pass
 from crawlframe.pipelines.storage.batches import Record, StoragePipeline
 from crawlframe.pipelines.storage.keys import FORMAT
 from crawlframe.pipelines.storage.server import CONNECT_SECONDS, REPLY_SECONDS, Server
@@ -19,19 +20,6 @@ Retry, NoBackoff = require("redis.asyncio.retry", "redis").Retry, require("redis
 # The server hangs up on a value over one of these, or is "out of memory" for ever, so it must not be sent.
 _SIZE_LIMITS = ("proto-max-bulk-len", "client-query-buffer-limit", "maxmemory")
 _DEFAULT_MAX_BYTES = 512 * 1024 * 1024
-
-_PASSING_ERRORS = (
-    OSError,
-    errors.AskError,
-    errors.ClusterError,
-    errors.ConnectionError,
-    errors.OutOfMemoryError,
-    errors.ReadOnlyError,
-    errors.RedisClusterException,
-    errors.TimeoutError,
-    errors.TryAgainError,
-)
-_PASSING_REPLIES = ("BUSY", "MISCONF", "NOREPLICAS")  # a long script, a full disk, too few replicas
 
 
 class RedisServer(Server):
@@ -64,9 +52,7 @@ class RedisServer(Server):
             await node.aclose()
 
     def _will_pass(self, error: Exception) -> bool:
-        if isinstance(error, errors.AuthenticationError):
-            return False
-        return isinstance(error, _PASSING_ERRORS) or str(error).startswith(_PASSING_REPLIES)
+        return will_pass(error)
 
     async def set_all(self, values: dict[str, bytes]) -> list[Exception | None]:
         """Give for each key the reason why it is not set, if there is one. Raise an error that will pass."""
