@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # The first byte tells whether a value is plain data. A CRC-32 and a pickle follow.
 _PLAIN, _OBJECTS = b"P", b"O"
 _PROTOCOL = 5
+_ANY_URL = "http://a/"  # one that is quick to check. The stored URL takes its place as it is
 _SPIDER = "crawlframe.frontier.codec", "the_spider"
 
 # What the constructor of a request sets, or what is only cached. Any other attribute is stored under its name.
@@ -126,7 +127,7 @@ class Codec:
         callback, errback = (getattr(self._spider, name) if name else None for name in record[:2])
         # A subclass's constructor has done its work once. Its result is all in the attributes.
         request: Request = cls.__new__(cls)
-        Request.__init__(request, "data:", callback, method, headers, body or None, cookies, None, encoding, priority)
+        Request.__init__(request, _ANY_URL, callback, method, headers, body or None, cookies, None, encoding, priority)
         request._url, request.meta, request.dont_filter, request.errback = url, meta, dont_filter, errback
         request._flags, request._cb_kwargs = flags, cb_kwargs
         for name, value in others.items():
