@@ -39,12 +39,22 @@ class Channel(Int32StringReceiver):
         try:
             if self._outbox and self.is_open:
                 self.before_flush()
-                self.sendString(pickle.dumps(self._outbox, pickle.HIGHEST_PROTOCOL))  # type: ignore[no-untyped-call]
+                data = pickle.dumps(self._outbox, pickle.HIGHEST_PROTOCOL)
+                self._write(len(data).to_bytes(4, "big") + data)
         except Exception:
             # The other end would wait for these messages for ever. A worker's log goes this way too, so it is no use.
             traceback.print_exc()
             self.abort()
         self._outbox = []
+
+    def _write(self, data: bytes) -> None:
+        """Twisted would write only on its next turn, which in a busy worker comes after the next callback."""
+        transport: Any = self.transport
+        if not transport.dataBuffer and not transport._tempDataLen:
+            written = transport.writeSomeData(data)
+            data = data[written:] if isinstance(written, int) else data
+        if data:
+            transport.write(data)
 
     def stringReceived(self, string: bytes) -> None:
         for name, *arguments in pickle.loads(string):

@@ -364,3 +364,10 @@ def test_workers_start_where_the_command_did_though_the_spider_changes_directory
 
 def test_no_workers_is_refused(crawl, cli):
     assert "--workers must be 1 or more" in refusal(cli(*crawl.arguments(FOLLOW, "--workers", "0")), 2)
+
+
+def test_items_larger_than_the_pipe_arrive_whole(crawl, site):
+    grow_tree(site, 8)
+    crawl(FOLLOW.replace('"worker"', '"text": response.url * 100_000, "worker"'))
+    assert {item["text"] == (site.url + item["path"]) * 100_000 for item in crawl.items} == {True}
+    assert len(crawl.items) == 8
