@@ -24,7 +24,7 @@ from crawlframe.spiders import Spider
 from crawlframe.waiting import Latch, Waiter, get_reactor, spawn, taskless
 from crawlframe.workers.channel import Channel
 from crawlframe.workers.launch import ORPHAN_SECONDS, STOP_SIGNALS, Brief, die_with
-from crawlframe.workers.messages import CookieChange, Outcome, Pace, StatsChange, Task
+from crawlframe.workers.messages import CookieChange, Outcome, Pace, StatsChange, Task, advance_number
 from crawlframe.workers.remote import RemoteJob
 from crawlframe.workers.stats import StatsWatch
 
@@ -78,6 +78,9 @@ class PipeJob(RemoteJob):
         self.keeps_failures = brief.job_directory is not None
         self._questions: dict[int, Waiter] = {}
         self._numbers = count()
+        # Unused permits that came with their tasks, each with the concurrency and delay that it was given under.
+        self._advances: dict[int, tuple[Task, tuple[int, float]]] = {}
+        self._side_asks: dict[int, str] = {}  # the hosts of the permits that are awaited for no task
         self._stats = StatsWatch(crawler.stats, _COUNTED_BY_PARENT)
         self._stats_timer = LoopingCall(self._send_stats)
         self._has_news = self._is_full = self._was_told_to_close = False
@@ -107,6 +110,8 @@ class PipeJob(RemoteJob):
     # To the parent
 
     def finish(self, outcome: Outcome) -> None:
+        if outcome.task is not None:  # it may have ended before it reached the downloader
+            self._return_advance(outcome.task)
         if self.has_begun:  # what `spider_opened` schedules, it has scheduled in the parent too
             super().finish(outcome)
 
@@ -148,8 +153,24 @@ class PipeJob(RemoteJob):
 
     @taskless
     async def ask_permit(self, host: str, pace: Pace, task: Task | None) -> tuple[int, bool]:
+        if task is None:  # the tasks may be waiting for this download, as for robots.txt
+            for other in [other for other, _ in self._advances.values() if other.host == host]:
+                self._return_advance(other)
+        elif host == task.host and self._advances.get(task.id, (task, None))[1] == pace[:2]:
+            del self._advances[task.id]
+            return advance_number(task), False
+        else:
+            self._return_advance(task)
         number, answer = self._ask("permit", host, tuple(pace), task and task.id)
-        return number, await answer
+        if task is None:
+            self._side_asks[number] = host
+        is_timed = await answer
+        self._side_asks.pop(number, None)
+        return number, is_timed
+
+    def _return_advance(self, task: Task) -> None:
+        if self._advances.pop(task.id, None):
+            self.channel.send("release", advance_number(task))
 
     def use_permit(self, permit: tuple[int, bool]) -> None:
         number, is_timed = permit
@@ -163,6 +184,7 @@ class PipeJob(RemoteJob):
         self.channel.send("rest", host, seconds)
 
     def downloaded(self, task: Task) -> None:
+        self._return_advance(task)
         self.channel.send("downloaded", task.id)
 
     def claim_keys(self, request: Request) -> tuple[bytes, ...]:
@@ -201,7 +223,11 @@ class PipeJob(RemoteJob):
 
     # From the parent
 
-    def on_task(self, task: Task) -> None:
+    def on_task(self, task: Task, pace: tuple[int, float] | None) -> None:
+        if pace is not None:
+            self._advances[task.id] = task, pace
+        if task.host in self._side_asks.values():  # the two have crossed in the pipe
+            self._return_advance(task)
         self.desk.take(task)
 
     def on_answer(self, number: int, answer: Any) -> None:

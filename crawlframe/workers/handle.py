@@ -12,7 +12,7 @@ from crawlframe.core.downloader import Slot
 from crawlframe.waiting import Waiter, spawn
 from crawlframe.workers.channel import Channel
 from crawlframe.workers.launch import Brief, CommandLine, launch
-from crawlframe.workers.messages import Outcome, Vote
+from crawlframe.workers.messages import Outcome, Vote, advance_number
 from crawlframe.workers.stats import merge_stats
 
 if TYPE_CHECKING:
@@ -51,8 +51,15 @@ class WorkerHandle:
         return self.is_ready and not self.is_full and self.suspect is None
 
     def give(self, run: Run) -> None:
+        """A host with no delay has its permit sent along, which halves the messages for a page."""
         self.runs[run.task.id] = run
-        self.channel.send("task", run.task)
+        slot, pace = self._engine.downloader.slot(run.task.host), None
+        if not (slot.delay or slot.least_delay or slot.queue) and len(slot.transferring) < slot.concurrency:
+            permit = self._permits[advance_number(run.task)] = _Permit(slot)
+            slot.acquire(permit)  # type: ignore[arg-type]
+            run.end_promise()
+            pace = slot.concurrency, slot.delay
+        self.channel.send("task", run.task, pace)
 
     def on_ready(self) -> None:
         self.is_ready = True

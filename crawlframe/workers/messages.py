@@ -17,6 +17,11 @@ class Task(NamedTuple):
     known_items: tuple[bytes, ...] = ()  # the keys of the items that an earlier, failed attempt gave
 
 
+def advance_number(task: Task) -> int:
+    """Give the number of the permit that a parent sent along with a task. Those that a worker asks for start at 0."""
+    return int(-1 - task.id)
+
+
 class Child(NamedTuple):
     """A request to queue, unless the master has seen all its fingerprints. With none, it is always queued."""
 

@@ -371,3 +371,19 @@ def test_items_larger_than_the_pipe_arrive_whole(crawl, site):
     crawl(FOLLOW.replace('"worker"', '"text": response.url * 100_000, "worker"'))
     assert {item["text"] == (site.url + item["path"]) * 100_000 for item in crawl.items} == {True}
     assert len(crawl.items) == 8
+
+
+def test_tasks_that_wait_for_another_download_do_not_hold_all_the_permits(crawl, site, cli):
+    paths = grow_tree(site, 8)
+    site["/token"] = "t"
+    cli.write(
+        "tokens.py",
+        """
+        class Token:
+            async def process_request(self, request, spider):
+                if not request.url.endswith("/token"):
+                    await spider.crawler.engine.download_async(request.replace(url=spider.start_urls[0][:-1] + "token"))
+        """,
+    )
+    crawl(DOWNLOADER_MIDDLEWARES='{"tokens.Token": 1}', CONCURRENT_REQUESTS_PER_DOMAIN=1)
+    assert (crawl.paths, site.paths.count("/token"), site.most_at_once) == (paths, 8, 1)
