@@ -86,3 +86,8 @@ def test_the_benchmark_runs_each_workload(cli):
         ("extract", "50"),
         ("follow", "50"),
     ]
+
+
+def test_the_benchmark_of_workers_runs(cli):
+    done = cli.python(ROOT / "tests/benchmarks/workers.py", "--pages", "25", "--rounds", "1")
+    assert re.search(r"2 workers are [\d.]+ times as fast", done.stdout), done.stderr

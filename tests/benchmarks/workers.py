@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 HERE = Path(__file__).resolve().parent
 
@@ -29,8 +30,8 @@ def measure(workers, site, pages):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--pages", type=int, default=2000, help="a multiple of 25")
-    parser.add_argument("--rounds", type=int, default=3, help="the fastest round of each counts")
+    parser.add_argument("--pages", type=int, default=4000, help="a multiple of 25")
+    parser.add_argument("--rounds", type=int, default=3, help="the median counts")
     options = parser.parse_args()
     with subprocess.Popen([sys.executable, HERE / "server.py", str(options.pages)], stdout=subprocess.PIPE) as server:
         try:
@@ -40,8 +41,11 @@ def main():
             server.terminate()
     if any(len(items) != options.pages or items != rounds[0][0][1] for each in rounds for _, items in each):
         sys.exit("the crawls gave different items")
-    one, many = (min(seconds for seconds, _ in runs) for runs in zip(*rounds, strict=True))
-    print(f"one process {one:.2f} s, {options.workers} workers {many:.2f} s: {one / many:.2f} times as fast")
+    # A machine's speed drifts, so each run is compared with its neighbour in time.
+    ratios = [one / many for (one, _), (many, _) in rounds]
+    for ((one, _), (many, _)), ratio in zip(rounds, ratios, strict=True):
+        print(f"one process {one:.1f} s, {options.workers} workers {many:.1f} s: {ratio:.2f}")
+    print(f"{options.workers} workers are {median(ratios):.2f} times as fast as one process")
 
 
 if __name__ == "__main__":
