@@ -56,7 +56,7 @@ class WorkerHandle:
         slot, pace = self._engine.downloader.slot(run.task.host), None
         if not (slot.delay or slot.least_delay or slot.queue) and len(slot.transferring) < slot.concurrency:
             permit = self._permits[advance_number(run.task)] = _Permit(slot)
-            slot.acquire(permit)  # type: ignore[arg-type]
+            slot.acquire(permit)
             run.end_promise()
             pace = slot.concurrency, slot.delay
         self.channel.send("task", run.task, pace)
