@@ -1,13 +1,11 @@
 """Crawling in a Scrapy project, and running the servers that plugins need."""
 
 import json
-import shutil
 import socket
 import subprocess
-import time
 from contextlib import contextmanager
 
-import pytest
+from tests.support.servers import eventually
 
 
 def crawl(shop, *arguments):
@@ -17,18 +15,6 @@ def crawl(shop, *arguments):
     assert "INFO: crawlframe " in done.stderr
     assert " ERROR: " not in done.stderr, done.stderr
     return [json.loads(line) for line in shop.read("items.jl").splitlines()], done.stderr
-
-
-def program(name):
-    return shutil.which(name) or pytest.fail(f"{name} is not on PATH. On Debian: apt-get install {name}")
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
-    return value
 
 
 @contextmanager

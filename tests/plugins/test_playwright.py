@@ -1,4 +1,5 @@
-from tests.plugins.support import crawl, program
+from tests.plugins.support import crawl
+from tests.support.servers import program
 
 OFFLINE = [
     "--disable-gpu",

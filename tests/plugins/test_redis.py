@@ -3,7 +3,8 @@ import json
 import pytest
 import redis
 
-from tests.plugins.support import crawl, program, serving
+from tests.plugins.support import crawl, serving
+from tests.support.servers import program
 from tests.support.site import links, unused_port
 
 

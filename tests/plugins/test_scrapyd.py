@@ -5,7 +5,8 @@ from zipfile import ZipFile
 import pytest
 import requests
 
-from tests.plugins.support import eventually, serving
+from tests.plugins.support import serving
+from tests.support.servers import eventually
 from tests.support.site import Page, unused_port
 
 SPIDER = """
