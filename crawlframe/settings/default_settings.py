@@ -398,8 +398,14 @@ FEED_EXPORT_ESCAPE_FORMULAS = True
 FEED_EXPORT_FIELDS = None
 # Spaces for each level in JSON and XML. 0: one item a line. None: no line breaks.
 FEED_EXPORT_INDENT = 0
+# In CSV, add a column for a field that only later items have. False: leave it out, with a warning.
+FEED_EXPORT_LATE_COLUMNS = True
+# Write null for NaN in JSON and nested values as JSON in CSV, and refuse a value with no text, such as a Selector.
+FEED_EXPORT_STRICT_VALUES = True
 # The format of the feed at FEED_URI.
 FEED_FORMAT = "jsonlines"
+# A crawl that fails with no item does not replace the feed of an earlier one.
+FEED_KEEP_ON_FAILURE = True
 # A storage class for each URI scheme, laid over the built-in ones. None switches a scheme off.
 FEED_STORAGES: dict[str, object] = {}
 # The built-in feed storages.
