@@ -356,6 +356,16 @@ REFERRER_POLICY = "crawlframe.spidermiddlewares.referer.DefaultReferrerPolicy"
 SCRAPER_SLOT_MAX_ACTIVE_SIZE = 5_000_000
 # Requests with a longer URL are dropped. 0: no limit.
 URLLENGTH_LIMIT = 2083
+# The column of URLLIST_FILE, by name, number or letter. 0: whole lines. None: the one that holds URLs.
+URLLIST_COLUMN = None
+# A text, CSV or .xlsx file of URLs that take the place of the spider's own. "-": standard input. `--urls` sets this.
+URLLIST_FILE = None
+# The scheme, such as "https", for the lines of URLLIST_FILE that start with a host name. None: they are bad lines.
+URLLIST_SCHEME = None
+# The name of the sheet to read, if URLLIST_FILE is a workbook. None: the one that holds URLs.
+URLLIST_SHEET = None
+# Bad lines in URLLIST_FILE are named and left out. False: they stop the crawl from starting.
+URLLIST_SKIP_BAD_LINES = False
 # Warn of a callback that yields and also returns a value, which is lost.
 WARN_ON_GENERATOR_RETURN_VALUE = True
 
