@@ -46,5 +46,6 @@ item_settled = Signal("item_settled")
 feed_slot_closed = Signal("feed_slot_closed")  # slot; awaited
 feed_exporter_closed = Signal("feed_exporter_closed")  # awaited
 # added: the stats that other processes of the crawl have just raised, each with its increase.
+# Under `--workers` also worker, change: the number of the one that did, and its whole `StatsChange`.
 stats_merged = Signal("stats_merged")
 memusage_warning_reached = Signal("memusage_warning_reached")

@@ -580,6 +580,27 @@ STATS_CLASS = "crawlframe.statscollectors.MemoryStatsCollector"
 # Log the stats when the spider closes.
 STATS_DUMP = True
 
+# Monitoring
+
+# The machine on which carbon listens, for `GraphiteStatsCollector`.
+GRAPHITE_HOST = "127.0.0.1"
+# Seconds between two reports to carbon.
+GRAPHITE_INTERVAL = 10.0
+# The port of carbon's plaintext protocol.
+GRAPHITE_PORT = 2003
+# What every path in Graphite begins with. The crawl's name follows.
+GRAPHITE_PREFIX = "crawlframe"
+# Serve the dashboard and Prometheus's `/metrics` on loopback while the crawl runs. `--dashboard` sets it.
+MONITOR_DASHBOARD = False
+# The dashboard's port. 0: any that is free.
+MONITOR_DASHBOARD_PORT = 0
+# The token that the dashboard and `/metrics` ask for. None: a random one for each run.
+MONITOR_DASHBOARD_TOKEN = None
+# Further stats for Graphite and Prometheus, such as a spider's own: those whose names begin with one of these.
+MONITOR_STATS: list[str] = []
+# This worker's name in the dashboard, Graphite and Prometheus, under FRONTIER_URL. None: its machine and process id.
+MONITOR_WORKER_NAME = None
+
 # The log
 
 # On a terminal, colour the log by level.

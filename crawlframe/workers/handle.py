@@ -123,7 +123,8 @@ class WorkerHandle:
     def on_stats(self, data: bytes) -> None:
         change = self._pool.codec.loads(data)
         merge_stats(self._crawler.stats, change)
-        self._crawler.signals.send_catch_log(signals.stats_merged, added=change.added)
+        send = self._crawler.signals.send_catch_log
+        send(signals.stats_merged, added=change.added, worker=self.number, change=change)
 
     def on_log(self, fields: dict[str, Any]) -> None:
         record = logging.makeLogRecord(fields | {"spider": self._crawler.spider, "worker": self.number})
