@@ -130,6 +130,8 @@ DOWNLOAD_BIND_ADDRESS = None
 DOWNLOAD_DELAY = 0
 # How far each delay strays at random, as a share of it. 0.5: from half to one and a half times as long.
 DOWNLOAD_DELAY_JITTER = 0.5
+# Seconds that a reply may take to trickle in one KiB, a few bytes at a time. 0: only DOWNLOAD_TIMEOUT ends it.
+DOWNLOAD_DRIP_TIMEOUT = 30
 # A body that ends early fails the download. False: the response goes on, with the flag `dataloss`.
 DOWNLOAD_FAIL_ON_DATALOSS = True
 # A handler class for each URL scheme, laid over the built-in ones. None switches a scheme off.
@@ -143,6 +145,8 @@ DOWNLOAD_HANDLERS_BASE = {
     "https": "crawlframe.core.downloader.handlers.http11.HTTP11DownloadHandler",
     "s3": "crawlframe.core.downloader.handlers.s3.S3DownloadHandler",
 }
+# Send the names of headers as they were written. False: in the form `Title-Case`.
+DOWNLOAD_KEEP_HEADER_CASE = True
 # The most bytes in a body, packed or unpacked. A larger one is given up. 0: no limit.
 DOWNLOAD_MAXSIZE = 1024 * 1024 * 1024
 # For single hosts or slots, a dict of their own `concurrency`, `delay` and `jitter`.
@@ -236,12 +240,16 @@ HTTPPROXY_POOL: list[str] = []
 HTTPPROXY_POOL_REST = 30.0
 # Follow the meta refresh of HTML pages.
 METAREFRESH_ENABLED = True
+# Follow a `Refresh` header like a meta refresh.
+METAREFRESH_HEADER = True
 # Elements inside which a meta refresh does not count.
 METAREFRESH_IGNORE_TAGS = ["noscript"]
 # A meta refresh is followed only if it waits fewer seconds than this.
 METAREFRESH_MAXDELAY = 100
 # A page whose meta refresh only reloads it goes to the callback. False: it is followed, and lost as a duplicate.
 METAREFRESH_SKIP_RELOADS = True
+# An Authorization or Cookie in DEFAULT_REQUEST_HEADERS is not sent after a redirect to another site.
+REDIRECT_DROPS_DEFAULT_SECRETS = True
 # Follow HTTP redirects.
 REDIRECT_ENABLED = True
 # The most redirects in a row. After that the request is dropped.
@@ -283,6 +291,8 @@ ROBOTSTXT_LONGEST_DELAY = 60.0
 ROBOTSTXT_OBEY = False
 # The class that reads a robots.txt.
 ROBOTSTXT_PARSER = "crawlframe.robotstxt.ProtegoRobotParser"
+# A robots.txt with a 5xx or no answer forbids all, and one with a 4xx nothing. False: any body counts as its rules.
+ROBOTSTXT_STRICT = True
 # The name to look for in robots.txt. None: the request's User-Agent.
 ROBOTSTXT_USER_AGENT = None
 # User-Agent headers that requests are given in turn, in place of USER_AGENT.
@@ -330,6 +340,8 @@ SPIDER_MIDDLEWARES_BASE = {
     "crawlframe.spidermiddlewares.depth.DepthMiddleware": 900,
     "crawlframe.spidermiddlewares.metacopy.MetaCopyDetectionMiddleware": 1000,
 }
+# The schemes that a web page cannot send the crawl to, by a link or as a file to store.
+LOCAL_URL_SCHEMES = ["file", "s3"]
 # False: a `CrawlSpider` follows no links.
 CRAWLSPIDER_FOLLOW_LINKS = True
 # `CSVFeedSpider` drops the spaces around column names, and after each delimiter if the header has them.
