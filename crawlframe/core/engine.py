@@ -7,6 +7,7 @@ import inspect
 import logging
 import time
 from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from twisted.internet.defer import Deferred
@@ -88,6 +89,13 @@ class ExecutionEngine:
     @property
     def running(self) -> bool:
         return self.state is State.RUNNING
+
+    @cached_property
+    def claims(self) -> Any:
+        """The crawl's `jobs.claims.Claims`. A job has them once its frontier is open."""
+        from crawlframe.jobs.claims import Claims
+
+        return Claims() if self.job is None else self.job.make_claims()
 
     # Opening
 

@@ -57,6 +57,10 @@ class BaseJob(ABC):
         """Give an `IFrontier` whose `add` tells whether the request is new, and whose tickets are `Step`s."""
 
     @abstractmethod
+    def make_claims(self) -> Any:
+        """Give what has the `take` and `give_back` of `Claims`, for all processes and runs of the crawl."""
+
+    @abstractmethod
     def restore(self) -> None:
         """Give the components their snapshots. They are built, and not yet open."""
 

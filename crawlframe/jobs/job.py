@@ -15,6 +15,7 @@ from crawlframe.frontier.codec import Codec
 from crawlframe.frontier.database import as_text
 from crawlframe.jobs.base import BaseJob
 from crawlframe.jobs.checkpoints import Checkpoints
+from crawlframe.jobs.claims import Claims
 from crawlframe.jobs.ledger import Ledger
 from crawlframe.jobs.outputs import START
 from crawlframe.jobs.participants import Participants, is_checkpointed
@@ -76,6 +77,9 @@ class Job(BaseJob):
             self.warn_of_filter(dupefilter, f"after a stop pages may be lost or scraped twice. {advice}")
         self.crawler.signals.connect(self.ledger.hold_item, signals.item_scraped)
         return self.ledger
+
+    def make_claims(self) -> Claims:
+        return Claims(self.ledger.seen)
 
     def restore(self) -> None:
         self.participants.enrol([KeptStats(self.crawler.stats, self.codec), *self.components()], resuming=self.resuming)

@@ -35,7 +35,7 @@ class Unit:
         self.children: list[tuple[Request, str, Record]] = []  # to be queued when it ends, each with its host
         self.open_steps = 0
         self.item_keys = bytearray()
-        self.fingerprints: list[bytes] = []  # of its requests in memory
+        self.fingerprints: list[bytes] = []  # of its requests in memory, and the keys that it has claimed
         self.done_hosts: list[str] = []
         self.failures: list[tuple[str, str, str]] = []  # the host, URL and reason, of its requests in memory
 

@@ -472,6 +472,27 @@ ITEMSTORE_OUTAGE_TIMEOUT = 3600.0
 # Store items in this Redis or Redis Cluster, such as redis://localhost.
 ITEMSTORE_REDIS_URL = None
 
+# Processing items
+
+# Fields and nested objects to add to items, such as {"source.url": "{url}"}.
+ITEMPROCESS_ADD = None
+# Rules that give items a class, such as {"rules": {"sport": ["football", "tennis"]}}.
+ITEMPROCESS_CLASSIFY = None
+# The fields whose dates are rewritten in ISO 8601.
+ITEMPROCESS_DATES = None
+# The encoding of items' bytes fields and wrongly decoded text, such as gbk.
+ITEMPROCESS_DECODE = None
+# The fields whose HTML is turned into text.
+ITEMPROCESS_MARKUP = None
+# The time that dates such as "3 hours ago" count from. None: the clock. "unknown": they are left as they are.
+ITEMPROCESS_NOW = None
+# The fields without which an item is dropped.
+ITEMPROCESS_REQUIRED = None
+# The fields that identify an item, so that its duplicates are dropped. "*": its whole content.
+ITEMPROCESS_UNIQUE = None
+# The fields whose white space is trimmed and collapsed.
+ITEMPROCESS_WHITESPACE = None
+
 # Files and images
 
 # Days for which a kept file is not downloaded again. None: the pipeline's `EXPIRES`, which is 90.

@@ -196,6 +196,13 @@ class PipeJob(RemoteJob):
     async def claim(self, outcome: Outcome, host: str, fingerprints: tuple[bytes, ...]) -> bool:
         return bool(await self._ask("claim", fingerprints, outcome.task and outcome.task.id)[1])
 
+    @taskless
+    async def claim_key(self, outcome: Outcome, key: bytes) -> bool:
+        return bool(await self._ask("claim_key", key, outcome.task and outcome.task.id)[1])
+
+    def release_key(self, outcome: Outcome, key: bytes) -> None:
+        self.channel.send("release_key", key, outcome.task and outcome.task.id)
+
     def review(self) -> None:
         if (is_full := self.crawler.engine.scraper.needs_backout()) != self._is_full:
             self._is_full = is_full

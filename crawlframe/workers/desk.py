@@ -209,6 +209,10 @@ def _unit_of(step: Step) -> _Unit:
     return step.unit
 
 
+def outcome_of(step: Step) -> Outcome:
+    return _unit_of(step).outcome
+
+
 class _Offered:
     """A fingerprint counts for other units only once its own unit's outcome is on its way to the master."""
 

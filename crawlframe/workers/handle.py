@@ -109,6 +109,16 @@ class WorkerHandle:
         run = None if task_id is None else self.runs[task_id]
         self.channel.send("answer", number, self._engine.results.claim(fingerprints, run))
 
+    def on_claim_key(self, number: int, key: bytes, task_id: int | None) -> None:
+        if (is_free := self._engine.claims.hold(key)) and task_id is not None:
+            self.runs[task_id].keys.add(key)
+        self.channel.send("answer", number, is_free)
+
+    def on_release_key(self, key: bytes, task_id: int | None) -> None:
+        self._engine.claims.let_go([key])
+        if task_id is not None:
+            self.runs[task_id].keys.discard(key)
+
     def on_outcome(self, task_id: int | None, outcome: Outcome) -> None:
         self.has_worked = True
         if task_id is None:

@@ -44,6 +44,7 @@ class Run:
         self.task = task
         self.outcome = Waiter()
         self.claimed: list[bytes] = []
+        self.keys: set[bytes] = set()  # held in `engine.claims`
         self.deaths = 0
 
     def end_promise(self) -> None:

@@ -19,6 +19,7 @@ from crawlframe.jobs.participants import Participants
 from crawlframe.jobs.units import current_step
 from crawlframe.tracebacks import explain
 from crawlframe.waiting import Latch, delay, get_reactor, spawn, taskless
+from crawlframe.workers.claims import RemoteClaims
 from crawlframe.workers.cookies import SharedJars
 from crawlframe.workers.desk import Desk
 from crawlframe.workers.engine import WorkerEngine
@@ -89,6 +90,14 @@ class RemoteJob(BaseJob):
         """Tell whether a request that can run only here, as part of that outcome, is new. It may await only waiters."""
 
     @abstractmethod
+    async def claim_key(self, outcome: Outcome, key: bytes) -> bool:
+        """Tell whether a key of `engine.claims` is free for that outcome. It may await only waiters."""
+
+    @abstractmethod
+    def release_key(self, outcome: Outcome, key: bytes) -> None:
+        """Undo `claim_key`, at least for the next attempt at the same task."""
+
+    @abstractmethod
     def review(self) -> None:
         """The engine has looked for work, so its room may have changed."""
 
@@ -108,6 +117,9 @@ class RemoteJob(BaseJob):
             dupefilter.keep_in(self.desk.seen)
         self.crawler.signals.connect(self.desk.hold_item, signals.item_scraped)
         return self.desk
+
+    def make_claims(self) -> RemoteClaims:
+        return RemoteClaims(self)
 
     def restore(self) -> None:
         components = self.components()

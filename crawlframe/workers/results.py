@@ -36,7 +36,8 @@ class Results:
 
     def drop_claims(self, run: Run) -> None:
         self._claims.difference_update(run.claimed)
-        run.claimed = []
+        self._engine.claims.let_go(run.keys)
+        run.claimed, run.keys = [], set()
 
     def enter(self, outcome: Outcome) -> None:
         engine, job = self._engine, self._engine.job
@@ -46,6 +47,8 @@ class Results:
             for fingerprint in outcome.claimed:
                 self._dupefilter._seen.add(fingerprint)
             self._claims.difference_update(outcome.claimed)
+        if outcome.keys:
+            engine.claims.keep(list(outcome.keys))
         for item in map(self._codec.loads, outcome.items):
             if job is None:
                 engine.signals.send_catch_log(signals.item_settled, item=item, spider=engine.spider)

@@ -194,6 +194,13 @@ class RedisJob(RemoteJob):
             self._claims.setdefault(id(outcome), []).extend((shard, each) for each in seen)
         return is_new
 
+    @taskless
+    async def claim_key(self, outcome: Outcome, key: bytes) -> bool:
+        return await self.claim(outcome, key.hex(), (key,))  # in place of a host, the key itself picks the shard
+
+    def release_key(self, outcome: Outcome, key: bytes) -> None:
+        """Redis keeps the key, and grants it again to a task that has failed."""
+
     async def ask(self, shard: int, question: dict[str, Any]) -> bool:
         if self._failure is not None:
             raise self._failure
