@@ -471,6 +471,8 @@ ITEMSTORE_MONGO_URL = None
 ITEMSTORE_OUTAGE_TIMEOUT = 3600.0
 # Store items in this Redis or Redis Cluster, such as redis://localhost.
 ITEMSTORE_REDIS_URL = None
+# Each item's file for `JsonFilesPipeline`, such as `threads/%(thread)s.json`, or a dict of such paths by item class.
+JSONFILES_PATH = None
 
 # Processing items
 
