@@ -551,6 +551,17 @@ AWS_VERIFY = None
 # The project for Google Cloud Storage.
 GCS_PROJECT_ID = None
 
+# Recording and replay
+
+# Names or dotted paths of fields that a replay does not compare, such as timestamps. `*` stands for any letters.
+REPLAY_IGNORE_FIELDS: list[str] = []
+# Keep each response in this folder, with what its callback gave. The flag `--record` sets this.
+REPLAY_RECORD_DIR = None
+# The most pages that a process records for each callback. 0: no limit.
+REPLAY_RECORD_LIMIT = 0
+# More names of headers, parameters, arguments and settings whose values a recording and `explain` hide.
+REPLAY_SECRET_NAMES: list[str] = []
+
 # Extensions
 
 # Extensions, each with its order number, laid over the built-in ones. None switches one off.
