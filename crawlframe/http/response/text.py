@@ -71,10 +71,10 @@ class TextResponse(Response):
         return self._selector
 
     def css(self, query: str) -> SelectorList:
-        return self.selector.css(query)  # type: ignore[return-value]
+        return self.selector.css(query)
 
     def xpath(self, query: str, **kwargs: Any) -> SelectorList:
-        return self.selector.xpath(query, **kwargs)  # type: ignore[return-value]
+        return self.selector.xpath(query, **kwargs)
 
     def jmespath(self, query: str, **kwargs: Any) -> SelectorList:
         return self.selector.jmespath(query, **kwargs)  # type: ignore[return-value]
