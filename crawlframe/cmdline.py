@@ -179,8 +179,8 @@ def _commands_in_modules(settings: Settings) -> dict[str, _Loader]:
         with blame(f"Cannot import {package} (from COMMANDS_MODULE)"):
             folders = getattr(import_module(package), "__path__", None)
         modules = [package] if folders is None else [f"{package}.{found.name}" for found in iter_modules(folders)]
-        loaders |= {module.rpartition(".")[2]: partial(_command_class, module) for module in modules}
-    loaders.pop("_trial")  # it holds base classes
+        commands = [module for module in modules if not module.startswith("crawlframe.commands._")]
+        loaders |= {module.rpartition(".")[2]: partial(_command_class, module) for module in commands}
     return loaders
 
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from crawlframe.commands._flags import add_flags, flag_settings
 from crawlframe.exceptions import UsageError
 from crawlframe.settings import SETTINGS_PRIORITIES, Settings
 from crawlframe.utils.conf import arglist_to_dict
@@ -168,6 +169,7 @@ class CrawlCommand(BaseRunSpiderCommand):
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
         parser.add_argument("--workers", type=int, default=1, metavar="N", help="spread the crawl over N processes")
+        add_flags(parser)
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
         if opts.workers < 1:
@@ -176,14 +178,17 @@ class CrawlCommand(BaseRunSpiderCommand):
             raise UsageError("--workers cannot pass on the settings that were given to execute()", print_help=False)
         if opts.workers > 1:
             self._directory = os.getcwd()  # importing the spider may change it
-        if not (opts.workers > 1 and "CRAWLFRAME_WORKER" in os.environ):
-            super().process_options(args, opts)
-            return
-        from crawlframe.workers.child import become_worker
-
-        opts.pidfile = opts.cprofile = opts.post_mortem = None
+        is_worker = opts.workers > 1 and "CRAWLFRAME_WORKER" in os.environ
+        if is_worker:
+            opts.pidfile = opts.cprofile = opts.post_mortem = None
         super().process_options(args, opts)
-        self._brief = become_worker(self.settings)
+        self.settings.update(flagged := flag_settings(opts), "cmdline")
+        if flagged.keys() & {"URLLIST_COLUMN", "URLLIST_SHEET"} and not self.settings["URLLIST_FILE"]:
+            raise UsageError("--urls-column and --urls-sheet go with --urls", print_help=False)
+        if is_worker:
+            from crawlframe.workers.child import become_worker
+
+            self._brief = become_worker(self.settings)
 
     def run_spider(self, spider: Any, opts: argparse.Namespace) -> None:
         if getattr(opts, "workers", 1) == 1:

@@ -44,6 +44,7 @@ _STORAGE_PIPELINES = {
     "ITEMSTORE_MONGO_URL": {"crawlframe.pipelines.mongo.MongoPipeline": 10_000},
     "ITEMSTORE_REDIS_URL": {"crawlframe.pipelines.redis.RedisPipeline": 10_001},
 }
+_RECORDER = {"crawlframe.replay.recorder.Recorder": 1_000_000}  # nearest to the spider
 _HOOKS = ("on_start", "on_scraped_item", "on_error", "on_close")
 
 
@@ -87,6 +88,7 @@ class Crawler:
         self.addons = AddonManager(self)
         self.signals = SignalManager(self)
         self.spider: Spider | None = None
+        self.spider_arguments: dict[str, Any] = {}
         self.crawling = False
         self.failed = False
         self._init_reactor = init_reactor
@@ -98,6 +100,7 @@ class Crawler:
         if self._started:
             raise RuntimeError("A Crawler runs only once. Create another to crawl again")
         self._started = self.crawling = True
+        self.spider_arguments = kwargs
         try:
             self.spider = self._create_spider(*args, **kwargs)
             self._apply_settings()
@@ -198,6 +201,8 @@ class Crawler:
         for name, entry in _STORAGE_PIPELINES.items():
             if settings[name]:
                 settings["ITEM_PIPELINES_BASE"].update(entry, "default")
+        if settings["REPLAY_RECORD_DIR"]:
+            settings["SPIDER_MIDDLEWARES_BASE"].update(_RECORDER, "default")
         if get_root_log_handler() is not None and self.given_spider is None:
             install_root_log_handler(settings)
         self.stats = load_component(self, "STATS_CLASS", IStatsCollector, build=lambda cls: cls(self))

@@ -112,6 +112,8 @@ def test_a_spider_file_may_share_its_name_with_a_module_and_import_its_neighbour
         (["crawl", "tea", "-o", "sftp://ann:pw@127.0.0.1/a.json"], 1, "sftp://ann:***@127.0.0.1/a.json: the scheme"),
         (["crawl", "tea", "-o", "a.json", "-s", "FEED_EXPORT_ENCODING=nope"], 1, "unknown encoding: nope"),
         (["crawl", "tea", "-a", "start_urls=shop.test"], 1, "it is one string, not a list"),
+        (["crawl", "tea", "--urls", "a", "--urls", "b"], 2, "--urls takes one file"),
+        (["crawl", "tea", "--urls-sheet", "a"], 2, "go with --urls"),
         (["runspider", "missing.py"], 2, "File not found: missing.py"),
         (["runspider", "shop/items.py"], 2, "No spider found"),
     ],

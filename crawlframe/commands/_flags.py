@@ -1,0 +1,54 @@
+"""The flags of `crawl` and `runspider` that stand for one setting each."""
+
+from __future__ import annotations
+
+import os
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from crawlframe.exceptions import UsageError
+
+
+def _text(given: str) -> str:
+    if not given:
+        raise ArgumentTypeError("it is empty")
+    return given
+
+
+def _path(given: str) -> str:
+    """Importing the spider may change the current folder."""
+    return given if given == "-" else os.path.abspath(_text(given))
+
+
+class _Flag(NamedTuple):
+    name: str
+    setting: str
+    metavar: str | None  # None: it takes no value, and sets True
+    help: str
+    convert: Callable[[str], Any] = _text
+
+
+_FLAGS = (
+    _Flag("--urls", "URLLIST_FILE", "FILE", "start from the URLs in a text, CSV or .xlsx file; - is stdin", _path),
+    _Flag("--urls-column", "URLLIST_COLUMN", "COLUMN", "the column of --urls, by name, number or letter"),
+    _Flag("--urls-sheet", "URLLIST_SHEET", "NAME", "the sheet of --urls"),
+    _Flag("--record", "REPLAY_RECORD_DIR", "DIR", "keep each response with what it gave, for check --replay", _path),
+    _Flag("--dashboard", "MONITOR_DASHBOARD", None, "serve a live dashboard and /metrics on loopback"),
+)
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    """Each is kept under its setting's name, so a subclass's flag of the same name takes its place and sets nothing."""
+    for flag in _FLAGS:
+        kind: dict[str, Any] = {"action": "append", "type": flag.convert, "metavar": flag.metavar}
+        if flag.metavar is None:
+            kind = {"action": "append_const", "const": True}
+        parser.add_argument(flag.name, dest=flag.setting, help=flag.help, **kind)
+
+
+def flag_settings(opts: Namespace) -> dict[str, Any]:
+    given = {flag.setting: values for flag in _FLAGS if (values := getattr(opts, flag.setting, None))}
+    if len(given.get("URLLIST_FILE", ())) > 1:
+        raise UsageError("--urls takes one file. Join them: cat a b | crawlframe ... --urls -", print_help=False)
+    return {setting: values[-1] for setting, values in given.items()}
