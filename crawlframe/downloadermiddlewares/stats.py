@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.exceptions import NotConfigured
+from crawlframe.exceptions import IgnoreRequest, NotConfigured
 from crawlframe.http import Headers, Request, Response
 from crawlframe.http.urls import origin_of, root_length
 from crawlframe.statscollectors import BREAKDOWN
@@ -68,6 +68,9 @@ class DownloaderStats:
     def process_exception(self, request: Request, exception: Exception, spider: Spider | None = None) -> None:
         self.stats.inc_value("downloader/exception_count")
         self.stats.inc_value("downloader/exception_type_count/" + global_object_name(type(exception)))
+        if not isinstance(exception, IgnoreRequest):  # an offsite host must not use up an entry
+            for keys in self._keys_of(request):
+                self.stats.inc_value(keys.prefix + "exceptions")
 
     def count_blocked(self, request: Request) -> None:
         """Count a blocked response against the request's host and session."""

@@ -1,7 +1,8 @@
-"""Real database servers on free loopback ports. A test module imports the fixtures that it uses."""
+"""Real servers (Redis, MongoDB, carbon) on free loopback ports. A test module imports the fixtures that it uses."""
 
 import shutil
 import socket
+import struct
 import subprocess
 import time
 from contextlib import ExitStack
@@ -155,6 +156,58 @@ class MongoServer(Server):
     def __exit__(self, *error):
         self.client.close()
         super().__exit__(*error)
+
+
+class CarbonServer(Server):
+    """carbon-cache, which keeps a point a second for ten minutes. `settings` has a crawl report to it.
+
+    It writes its whisper files a second or so after it gets the lines: `eventually(lambda: carbon.last(path) == 3)`.
+    """
+
+    def __init__(self, folder):
+        port = unused_port()
+        options = {
+            **dict.fromkeys(("STORAGE_DIR", "CONF_DIR", "LOG_DIR", "PID_DIR"), folder),
+            **dict.fromkeys(("LINE_RECEIVER_INTERFACE", "CACHE_QUERY_INTERFACE"), "127.0.0.1"),
+            **dict.fromkeys(("MAX_UPDATES_PER_SECOND", "MAX_CREATES_PER_MINUTE"), "inf"),
+            **dict.fromkeys(("PICKLE_RECEIVER_PORT", "CACHE_QUERY_PORT", "CARBON_METRIC_INTERVAL"), 0),
+            "LOCAL_DATA_DIR": folder / "whisper",
+            "LINE_RECEIVER_PORT": port,
+            "ENABLE_TAGS": False,  # it would tell graphite-web of each series
+        }
+        (folder / "carbon.conf").write_text("[cache]\n" + "".join(f"{k} = {v}\n" for k, v in options.items()))
+        (folder / "storage-schemas.conf").write_text("[all]\npattern = .*\nretentions = 1s:10m\n")
+        super().__init__([program("carbon-cache"), f"--config={folder}/carbon.conf", "--debug", "start"], port, folder)
+        self.settings = {
+            "STATS_CLASS": "crawlframe.monitor.graphite.GraphiteStatsCollector",
+            "GRAPHITE_HOST": "127.0.0.1",
+            "GRAPHITE_PORT": port,
+        }
+
+    def paths(self, below=""):
+        """Give the paths that have a whisper file and begin so."""
+        root = self.folder / "whisper"
+        paths = (".".join(file.relative_to(root).with_suffix("").parts) for file in root.rglob("*.wsp"))
+        return sorted(path for path in paths if path.startswith(below))
+
+    def values(self, path):
+        """Give the values in a path's whisper file, the oldest first."""
+        import whisper
+
+        try:
+            _, values = whisper.fetch(str(self.folder / "whisper" / f"{path.replace('.', '/')}.wsp"), 0)
+        except (FileNotFoundError, struct.error, whisper.CorruptWhisperFile):  # it is not, or not wholly, made yet
+            return []
+        return [value for value in values if value is not None]
+
+    def last(self, path):
+        return next(reversed(self.values(path)), None)
+
+
+@pytest.fixture
+def carbon(tmp_path_factory):
+    with CarbonServer(tmp_path_factory.mktemp("carbon")) as server:
+        yield server
 
 
 @pytest.fixture

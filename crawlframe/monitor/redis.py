@@ -1,0 +1,168 @@
+"""Watching a crawl in Redis.
+
+A view tells Redis that the crawl is watched. Every worker learns of that, whatever its own settings, and has a
+`Witness` put its series and its latest items and errors in the hash `watch`, under the worker's id.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from twisted.internet.task import LoopingCall
+
+from crawlframe import signals
+from crawlframe.frontier.redis import admin
+from crawlframe.frontier.redis.link import Link, cause_of
+from crawlframe.monitor.latest import Latest
+from crawlframe.monitor.series import Readings, read_series, read_worker_series
+from crawlframe.monitor.view import OutOfReach, Snapshot, View, chosen_stats
+from crawlframe.waiting import as_deferred
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+    from crawlframe.workers.redis.job import RedisJob
+
+_T = TypeVar("_T")
+
+FORMAT = 1  # of an account in `watch`. A view passes over those of another
+_ACCOUNT_SECONDS = 1.0
+_ANSWER_SECONDS = 3.0
+_GRACE_SECONDS = 30  # a crawl counts as watched for this long after a reading is due
+_MOST_GONE = 20  # workers that are still listed after they have died or left
+_EXPIRY_SECONDS = 3600
+
+
+def worker_name(crawler: Crawler) -> str:
+    return str(crawler.settings["MONITOR_WORKER_NAME"] or f"{socket.gethostname()}:{os.getpid()}")
+
+
+class RedisView(View):
+    """It has a connection of its own, since the last reading comes after the worker has left the crawl."""
+
+    def __init__(self, crawler: Crawler, interval: float) -> None:
+        super().__init__(crawler)
+        job = cast("RedisJob", crawler.job)
+        self._id = job.worker
+        self._crawl = job.crawl.through(Link(job.crawl.link.url))
+        self._watch_milliseconds = int((interval + _GRACE_SECONDS) * 1000)
+        self._is_connected = False
+        self._lock = asyncio.Lock()
+        self.name = job.crawl.name
+        self.own_name = worker_name(crawler)
+
+    async def read(self) -> Snapshot:
+        return await self._ask(self._read)
+
+    def own_workers(self) -> dict[str, Readings]:
+        return {str(self.own_name): read_worker_series(self._crawler.stats.get_stats(), self._chosen)}
+
+    async def set_paused(self, is_paused: bool) -> None:
+        await self._ask(lambda: admin.set_paused(self._crawl, is_paused))
+
+    async def stop(self) -> None:
+        await self._ask(lambda: self._crawl.ask(0, {"control": {"stop": True}}))
+        await super().stop()
+
+    async def close(self) -> None:
+        async with self._lock:
+            self._is_connected = False
+            await self._crawl.link.close()
+
+    async def _ask(self, question: Callable[[], Awaitable[_T]]) -> _T:
+        async def in_turn() -> _T:
+            async with self._lock:
+                if not self._is_connected:
+                    await self._crawl.link.connect()
+                    self._is_connected = True
+                return await question()
+
+        try:
+            return await asyncio.wait_for(in_turn(), _ANSWER_SECONDS)
+        except Exception as error:
+            raise OutOfReach(f"{self._crawl.link.name} is unavailable: {cause_of(error)}") from error
+
+    async def _read(self) -> Snapshot:
+        crawl = self._crawl
+        first = await crawl.ask(0, {"control": {"watch": self._watch_milliseconds}})
+        others = await asyncio.gather(*(crawl.ask(shard, {}) for shard in range(1, crawl.shards)))
+        queue = sum(reply["open"] for reply in (first, *others))
+        snapshot = Snapshot({}, {}, "paused" in first["control"])
+        await self._add_accounts(snapshot, first["now"])
+        # The total comes last, so that it is as fresh as can be: every worker reports it to the same place.
+        stats = await crawl.link.client.hgetall(crawl.key(0, "stats"))
+        snapshot.total = read_series({name: _number(text) for name, text in stats.items()}, self._chosen, queue=queue)
+        snapshot.workers |= self.own_workers()
+        snapshot.gone.discard(str(self.own_name))
+        return snapshot
+
+    async def _add_accounts(self, snapshot: Snapshot, now: int) -> None:
+        client, key = self._crawl.link.client, self._crawl.key(0, "watch")
+        alive = set(await client.zrangebyscore(self._crawl.key(0, "workers"), now, "+inf"))
+        accounts = {id: json.loads(text) for id, text in (await client.hgetall(key)).items() if id != self._id}
+        accounts = {id: account for id, account in accounts.items() if account["format"] == FORMAT}
+        gone = sorted(accounts.keys() - alive, key=lambda id: accounts[id]["time"])
+        if forgotten := gone[:-_MOST_GONE]:
+            await client.hdel(key, *forgotten)
+        # A living worker takes the place of an earlier one of its name.
+        for id in [*gone[-_MOST_GONE:], *sorted(accounts.keys() & alive)]:
+            account = accounts[id]
+            snapshot.workers[account["name"]] = account["series"]
+            (snapshot.gone.discard if id in alive else snapshot.gone.add)(account["name"])
+            snapshot.items += account["items"]
+            snapshot.errors += account["errors"]
+
+
+def _number(text: str) -> float | None:
+    with suppress(ValueError):
+        return int(text)
+    with suppress(ValueError):
+        return float(text)
+    return None
+
+
+class Witness:
+    """Gives an account of one worker each second, for as long as the crawl is watched."""
+
+    def __init__(self, job: RedisJob) -> None:
+        self._job = job
+        self._name = worker_name(job.crawler)
+        self._chosen = chosen_stats(job.crawler)
+        self._latest = Latest(job.crawler, self._name)
+        self._timer = LoopingCall(lambda: as_deferred(self._give_account()))
+        self._latest.listen()
+        self._timer.start(_ACCOUNT_SECONDS)
+        job.crawler.signals.connect(self._spider_closed, signals.spider_closed)
+
+    def stop(self) -> None:
+        self._job.crawler.signals.disconnect(self._spider_closed, signals.spider_closed)
+        self._latest.stop_listening()
+        if self._timer.running:
+            self._timer.stop()
+
+    async def _spider_closed(self) -> None:
+        self.stop()
+        await self._give_account()
+
+    async def _give_account(self) -> None:
+        crawl, crawler = self._job.crawl, self._job.crawler
+        account: dict[str, Any] = {
+            "format": FORMAT,
+            "name": self._name,
+            "time": crawler.engine.clock.seconds(),
+            "series": read_worker_series(crawler.stats.get_stats(), self._chosen),
+            "items": self._latest.items(),
+            "errors": self._latest.errors(),
+        }
+
+        async def store() -> None:
+            await crawl.link.client.hset(crawl.key(0, "watch"), self._job.worker, json.dumps(account))
+            await crawl.link.client.expire(crawl.key(0, "watch"), _EXPIRY_SECONDS)
+
+        with suppress(Exception):  # the worker's own exchanges meet the same outage, and report it
+            await asyncio.wait_for(store(), _ANSWER_SECONDS)

@@ -1,0 +1,97 @@
+"""The series that describe a crawl, and the stats that they are read from."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from crawlframe.statscollectors import BREAKDOWN
+
+# The values of each series, by label. A series with no label has its one value under "".
+Readings = dict[str, dict[str, float]]
+
+
+class Series(NamedTuple):
+    """`stat` is a pattern of names of stats, whose group gives the label. Stats with equal labels are added up."""
+
+    name: str
+    description: str
+    stat: str = ""
+    label: str = ""
+    is_gauge: bool = False  # otherwise it counts up
+    by_worker: bool = True
+
+
+def _of_hosts(name: str, description: str, counted: str) -> Series:
+    return Series(f"host_{name}", description, f"{BREAKDOWN}domain/(.*)/{counted}", "host", by_worker=False)
+
+
+QUEUE = Series("queue", "Requests that wait to be sent", is_gauge=True, by_worker=False)
+CHOSEN_STATS = Series("stats", "The stats that MONITOR_STATS chooses", label="name", is_gauge=True)
+HOST_SERIES = (
+    _of_hosts("requests", "Requests sent to a host", "requests"),
+    _of_hosts("responses", "Responses from a host", r"\d+"),
+    _of_hosts("bytes", "Bytes from a host", "bytes"),
+    _of_hosts("error_responses", "Responses from a host with the status 4xx or 5xx", r"[45]\d\d"),
+    _of_hosts("exceptions", "Requests to a host that got no response", "exceptions"),
+    _of_hosts("blocked", "Responses from a host that were taken for a block", "blocked"),
+)
+SERIES = (
+    Series("requests", "Requests sent", "downloader/request_count"),
+    Series("responses", "Responses downloaded", "downloader/response_count"),
+    Series("responses_by_status", "Responses by status", "downloader/response_status_count/(.*)", "status"),
+    Series("request_bytes", "Bytes sent", "downloader/request_bytes"),
+    Series("response_bytes", "Bytes downloaded", "downloader/response_bytes"),
+    Series("retries", "Requests queued again after a failure", "retry/count"),
+    Series("items", "Items that passed the pipelines", "item_scraped_count"),
+    Series("items_dropped", "Items that a pipeline dropped", "item_dropped_count"),
+    Series("files", "Files and images that a media pipeline downloaded or found up to date", "file_count"),
+    Series("file_errors", "Files and images that could not be had", "file_error_count"),
+    QUEUE,
+    Series("depth", "The greatest depth of a request", "request_depth_max", is_gauge=True),
+    Series("download_exceptions", "Exceptions in downloads", "downloader/exception_type_count/(.*)", "type"),
+    Series("spider_exceptions", "Exceptions in callbacks", "spider_exceptions/(?!count$)(.*)", "type"),
+    Series("log_messages", "Log messages by level", "log_count/(.*)", "level"),
+    *HOST_SERIES,
+    CHOSEN_STATS,
+)
+
+_PATTERNS = [(series, re.compile(series.stat, re.DOTALL)) for series in SERIES if series.stat]
+# These spare the patterns a spider's own stats, of which there can be any number.
+_BEGINNINGS = tuple(series.stat.partition("(")[0] for series, _ in _PATTERNS)
+
+
+def read_series(stats: Mapping[Any, Any], chosen: tuple[str, ...] = (), *, queue: int | None = None) -> Readings:
+    """Read a whole crawl's stats. `chosen` has the beginnings of the names of further ones."""
+    readings: Readings = {series.name: {} if series.label else {"": 0} for series in SERIES}
+    readings[QUEUE.name] = {} if queue is None else {"": queue}
+    for key, value in stats.items():
+        if isinstance(key, str) and key.startswith(_BEGINNINGS) and _is_number(value):
+            for name, label in _places_of(key):
+                readings[name][label] = readings[name].get(label, 0) + value
+        if chosen and isinstance(key, str) and key.startswith(chosen) and _is_number(value):
+            readings[CHOSEN_STATS.name][as_text(key)] = value
+    return readings
+
+
+def read_worker_series(stats: Mapping[Any, Any], chosen: tuple[str, ...] = ()) -> Readings:
+    readings = read_series(stats, chosen)
+    return {series.name: readings[series.name] for series in SERIES if series.by_worker}
+
+
+def as_text(text: str) -> str:
+    """Spell out lone surrogates, which no output could encode."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) is int or (type(value) is float and math.isfinite(value))
+
+
+@lru_cache(maxsize=16384)
+def _places_of(key: str) -> list[tuple[str, str]]:
+    matches = ((series, pattern.fullmatch(key)) for series, pattern in _PATTERNS)
+    return [(series.name, as_text(match[1]) if series.label else "") for series, match in matches if match]

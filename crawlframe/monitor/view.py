@@ -1,0 +1,123 @@
+"""Reading and steering a whole crawl, in one process or under `--workers`. `redis.RedisView` is the third kind."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from crawlframe import signals
+from crawlframe.monitor.series import Readings, read_series, read_worker_series
+from crawlframe.utils.log import log_level
+from crawlframe.waiting import spawn
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+    from crawlframe.monitor.latest import Entry
+    from crawlframe.workers.messages import StatsChange
+
+
+class OutOfReach(Exception):
+    """The server that has the crawl does not answer."""
+
+
+@dataclass
+class Snapshot:
+    total: Readings
+    workers: dict[str, Readings]
+    is_paused: bool
+    gone: set[str] = field(default_factory=set)  # the workers that have died or left
+    # The latest of the processes that do not pass theirs through this one.
+    items: list[Entry] = field(default_factory=list)
+    errors: list[Entry] = field(default_factory=list)
+
+
+def open_view(crawler: Crawler, interval: float) -> View:
+    """Call this when the spider opens. `interval` is the number of seconds between two readings."""
+    if crawler.settings["FRONTIER_URL"]:
+        from crawlframe.monitor.redis import RedisView
+
+        return RedisView(crawler, interval)
+    return ParentView(crawler) if worker_count(crawler) else View(crawler)
+
+
+def worker_count(crawler: Crawler) -> int:
+    """Give the N of `--workers` in its parent process, and 0 in any other."""
+    return getattr(crawler, "worker_count", 0)
+
+
+def chosen_stats(crawler: Crawler) -> tuple[str, ...]:
+    return tuple(map(str, crawler.settings.getlist("MONITOR_STATS")))
+
+
+class View:
+    """A crawl in one process. The coroutines of every view may need a task, and may raise OutOfReach."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._chosen = chosen_stats(crawler)
+        self.name = str(getattr(crawler.spider, "name", ""))
+        self.own_name: str | None = None  # this process's, if it is a worker
+
+    async def read(self) -> Snapshot:
+        total = read_series(self._crawler.stats.get_stats(), self._chosen, queue=self._queue_size())
+        return Snapshot(total, self.own_workers(), self._crawler.engine.paused)
+
+    def own_workers(self) -> dict[str, Readings]:
+        """Read the workers that no other process answers for."""
+        return {}
+
+    async def set_paused(self, is_paused: bool) -> None:
+        engine = self._crawler.engine
+        (engine.pause if is_paused else engine.unpause)()
+
+    async def stop(self) -> None:
+        """Have the crawl end as after one Ctrl+C, and do not wait for that."""
+        spawn(self._crawler.stop_async())
+
+    async def close(self) -> None:
+        """Let go of what the view holds."""
+
+    def _queue_size(self) -> int:
+        with suppress(Exception):  # a third-party scheduler need not have a length, or not once it has closed
+            return len(self._crawler.engine.scheduler)
+        count = self._crawler.stats.get_value
+        return max(int(count("scheduler/enqueued", 0) - count("scheduler/dequeued", 0)), 0)
+
+
+class ParentView(View):
+    """The parent's stats are the total. A worker's share is kept by its number, so its replacement counts on."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        self._shares: dict[int, dict[Any, Any]] = {number + 1: {} for number in range(worker_count(crawler))}
+        self._log = _WorkerLogCounter(self._shares, log_level(crawler.settings))
+        logging.root.addHandler(self._log)
+        crawler.signals.connect(self._stats_merged, signals.stats_merged)
+
+    def _stats_merged(self, worker: int, change: StatsChange) -> None:
+        share = self._shares[worker]
+        for key, count in change.added.items():
+            share[key] = share.get(key, 0) + count
+        for key, value in change.largest.items():
+            share[key] = max(share.get(key, value), value)
+
+    def own_workers(self) -> dict[str, Readings]:
+        return {str(number): read_worker_series(share, self._chosen) for number, share in self._shares.items()}
+
+    async def close(self) -> None:
+        logging.root.removeHandler(self._log)
+
+
+class _WorkerLogCounter(logging.Handler):
+    """A worker sends the parent its log records, not their counts."""
+
+    def __init__(self, shares: dict[int, dict[Any, Any]], level: int) -> None:
+        super().__init__(level)
+        self._shares = shares
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if isinstance(worker := getattr(record, "worker", None), int) and worker in self._shares:
+            share, key = self._shares[worker], f"log_count/{record.levelname}"
+            share[key] = share.get(key, 0) + 1
