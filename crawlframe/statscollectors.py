@@ -16,6 +16,8 @@ logger = logging.getLogger(__name__)
 
 # The counters of single hosts and sessions, as in `breakdown/domain/example.com/requests`. The dump leaves them out.
 BREAKDOWN = "breakdown/"
+# It also leaves out the counts and examples that the summary of a crawl's ending is made from.
+_NOT_DUMPED = (BREAKDOWN, "ending/")
 
 
 class StatsCollector:
@@ -58,7 +60,7 @@ class StatsCollector:
 
     def close_spider(self, spider: Spider | None = None, reason: str | None = None) -> None:
         if self._dump:
-            shown = {key: value for key, value in self._stats.items() if not str(key).startswith(BREAKDOWN)}
+            shown = {key: value for key, value in self._stats.items() if not str(key).startswith(_NOT_DUMPED)}
             # Log parsers look for these words.
             logger.info("Dumping Scrapy stats:\n%s", pformat(shown), extra={"spider": self._crawler.spider})
         if persist := bind_hook(self._crawler, self, "_persist_stats", 1):
