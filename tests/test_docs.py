@@ -81,11 +81,8 @@ def test_the_sample_crawl_finds_every_book(cli):
 
 def test_the_benchmark_runs_each_workload(cli):
     done = cli.python(ROOT / "tests/benchmarks/run.py", "--pages", "50", "--rounds", "1")
-    assert re.findall(r"^(\w+) .* (\d+) items", done.stdout, re.MULTILINE) == [
-        ("download", "50"),
-        ("extract", "50"),
-        ("follow", "50"),
-    ]
+    workloads = ["download", "extract", "follow", "tls", "gzip", "cookies", "components"]
+    assert re.findall(r"^(\w+) .* 50 items", done.stdout, re.MULTILINE) == workloads
 
 
 def test_the_benchmark_of_workers_runs(cli):

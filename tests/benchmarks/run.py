@@ -1,8 +1,12 @@
 """Measure whole-process CPU time and peak memory of crawls of a loopback site, start-up included.
 
-download  fetch each page from start(), and parse nothing
-extract   walk the listings, and take two fields from each page
-follow    a CrawlSpider that takes the same fields and follows every link, 50 a page
+download    fetch each page from start(), and parse nothing
+extract     walk the listings, and take two fields from each page
+follow      a CrawlSpider that takes the same fields and follows every link, 50 a page
+tls         extract, over HTTPS
+gzip        extract, from compressed pages
+cookies     extract, with two cookies set by each page and six sent back
+components  extract, through a project's own two middlewares and two pipelines
 """
 
 import argparse
@@ -14,7 +18,8 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-WORKLOADS = ["download", "extract", "follow"]
+SERVER_CONDITIONS = ["tls", "gzip", "cookies"]
+WORKLOADS = ["download", "extract", "follow", *SERVER_CONDITIONS, "components"]
 
 
 def measure(python, package, environment, settings):
@@ -51,7 +56,7 @@ def compare(workload, site, options):
             sys.exit(f"{workload}: {package} gave {len(items)} items, which are not the right ones")
         ratio = f"{seconds / best['crawlframe'][0]:6.1f}x" if package == "scrapy" else ""
         print(
-            f"{workload:10}{package:12}{seconds:7.2f} s CPU{megabytes:6.0f} MB{len(items):7} items{ratio}", flush=True
+            f"{workload:12}{package:12}{seconds:7.2f} s CPU{megabytes:6.0f} MB{len(items):7} items{ratio}", flush=True
         )
 
 
@@ -63,13 +68,14 @@ def main():
     parser.add_argument("--scrapy", metavar="PYTHON", help="compare with the Scrapy that this Python has")
     parser.add_argument("-s", "--set", action="append", default=[], metavar="NAME=VALUE", help="for crawlframe alone")
     options = parser.parse_args()
-    with subprocess.Popen([sys.executable, HERE / "server.py", str(options.pages)], stdout=subprocess.PIPE) as server:
-        try:
-            site = f"http://127.0.0.1:{int(server.stdout.readline())}"
-            for workload in options.workload or WORKLOADS:
-                compare(workload, site, options)
-        finally:
-            server.terminate()
+    for workload in options.workload or WORKLOADS:
+        command = [sys.executable, HERE / "server.py", str(options.pages), *{workload}.intersection(SERVER_CONDITIONS)]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+            try:
+                scheme = "https" if workload == "tls" else "http"
+                compare(workload, f"{scheme}://127.0.0.1:{int(server.stdout.readline())}", options)
+            finally:
+                server.terminate()
 
 
 if __name__ == "__main__":

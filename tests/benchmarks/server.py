@@ -1,7 +1,12 @@
-"""The benchmark's site: generated pages, served from memory by a process of its own. Prints its port."""
+"""The benchmark's site: generated pages, served from memory by a process of its own. Prints its port.
+
+Its arguments are the number of pages, and then any of tls, gzip and cookies.
+"""
 
 import asyncio
+import gzip
 import random
+import ssl
 import sys
 
 PER_LISTING = 25
@@ -24,12 +29,23 @@ def pages(count):
         yield f"/listing/{n}", f"<ul>{menu}</ul>{items}{more}"
 
 
-def reply(main):
+def reply(main, number, conditions):
     body = f"<!doctype html><html><head><title>Shop</title></head><body>{main}</body></html>".encode()
-    return b"HTTP/1.1 200 OK\r\nContent-Type: text/html; charset=utf-8\r\nContent-Length: %d\r\n\r\n%s" % (
-        len(body),
-        body,
-    )
+    head = b"HTTP/1.1 200 OK\r\nContent-Type: text/html; charset=utf-8\r\n"
+    if "gzip" in conditions:
+        body, head = gzip.compress(body), head + b"Content-Encoding: gzip\r\n"
+    if "cookies" in conditions:
+        head += b"Set-Cookie: session=5f3a9c0e7b1d4a68; Path=/; HttpOnly\r\n"
+        head += b"Set-Cookie: seen%d=%d; Path=/; Expires=Fri, 01 Jan 2100 00:00:00 GMT\r\n" % (number % 5, number)
+    return b"%sContent-Length: %d\r\n\r\n%s" % (head, len(body), body)
+
+
+def tls_context():
+    import trustme
+
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    trustme.CA().issue_cert("127.0.0.1").configure_cert(context)
+    return context
 
 
 class Server(asyncio.Protocol):
@@ -46,12 +62,13 @@ class Server(asyncio.Protocol):
             self.transport.write(self.replies[head.split(b" ", 2)[1].decode()])
 
 
-async def main(count):
-    replies = {path: reply(main) for path, main in pages(count)}
-    server = await asyncio.get_running_loop().create_server(lambda: Server(replies), "127.0.0.1", 0)
+async def main(count, conditions):
+    replies = {path: reply(main, number, conditions) for number, (path, main) in enumerate(pages(count))}
+    context = tls_context() if "tls" in conditions else None
+    server = await asyncio.get_running_loop().create_server(lambda: Server(replies), "127.0.0.1", 0, ssl=context)
     print(server.sockets[0].getsockname()[1], flush=True)
     await server.serve_forever()
 
 
 if __name__ == "__main__":
-    asyncio.run(main(int(sys.argv[1])))
+    asyncio.run(main(int(sys.argv[1]), sys.argv[2:]))
