@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from crawlframe.files import replace_file
 from crawlframe.frontier.seen import read_seen_file, seen_file_content
 from crawlframe.http import Request
+from crawlframe.tally import keep_example
 from crawlframe.utils.request import RequestFingerprinter, referer_str
 
 if TYPE_CHECKING:
@@ -84,6 +85,7 @@ class RFPDupeFilter(BaseDupeFilter):
     def log(self, request: Request, spider: Spider) -> None:
         if self._logs_next:
             self._logs_next = self.debug
+            keep_example(spider.crawler.stats, "dupefilter/filtered", request.url)
             detail = f"(referer: {referer_str(request)})" if self.debug else "- to see the others, set DUPEFILTER_DEBUG"
             logger.debug("Filtered duplicate request: %s %s", request, detail, extra={"spider": spider})
         spider.crawler.stats.inc_value("dupefilter/filtered")

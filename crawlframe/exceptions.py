@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from crawlframe.http import Response
 
+# What is caught around a user's code. After `sys.exit()` there, the crawl closes cleanly before the process ends.
+USER_ERRORS = (Exception, SystemExit)
+
 
 class NotConfigured(Exception):
     """Raised while a component is built, to leave it out of the crawl."""

@@ -23,10 +23,10 @@ def sync_name(path: str | Path) -> None:
         sync(Path(path).parent)
 
 
-def replace_file(path: Path, content: bytes) -> None:
-    """Give a file new content, whole or not at all."""
+def replace_file(path: Path, content: bytes, *, is_shared: bool = False) -> None:
+    """Give a file new content, whole or not at all. With `is_shared`, other processes may be doing the same."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{path.name}.new")
+    draft = path.with_name(f"{path.name}.{os.getpid()}.new" if is_shared else f"{path.name}.new")
     draft.write_bytes(content)
     sync(draft)
     draft.replace(path)

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
-from crawlframe.exceptions import StopDownload
+from crawlframe import signals
+from crawlframe.exceptions import USER_ERRORS, StopDownload
 from crawlframe.tracebacks import user_exc_info
 from crawlframe.waiting import AWAITABLE, Waiter, as_deferred, begin, taskless
 
@@ -106,29 +107,26 @@ class SignalManager:
                     given[name] = arguments[name]
             try:
                 results.append((receiver, receiver(**given)))
-            except Exception as error:
-                results.append((receiver, _report(receiver, error, arguments)))
+            except USER_ERRORS as error:
+                results.append((receiver, self._report(receiver, error, arguments)))
         return results
 
     @taskless
     async def _settle(self, receiver: Receiver, waiter: Waiter, arguments: dict[str, Any]) -> Any:
         try:
             return await waiter
-        except Exception as error:
-            return _report(receiver, error, arguments)
+        except USER_ERRORS as error:
+            return self._report(receiver, error, arguments)
 
-
-def _report(receiver: Receiver, error: Exception, arguments: dict[str, Any]) -> Failure:
-    expected = arguments.get("dont_log", ())
-    if not isinstance(error, (StopDownload, tuple(expected) if isinstance(expected, list) else expected)):
-        logger.error(
-            "Error caught on signal handler: %s, for %r",
-            getattr(receiver, "__qualname__", receiver),
-            arguments["signal"],
-            exc_info=user_exc_info(error),
-            extra={"spider": arguments.get("spider")},
-        )
-    return Failure(error)  # type: ignore[no-untyped-call]
+    def _report(self, receiver: Receiver, error: BaseException, arguments: dict[str, Any]) -> Failure:
+        expected, signal = arguments.get("dont_log", ()), arguments["signal"]
+        if not isinstance(error, (StopDownload, tuple(expected) if isinstance(expected, list) else expected)):
+            name = getattr(receiver, "__qualname__", receiver)
+            message, extra = "Error caught on signal handler: %s, for %r", {"spider": arguments.get("spider")}
+            logger.error(message, name, signal, exc_info=user_exc_info(error), extra=extra)
+            if signal is not signals.error_caught:
+                self.send_catch_log(signals.error_caught, error=error, doing=f"sending {signal!r}")
+        return Failure(error)  # type: ignore[no-untyped-call]
 
 
 def first_raised(results: Results, kind: type[Exception]) -> Any:

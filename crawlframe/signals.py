@@ -17,6 +17,8 @@ class Signal:
 engine_started = Signal("engine_started")  # awaited
 engine_stopped = Signal("engine_stopped")  # awaited
 engine_aborted = Signal("engine_aborted")  # a forced stop: the last chance to save something, without waiting
+# error, doing. A signal's receiver, a closing component or the scheduler raised. That is logged, and the crawl goes on.
+error_caught = Signal("error_caught")
 scheduler_empty = Signal("scheduler_empty")
 
 spider_opened = Signal("spider_opened")  # spider; awaited
@@ -28,6 +30,8 @@ request_scheduled = Signal("request_scheduled")  # request, spider
 request_dropped = Signal("request_dropped")  # request, spider
 # request, error, spider; awaited. Its download failed for good, its status is unhandled, or its callback raised.
 request_failed = Signal("request_failed")
+# request, error, spider. A downloader middleware dropped it on purpose, with `IgnoreRequest`.
+request_ignored = Signal("request_ignored")
 request_reached_downloader = Signal("request_reached_downloader")  # request, spider
 request_left_downloader = Signal("request_left_downloader")  # request, spider
 headers_received = Signal("headers_received")  # headers, body_length, request, spider

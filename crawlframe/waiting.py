@@ -205,10 +205,21 @@ def begin(value: Any) -> Waiter:
     elif isinstance(value, asyncio.Future):
         _follow(value, waiter)
     elif (loop := reactor_loop()) is not None:
-        _follow(loop.create_task(in_task(value)), waiter)
+        _follow(loop.create_task(_hook_task(value)), waiter)
     else:
         return begin(Deferred.fromCoroutine(_awaited(value)))
     return waiter
+
+
+class _Exit(Exception):
+    """Carries a SystemExit out of a task, where it would make asyncio leave its loop."""
+
+
+async def _hook_task(value: Awaitable[Any]) -> Any:
+    try:
+        return await _relay(value.__await__())
+    except SystemExit as exit:
+        raise _Exit(exit) from None
 
 
 def _follow(future: asyncio.Future[Any], waiter: Waiter) -> None:
@@ -217,7 +228,7 @@ def _follow(future: asyncio.Future[Any], waiter: Waiter) -> None:
             # To the code that waits, this is a hook that failed; it was not cancelled itself.
             waiter.fail(RuntimeError("The awaited task was cancelled"))
         elif (error := future.exception()) is not None:
-            waiter.fail(error)
+            waiter.fail(error.args[0] if isinstance(error, _Exit) else error)
         else:
             waiter.resolve(future.result())
 

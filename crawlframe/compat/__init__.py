@@ -25,6 +25,7 @@ SCRAPY_DEFAULTS: dict[str, Any] = {
     "FEED_KEEP_ON_FAILURE": False,
     "LOCAL_URL_SCHEMES": [],
     "METAREFRESH_HEADER": False,
+    "LOG_REPEATED_TRACEBACKS": True,
     "METAREFRESH_SKIP_RELOADS": False,
     "REDIRECT_DROPS_DEFAULT_SECRETS": False,
     "RETRY_AFTER_LONGEST_WAIT": 0,
@@ -34,6 +35,7 @@ SCRAPY_DEFAULTS: dict[str, Any] = {
     "SPIDER_SHORT_FORMS": False,
     "START_REQUESTS_READ_AHEAD": 0,
     "STATS_BREAKDOWN_LIMIT": 0,
+    "STOP_ON_TYPOS": False,
     "STRICT_COMPONENTS": False,
     "USER_AGENT": f"Scrapy/{SCRAPY_VERSION} (+https://scrapy.org)",
 }

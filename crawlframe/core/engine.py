@@ -21,7 +21,7 @@ from crawlframe.core.downloader import Downloader
 from crawlframe.core.events import EventLog
 from crawlframe.core.scraper import Scraper
 from crawlframe.core.start import StartReader
-from crawlframe.exceptions import CloseSpider, DontCloseSpider, IgnoreRequest, JobError
+from crawlframe.exceptions import USER_ERRORS, CloseSpider, DontCloseSpider, IgnoreRequest, JobError
 from crawlframe.frontier.due import NOT_BEFORE, WAIT
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import IDownloader, IScheduler
@@ -243,7 +243,7 @@ class ExecutionEngine:
         try:
             try:
                 result: Request | Response | Failure = await self._download(request)
-            except Exception as error:
+            except USER_ERRORS as error:
                 result = Failure(error)  # type: ignore[no-untyped-call]
             if isinstance(result, Request):
                 if job is not None:
@@ -253,7 +253,7 @@ class ExecutionEngine:
                 if job is not None:
                     await job.admit()
                 await self.scraper.scrape(result, request)
-        except BaseException as error:  # such as sys.exit() in a callback
+        except BaseException as error:
             if job is not None:
                 job.note_failure(error)
             raise
@@ -386,11 +386,12 @@ class ExecutionEngine:
     async def _attempt(self, doing: str, step: Callable[[], Any]) -> None:
         try:
             await wait_for(step())
-        except Exception as error:
+        except USER_ERRORS as error:
             self._log_error(doing, error)
 
-    def _log_error(self, doing: str, error: Exception) -> None:
+    def _log_error(self, doing: str, error: BaseException) -> None:
         logger.error("Error while %s", doing, exc_info=user_exc_info(error), extra={"spider": self.spider})
+        self.signals.send_catch_log(signals.error_caught, error=error, doing=doing)
 
 
 def _call_stats(crawler: Crawler, name: str, **kwargs: Any) -> None:

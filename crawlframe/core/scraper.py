@@ -12,7 +12,15 @@ from crawlframe import signals
 from crawlframe.components import load_component
 from crawlframe.core.events import EventLog
 from crawlframe.core.spidermw import OutputChain, SpiderMiddlewareManager
-from crawlframe.exceptions import CloseSpider, DownloadError, DropItem, IgnoreRequest, NotSupported, is_failure
+from crawlframe.exceptions import (
+    USER_ERRORS,
+    CloseSpider,
+    DownloadError,
+    DropItem,
+    IgnoreRequest,
+    NotSupported,
+    is_failure,
+)
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import IItemProcessor
 from crawlframe.outputs import is_asynchronous, iterate
@@ -80,13 +88,13 @@ class Scraper:
             except Exception as error:
                 if not chain.offer(error, 0):
                     raise
-        except Exception as error:
+        except USER_ERRORS as error:
             self.report_spider_error(error, request, response)
             await self._announce_failure(error, request, items)
         while chain.pending:
             try:
                 await self._consume(await chain.next_stream(), items)
-            except Exception as error:
+            except USER_ERRORS as error:
                 self.report_spider_error(error, request, response)
                 await self._announce_failure(error, request, items)
 
@@ -116,10 +124,13 @@ class Scraper:
         return output
 
     async def _scrape_failure(self, failure: Failure, request: Request, items: ItemFlow) -> None:
+        if isinstance(failure.value, IgnoreRequest) and not failure.value.is_failure:
+            send = self.crawler.signals.send_catch_log
+            send(signals.request_ignored, request=request, error=failure.value, spider=self.crawler.spider)
         try:
             output = await self._call_errback(failure, request, items)
             await self._consume(iterate(output) if is_asynchronous(output) else arg_to_iter(output), items)
-        except Exception as error:
+        except USER_ERRORS as error:
             if not isinstance(error, CloseSpider):
                 self._report_download_error(failure, request)
             if error is not failure.value or isinstance(error, CloseSpider):
@@ -160,7 +171,9 @@ class Scraper:
             if turn.is_over():
                 await turn.give_way(engine.clock)
 
-    def report_spider_error(self, error: Exception, request: Request | None, source: Response | Failure | None) -> None:
+    def report_spider_error(
+        self, error: BaseException, request: Request | None, source: Response | Failure | None
+    ) -> None:
         """Deal with an exception from a callback, an errback or, with no request, from `start()`."""
         crawler = self.crawler
         if isinstance(error, CloseSpider):
@@ -187,7 +200,7 @@ class Scraper:
         except DropItem as drop:
             self._log_dropped(item, drop, source, item=item)
             await send(signals.item_dropped, item=item, response=source, exception=drop, spider=spider)
-        except Exception as error:
+        except USER_ERRORS as error:
             self._log_item_error(item, error, source, item=item, exc_info=user_exc_info(error))
             failure = Failure(error)  # type: ignore[no-untyped-call]
             await send(signals.item_error, item=item, response=source, spider=spider, failure=failure)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
+from crawlframe.exceptions import USER_ERRORS
 from crawlframe.http import Request
 from crawlframe.waiting import Turn, Waiter, begin, spawn
 
@@ -57,7 +58,7 @@ class StartReader:
         self._reading = begin(self._read())
         try:
             await self._reading
-        except Exception as error:
+        except USER_ERRORS as error:
             self.failed = True
             self._engine.scraper.report_spider_error(error, None, None)
         finally:

@@ -32,6 +32,7 @@ class BaseJob(ABC):
     codec: Codec
     engine_class: Any = None  # in place of the ordinary engine
     writes_feeds = True  # false: another process does
+    crawl_stats: dict[str, Any] | None = None  # once closed: the whole crawl's, if the crawler's are only its own
     is_saving = False  # the engine sends nothing meanwhile
 
     def __init__(self, crawler: Crawler) -> None:

@@ -6,8 +6,9 @@ import inspect
 import logging
 from typing import TYPE_CHECKING, Any
 
+from crawlframe import signals
 from crawlframe.components import bind_hook, name_of
-from crawlframe.exceptions import CloseSpider, DropItem
+from crawlframe.exceptions import USER_ERRORS, CloseSpider, DropItem
 from crawlframe.interfaces import IItemPipeline
 from crawlframe.middleware import Hook, MiddlewareManager
 from crawlframe.tracebacks import blame, user_exc_info
@@ -80,8 +81,10 @@ class ItemPipelineManager(MiddlewareManager):
         for name, _, close_hook in reversed(self._lifecycles[:count]):
             try:
                 await wait_for(close_hook and close_hook())
-            except Exception as error:
+            except USER_ERRORS as error:
                 logger.error("Error while closing the pipeline %s", name, exc_info=user_exc_info(error))
+                if self.crawler is not None:
+                    self.crawler.signals.send_catch_log(signals.error_caught, error=error, doing=f"closing {name}")
 
 
 async def _only_item(generator: Any, label: str) -> Any:

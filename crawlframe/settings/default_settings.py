@@ -43,6 +43,8 @@ SPIDER_LOADER_WARN_ONLY = False
 SPIDER_MODULES: list[str] = []
 # Act on a spider's hooks and short forms, such as `on_error` and `crawldir`.
 SPIDER_SHORT_FORMS = True
+# A misspelt spider attribute or a setting's bad value stops the crawl from starting. False: it is warned about.
+STOP_ON_TYPOS = True
 # A middleware or pipeline with no hook, or a misspelt one, stops the crawl from starting. False: it is warned about.
 STRICT_COMPONENTS = True
 # The folder of the templates for `startproject` and `genspider`.
@@ -646,6 +648,18 @@ MONITOR_DASHBOARD_TOKEN = None
 MONITOR_STATS: list[str] = []
 # This worker's name in the dashboard, Graphite and Prometheus, under FRONTIER_URL. None: its machine and process id.
 MONITOR_WORKER_NAME = None
+# The ending
+
+# Stop the crawl, with exit status 4, once it has had more errors than this. None: no limit. The flag is `--max-errors`.
+ENDING_MAX_ERRORS = None
+# A crawl that ends with fewer items than this has exit status 3. None: no minimum. The flag is `--min-items`.
+ENDING_MIN_ITEMS = None
+# The file that tells in JSON how the crawl ended. `%(name)s` is the spider's name. The flag is `--report`.
+ENDING_REPORT = None
+# Exit with 5 if nothing succeeded, and with 6 after an interrupt. None: only if a threshold or a report is set.
+ENDING_STRICT = None
+# Log a few lines at the end: the pages and items, where they went, what failed and what was left out.
+ENDING_SUMMARY = True
 
 # The log
 
@@ -669,6 +683,8 @@ LOG_FORMATTER = "crawlframe.logformatter.LogFormatter"
 LOG_INSTALL_ROOT_HANDLER = True
 # The lowest level to log: DEBUG, INFO, WARNING, ERROR or CRITICAL.
 LOG_LEVEL = "DEBUG"
+# Log the traceback each time that the same exception comes from the same lines. False: once, and then count it.
+LOG_REPEATED_TRACEBACKS = False
 # Show only the top package of the framework's logger names.
 LOG_SHORT_NAMES = False
 # Send what the process prints to the log.

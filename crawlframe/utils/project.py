@@ -36,11 +36,18 @@ def get_project_settings() -> Settings:
     add_project_to_path()
     settings = Settings()
     if module := settings_module():
-        with blame(f"Cannot load the project's settings, {module}"):
+        with blame(f"Cannot load the project's settings, {module}{_source_of(module)}"):
             settings.setmodule(module, "project")
     kind = project_kind()
     settings.update({name: value for name in _VARIABLES_AS_SETTINGS if (value := kind.getenv(name))}, "project")
     return settings
+
+
+def _source_of(module: str) -> str:
+    """The variable may only repeat the config file, since `init_env` sets it."""
+    config, variable = get_config(), project_kind().variable("SETTINGS_MODULE")
+    listed = [name for _, name in config.items("settings", raw=True)] if config.has_section("settings") else []
+    return f" (from the environment variable {variable})" if variable in os.environ and module not in listed else ""
 
 
 def project_data_dir(project: str = "default") -> str:

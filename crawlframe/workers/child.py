@@ -21,6 +21,7 @@ from crawlframe.http import Request
 from crawlframe.jobs.store import JobStore
 from crawlframe.settings import BaseSettings, Settings
 from crawlframe.spiders import Spider
+from crawlframe.tally import keep_example
 from crawlframe.waiting import Latch, Waiter, get_reactor, spawn, taskless
 from crawlframe.workers.channel import Channel
 from crawlframe.workers.launch import ORPHAN_SECONDS, STOP_SIGNALS, Brief, die_with
@@ -127,6 +128,7 @@ class PipeJob(RemoteJob):
         except Exception as error:
             self.crawler.failed = True
             self.crawler.stats.inc_value("feedexport/item_error_count")
+            keep_example(self.crawler.stats, "feedexport/item_error_count", str(error))
             self.log(logging.ERROR, "Cannot pass an item on to the feeds: %s\n%r", error, item)
             return None
 

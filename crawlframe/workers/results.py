@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from crawlframe import signals
 from crawlframe.dupefilters import BaseDupeFilter, RFPDupeFilter
 from crawlframe.frontier.codec import Codec
+from crawlframe.tally import keep_example
 from crawlframe.workers.messages import Child, Outcome
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ class Results:
         self._codec = codec
         self._dupefilter = getattr(engine.scheduler, "df", None)
         self.filtering = _filtering(self._dupefilter)
+        self._has_duplicate = False
         self._claims: set[bytes] = set()  # of requests that run in one worker only, until they are in the seen set
 
     def _is_known(self, fingerprints: tuple[bytes, ...]) -> bool:
@@ -61,6 +63,9 @@ class Results:
         engine = self._engine
         if child.fingerprints and self._is_known(child.fingerprints):  # spares decoding it
             engine.crawler.stats.inc_value("dupefilter/filtered")
+            if not self._has_duplicate:
+                self._has_duplicate = True
+                keep_example(engine.crawler.stats, "dupefilter/filtered", self._codec.decode(child.record).url)
             return
         request = self._codec.decode(child.record)
         if is_successor and engine.job is not None:
