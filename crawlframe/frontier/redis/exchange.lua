@@ -53,7 +53,7 @@ local function serve()
     if ask.want == 0 then
       place_touched()
       reply.more = call('EXISTS', key.ready, key.suspects) > 0
-    elseif ask.takes_suspect and lease_suspect() then
+    elseif lease_suspects(ask.want, ask.takes_suspect) then
       reply.more = true
     else
       lease_tasks(ask.want, ask.pace)

@@ -14,7 +14,7 @@
 -- resting     zset  hosts with requests, by when their delay and their rest end
 -- busy        set   hosts that a worker has a hold on
 -- leases      hash  id -> "WORKER DEATHS ALONE ENTRY". The worker is "-" for a suspect that waits
--- suspects    set   ids whose worker died, and that wait to run alone
+-- suspects    set   ids whose worker died, and that wait to run again
 -- failed      hash  id -> JSON: host, url, reason, and the entry if it can be queued again
 -- workers     zset  workers, by when they count as dead
 -- batches     hash  worker -> the number of its last batch

@@ -1,7 +1,8 @@
 -- Requests: queueing, leasing and ending them.
 
 local NOBODY = '-'
-local MOST_DEATHS = 2  -- while it ran alone
+-- Most deaths have nothing to do with a request. So it runs alone only after this many, and one more sets it aside.
+local MOST_DEATHS = 2
 local MOST_PASSED_OVER = 64
 local HUNGRY_MILLISECONDS = 1500
 
@@ -66,7 +67,7 @@ local function lease_of(id)
   return text and read_lease(text)
 end
 
--- `deaths` is 0 until a worker dies with the request. That one makes it 1, and only those while it ran alone add more.
+-- `deaths` counts the workers that died with the request. Beyond MOST_DEATHS, only one in which it ran alone counts.
 local function write_lease(id, worker, deaths, alone, entry)
   call('HSET', key.leases, id, worker .. ' ' .. deaths .. (alone and ' 1 ' or ' 0 ') .. entry)
 end
@@ -85,7 +86,7 @@ local function take_from_failed(id, failure)
 end
 
 local function hand_back(id, lease, has_died)
-  local deaths = lease.deaths + ((has_died and (lease.alone or lease.deaths == 0)) and 1 or 0)
+  local deaths = lease.deaths + ((has_died and (lease.alone or lease.deaths < MOST_DEATHS)) and 1 or 0)
   if deaths > 0 and deaths <= MOST_DEATHS then
     write_lease(id, NOBODY, deaths, false, lease.entry)
     call('SADD', key.suspects, id)
@@ -143,14 +144,24 @@ local function retry_failed(ids)
   end
 end
 
-local function lease_suspect()
-  local id = call('SPOP', key.suspects)
-  local lease = id and lease_of(id)
-  if lease then
-    write_lease(id, me, lease.deaths, false, lease.entry)
-    reply.suspect = lease.entry
+-- Tell whether any was leased. A worker takes one at most of those that have to run alone.
+local function lease_suspects(want, takes_suspect)
+  for _, id in each(call('SRANDMEMBER', key.suspects, want)) do
+    local lease = lease_of(id)
+    if not lease then
+      call('SREM', key.suspects, id)
+    elseif lease.deaths < MOST_DEATHS or (takes_suspect and not reply.suspect) then
+      call('SREM', key.suspects, id)
+      write_lease(id, me, lease.deaths, false, lease.entry)
+      if lease.deaths < MOST_DEATHS then
+        reply.reruns = reply.reruns or {}
+        table.insert(reply.reruns, lease.entry)
+      else
+        reply.suspect = lease.entry
+      end
+    end
   end
-  return lease
+  return reply.reruns or reply.suspect
 end
 
 local function mark_alone(id)

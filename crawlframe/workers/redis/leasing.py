@@ -21,7 +21,7 @@ _DRAIN_SECONDS = 60.0
 
 @dataclass
 class _Suspect:
-    """A request whose worker died. It runs alone, so that a further death can be put down to it."""
+    """A request that two workers died with. It runs alone, so that a further death can be put down to it."""
 
     shard: Shard
     entry: Entry
@@ -73,6 +73,10 @@ class Leasing:
         for entry in map(Entry.read, reply.get("tasks", ())):
             if shard.note_lease(entry):
                 shard.permits.promise(entry.host, entry.id, reply["spares"].get(entry.host))
+                self._arrived.append((shard, entry))
+        for entry in map(Entry.read, reply.get("reruns", ())):
+            if shard.note_lease(entry):
+                self.reruns.add((shard.number, entry.id))
                 self._arrived.append((shard, entry))
         if "suspect" in reply and shard.note_lease(entry := Entry.read(reply["suspect"])):
             self.reruns.add((shard.number, entry.id))

@@ -58,6 +58,21 @@ async def test_a_killed_workers_requests_go_to_another_and_its_file_is_mended(fl
     assert sorted(read_paths("killed.json") + fleet.paths) == pages
 
 
+async def test_a_killed_workers_requests_run_side_by_side_within_their_hosts_limit(fleet, cli, site):
+    site["/"], site.default = links(*range(6)), Page("", until=(gate := threading.Event()))
+    with cli.start(*command(cli, fleet, site / "", "-s", "FRONTIER_LEASE_SECONDS=1")) as victim:
+        site.wait_for_hits(7)
+        victim.kill()
+    settings = {"FRONTIER_LEASE_SECONDS": 1, "CONCURRENT_REQUESTS_PER_DOMAIN": 4}
+    other = fleet.start(Follower, settings, name="tea", start_urls=[site / ""])
+    await until(lambda: len(site.hits) >= 7 + 4)
+    await fleet.survey()
+    assert len(site.hits) == 7 + 4
+    gate.set()
+    assert (await other.end()).reason == "finished"
+    assert fleet.paths == [f"/{number}" for number in range(6)]
+
+
 async def test_another_worker_takes_over_start_from_one_that_is_killed_in_it(fleet, cli):
     body = """
         async def start(self):

@@ -163,10 +163,27 @@ async def test_a_dead_workers_permits_are_freed_and_its_late_work_still_counts(w
         assert not permit.done
         await join(crawl, "successor", predecessor="slow")
         reply = await other.exchange({"want": 1, "pace": [1, 0], "takes_suspect": True})
-        assert (Entry.read(reply["suspect"]), permit.done) == (entry, True)
+        assert ([*map(Entry.read, reply["reruns"])], permit.done) == ([entry], True)
         assert await slow.catch_up("")
         reply = await finish(slow, entry)
         assert (reply["open"], reply["not_mine"]) == (0, [entry.id])
+
+    await with_crawl(body)
+
+
+async def test_requests_run_together_after_one_death_and_alone_after_two(with_crawl):
+    async def body(crawl):
+        ask = {"want": 8, "pace": [LIMIT, 0], "takes_suspect": True}
+        entries = await lease(await join(crawl, "first"), 3, add=[child("h", name) for name in "abc"])
+        reply = await (await join(crawl, "second", predecessor="first")).exchange(dict(ask))
+        assert sorted(map(Entry.read, reply["reruns"])) == sorted(entries)
+        assert "suspect" not in reply
+        reply = await (await join(crawl, "third", predecessor="second")).exchange(dict(ask))
+        assert Entry.read(reply["suspect"]) in entries
+        assert "reruns" not in reply
+        # It had not begun to run alone, so this death is not put down to it.
+        reply = await (await join(crawl, "fourth", predecessor="third")).exchange(dict(ask))
+        assert reply["open"] == 3
 
     await with_crawl(body)
 
