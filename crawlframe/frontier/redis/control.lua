@@ -73,6 +73,8 @@ end
 local function control(orders)
   if orders.join then join(orders.join) end
   if orders.member then call('HSET', key.members, me, orders.member) end
+  if orders.watch then set('watched', math.max(tonumber(state.watched or 0), now + orders.watch)) end
+  if orders.stop then set('dismissed', now) end
   if orders.reopen and state.finished then
     set('finished', nil)
     set('stopped', orders.reopen)
@@ -89,5 +91,6 @@ local function control(orders)
   reply.control = {
     round = tonumber(state.round), paused = state.paused, finished = state.finished, stopped = state.stopped,
     start = state.start, start_runs = tonumber(state.start_runs),
+    watched = tonumber(state.watched or 0) > now or nil, dismissed = tonumber(state.dismissed),
   }
 end

@@ -23,6 +23,7 @@ _SLOTS = 16384
 _KEYS = (
     *("state", "queue", "later", "seen", "outputs", "starts", "hosts", "ready", "resting", "busy", "leases"),
     *("suspects", "failed", "workers", "batches", "hungry", "members", "votes", "cookies", "jar", "stats", "reports"),
+    "watch",
 )
 
 

@@ -3,7 +3,8 @@
 --
 -- state       hash  id (of the crawl), round, number (the last one given to a request), queued, starts (queued start
 --                   requests), cookies (the version that its requests may depend on), called (when it was last used),
---                   paused. In shard 0 also: finished, stopped (each a reason), start, start_runs
+--                   paused. In shard 0 also: finished, stopped (each a reason), start, start_runs, and two times
+--                   that may be missing: watched (by a monitor, until then), dismissed (all workers were told to leave)
 -- queue       zset  entries in text order: "HOST PRIORITY LANE ID PAYLOAD", with no space between the middle three
 -- later       zset  entries that may not be sent yet, by when they may
 -- seen        set   fingerprints
@@ -26,6 +27,7 @@
 -- jar         hash  cookie identity -> "WORKER JSON". The attributes that start() gave the spider are kept alike
 -- stats       hash  name -> JSON
 -- reports     hash  worker -> the number of its last report of stats
+-- watch       hash  worker -> JSON, with a format of its own. Only monitor/redis.py uses it
 
 local call = redis.call
 local ask = cjson.decode(ARGV[1])

@@ -139,8 +139,10 @@ class Courier:
             self.leasing.hand_over()
             return False
         parcels = [self.parcels[place] for place in range(min(len(self.parcels), _MOST_PARCELS))]
-        if len(self._shards) > 1 and self._shared.has_news:
-            await self._send({self._shards[0]: {}})  # before any child that may need them
+        if must_count := bool(parcels) and "watched" in self.control:
+            self._stats.due = 0.0  # or a kill would leave work that is done out of the totals that are on show
+        if len(self._shards) > 1 and (self._shared.has_news or must_count):
+            await self._send({self._shards[0]: {}})  # before any child that may need the cookies, and any ack
         await self._pack(parcels, asks)
         is_pass = not parcels and self._seems_over()
         if is_pass:

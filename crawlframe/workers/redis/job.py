@@ -29,6 +29,7 @@ from crawlframe.workers.remote import RemoteJob
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.monitor.redis import Witness
 
 _SHORTEST_REST_SECONDS = 0.1  # it has to last until the downloader has looked
 
@@ -59,6 +60,8 @@ class RedisJob(RemoteJob):
         self.is_closing = False
         self._claims: dict[int, list[tuple[int, str]]] = {}  # the shards and fingerprints, by the `id` of an outcome
         self._heartbeat: Heartbeat | None = None
+        self._witness: Witness | None = None  # while a monitor watches the crawl
+        self._dismissed = 0  # when the crawl's workers were last told to leave, before this one joined
         self._running: Waiter | None = None
         self._failure: Exception | None = None  # why Redis was given up
         self._is_over = self._is_paused = False
@@ -94,6 +97,7 @@ class RedisJob(RemoteJob):
         was_away = bool(before) and not before["finished"]
         reply = await self.shards[0].exchange({"control": {"join": {"only_to_close": was_away}}})
         self._about["round"] = round = reply["control"]["round"]
+        self._dismissed = reply["control"].get("dismissed", 0)
         self.restores = was_away or before.get("round") == round
         self.finished_before = round > 1 and not self.restores
         is_new_round = "was_finished" in reply and not was_away
@@ -247,6 +251,10 @@ class RedisJob(RemoteJob):
             self.crawler.failed |= not self._is_over
             spawn(engine.stop_async(control.get("finished", "finished") if self._is_over else "start_error"))
             return
+        if control.get("dismissed", 0) > self._dismissed:
+            spawn(engine.stop_async())
+            return
+        self._be_watched("watched" in control)
         if self._is_paused != ("paused" in control):
             self._is_paused = not self._is_paused
             self.log(logging.WARNING, "The crawl is paused. Waiting" if self._is_paused else "The crawl is resumed")
@@ -256,6 +264,15 @@ class RedisJob(RemoteJob):
             is_needed=any(shard.last["hungry"] for shard in self.shards),
             is_paused=self._is_paused,
         )
+
+    def _be_watched(self, is_watched: bool) -> None:
+        if is_watched and self._witness is None:
+            from crawlframe.monitor.redis import Witness
+
+            self._witness = Witness(self)
+        elif not is_watched and self._witness is not None:
+            self._witness.stop()
+            self._witness = None
 
     # Closing
 
@@ -302,6 +319,7 @@ class RedisJob(RemoteJob):
     def release(self) -> None:
         super().release()
         self.start.drop()
+        self._be_watched(False)
         self._home.close()
         if self._running is not None:
             self._running.cancel()
