@@ -83,8 +83,12 @@ async def survey(crawl: Crawl, most_failures: int | None = None) -> Survey:
         url = failure.get("url") or url_in(Entry.read(failure["entry"]).payload.record)
         failures.append((from_word(failure["host"]), url, failure["reason"]))
     workers = await _workers(crawl, leases)
-    stats = {name: _stat(text) for name, text in (await client.hgetall(crawl.key(0, "stats"))).items()}
-    return Survey(*_state(control, workers), dict(hosts), sorted(failures), workers, stats)
+    return Survey(*_state(control, workers), dict(hosts), sorted(failures), workers, await read_stats(crawl))
+
+
+async def read_stats(crawl: Crawl) -> dict[str, Any]:
+    """Give the stats that the workers have reported, added up."""
+    return {name: _stat(text) for name, text in (await crawl.link.client.hgetall(crawl.key(0, "stats"))).items()}
 
 
 def _state(control: dict[str, Any], workers: list[Worker]) -> tuple[str, str | None]:

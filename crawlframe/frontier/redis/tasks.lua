@@ -33,6 +33,7 @@ end
 local function add(child)
   if not is_new(child) then
     reply.dropped = (reply.dropped or 0) + (child.seen and 1 or 0)
+    if child.seen and ask.wants_duplicate then reply.duplicate = child.payload end
     return
   end
   local number = advance('number')

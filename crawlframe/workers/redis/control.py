@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from crawlframe import signals
 from crawlframe.frontier.codec import Unstorable
 from crawlframe.frontier.database import as_text
+from crawlframe.tally import ERRORS
 from crawlframe.workers.messages import StatsChange
 from crawlframe.workers.redis.shard import Shard
 from crawlframe.workers.stats import StatsWatch
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from crawlframe.workers.redis.job import RedisJob
 
 _REPORT_SECONDS = 1.0
-_LIMITED = ("item_scraped_count", "response_received_count", "spider_exceptions/count")  # by CLOSESPIDER_*
+_LIMITED = ("item_scraped_count", "response_received_count", "spider_exceptions/count", ERRORS)  # by settings
 
 
 class Stats:

@@ -9,7 +9,10 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.exceptions import JobError
+from crawlframe.frontier.redis.entries import Payload
 from crawlframe.frontier.redis.link import cause_of, will_pass
+from crawlframe.frontier.safecodec import url_in
+from crawlframe.tally import keep_example
 from crawlframe.workers.redis.control import Ballot, Stats, describe_worker
 from crawlframe.workers.redis.leasing import Leasing
 from crawlframe.workers.redis.parcels import Parcel
@@ -35,6 +38,7 @@ class Courier:
         self._shared, self._stats, self._ballot, self.leasing = job.shared, Stats(job), Ballot(job), Leasing(job)
         self.control: dict[str, Any] = {}  # what shard 0 last said of the crawl
         self._needs_member = True
+        self._wants_duplicate = True  # as an example, for the ending
         self._is_urgent = True
         self._is_stopping = False
         self._sleeper: asyncio.Future[None] | None = None
@@ -200,8 +204,14 @@ class Courier:
             self._add_control(ask)
         elif "add" in ask:
             ask["cookies"] = self._shared.version
+        if self._wants_duplicate and "add" in ask:
+            ask["wants_duplicate"] = True
         reply = await shard.exchange(ask)
         self.leasing.receive(shard, reply)
+        if "duplicate" in reply:
+            self._wants_duplicate = False
+            url = url_in(Payload.read(reply["duplicate"]).record)
+            keep_example(self._job.crawler.stats, "dupefilter/filtered", url)
         if dropped := reply.get("dropped"):
             self._job.crawler.stats.inc_value("dupefilter/filtered", dropped)
             self._job.crawler.stats.inc_value("scheduler/enqueued", -dropped)
@@ -219,6 +229,7 @@ class Courier:
             orders["member"] = describe_worker()
         if self._ballot.vote is not None and not self._is_stopping and self._job.is_idle:
             orders["vote"] = self._ballot.vote
+            self._stats.due = 0.0  # if this vote ends the crawl, every worker finds the totals complete
         self._shared.add_to(ask)
         self._stats.add_to(ask)
 

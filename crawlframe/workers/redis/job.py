@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe.exceptions import IgnoreRequest, JobError
 from crawlframe.frontier import Ordering
+from crawlframe.frontier.redis.admin import read_stats
 from crawlframe.frontier.redis.crawls import MOST_SHARDS, Crawl
 from crawlframe.frontier.redis.entries import key_text, word
 from crawlframe.frontier.redis.link import Link
@@ -303,6 +304,7 @@ class RedisJob(RemoteJob):
         crawl, client, queued = self.crawl, self._link.client, sum(shard.last["open"] for shard in self.shards)
         try:
             failed = sum([await client.hlen(crawl.key(shard, "failed")) for shard in range(crawl.shards)])
+            self.crawl_stats = await read_stats(crawl)
             for shard in range(crawl.shards):
                 await crawl.ask(shard, self._about | {"leave": word(reason), "is_finished": self._is_over})
         except Exception:  # all is saved, and the others will miss its heartbeat
