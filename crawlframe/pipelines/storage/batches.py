@@ -17,6 +17,7 @@ from crawlframe.interfaces import ICheckpointed
 from crawlframe.pipelines.storage.keys import Keys
 from crawlframe.pipelines.storage.server import Server, StorageError
 from crawlframe.pipelines.storage.values import plain_fields
+from crawlframe.tally import keep_example
 from crawlframe.waiting import Latch, get_reactor, spawn, taskless, wait_for
 
 if TYPE_CHECKING:
@@ -184,4 +185,5 @@ class StoragePipeline(ABC, Generic[_S]):  # type: ignore[misc]  # the other meth
     def _report_loss(self, stat: str, count: int, message: str) -> None:
         self.crawler.failed = True
         self.crawler.stats.inc_value(f"{self._stat_prefix}/{stat}", count)
+        keep_example(self.crawler.stats, f"{self._stat_prefix}/{stat}", message)
         logger.error("%s", message, extra={"spider": self.crawler.spider})
