@@ -5,13 +5,14 @@ from __future__ import annotations
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from typing import NamedTuple
 
 DELIMITERS = (",", ";", "\t", "|")
+SAMPLED_ROWS = 50
+LONGEST_CELL = 2**31 - 1
 
-_SAMPLED_ROWS = 50
 _SAMPLED_CHARACTERS = 1 << 20
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\1*(?=[\r\n])', re.IGNORECASE)  # Excel's way to name the delimiter
@@ -34,17 +35,20 @@ def split_separator_line(text: str) -> tuple[str | None, str]:
 
 
 def records(text: str, delimiter: str, quotechar: str, *, skip_spaces: bool = False) -> Iterator[Record]:
+    return records_of_lines((found[0] for found in _LINE.finditer(text)), delimiter, quotechar, skip_spaces=skip_spaces)
+
+
+def records_of_lines(lines: Iterable[str], delimiter: str, quotechar: str, *, skip_spaces: bool) -> Iterator[Record]:
     """Give the rows that are not blank."""
-    # The limit is one for the whole process, and guards nothing once the text is in memory.
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))  # there is one limit for the whole process
     exhausted = False
 
-    def lines() -> Iterator[str]:
+    def watched() -> Iterator[str]:
         nonlocal exhausted
-        yield from (found[0] for found in _LINE.finditer(text))
+        yield from lines
         exhausted = True
 
-    reader = csv.reader(lines(), delimiter=delimiter, quotechar=quotechar, skipinitialspace=skip_spaces)
+    reader = csv.reader(watched(), delimiter=delimiter, quotechar=quotechar, skipinitialspace=skip_spaces)
     line = 1
     for cells in reader:
         if any(map(str.strip, cells)):
@@ -53,7 +57,7 @@ def records(text: str, delimiter: str, quotechar: str, *, skip_spaces: bool = Fa
 
 
 def sample(text: str, delimiter: str, quotechar: str) -> list[Record]:
-    return list(islice(records(text[:_SAMPLED_CHARACTERS], delimiter, quotechar), _SAMPLED_ROWS))
+    return list(islice(records(text[:_SAMPLED_CHARACTERS], delimiter, quotechar), SAMPLED_ROWS))
 
 
 def likely_delimiters(text: str, quotechar: str) -> list[str]:

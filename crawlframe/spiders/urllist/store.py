@@ -1,0 +1,83 @@
+"""A list of URLs that lies on disk, so that millions of them cost no memory."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections import UserList
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+_BATCH = 1000
+
+
+class UrlList(UserList[str]):
+    """Holds each URL once, in order. Anything but `for`, `len` and an index makes it a list in memory."""
+
+    was_read = False  # as far as its last URL, or at least in a loop
+    _source: Callable[[], Iterable[str]]
+
+    @classmethod
+    def lazily_from(cls, source: Callable[[], Iterable[str]]) -> UrlList:
+        urls = cls.__new__(cls)
+        urls._source = source
+        return urls
+
+    @cached_property
+    def _database(self) -> sqlite3.Connection:
+        # With no name, its file is gone when the process is, however that ends.
+        database = sqlite3.connect("", check_same_thread=False)
+        try:
+            database.execute("CREATE TABLE urls (number INTEGER PRIMARY KEY, url TEXT UNIQUE)")
+            database.executemany("INSERT OR IGNORE INTO urls (url) VALUES (?)", zip(self._source()))
+        except BaseException:
+            database.close()
+            raise
+        return database
+
+    @cached_property
+    def data(self) -> list[str]:  # type: ignore[override]
+        return list(self._stored())
+
+    @property
+    def _is_on_disk(self) -> bool:
+        return "data" not in vars(self)
+
+    def _stored(self) -> Iterator[str]:
+        self.was_read = True
+        for start in range(0, self._count(), _BATCH):
+            yield from self._range(start, _BATCH)
+
+    def _range(self, start: int, count: int) -> list[str]:
+        rows = self._database.execute("SELECT url FROM urls WHERE number > ? ORDER BY number LIMIT ?", (start, count))
+        return [url for (url,) in rows]
+
+    def _count(self) -> int:
+        return int(self._database.execute("SELECT max(number) FROM urls").fetchone()[0] or 0)
+
+    def __iter__(self) -> Iterator[str]:
+        return self._stored() if self._is_on_disk else iter(self.data)
+
+    def __len__(self) -> int:
+        return self._count() if self._is_on_disk else len(self.data)
+
+    def __getitem__(self, index: Any) -> Any:
+        if not (self._is_on_disk and isinstance(index, int)):
+            return self.data[index]
+        positions = range(len(self))
+        self.was_read |= positions[index] == positions[-1]
+        return self._range(positions[index], 1)[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """In a request's meta or in `spider.state`, it is stored as a list."""
+        return list, (list(self),)
+
+    def __copy__(self) -> list[str]:  # type: ignore[override]
+        return list(self)
+
+    def __repr__(self) -> str:
+        return "<the URLs of --urls>" if self._is_on_disk else repr(self.data)
+
+    def close(self) -> None:
+        if "_database" in vars(self):
+            self._database.close()
