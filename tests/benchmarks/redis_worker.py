@@ -12,7 +12,7 @@ import time
 from contextlib import contextmanager
 
 import redis
-from run import HERE, WORKLOADS, measure
+from run import HERE, SPIDERS, measure
 
 SCRAPY_REDIS = ["SCHEDULER=scrapy_redis.scheduler.Scheduler", "DUPEFILTER_CLASS=scrapy_redis.dupefilter.RFPDupeFilter"]
 
@@ -110,7 +110,7 @@ def measure_memory(client, url, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--workload", action="append", choices=WORKLOADS, help="repeatable; all by default")
+    parser.add_argument("--workload", action="append", choices=SPIDERS, help="repeatable; all by default")
     parser.add_argument("--pages", type=int, default=4000, help="a multiple of 25")
     parser.add_argument("--queued", type=int, default=100_000, help="for the measure of memory; 0 leaves it out")
     parser.add_argument("--rounds", type=int, default=3, help="the cheapest round counts")
@@ -121,7 +121,7 @@ def main():
     with redis_server() as (client, url), subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
             site = f"http://127.0.0.1:{int(server.stdout.readline())}"
-            for workload in options.workload or WORKLOADS:
+            for workload in options.workload or SPIDERS:
                 compare(workload, site, client, url, options)
         finally:
             server.terminate()

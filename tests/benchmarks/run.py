@@ -18,8 +18,9 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+SPIDERS = ["download", "extract", "follow"]
 SERVER_CONDITIONS = ["tls", "gzip", "cookies"]
-WORKLOADS = ["download", "extract", "follow", *SERVER_CONDITIONS, "components"]
+WORKLOADS = [*SPIDERS, *SERVER_CONDITIONS, "components"]
 
 
 def measure(python, package, environment, settings):
