@@ -23,7 +23,8 @@ Results = list[tuple[Receiver, Any]]
 
 class _Connection(NamedTuple):
     receiver: Receiver
-    wanted: tuple[str, ...] | None  # None: every argument
+    wanted: frozenset[str] | None  # None: every argument
+    order: tuple[str, ...] | None  # the same names, if they can be given by position, which is faster
 
 
 class SignalManager:
@@ -42,9 +43,12 @@ class SignalManager:
             raise TypeError(f"connect() takes the receiver first and then the signal, but was given {receiver!r}")
         parameters = inspect.signature(receiver).parameters.values()
         takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
-        wanted = None if takes_all else tuple(parameter.name for parameter in parameters)
+        names = tuple(parameter.name for parameter in parameters)
+        by_position = _is_plain(receiver) and all(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters)
         self.disconnect(receiver, signal)
-        self._connections[signal] += (_Connection(receiver, wanted),)
+        self._connections[signal] += (
+            _Connection(receiver, None if takes_all else frozenset(names), names if by_position else None),
+        )
 
     def disconnect(self, receiver: Receiver, signal: Any, **kwargs: Any) -> None:
         self._connections[signal] = tuple(each for each in self._connections.get(signal, ()) if each[0] != receiver)
@@ -57,7 +61,7 @@ class SignalManager:
 
     def receivers(self) -> list[Receiver]:
         """Give the receivers of all signals."""
-        return [receiver for connections in self._connections.values() for receiver, _ in connections]
+        return [receiver for connections in self._connections.values() for receiver, *_ in connections]
 
     def send_catch_log(self, signal: Any, **kwargs: Any) -> Results:
         """Call each receiver, and give what each returned. One that is asynchronous runs on unawaited."""
@@ -73,7 +77,10 @@ class SignalManager:
     async def send_catch_log_async(self, signal: Any, **kwargs: Any) -> Results:
         """Call each receiver, wait for the asynchronous ones together, and give the outcomes."""
         results = self._call_all(signal, kwargs)
-        waiting = [(at, begin(result)) for at, (_, result) in enumerate(results) if isinstance(result, AWAITABLE)]
+        waiting = []
+        for at, (_, result) in enumerate(results):
+            if result is not None and isinstance(result, AWAITABLE):
+                waiting.append((at, begin(result)))
         for at, waiter in waiting:
             receiver = results[at][0]
             results[at] = receiver, await self._settle(receiver, waiter, kwargs)
@@ -100,13 +107,15 @@ class SignalManager:
         arguments["signal"] = signal
         arguments.setdefault("sender", self.sender)
         results: Results = []
-        for receiver, wanted in self._connections.get(signal, ()):
-            given = {}
-            for name in arguments.keys() - {"dont_log"} if wanted is None else wanted:
-                if name in arguments:
-                    given[name] = arguments[name]
+        for receiver, wanted, order in self._connections.get(signal, ()):
             try:
-                results.append((receiver, receiver(**given)))
+                if order == ():
+                    result = receiver()
+                elif order and wanted is not None and arguments.keys() >= wanted:
+                    result = receiver(*map(arguments.__getitem__, order))
+                else:
+                    result = receiver(**_given(arguments, wanted))
+                results.append((receiver, result))
             except USER_ERRORS as error:
                 results.append((receiver, self._report(receiver, error, arguments)))
         return results
@@ -127,6 +136,18 @@ class SignalManager:
             if signal is not signals.error_caught:
                 self.send_catch_log(signals.error_caught, error=error, doing=f"sending {signal!r}")
         return Failure(error)  # type: ignore[no-untyped-call]
+
+
+def _given(arguments: dict[str, Any], wanted: frozenset[str] | None) -> dict[str, Any]:
+    return {
+        name: value for name, value in arguments.items() if (name != "dont_log" if wanted is None else name in wanted)
+    }
+
+
+def _is_plain(receiver: Receiver) -> bool:
+    """A decorator shows the signature of the function that it wraps, but may itself take only keywords."""
+    function = getattr(receiver, "__func__", receiver)
+    return inspect.isfunction(function) and not vars(function).keys() & {"__wrapped__", "__signature__"}
 
 
 def first_raised(results: Results, kind: type[Exception]) -> Any:

@@ -1,5 +1,7 @@
 """Contracts are checked at load, and signals reach their receivers."""
 
+import functools
+
 import pytest
 from zope.interface import implementer
 
@@ -101,6 +103,16 @@ async def test_a_component_may_only_listen_have_helpers_or_switch_itself_off(cap
     assert [type(each) for each in crawler.engine.scraper.itemproc.middlewares] == [Listener, Batcher]
     assert isinstance(crawler.get_extension(Empty), Empty)
     assert "Off: no key" in caplog.text
+
+
+def test_a_decorated_receiver_is_called_with_keywords():
+    @functools.wraps(lambda item, spider: None)
+    def wrapper(**given):
+        return given
+
+    manager, signal = SignalManager(), object()
+    manager.connect(wrapper, signal)
+    assert manager.send_catch_log(signal, item=1, response=2, spider=3) == [(wrapper, {"item": 1, "spider": 3})]
 
 
 def test_a_receiver_gets_the_arguments_that_it_names_and_its_error_stops_no_other(caplog):

@@ -76,8 +76,10 @@ class StartReader:
         try:
             async for output in outputs:
                 if isinstance(output, Request):
-                    work = self._schedule(output)
-                    await (work if job is None else job.work_on_start(output, work))
+                    if job is None:
+                        self.backlog += engine.schedule(output)
+                    else:
+                        await job.work_on_start(output, self._schedule(output))
                 elif output is not None:
                     await items.add(output)
                 if not self._wants_more():

@@ -5,10 +5,12 @@ from __future__ import annotations
 import inspect
 import logging
 from collections.abc import AsyncIterator, Iterator, Sequence
-from itertools import chain
+from functools import partial
+from itertools import chain, groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crawlframe.components import bind_hook, is_built_in, name_of
+from crawlframe.http import Request
 from crawlframe.middleware import Hook, as_async_generator, replay
 
 if TYPE_CHECKING:
@@ -27,7 +29,12 @@ class _Step(NamedTuple):
 
 class StartChain:
     def __init__(self, middlewares: Sequence[Any], crawler: Crawler | None) -> None:
-        self._steps = [step for middleware in reversed(middlewares) for step in _steps_of(middleware, crawler)]
+        self._steps: list[_Step] = []
+        for only_filters, neighbours in groupby(reversed(middlewares), _only_filters):
+            if only_filters:
+                self._steps.append(_Step(partial(_filtered, list(neighbours)), "", is_plain=False, may_wait=False))
+            else:
+                self._steps += (step for middleware in neighbours for step in _steps_of(middleware, crawler))
 
     def run(self, spider: Spider) -> AsyncIterator[Any]:
         outputs = as_async_generator(spider.start())
@@ -39,6 +46,23 @@ class StartChain:
                 outputs = as_async_generator(step.hook(outputs))
             may_wait = step.may_wait or (may_wait and not step.is_plain)
         return outputs
+
+
+def _only_filters(middleware: Any) -> bool:
+    """Tell whether it looks at one output at a time, so that it can share a loop with its neighbours."""
+    is_stock = getattr(getattr(middleware, "process_start", None), "is_stock", False) is True
+    return is_stock and not hasattr(middleware, "process_start_requests")
+
+
+async def _filtered(middlewares: list[Any], outputs: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    async for output in outputs:
+        for each in middlewares:
+            if isinstance(output, Request):
+                output = each.get_processed_request(output, None)
+            elif output is not None:
+                output = each.get_processed_item(output, None)
+        if output is not None:
+            yield output
 
 
 def _steps_of(middleware: Any, crawler: Crawler | None) -> Iterator[_Step]:

@@ -41,6 +41,7 @@ class BaseSpiderMiddleware:
         """Give the item to pass on, or None to drop it."""
         return item
 
+    @_stock
     def process_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
         return self._each_async(start, None)
 

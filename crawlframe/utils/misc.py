@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pkgutil import iter_modules
-from types import ModuleType
+from types import GeneratorType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.item import Item
@@ -20,6 +20,8 @@ def arg_to_iter(arg: Any) -> Iterable[Any]:
     """Give nothing for None, an iterable as it is, and anything else, text and items too, as a list of one."""
     if arg is None:
         return ()
+    if type(arg) is GeneratorType:  # what most callbacks give
+        return arg
     if isinstance(arg, (dict, str, bytes)) or not hasattr(arg, "__iter__") or isinstance(arg, Item):
         return [arg]
     # A pydantic model iterates over its fields.
