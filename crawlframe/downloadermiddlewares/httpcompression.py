@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe.exceptions import DownloadFailedError, IgnoreRequest, NotConfigured
 from crawlframe.http import Request, Response
-from crawlframe.http.codings import DECODERS, TooLarge, decompress
+from crawlframe.http.codings import DECODERS, MAX_CODINGS, TooLarge, unpack
+from crawlframe.http.spool import DOWNLOAD_TO, Spool, gather, pieces_of
 from crawlframe.responsetypes import responsetypes
 
 if TYPE_CHECKING:
@@ -46,16 +47,15 @@ class HttpCompressionMiddleware:
         if not declared or request.method == "HEAD":
             return response
         codings = [name for name in b",".join(declared).lower().replace(b",", b" ").split() if name != b"identity"]
-        body = response.body
+        known: list[bytes] = []
         while codings and codings[-1] in DECODERS:
-            body = self._unpack(body, codings.pop(), request, response)
+            known.insert(0, codings.pop())
+        body = self._unpack(known, request, response) if known else response.body
         if codings:
             logger.warning("Cannot unpack %s: the coding %s is unknown", response, codings[-1].decode("latin-1"))
-        if body is not response.body:
-            self._account_for(body, request, response)
         headers = response.headers.copy()
         del headers[b"Content-Encoding"]
-        cls = responsetypes.from_args(headers, response.url, body=body)
+        cls = responsetypes.from_args(headers, response.url, body=body.start() if isinstance(body, Spool) else body)
         if codings:
             headers[b"Content-Encoding"] = codings
         # The encoding was guessed from packed bytes, if at all.
@@ -63,21 +63,27 @@ class HttpCompressionMiddleware:
         kept = {name: getattr(response, name) for name in names}
         return cls(headers=headers, body=body, **kept)
 
-    def _unpack(self, body: bytes, coding: bytes, request: Request, response: Response) -> bytes:
+    def _unpack(self, codings: list[bytes], request: Request, response: Response) -> bytes | Spool:
         limit = request.meta.get("download_maxsize", self._max_size)
         try:
-            return decompress(body, coding, limit)
+            body = gather(unpack(pieces_of(response.open_body()), codings, limit), request.meta)
         except TooLarge:
             message = f"Ignored {response}: unpacked, its body exceeds DOWNLOAD_MAXSIZE ({limit} bytes)"
             logger.warning("%s", message)
-            raise IgnoreRequest(message) from None
+            refusal = IgnoreRequest(message)
+            refusal.is_failure = True
+            raise refusal from None
         except ValueError as error:
-            raise DownloadFailedError(f"The body of {response} is not valid {coding.decode()}: {error}") from None
+            kinds = b", ".join(codings[:MAX_CODINGS]).decode()
+            raise DownloadFailedError(f"The body of {response} is not valid {kinds}: {error}") from None
+        if response.body_size:
+            self._account_for(body.size if isinstance(body, Spool) else len(body), request, response)
+        return body
 
-    def _account_for(self, body: bytes, request: Request, response: Response) -> None:
+    def _account_for(self, size: int, request: Request, response: Response) -> None:
         warn_size = request.meta.get("download_warnsize", self._warn_size)
-        if len(response.body) <= warn_size < len(body):
-            logger.warning("Unpacked, %s has %d bytes, above DOWNLOAD_WARNSIZE (%d)", response, len(body), warn_size)
+        if response.body_size <= warn_size < size and not request.meta.get(DOWNLOAD_TO):
+            logger.warning("Unpacked, %s has %d bytes, above DOWNLOAD_WARNSIZE (%d)", response, size, warn_size)
         if self.stats is not None:
-            self.stats.inc_value("httpcompression/response_bytes", len(body))
+            self.stats.inc_value("httpcompression/response_bytes", size)
             self.stats.inc_value("httpcompression/response_count")

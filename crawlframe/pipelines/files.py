@@ -9,7 +9,6 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BytesIO
 from pathlib import PurePosixPath
 from typing import IO, TYPE_CHECKING, Any, NoReturn, TypeVar
 from urllib.parse import urlparse
@@ -19,6 +18,7 @@ from itemadapter import ItemAdapter
 from twisted.python.failure import Failure
 
 from crawlframe.components import bind_hook, check_contract
+from crawlframe.downloadermiddlewares.downloadto import WHOLE_FILE_STATUSES
 from crawlframe.exceptions import DownloadError, IgnoreRequest, NotConfigured, NotSupported
 from crawlframe.http import Request, Response
 from crawlframe.http.request import NO_CALLBACK
@@ -41,8 +41,6 @@ _P = TypeVar("_P", bound="FilesPipeline")
 SpiderInfo = MediaPipeline.SpiderInfo
 
 _SECONDS_A_DAY = 24 * 60 * 60
-# RFC 9110 15.3. The body of a 202 is a note on work in progress, and that of a 206 only a part.
-_WHOLE_FILE_STATUSES = (200, 201, 203)
 
 
 class FilesPipeline(MediaPipeline):
@@ -171,11 +169,11 @@ class FilesPipeline(MediaPipeline):
     async def media_downloaded(
         self, response: Response, request: Request, info: SpiderInfo, *, item: Any = None
     ) -> FileInfo:
-        if response.status not in _WHOLE_FILE_STATUSES:
+        if response.status not in WHOLE_FILE_STATUSES:
             is_redirect = b"Location" in response.headers and response.status // 100 == 3 and not self.allow_redirects
             hint = ". To follow redirects, set MEDIA_ALLOW_REDIRECTS = True" if is_redirect else ""
             raise FileException(f"the status is {response.status}{hint}")
-        if not response.body:
+        if not response.body_size:
             raise FileException("the response is empty")
         checksum = await wait_for(self.file_downloaded(response, request, info, item=item))
         # A second call of `file_path` could give another name, a random one for instance.
@@ -186,7 +184,7 @@ class FilesPipeline(MediaPipeline):
     async def file_downloaded(self, response: Response, request: Request, info: SpiderInfo, *, item: Any = None) -> str:
         """Store the file, and give its checksum."""
         path = self.file_path(request, response=response, info=info, item=item)
-        return await self._persist(request, path, BytesIO(response.body), info)
+        return await self._persist(request, path, response.open_body(), info)
 
     async def _persist(self, request: Request, path: str, buf: IO[bytes], info: SpiderInfo, **options: Any) -> str:
         inside(path)

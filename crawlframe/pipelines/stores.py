@@ -7,8 +7,8 @@ import ftplib
 import hashlib
 import os
 import posixpath
-import secrets
 from datetime import datetime, timezone
+from io import BytesIO
 from pathlib import Path, PurePath
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -18,6 +18,7 @@ from twisted.internet.threads import deferToThread
 
 from crawlframe.feeds.clients import FtpAccount, gcs_library, s3_client, s3_options, split_uri
 from crawlframe.feeds.slot import hide_password
+from crawlframe.http.saving import partial_name, save_whole
 from crawlframe.pipelines.media import FileException
 
 if TYPE_CHECKING:
@@ -60,15 +61,8 @@ class FSFilesStore:
         return Path(self.basedir, inside(path))
 
     def persist_file(self, path: str, buf: IO[bytes], info: Any, meta: Any = None, headers: Any = None) -> None:
-        target = self._get_filesystem_path(path)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(_partial_name())
-        try:
-            buf.seek(0)
-            partial.write_bytes(buf.read())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        buf.seek(0)
+        save_whole(self._get_filesystem_path(path), buf)
 
     def stat_file(self, path: str, info: Any) -> dict[str, Any]:
         try:
@@ -76,10 +70,6 @@ class FSFilesStore:
                 return {"last_modified": os.fstat(file.fileno()).st_mtime, "checksum": checksum_of(file)}
         except OSError:
             return {}
-
-
-def _partial_name() -> str:
-    return f".{secrets.token_hex(8)}.part"
 
 
 class _RemoteStore:
@@ -149,7 +139,7 @@ class FTPFilesStore(_RemoteStore):
 
     def _upload(self, path: str, buf: IO[bytes], meta: dict[str, str], headers: dict[str, str]) -> None:
         target = f"{self.basedir}/{inside(path)}"
-        if self._can_rename and self._account.upload_and_rename(target, buf, _partial_name()):
+        if self._can_rename and self._account.upload_and_rename(target, buf, partial_name()):
             return
         buf.seek(0)
         self._account.upload(target, buf)
@@ -247,7 +237,11 @@ class GCSFilesStore(_RemoteStore):
         blob = self.bucket.blob(self.prefix + path)
         blob.cache_control, blob.metadata = self.CACHE_CONTROL, meta
         content_type = headers.get("Content-Type", "application/octet-stream")
-        blob.upload_from_string(data=buf.read(), content_type=content_type, predefined_acl=self.POLICY)
+        if isinstance(buf, BytesIO):
+            blob.upload_from_string(data=buf.read(), content_type=content_type, predefined_acl=self.POLICY)
+        else:
+            blob.chunk_size = 8 * _CHUNK_BYTES  # the library would hold 100 MiB at a time
+            blob.upload_from_file(buf, content_type=content_type, predefined_acl=self.POLICY)
 
     def _stat(self, path: str) -> dict[str, Any]:
         blob = self.bucket.get_blob(self.prefix + path)

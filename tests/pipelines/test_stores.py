@@ -52,13 +52,13 @@ def test_any_path_is_refused_or_lies_inside(text):
 
 
 def test_a_write_that_fails_leaves_the_old_file_and_no_other(tmp_path, monkeypatch):
-    def fill_the_disk(path, data):
-        path.write_text("ne")
+    def fill_the_disk(source, file):
+        file.write(b"ne")
         raise OSError("No space left")
 
     store = FSFilesStore(tmp_path)
     store.persist_file("a", io.BytesIO(b"old"), None)
-    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    monkeypatch.setattr("shutil.copyfileobj", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         store.persist_file("a", io.BytesIO(b"new"), None)
     assert contents_of(tmp_path) == {"a": b"old"}

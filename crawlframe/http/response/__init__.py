@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
+from io import BytesIO
 from ipaddress import IPv4Address, IPv6Address
-from typing import Any, NoReturn, TypeVar
+from typing import IO, Any, NoReturn, TypeVar
 from urllib.parse import ParseResult
 
 from crawlframe.exceptions import NotSupported
 from crawlframe.http.headers import Headers
 from crawlframe.http.request import Callback, Request
+from crawlframe.http.spool import Spool
 from crawlframe.http.urls import join_url
 from crawlframe.link import Link
 from crawlframe.utils.python import global_object_name
@@ -25,13 +28,14 @@ class Response:
     )
 
     _parsed_url: ParseResult | None = None
+    _spool: Spool | None = None  # holds a large body until `body` is read
 
     def __init__(
         self,
         url: str,
         status: int = 200,
         headers: Any = None,
-        body: bytes | None = b"",
+        body: bytes | Spool | None = b"",
         flags: list[str] | None = None,
         request: Request | None = None,
         certificate: Any = None,
@@ -43,7 +47,10 @@ class Response:
         self._url = url
         self.status = int(status)
         self.headers = Headers(headers)
-        self._body = body if type(body) is bytes else self._as_bytes(body)
+        if type(body) is Spool:
+            self._spool = body
+        else:
+            self._body = body if type(body) is bytes else self._as_bytes(body)
         self.flags = list(flags) if flags else []
         self.request = request
         self.certificate = certificate
@@ -62,6 +69,22 @@ class Response:
     @property
     def body(self) -> bytes:
         return self._body
+
+    @cached_property
+    def _body(self) -> bytes:
+        spool, self._spool = self._spool, None
+        if spool is None:
+            raise AttributeError(f"This {type(self).__name__} has no body: its __init__ must call that of Response")
+        return spool.read_at(0, spool.size)
+
+    @property
+    def body_size(self) -> int:
+        """The length of `body`, which this does not read into memory."""
+        return len(self.body) if self._spool is None else self._spool.size
+
+    def open_body(self) -> IO[bytes]:
+        """Give `body` as a file, without reading it into memory. It need not be closed."""
+        return BytesIO(self.body) if self._spool is None else self._spool.open()
 
     @property
     def meta(self) -> dict[str, Any]:
