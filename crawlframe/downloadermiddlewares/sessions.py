@@ -45,7 +45,7 @@ class SessionsMiddleware:
         given, proxy = {}, None
         for name, values in session.headers.items():
             if name not in headers and not (name == b"Authorization" and _was_sent_elsewhere(request)):
-                headers[name] = values
+                headers[(session.headers.spellings or {}).get(name, name)] = values
                 given[name.decode("latin-1")] = _checksum(values)
         if session.proxy is not None and ("proxy" not in meta or meta.pop("_scheme_proxy", False)):
             meta["proxy"] = session.proxy

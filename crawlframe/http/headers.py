@@ -27,17 +27,34 @@ stored_names = _Names()
 
 
 class Headers(dict[bytes, Any]):
-    """Reading a name gives its last value, and `getlist` gives all. A name set to None is not sent."""
+    """Reading a name gives its last value, and `getlist` gives all. A name set to None is not sent.
 
-    __slots__ = ("encoding",)
+    Names are stored in the form `Title-Case`. `spellings` has those that were given in another, for the wire.
+    """
+
+    __slots__ = ("encoding", "spellings")
 
     def __init__(self, seq: Any = None, encoding: str = "utf-8") -> None:
         self.encoding = encoding
+        self.spellings: dict[bytes, bytes] | None = None
         if seq:
             self.update(seq)
 
     def normkey(self, key: str | bytes) -> bytes:
         return stored_names[key]
+
+    def _note_spelling(self, key: str | bytes) -> bytes:
+        """Give the name as it is stored."""
+        name, given = stored_names[key], key.encode() if isinstance(key, str) else key
+        if given != name:
+            self.spellings = {**(self.spellings or {}), name: given}  # a new dict, since copies share theirs
+        return name
+
+    def as_given(self) -> dict[bytes, list[bytes]]:
+        """Give a plain dict, with each name in the case that it was given in."""
+        if self.spellings is None:
+            return dict(self.items())
+        return {self.spellings.get(name, name): values for name, values in self.items()}
 
     def normvalue(self, value: Any) -> list[bytes]:
         if type(value) is bytes:
@@ -60,7 +77,8 @@ class Headers(dict[bytes, Any]):
         return values[-1] if values else None
 
     def __setitem__(self, key: str | bytes, value: Any) -> None:
-        dict.__setitem__(self, stored_names[key], self.normvalue(value))
+        name = stored_names[key]
+        dict.__setitem__(self, name if name == key else self._note_spelling(key), self.normvalue(value))
 
     def __delitem__(self, key: str | bytes) -> None:
         dict.__delitem__(self, stored_names[key])
@@ -83,7 +101,10 @@ class Headers(dict[bytes, Any]):
         return [] if def_val is None else self.normvalue(def_val)
 
     def setdefault(self, key: str | bytes, def_val: Any = None) -> Any:
-        return dict.setdefault(self, stored_names[key], self.normvalue(def_val))
+        name = stored_names[key]
+        if name != key and name not in self:
+            self._note_spelling(key)
+        return dict.setdefault(self, name, self.normvalue(def_val))
 
     def setlist(self, key: str | bytes, list_: Iterable[Any]) -> None:
         self[key] = list_
@@ -101,8 +122,11 @@ class Headers(dict[bytes, Any]):
         """Replace the headers that `seq` names. A name that it repeats gets each of the values."""
         given: dict[bytes, list[bytes]] = {}
         for key, value in seq.items() if isinstance(seq, Mapping) else seq:
-            given.setdefault(stored_names[key], []).extend(self.normvalue(value))
+            name = stored_names[key]
+            given.setdefault(name if name == key else self._note_spelling(key), []).extend(self.normvalue(value))
         dict.update(self, given)
+        if isinstance(seq, Headers) and seq.spellings:
+            self.spellings = self.spellings | seq.spellings if self.spellings else seq.spellings
 
     @classmethod
     def fromkeys(cls: type[_H], keys: Iterable[str | bytes], value: Any = None) -> _H:  # type: ignore[override]
@@ -117,7 +141,7 @@ class Headers(dict[bytes, Any]):
     __copy__ = copy
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (dict(self.items()), self.encoding)
+        return type(self), (self.as_given(), self.encoding)
 
     def to_string(self) -> bytes:
         """Give the header lines as they go on the wire, with no line break after the last."""
