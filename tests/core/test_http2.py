@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawlframe import Request, signals
-from crawlframe.core.client.http2.connection import CONNECTION_WINDOW
+from crawlframe.core.client.http2.connection import CONNECTION_WINDOW, MAX_IDLE_FRAMES
 from crawlframe.core.client.http2.frames import FrameSplitter, GoAway
 from crawlframe.core.downloader.handlers.http2 import H2DownloadHandler
 from crawlframe.exceptions import (
@@ -143,7 +143,7 @@ async def test_the_server_gets_only_headers_that_http2_allows_and_none_is_split(
         (":authority", "tea.test"),
         (":scheme", "https"),
         (":path", "/a%20b?c=%C3%A9"),
-        ("-path", "/other"),
+        ("_path", "/other"),
         ("x-note", "one x-evil: 1"),
         ("x-note", "two"),
         ("content-length", "3"),
@@ -381,3 +381,13 @@ def test_frames_come_out_whole_however_the_bytes_are_cut(frames, step):
         GoAway(frame.last_stream_id, frame.error_code) if isinstance(frame, GoAwayFrame) else frame.serialize()
         for frame in frames
     ]
+
+
+@pytest.mark.parametrize("frame", [PingFrame(0, opaque_data=b"12345678"), DataFrame(1)], ids=["pings", "empty data"])
+async def test_frames_that_bring_nothing_have_a_limit(scripted, frame):
+    def flood(peer, stream_id):
+        peer.reply(stream_id, end=False)
+        peer.send(frame.serialize() * (MAX_IDLE_FRAMES + 1))
+
+    (error,) = await together(scripted(flood).url)
+    assert f"limit of {MAX_IDLE_FRAMES} frames" in str(error)

@@ -21,28 +21,13 @@ from crawlframe.exceptions import (
     UnsupportedURLSchemeError,
 )
 from crawlframe.http import HtmlResponse, JsonResponse, Response, TextResponse, XmlResponse
-from tests.support import crawling
+from tests.support.clients import fetch, without_curl
 from tests.support.site import Page, Raw, unused_port
 
 OK = b"HTTP/1.1 200 OK\r\n"
 
 
-CLIENTS = {
-    "httptools": {"HTTP_CLIENT": "httptools"},
-    "treq": {"HTTP_CLIENT": "treq"},
-    "curl": {"DOWNLOAD_SESSIONS": {"default": {"kind": "impersonate"}}},
-}
-# A browser's profile has headers and TLS of its own: see tests/sessions/test_impersonate.py.
-without_curl = pytest.mark.parametrize("fetch", ["httptools", "treq"], indirect=True)
-
-
-@pytest.fixture(params=CLIENTS)
-def fetch(request):
-    def with_client(*requests, **settings):
-        plain = {"RETRY_ENABLED": False, "HTTPERROR_ALLOW_ALL": True, **CLIENTS[request.param]}
-        return crawling.fetch(*requests, **plain | settings)
-
-    return with_client
+__all__ = ["fetch"]
 
 
 @pytest.fixture(scope="module")

@@ -7,13 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawlframe import Request
-from crawlframe.core.client.reader import ResponseReader
+from crawlframe.core.client.reader import ResponseReader, repair_head
 from crawlframe.exceptions import DownloadFailedError
 from tests.support.crawling import fetch
 from tests.support.site import Raw
 
 OK = b"HTTP/1.1 200 OK\r\n"
 END = b"Content-Length: 3\r\n\r\ntea"
+CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
+CHUNKS = b"3\r\ntea\r\n0\r\n\r\n"
 
 READABLE = {
     "bare line feeds": b"HTTP/1.1 200 OK\nContent-Length: 3\n\ntea",
@@ -26,6 +28,15 @@ READABLE = {
     "identity coding": OK + b"Transfer-Encoding: identity\r\n" + END,
     "chunks beat the length": OK
     + b"Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n3 \r\ntea\r\n0\r\nX: y\r\n\r\n",
+    "chunks with bare line feeds": CHUNKED + b"2\nte\n1\r\na\n0\n\n",
+    "loose extensions and trailers": CHUNKED + b'003;a b="\r\ntea\r\n0\r\nno colon\r\n\r\n',
+    "chunks and a second coding": OK + b"Transfer-Encoding: chunked, identity\r\n\r\n" + CHUNKS,
+    "chunks and two lengths": OK + b"Content-Length: 1\r\nContent-Length: 2\r\n" + CHUNKED[len(OK) :] + CHUNKS,
+    "junk after the chunks": CHUNKED + CHUNKS + b"<!-- more -->",
+    "a coding that only looks chunked": OK + b"Transfer-Encoding: notchunked\r\n" + END,
+    "a byte order mark first": b"\xef\xbb\xbf" + OK + END,
+    "no status": b"HTTP/1.1 OK\r\n" + END,
+    "no version": b"HTTP 200 OK\r\n" + END,
     "junk after the body": OK + END + b"<!-- more -->",
     "a second reply": OK + END + OK + b"Content-Length: 3\r\n\r\njam",
 }
@@ -43,7 +54,13 @@ async def test_what_browsers_read_is_read_and_does_not_spoil_the_next_request(si
     [
         (OK + b"Content-Length: 4\r\n" + END, "conflicting lengths"),
         (OK + b"Transfer-Encoding: chunked\r\n\r\nzz\r\n", "body is malformed"),
+        (CHUNKED + b"2\r\ntea\r\n", "a chunk is longer than it says"),
         (b"<html>no head", "not HTTP"),
+        (b"HTTP/1.1 2000 OK\r\n" + END, "status is malformed"),
+        (b"HTTP/1.1 099 OK\r\n" + END, "status is malformed"),
+        (lambda: itertools.repeat(b"\r\n" * 1000), "exceed the limit of 524288"),
+        (lambda: itertools.chain([CHUNKED], itertools.repeat(b"0" * 1000)), "exceeds the limit of 16384"),
+        (lambda: itertools.chain([CHUNKED, b"3;"], itertools.repeat(b"x" * 1000)), "exceeds the limit of 16384"),
         (lambda: itertools.chain([OK], itertools.repeat(b"X-More: 1\r\n" * 1000)), "exceed the limit of 524288"),
         (lambda: itertools.repeat(b"HTTP/1.1 100 Continue\r\n\r\n" * 1000), "exceed the limit of 524288"),
     ],
@@ -80,3 +97,76 @@ def test_damaged_replies_give_a_result_or_a_download_error(reply, at, removed, i
     except DownloadFailedError:
         return
     assert headers is None or (100 < status < 1000 and b"\n" not in b"".join([*headers, *headers.values()]))
+
+
+WORDS = [
+    *(b"Content-Length", b"Transfer-Encoding", b"Connection", b"Upgrade", b"X-A", b"chunked", b"identity", b"close"),
+    *(
+        b":",
+        b": ",
+        b": ",
+        b",",
+        b" ",
+        b"\t",
+        b"\r",
+        b"\n",
+        b"\r\n",
+        b"\r\n",
+        b"\r\n ",
+        b"\0",
+        b"\xe9",
+        b"3",
+        b"-",
+        b"9" * 20,
+    ),
+]
+STATUS_LINES = st.tuples(
+    st.sampled_from([b"", b"", b"\r\n", b"\xef\xbb\xbf", b"junk!"]),
+    st.sampled_from([b"HTTP/1.1", b"HTTP/1.1", b"http/1.0", b"HTTP/2", b"HTTP", b"HTTP/x"]),
+    st.sampled_from([b" 200", b" 200", b"  404", b"\t204", b" 101", b" 100", b" 20", b""]),
+    st.sampled_from([b" OK\r\n", b"\n", b"\xe9\0\r\n"]),
+).map(b"".join)
+FIELDS = st.lists(st.sampled_from(WORDS) | st.binary(max_size=3), max_size=20).map(b"".join)
+
+
+def outcome(pieces):
+    try:
+        status, headers, body, complete = read(pieces)
+    except DownloadFailedError:
+        return "refused"
+    return "unfinished" if headers is None else (status, headers, body, complete)
+
+
+@given(STATUS_LINES, FIELDS, st.sampled_from([b"tea", CHUNKS]), st.lists(st.integers(0, 120), max_size=5))
+def test_any_head_is_read_the_same_in_any_pieces_and_gives_clean_headers(status_line, fields, body, cuts):
+    reply = status_line + fields + b"\r\n\r\n" + body
+    edges = [0, *sorted(cuts), len(reply) + 120]
+    whole = outcome([reply])
+    assert outcome(reply[start:end] for start, end in itertools.pairwise(edges)) == whole
+    if isinstance(whole, tuple):
+        assert not set(b"".join(itertools.chain(whole[1], *dict(whole[1].items()).values()))) & set(b"\r\n\0")
+
+
+@given(STATUS_LINES, FIELDS)
+def test_a_repaired_head_is_readable_and_needs_no_more_repair(status_line, fields):
+    try:
+        repaired = repair_head(status_line + fields + b"\r\n\r\n")
+    except DownloadFailedError:
+        return
+    assert repair_head(repaired) == repaired
+    assert outcome([repaired]) != "refused"
+
+
+@given(st.lists(st.binary(max_size=12).filter(lambda line: not set(line) & set(b":\n")), max_size=4), st.integers(0, 3))
+def test_no_junk_line_costs_a_good_header_or_the_body(junk, place):
+    lines = [b"X-Before: 1", b"Set-Cookie: a=\xe9", b"Content-Length: 3"]
+    lines[place:place] = [b"?" + line for line in junk]
+    status, headers, body, complete = read([OK + b"\r\n".join(lines) + b"\r\n\r\ntea"])
+    assert (status, body, complete) == (200, b"tea", True)
+    assert headers.to_string() == b"X-Before: 1\r\nSet-Cookie: a=\xe9\r\nContent-Length: 3"
+
+
+@given(st.lists(st.binary(min_size=1, max_size=20), max_size=5), st.sampled_from([b"\r\n", b"\n"]), st.integers(1, 40))
+def test_any_chunks_are_joined(chunks, newline, step):
+    reply = CHUNKED + b"".join(b"%x;a=b" % len(chunk) + newline + chunk + newline for chunk in [*chunks, b""])
+    assert read(reply[at : at + step] for at in range(0, len(reply), step))[2:] == (b"".join(chunks), True)

@@ -64,7 +64,8 @@ class Connection(Protocol):
         except DownloadFailedError as error:
             transfer.fail(error)
             return
-        if reader.headers is None:
+        if reader.headers is None or (had_head and not reader.body and not reader.complete):
+            transfer.got_framing(len(data))
             return
         if not had_head:
             transfer.got_head(reader.status, reader.headers, reader.version, self.peer)
@@ -92,7 +93,8 @@ class Connection(Protocol):
             elif self._reused and not reader.has_data and transfer.can_be_sent_again():
                 self._pool.resend(self.route, transfer, message)
             else:
-                transfer.fail(DownloadFailedError(f"The server closed the connection without a reply: {reason.value}"))
+                when = "before the end of the headers" if reader.has_data else "without a reply"
+                transfer.fail(DownloadFailedError(f"The server closed the connection {when}: {reason.value}"))
         self.closed.set()
 
     def shut_down(self) -> None:

@@ -1,7 +1,7 @@
 """Reading one HTTP/1.1 reply from bytes, as tolerantly as browsers do. No I/O happens here.
 
 httptools (llhttp) does the parsing. It is given the head in one piece, so that a head that it rejects can be repaired
-and tried again, and so that no body is expected after HEAD, which it cannot be told about.
+and tried again, and so that no body is expected after HEAD, which it cannot be told about. `chunks` reads chunks.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from typing import Any
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
+from crawlframe.core.client.chunks import ChunkedBody
 from crawlframe.exceptions import DownloadFailedError
 from crawlframe.http import Headers
 from crawlframe.http.headers import stored_names
@@ -18,7 +19,10 @@ from crawlframe.http.headers import stored_names
 MAX_HEAD_BYTES = 512 * 1024
 
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
-_STATUS_LINE = re.compile(rb"HTTP/(\d)(?:\.(\d))?[ \t]+(\d{3})", re.IGNORECASE)
+# As in Chromium, a few bytes of junk may come first, such as a byte order mark. No status at all means 200.
+_MAX_JUNK_BYTES = 4
+_STATUS_LINE = re.compile(rb".{0,%d}?HTTP(?:/(\d)(?:\.(\d))?)?\S*[ \t]*(\d*)" % _MAX_JUNK_BYTES, re.IGNORECASE)
+_CHUNKED = re.compile(rb"(?:^|,)[ \t]*chunked[ \t]*(?:,|$)", re.IGNORECASE)
 _FIELD = re.compile(rb"([\w!#$%&'*+\-.^`|~]+)[ \t]*:(.*)", re.DOTALL)
 _FOLD = re.compile(rb"\r?\n[ \t]+")
 _STATUSES_WITHOUT_BODY = (101, 204, 304)
@@ -34,6 +38,7 @@ class ResponseReader:
     complete = False
     reusable = False  # whether the connection can carry another request afterwards
     has_data = False
+    _chunks: ChunkedBody | None = None
 
     def __init__(self, expects_body: bool = True) -> None:
         self.body: list[bytes] = []
@@ -56,6 +61,9 @@ class ResponseReader:
         if self.complete:
             self.reusable = False
             return
+        if self._chunks is not None:
+            self._read_chunks(self._chunks, bytes(rest))
+            return
         try:
             self._parser.feed_data(rest)
         except (HttpParserError, HttpParserUpgrade) as error:
@@ -67,21 +75,30 @@ class ResponseReader:
         """Break the cycle with the parser, so that memory is freed at once."""
         self._parser = None
 
+    def _read_chunks(self, chunks: ChunkedBody, data: bytes) -> None:
+        if piece := chunks.feed(data):
+            self.body.append(piece)
+        self.complete = chunks.complete
+        if chunks.has_surplus:
+            self.reusable = False
+
     def _read_head(self, data: bytes) -> bytes | memoryview:
         """Give the bytes that follow the final head, once it is in. Interim (1xx) replies are passed over."""
         searched = max(len(self._buffer) - 2, 0)
+        self._head_bytes += len(data)  # with whatever follows the head in these bytes
         data = self._buffer + data if self._buffer else data.lstrip()
-        while (end := _END_OF_HEAD.search(data, searched)) and self._head_bytes + end.end() <= MAX_HEAD_BYTES:
-            self._head_bytes += end.end()
+        while end := _END_OF_HEAD.search(data, searched):
+            if self._head_bytes - len(data) + end.end() > MAX_HEAD_BYTES:
+                break
             self._parse_head(data[: end.end()])
             if self.status >= 200 or self.status == 101:
                 self._buffer = b""
                 self._accept_head()
                 return memoryview(data)[end.end() :]
             data, searched = data[end.end() :].lstrip(), 0
-        if not b"HTTP/".startswith(data[:5].upper()):
+        if len(data) >= _MAX_JUNK_BYTES + len(b"HTTP") and not _STATUS_LINE.match(data):
             raise DownloadFailedError(f"The reply is not HTTP: it starts with {data[:20]!r}")
-        if self._head_bytes + len(data) > MAX_HEAD_BYTES:
+        if self._head_bytes > MAX_HEAD_BYTES:
             raise DownloadFailedError(f"The reply's headers exceed the limit of {MAX_HEAD_BYTES} bytes")
         self._buffer = data
         return b""
@@ -90,7 +107,7 @@ class ResponseReader:
         try:
             self._parse(head)
             codings = dict.get(self._fields, b"Transfer-Encoding")
-            if codings is None or b"chunked" in codings[-1].lower():
+            if self.status >= 100 and (codings is None or _CHUNKED.search(codings[-1])):
                 return
         except HttpParserError:
             pass
@@ -101,18 +118,20 @@ class ResponseReader:
 
     def _parse(self, head: bytes) -> None:
         if self._parser is not None:
-            self._fields, self.complete = Headers(), False
+            self._fields, self.complete, self.version = Headers(), False, ""
         self._parser = parser = HttpResponseParser(self)
         parser.set_dangerous_leniencies(
             lenient_chunked_length=True,
             lenient_optional_cr_before_lf=True,
-            lenient_spaces_after_chunk_size=True,
             lenient_version=True,
         )
         try:
             parser.feed_data(head)
         except HttpParserUpgrade:
             self.complete = True
+        except HttpParserError:
+            if parser.get_status_code() != 101 or not self.version:  # llhttp stops at a 101 with no Upgrade
+                raise
         self.status = parser.get_status_code()
         if not self.version:
             raise HttpParserError("they do not end")
@@ -121,14 +140,18 @@ class ResponseReader:
         self.headers = fields = self._fields
         if self.status in _STATUSES_WITHOUT_BODY or not self._expects_body:
             self.complete = True
-        # With two ways to find the end, a server and a proxy may disagree on where the next reply starts.
-        if self.status == 101 or (dict.__contains__(fields, b"Transfer-Encoding") and b"Content-Length" in fields):
+        if self.status == 101:
             self.reusable = False
+        elif dict.__contains__(fields, b"Transfer-Encoding"):
+            self._chunks = ChunkedBody(MAX_HEAD_BYTES)
+            # With two ways to find the end, a server and a proxy may disagree on where the next reply starts.
+            if b"Content-Length" in fields:
+                self.reusable = False
 
     # Called by the parser. After the first complete message, anything more is unasked for.
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if self.headers is None:  # not a trailer
+        if self.headers is None:
             _add_header(self._fields, stored_names[name], []).append(value.rstrip())
 
     def on_headers_complete(self) -> None:
@@ -154,15 +177,24 @@ def repair_head(head: bytes) -> bytes:
     status = _STATUS_LINE.match(first)
     if status is None:
         raise DownloadFailedError(f"The reply is not HTTP: it starts with {first[:40]!r}")
-    repaired = [b"HTTP/1.%d %s" % (status.group(1, 2) not in ((b"1", b"0"), (b"0", b"9")), status[3])]
+    code = status[3] or b"200"
+    if len(code) != 3 or code.startswith(b"0"):
+        raise DownloadFailedError(f"The reply's status is malformed: {code[:20]!r}")
+    repaired = [b"HTTP/1.%d %s" % (status.group(1, 2) not in ((b"1", b"0"), (b"0", b"9")), code)]
     lengths: set[int] = set()
+    is_chunked = False
     for field in filter(None, map(_FIELD.fullmatch, lines)):
         name, value = field[1].lower(), re.sub(rb"[\x00-\x08\x0a-\x1f\x7f]", b" ", field[2]).strip()
         if name == b"content-length":
             lengths.update(int(each) for each in value.split(b",") if each.strip().isdigit() and len(each) < 20)
-        elif name != b"transfer-encoding" or b"chunked" in value.lower():
+        elif name == b"transfer-encoding":
+            is_chunked = is_chunked or _CHUNKED.search(value) is not None
+        else:
             repaired.append(b"%s: %s" % (field[1], value))
-    if len(lengths) > 1:
+    if len(lengths) > 1 and not is_chunked:
         raise DownloadFailedError(f"The reply gives conflicting lengths: {sorted(lengths)}")
-    repaired += [b"Content-Length: %d" % length for length in lengths]
+    if lengths:
+        repaired.append(b"Content-Length: %d" % min(lengths))
+    if is_chunked:
+        repaired.append(b"Transfer-Encoding: chunked")
     return b"\r\n".join(repaired) + b"\r\n\r\n"

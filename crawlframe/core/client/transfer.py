@@ -8,11 +8,19 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
-from crawlframe.exceptions import DownloadCancelledError, DownloadTimeoutError, ResponseDataLossError, StopDownload
+from crawlframe.core.client.reader import MAX_HEAD_BYTES
+from crawlframe.exceptions import (
+    DownloadCancelledError,
+    DownloadFailedError,
+    DownloadTimeoutError,
+    ResponseDataLossError,
+    StopDownload,
+)
 from crawlframe.http import Headers, Request, Response
+from crawlframe.http.spool import DOWNLOAD_TO, ENOUGH_BYTES, MAX_BYTES_IN_MEMORY, Spool
 from crawlframe.responsetypes import responsetypes
 from crawlframe.signalmanager import first_raised
-from crawlframe.waiting import Waiter
+from crawlframe.waiting import Waiter, get_reactor
 
 if TYPE_CHECKING:
     from crawlframe.core.client.dial import Peer
@@ -24,6 +32,12 @@ UNKNOWN_LENGTH = -1
 _IDEMPOTENT = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
 # `response.protocol` for the versions that are not HTTP/1: HTTP/2 goes by its ALPN name, and FTP has none.
 _PROTOCOLS = {"2": "h2", "": None}
+# A reply drips if it takes DOWNLOAD_DRIP_TIMEOUT and this many reads to bring this many bytes. A pause is no drip.
+_DRIP_READS, _DRIP_BYTES = 10, 1024
+# Each piece costs some forty bytes beside its content.
+_MAX_PIECES_IN_MEMORY = 50_000
+# A download to a file gets its timeout anew if it has grown by this much.
+_PROGRESS_BYTES = 1024 * 1024
 
 
 class TransferRules:
@@ -34,6 +48,8 @@ class TransferRules:
         self.maxsize = crawler.settings.getint("DOWNLOAD_MAXSIZE")
         self.warnsize = crawler.settings.getint("DOWNLOAD_WARNSIZE")
         self.fail_on_dataloss = crawler.settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
+        self.drip_timeout = crawler.settings.getfloat("DOWNLOAD_DRIP_TIMEOUT")
+        self.keeps_header_case = crawler.settings.getbool("DOWNLOAD_KEEP_HEADER_CASE")
         self.warned_of_dataloss = False
 
 
@@ -42,6 +58,11 @@ class Transfer:
 
     abort: Callable[[], object] | None = None  # set by the client: drops the connection
     _head: tuple[int, Headers, str, Peer]
+    # What a reply that comes in one piece never needs stays on the class.
+    _spool: Spool | None = None
+    _framing_bytes = 0  # since the last piece of the body
+    _drip: tuple[float, int, int] | None = None  # its start, reads and bytes
+    _size_at_timeout = 0
 
     def __init__(self, request: Request, rules: TransferRules) -> None:
         self.request = request
@@ -52,7 +73,7 @@ class Transfer:
         self._maxsize = request.meta.get("download_maxsize", rules.maxsize)
         self._warnsize = request.meta.get("download_warnsize", rules.warnsize)
         self._chunks: list[bytes] = []
-        self._size = 0
+        self.size = 0  # of the body so far
         self._started = monotonic()
 
     def can_be_sent_again(self) -> bool:
@@ -61,7 +82,7 @@ class Transfer:
 
     def got_head(self, status: int, headers: Headers, version: str, peer: Peer) -> None:
         self.request.meta["download_latency"] = monotonic() - self._started
-        self._head = status, headers, version, peer
+        self._head, self._framing_bytes = (status, headers, version, peer), 0
         declared = headers.get(b"Content-Length")
         length = int(declared) if declared and declared.isdigit() else UNKNOWN_LENGTH
         if self._rules.crawler.signals.has_receivers(signals.headers_received):
@@ -72,11 +93,55 @@ class Transfer:
     def got_body(self, chunk: bytes) -> None:
         if self.outcome.done:
             return
-        self._chunks.append(chunk)
-        self._size += len(chunk)
+        if self._spool is None:
+            self._chunks.append(chunk)
+        elif not self._write_to_spool([chunk]):
+            return
+        self.size += len(chunk)
         if self._rules.crawler.signals.has_receivers(signals.bytes_received):
             self._announce(signals.bytes_received, data=chunk)
-        self._check_size(self._size, "Received")
+        self._check_size(self.size, "Received")
+        if self.size > len(chunk) and not self.outcome.done:
+            self._got_more(len(chunk))
+
+    def got_framing(self, size: int) -> None:
+        """Count bytes that bring no body: part of a head, an interim reply, a chunk's size line or trailers."""
+        self._framing_bytes += size
+        if self._framing_bytes > MAX_HEAD_BYTES:
+            self.fail(
+                DownloadFailedError(f"The reply's headers or trailers exceed the limit of {MAX_HEAD_BYTES} bytes")
+            )
+        else:
+            self._check_for_drip(size)
+
+    def _got_more(self, size: int) -> None:
+        self._framing_bytes = 0
+        if self.size >= self.request.meta.get(ENOUGH_BYTES, self.size + 1):
+            self._drop_connection()
+            self.finish("download_stopped")
+            return
+        if self._spool is None and (self.size > MAX_BYTES_IN_MEMORY or len(self._chunks) > _MAX_PIECES_IN_MEMORY):
+            self._write_to_spool(self._chunks)
+            self._chunks = []
+        self._check_for_drip(size)
+
+    def _write_to_spool(self, chunks: list[bytes]) -> bool:
+        try:
+            self._spool = self._spool or Spool(self.request.meta)
+            self._spool.write(chunks)
+        except DownloadCancelledError as error:
+            self.fail(error)
+        return not self.outcome.done
+
+    def _check_for_drip(self, size: int) -> None:
+        limit, now = self._rules.drip_timeout, monotonic()
+        started, reads, total = self._drip or (now, 0, 0)
+        self._drip = (started, reads + 1, total + size) if total + size < _DRIP_BYTES else None
+        is_dripping = self._drip and reads + 1 >= _DRIP_READS and 0 < limit < now - started
+        # Whoever listens for each piece may well be reading a stream of events.
+        if is_dripping and not self._rules.crawler.signals.has_receivers(signals.bytes_received):
+            message = f"{self.request.url} sent only {total + size} bytes in over {limit:g} s (DOWNLOAD_DRIP_TIMEOUT)"
+            self.fail(DownloadTimeoutError(message))
 
     def finish(self, *flags: str) -> None:
         if not self.outcome.done:
@@ -98,14 +163,18 @@ class Transfer:
                     "This is said only once",
                     self.request.url,
                 )
-            self.fail(ResponseDataLossError(f"The connection closed after {self._size} bytes, before the body's end"))
+            self.fail(ResponseDataLossError(f"The connection closed after {self.size} bytes, before the body's end"))
 
     def time_out(self, seconds: float) -> None:
+        if self.request.meta.get(DOWNLOAD_TO) and self.size - self._size_at_timeout >= _PROGRESS_BYTES:
+            self._size_at_timeout = self.size
+            get_reactor().callLater(seconds, self.time_out, seconds)
+            return
         self.fail(DownloadTimeoutError(f"Getting {self.request.url} took longer than {seconds:g} s (DOWNLOAD_TIMEOUT)"))
 
     def fail(self, error: Exception) -> None:
         if not self.outcome.done:
-            self._chunks = []
+            self._chunks, self._spool = [], None
             self._drop_connection()
             self.outcome.fail(error)
 
@@ -120,7 +189,7 @@ class Transfer:
             message %= (verb, size, "max", self._maxsize, self.request, "DOWNLOAD_MAXSIZE")
             logger.warning("%s", message)
             self.fail(DownloadCancelledError(message))
-        elif self._warnsize and size > self._warnsize:
+        elif self._warnsize and size > self._warnsize and not self.request.meta.get(DOWNLOAD_TO):
             logger.warning(message, verb, size, "warn", self._warnsize, self.request, "DOWNLOAD_WARNSIZE")
             self._warnsize = 0
 
@@ -140,9 +209,12 @@ class Transfer:
 
     def _response(self, flags: list[str]) -> Response:
         status, headers, version, peer = self._head
-        url, body = self.request.url.partition("#")[0], b"".join(self._chunks)
+        url, start = self.request.url.partition("#")[0], b"".join(self._chunks)
+        body: bytes | Spool = start
+        if self._spool is not None:
+            body, start, self._spool = self._spool, self._spool.start(), None
         self._chunks = []
-        cls = responsetypes.from_args(headers, url, body=body)
+        cls = responsetypes.from_args(headers, url, body=start)
         protocol = _PROTOCOLS.get(version, f"HTTP/{version}")
         response = cls(url, status, None, body, flags, None, peer.certificate, peer.ip_address, protocol)
         response.headers = headers

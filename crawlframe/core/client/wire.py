@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import dropwhile
 from urllib.parse import quote, urlsplit
 
 from crawlframe.core.client.route import Route
-from crawlframe.http import Request
+from crawlframe.http import Headers, Request
 from crawlframe.http.urls import Origin, origin_of, root_length
+
+Fields = list[tuple[bytes, bytes]]
 
 _TOKEN = re.compile(r"[\w!#$%&'*+\-.^`|~]+", re.ASCII)
 _NOT_IN_TARGET = re.compile(r"[^!-~]")
 _NOT_IN_VALUE = re.compile(rb"[\r\n\0]+")
-_NOT_IN_NAME = re.compile(rb"[\x00-\x20:\x7f]+")
+_NOT_IN_NAME = re.compile(rb"[^\w!#$%&'*+\-.^`|~]")
 # The client frames the message, so it alone writes these.
 _FRAMING = (b"Content-Length", b"Transfer-Encoding")
 METHODS_WITH_BODY = ("POST", "PUT", "PATCH")
@@ -28,22 +32,49 @@ def sent_headers(request: Request, route: Route) -> Iterator[tuple[bytes, list[b
     """Give the request's own headers, without the framing ones, and without a proxy's password inside a tunnel."""
     for name, values in request.headers.items():
         if values and name not in _FRAMING and (route.tunnel_to is None or name != b"Proxy-Authorization"):
-            yield name, values
+            yield as_token(name), values
 
 
-def encode_request(request: Request, route: Route) -> bytes:
-    method, body = request.method, request.body
-    if method != "GET":
-        check_method(method)
-    origin, target = origin_of(request.url), request_target(request.url)
-    if route.forwards:
-        target = _escape(f"{origin.scheme}://{origin.authority}") + target
+@lru_cache(maxsize=1024)
+def as_token(name: bytes) -> bytes:
+    """Give a name that no server can take for another header's, such as a framing one."""
+    return _NOT_IN_NAME.sub(b"_", name) or b"_"
+
+
+def respelt(fields: Fields, headers: Headers) -> Fields:
+    """Give the fields with their names in the case that they were given in."""
+    spellings = headers.spellings or {}
+    return [(spellings.get(name, name), value) for name, value in fields]
+
+
+def head_fields(request: Request, route: Route) -> Fields:
+    """Give the request's headers in their order, after a Host if they have none."""
     fields = [(name, value) for name, values in sent_headers(request, route) for value in values]
     if b"Host" not in request.headers:
-        fields.insert(0, (b"Host", origin.authority.encode()))
+        fields.insert(0, (b"Host", origin_of(request.url).authority.encode()))
+    return fields
+
+
+def encode_request(request: Request, route: Route, keeps_case: bool = True) -> bytes:
+    method, body, headers = request.method, request.body, request.headers
+    if method != "GET":
+        check_method(method)
+    target = request_target(request.url)
+    if route.forwards:
+        origin = origin_of(request.url)
+        target = _escape(f"{origin.scheme}://{origin.authority}") + target
+    fields = head_fields(request, route)
     if body or method in METHODS_WITH_BODY:
-        fields.append((b"Content-Length", b"%d" % len(body)))
+        fields.insert(_place_of_length(fields, headers), (b"Content-Length", b"%d" % len(body)))
+    if headers.spellings and keeps_case:
+        fields = respelt(fields, headers)
     return _head(f"{method} {target}", fields) + body
+
+
+def _place_of_length(fields: Fields, headers: Headers) -> int:
+    """The true Content-Length takes the place of one that is given, or else comes last."""
+    later = set(dropwhile(b"Content-Length".__ne__, headers))
+    return next((place for place, (name, _) in enumerate(fields) if name in later), len(fields))
 
 
 def encode_connect(server: Origin, credentials: bytes | None) -> bytes:
@@ -70,10 +101,10 @@ def _escape(text: str) -> str:
 
 def clean_field(name: bytes, value: bytes) -> tuple[bytes, bytes]:
     """Give a header that cannot be read as two."""
-    return _NOT_IN_NAME.sub(b"-", name), _NOT_IN_VALUE.sub(b" ", value)
+    return as_token(name), _NOT_IN_VALUE.sub(b" ", value)
 
 
-def _head(request_line: str, fields: list[tuple[bytes, bytes]]) -> bytes:
+def _head(request_line: str, fields: Fields) -> bytes:
     lines = b"\r\n".join(map(b": ".join, fields))
     breaks = len(fields) - 1
     if lines.count(b"\n") != breaks or lines.count(b"\r") != breaks or b"\0" in lines:

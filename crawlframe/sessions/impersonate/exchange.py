@@ -30,6 +30,7 @@ _ERRORS: dict[int, type[DownloadError]] = {
 }
 _SOCKS_LOGIN_ERRORS = (12, 33)  # CURLPX_NO_AUTH and CURLPX_USER_REJECTED
 _CUT_SHORT = (CurlECode.PARTIAL_FILE, CurlECode.RECV_ERROR, CurlECode.HTTP2_STREAM)
+_PAST_A_LIMIT = re.compile("Too large response headers|hex-length longer than")
 _CURL_CFFI_WORDING = re.compile(r"^Failed to \w+, |\. See https://curl\.se/.*")
 
 
@@ -45,6 +46,7 @@ class Exchange:
         curl.setopt(CurlOpt.WRITEFUNCTION, self._got_body)
 
     def _got_line(self, line: bytes) -> int:
+        self._transfer.got_framing(len(line))
         if self._headers is not None:  # a trailer
             pass
         elif not line.strip():
@@ -79,6 +81,8 @@ class Exchange:
         transfer, code = self._transfer, getattr(error, "code", None)
         if error is None and self._headers is None:
             transfer.fail(DownloadFailedError("The server closed the connection before the end of the headers"))
+        elif error is not None and (code == CurlECode.TOO_LARGE or _PAST_A_LIMIT.search(str(error))):
+            transfer.fail(DownloadFailedError(f"The reply exceeds a limit of {_CURL_CFFI_WORDING.sub('', str(error))}"))
         elif self._headers is not None and (error is None or code in _CUT_SHORT):
             if self._lasts_until_closed(self._headers):
                 transfer.connection_closed(truncated=False)

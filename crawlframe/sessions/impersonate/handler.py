@@ -38,7 +38,9 @@ class CurlHandler(BaseHttpDownloadHandler):
     async def _exchange(self, route: Route, transfer: Transfer) -> None:
         self._running.add(transfer)
         try:
-            options = self._options | request_options(transfer, route, unpacks=self._unpacks)
+            options = self._options | request_options(
+                transfer, route, unpacks=self._unpacks, keeps_case=self._rules.keeps_header_case
+            )
             options |= await self._look_up(route)
             if not transfer.outcome.done:
                 await self._perform(options, route, transfer)

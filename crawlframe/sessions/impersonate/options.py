@@ -14,7 +14,7 @@ from curl_cffi.requests.impersonate import REAL_TARGET_MAP, BrowserTypeLiteral
 
 from crawlframe.core.client.route import SOCKS_SCHEMES, Route
 from crawlframe.core.client.transfer import Transfer
-from crawlframe.core.client.wire import METHODS_WITH_BODY, clean_field, request_target, sent_headers
+from crawlframe.core.client.wire import METHODS_WITH_BODY, clean_field, request_target, respelt, sent_headers
 from crawlframe.http import Request
 from crawlframe.http.urls import Origin, origin_of
 from crawlframe.sessions.base import PROFILE_HEADERS
@@ -55,13 +55,13 @@ def crawl_options(settings: BaseSettings) -> Options:
     return options
 
 
-def request_options(transfer: Transfer, route: Route, *, unpacks: bool) -> Options:
+def request_options(transfer: Transfer, route: Route, *, unpacks: bool, keeps_case: bool) -> Options:
     """Unless the crawl `unpacks` bodies, the profile's Accept-Encoding is withheld."""
     request = transfer.request
     origin = origin_of(request.url)
     options: Options = {
         CurlOpt.URL: f"{origin.scheme}://{_address(origin)}{request_target(request.url)}",
-        CurlOpt.HTTPHEADER: list(_header_lines(request, route, unpacks)),
+        CurlOpt.HTTPHEADER: list(_header_lines(request, route, unpacks, keeps_case)),
     }
     if origin.scheme == "http":  # the profile would ask for an upgrade to HTTP/2, which no browser does
         options[CurlOpt.HTTP_VERSION] = CurlHttpVersion.V1_1
@@ -80,13 +80,13 @@ def _address(origin: Origin) -> str:
     return f"[{origin.host}]:{origin.port}" if ":" in origin.host else f"{origin.host}:{origin.port}"
 
 
-def _header_lines(request: Request, route: Route, unpacks: bool) -> Iterator[bytes]:
+def _header_lines(request: Request, route: Route, unpacks: bool, keeps_case: bool) -> Iterator[bytes]:
     """To curl, "Name:" withholds a header that it would add, and "Name;" sends an empty one."""
     headers = request.headers
-    for name, values in sent_headers(request, route):
-        for value in values if name != _PROXY_PASSWORD else ():
-            name, value = clean_field(name, value)
-            yield name + b": " + value if value.strip() else name + b";"
+    sent = [(name, values) for name, values in sent_headers(request, route) if name != _PROXY_PASSWORD]
+    fields = [clean_field(name, value) for name, values in sent for value in values]
+    for name, value in respelt(fields, headers) if keeps_case else fields:
+        yield name + b": " + value if value.strip() else name + b";"
     withheld = {name for name, values in headers.items() if not values}.difference(PROFILE_HEADERS)
     withheld.update([b"Content-Type", b"Expect"], [] if unpacks else [b"Accept-Encoding"])
     for name in sorted(withheld):

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 # A download gets at most one window for each round trip, so the protocol's 64 KiB would slow it. These are Chrome's.
 STREAM_WINDOW = 6 * 1024 * 1024
 CONNECTION_WINDOW = 15 * 1024 * 1024
+# Pings, interim replies and empty frames cost a server nothing, and are not held back by a window.
+MAX_IDLE_FRAMES = 10_000
 
 
 def _new_session(max_frame_size: int, decoder: HeadDecoder) -> H2Connection:
@@ -75,6 +77,7 @@ class Http2Connection(Protocol):
         self._open: dict[int, Stream] = {}
         self._unsent: dict[int, memoryview] = {}  # the rest of each body, by stream
         self._reads = 0
+        self._idle_frames = 0  # in a row
         self._has_settings = False
         self._has_answered = False
         self._retired = False  # it takes no more requests, and closes after its last
@@ -125,6 +128,7 @@ class Http2Connection(Protocol):
     def _send_body(self, stream_id: int) -> None:
         session, rest = self._session, self._unsent.pop(stream_id)
         while rest and (size := min(session.local_flow_control_window(stream_id), session.max_outbound_frame_size)) > 0:
+            self._idle_frames = 0  # a long upload is answered by nothing but window updates
             session.send_data(stream_id, bytes(rest[:size]), end_stream=len(rest) <= size)
             rest = rest[size:]
         if rest:
@@ -165,6 +169,9 @@ class Http2Connection(Protocol):
         self._reads += 1
         try:
             for frame in self._splitter.feed(data):
+                self._idle_frames += 1
+                if self._idle_frames > MAX_IDLE_FRAMES:
+                    raise DownloadFailedError(f"The server exceeds the limit of {MAX_IDLE_FRAMES} frames with no reply")
                 if isinstance(frame, GoAway):
                     self._on_goaway(frame)
                 else:
@@ -183,6 +190,8 @@ class Http2Connection(Protocol):
             self._reset(event.pushed_stream_id or 0)
         elif isinstance(event, events.DataReceived):
             self._session.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
+            if event.data:
+                self._idle_frames = 0
         if (stream := self._open.get(getattr(event, "stream_id", 0))) is None:
             return
         if isinstance(event, events.DataReceived):
@@ -195,7 +204,7 @@ class Http2Connection(Protocol):
             self._on_reset(self._release(event.stream_id), event.error_code)
 
     def _on_head(self, stream: Stream) -> None:
-        self._has_answered = True
+        self._has_answered, self._idle_frames = True, 0
         try:
             status, headers = self._decoder.head()
         except DownloadFailedError as error:

@@ -8,15 +8,20 @@ from hpack import Decoder
 
 from crawlframe.core.client.reader import MAX_HEAD_BYTES
 from crawlframe.core.client.route import Route
-from crawlframe.core.client.wire import METHODS_WITH_BODY, check_method, clean_field, request_target, sent_headers
+from crawlframe.core.client.wire import (
+    METHODS_WITH_BODY,
+    Fields,
+    check_method,
+    clean_field,
+    request_target,
+    sent_headers,
+)
 from crawlframe.exceptions import DownloadFailedError
 from crawlframe.http import Headers, Request
 from crawlframe.http.urls import origin_of
 
-Fields = list[tuple[bytes, bytes]]
-
 # A server treats a request with one of these as malformed. Host becomes `:authority`.
-_NOT_SENT = frozenset({b"", b"connection", b"host", b"keep-alive", b"proxy-connection", b"upgrade"})
+_NOT_SENT = frozenset({b"connection", b"host", b"keep-alive", b"proxy-connection", b"upgrade"})
 
 
 def request_fields(request: Request, route: Route) -> Fields:

@@ -25,7 +25,7 @@ class HTTP11DownloadHandler(BaseHttpDownloadHandler):
         self._pool = Pool(self._reactor, self._send_on_new_connection)
 
     def _send(self, route: Route, transfer: Transfer) -> None:
-        message = encode_request(transfer.request, route)
+        message = encode_request(transfer.request, route, self._rules.keeps_header_case)
         connection = self._pool.take(route)
         if connection is None:
             self._send_on_new_connection(route, transfer, message)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from treq.client import HTTPClient
@@ -11,9 +13,10 @@ from twisted.python.failure import Failure
 from twisted.web import client, http, http_headers
 
 from crawlframe.core.client.dial import Dial, Peer
+from crawlframe.core.client.reader import MAX_HEAD_BYTES
 from crawlframe.core.client.route import Route
 from crawlframe.core.client.transfer import Transfer
-from crawlframe.core.client.wire import check_method, sent_headers
+from crawlframe.core.client.wire import Fields, check_method, clean_field, head_fields, respelt
 from crawlframe.core.downloader.handlers.base import BaseHttpDownloadHandler
 from crawlframe.exceptions import DownloadError, DownloadFailedError
 from crawlframe.http import Headers
@@ -38,13 +41,14 @@ class TreqDownloadHandler(BaseHttpDownloadHandler):
 
     async def _exchange(self, route: Route, transfer: Transfer) -> None:
         request = transfer.request
-        agent = _Agent(self._reactor, self._pool, Dial(self._reactor, route, self._tls), transfer)
+        fields = [clean_field(*field) for field in head_fields(request, route)]
+        fields = respelt(fields, request.headers) if self._rules.keeps_header_case else fields
+        agent = _Agent(self._reactor, self._pool, Dial(self._reactor, route, self._tls), transfer, fields)
         try:
             response = await wait_for(
                 HTTPClient(agent).request(  # type: ignore[arg-type]
                     request.method,
                     strip_url(request.url, strip_default_port=False),
-                    headers=http_headers.Headers(dict(sent_headers(request, route))),
                     data=request.body or None,
                     allow_redirects=False,
                     unbuffered=True,
@@ -68,30 +72,41 @@ class TreqDownloadHandler(BaseHttpDownloadHandler):
         await wait_for(self._pool.closeCachedConnections())
 
 
+class _HeadersAsGiven(http_headers.Headers):
+    """Twisted's own would change the case of the names."""
+
+    def __init__(self, fields: Fields) -> None:
+        super().__init__()
+        self._fields = fields
+        for name, value in fields:
+            self.addRawHeader(name, value)
+
+    def getAllRawHeaders(self) -> Iterator[tuple[bytes, Sequence[bytes]]]:
+        return ((name, [value]) for name, value in self._fields)
+
+
 class _Agent:
     """The agent, pool and endpoint of one request, as treq and Twisted see them.
 
     treq always asks for gzip and unpacks it, with no size limit. That is the compression middleware's job, so this
-    agent takes treq's addition back and keeps the reply's coding from it.
+    agent sends the request's own headers in place of treq's, and keeps the reply's coding from it.
     """
 
-    def __init__(self, reactor: Any, pool: Any, dial: Dial, transfer: Transfer) -> None:
+    def __init__(self, reactor: Any, pool: Any, dial: Dial, transfer: Transfer, fields: Fields) -> None:
         self._reactor, self._pool, self._dial, self._transfer = reactor, pool, dial, transfer
+        self._fields = fields
         self.persistent = True
         self.reused = True
         self.peer = Peer(None, None)
         self.headers = Headers()
 
     def request(self, method: bytes, uri: bytes, headers: http_headers.Headers, body: Any = None) -> Deferred[Any]:
-        headers.removeHeader(b"Accept-Encoding")
-        if accepted := self._transfer.request.headers.getlist(b"Accept-Encoding"):
-            headers.setRawHeaders(b"Accept-Encoding", accepted)
         twisted: Any = client
         if self._dial.route.forwards:
             agent = twisted.ProxyAgent(self, self._reactor, self)
         else:
             agent = twisted.Agent.usingEndpointFactory(self._reactor, self, self)
-        answer: Deferred[Any] = agent.request(method, uri, headers, body)
+        answer: Deferred[Any] = agent.request(method, uri, _HeadersAsGiven(self._fields), body)
         return answer.addCallback(self._keep_headers)
 
     def _keep_headers(self, response: Any) -> Any:
@@ -107,7 +122,7 @@ class _Agent:
         return self._pool.getConnection(self._dial.route, self).addCallback(self._use)
 
     def _use(self, protocol: Any) -> Any:
-        self.peer = protocol.peer
+        self.peer, protocol.transfer = protocol.peer, self._transfer
         self._transfer.abort = protocol.transport.abortConnection
         return protocol
 
@@ -118,8 +133,24 @@ class _Agent:
 
     @taskless
     async def _connect(self, protocol: Any) -> Any:
+        protocol.transfer, protocol.dataReceived = None, partial(_watch, protocol)
         protocol.peer = await self._dial.connect(protocol)
         return protocol
+
+
+def _watch(protocol: Any, data: bytes) -> None:
+    """Pass bytes on to Twisted's client, which has no limit on headers or interim replies, and count them."""
+    transfer = protocol.transfer
+    before = transfer and transfer.size
+    if parser := getattr(protocol, "_parser", None):
+        parser.MAX_LENGTH = MAX_HEAD_BYTES  # past this it hangs up, and gives no reason
+    type(protocol).dataReceived(protocol, data)
+    if transfer is None or transfer is not protocol.transfer:
+        return
+    if transfer.outcome.done:
+        protocol.transfer = None  # an idle connection is not to keep the response in memory
+    elif transfer.size == before:
+        transfer.got_framing(len(data))
 
 
 class _BodyReceiver(Protocol):
@@ -132,6 +163,11 @@ class _BodyReceiver(Protocol):
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         if isinstance(reason.value, client.ResponseDone):
             self._transfer.finish()
+        elif (cause := _cause(reason.value or ConnectionError())).startswith("_MalformedChunkedDataError"):
+            problem = cause.partition(": ")[2]
+            self._transfer.fail(
+                DownloadFailedError(f"The reply's body is malformed or past Twisted's limits: {problem}")
+            )
         else:
             self._transfer.connection_closed(truncated=not isinstance(reason.value, http.PotentialDataLoss))
 
