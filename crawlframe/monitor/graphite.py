@@ -9,13 +9,12 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from twisted.internet.task import LoopingCall
-
 from crawlframe import signals
 from crawlframe.monitor.carbon import Carbon, lines, node
+from crawlframe.monitor.timer import Timer
 from crawlframe.monitor.view import OutOfReach, View, open_view
 from crawlframe.statscollectors import MemoryStatsCollector
-from crawlframe.waiting import as_deferred, get_reactor, wait_for
+from crawlframe.waiting import get_reactor
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -48,20 +47,15 @@ class GraphiteStatsCollector(MemoryStatsCollector):
     async def _start_reports(self) -> None:
         self._view = open_view(self._crawler, self._interval)
         self._carbon = Carbon(get_reactor(), self._host, self._port, self._log)
-        self._timer = LoopingCall(lambda: as_deferred(self._report()))
-        self._timer_ended = self._timer.start(self._interval, now=False)
+        self._timer = Timer(self._interval, self._report)
         self._crawler.signals.connect(self._end_reports, signals.engine_stopped)
-        await self._report()  # under Redis, this tells the workers that they are watched
+        self._crawler.signals.connect(self._timer.cancel, signals.engine_aborted)
+        await self._timer.start()
 
     async def _end_reports(self) -> None:
-        if self._timer.running:
-            self._timer.stop()
-        try:
-            await wait_for(self._timer_ended)
-            await self._report()
-        finally:
-            await self._view.close()
-            await self._carbon.close(_LAST_REPORT_SECONDS)
+        await self._timer.finish()
+        await self._view.close()
+        await self._carbon.close(_LAST_REPORT_SECONDS)
 
     async def _report(self) -> None:
         parts = {f"workers.{node(name)}": readings for name, readings in self._view.own_workers().items()}

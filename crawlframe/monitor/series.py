@@ -68,7 +68,7 @@ def read_series(stats: Mapping[Any, Any], chosen: tuple[str, ...] = (), *, queue
     """Read a whole crawl's stats. `chosen` has the beginnings of the names of further ones."""
     readings: Readings = {series.name: {} if series.label else {"": 0} for series in SERIES}
     readings[QUEUE.name] = {} if queue is None else {"": queue}
-    for key, value in stats.items():
+    for key, value in list(stats.items()):  # a thread that logs may add one meanwhile
         if isinstance(key, str) and key.startswith(_BEGINNINGS) and _is_number(value):
             for name, label in _places_of(key):
                 readings[name][label] = readings[name].get(label, 0) + value

@@ -1,0 +1,31 @@
+"""The live dashboard. Every crawl imports this module, so the rest of the package waits until it is switched on."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from crawlframe.exceptions import NotConfigured
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+
+class Dashboard:
+    """Serves the dashboard and `/metrics` from `spider_opened` to `engine_stopped`, if MONITOR_DASHBOARD is set."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        # Under `--workers` the parent has the whole crawl.
+        if not crawler.settings.getbool("MONITOR_DASHBOARD") or crawler.worker is not None:
+            raise NotConfigured
+        from crawlframe.monitor.dashboard.service import Service
+
+        self._service = Service(crawler)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Dashboard:
+        return cls(crawler)
+
+    @property
+    def url(self) -> str | None:
+        """The page's address with its token, once it is served."""
+        return self._service.url

@@ -1,0 +1,66 @@
+// The tables of hosts and workers. A click on a column's heading sorts by it.
+
+import { html } from "./dom.js";
+import { bytes, count } from "./format.js";
+
+const alarming = (value) => html("span", { class: value ? "alarm" : "nothing" }, count(value));
+const workerName = (name, row) => (row.is_gone ? html("span", { class: "nothing" }, `${name} (gone)`) : name);
+
+// Each column is a field of the rows, a heading, and how a value is shown.
+export const HOST_COLUMNS = [
+  ["name", "Host", (name) => name || "(no host)"],
+  ["requests", "Requests", count],
+  ["responses", "Responses", count],
+  ["bytes", "Bytes", bytes],
+  ["error_responses", "4xx, 5xx", alarming],
+  ["exceptions", "Exceptions", alarming],
+  ["blocked", "Blocked", alarming],
+];
+export const WORKER_COLUMNS = [
+  ["name", "Worker", workerName],
+  ["responses", "Responses", count],
+  ["response_bytes", "Bytes", bytes],
+  ["items", "Items", count],
+  ["errors", "Errors", alarming],
+];
+
+export class Table {
+  #rows = [];
+
+  constructor(section, columns, sortedBy) {
+    this.columns = columns;
+    this.note = section.querySelector("small");
+    this.body = html("tbody");
+    this.headings = columns.map(([field, title]) => {
+      const button = html("button", { type: "button" }, title);
+      button.addEventListener("click", () => this.#sortBy(field));
+      return html("th", { scope: "col" }, button);
+    });
+    section.querySelector("table").append(html("thead", {}, html("tr", {}, ...this.headings)), this.body);
+    this.#sortBy(sortedBy);
+  }
+
+  show(rows, total = rows.length) {
+    this.#rows = rows;
+    this.note.textContent = total > rows.length ? `the busiest ${count(rows.length)} of ${count(total)}` : count(total);
+    this.#draw();
+  }
+
+  #sortBy(field) {
+    this.isAscending = field === this.field ? !this.isAscending : field === "name";
+    this.field = field;
+    this.columns.forEach(([each], at) => {
+      this.headings[at].ariaSort = each !== field ? null : this.isAscending ? "ascending" : "descending";
+    });
+    this.#draw();
+  }
+
+  #draw() {
+    const compare = ({ [this.field]: a }, { [this.field]: b }) =>
+      (this.field === "name" ? a.localeCompare(b, "en", { numeric: true }) : a - b) * (this.isAscending ? 1 : -1);
+    const cell = (row, [field, , shown]) =>
+      field === "name" ? html("th", { scope: "row" }, shown(row.name, row)) : html("td", {}, shown(row[field]));
+    const line = (row) => html("tr", {}, ...this.columns.map((column) => cell(row, column)));
+    this.body.replaceChildren(...this.#rows.toSorted(compare).map(line));
+  }
+}

@@ -1,0 +1,62 @@
+"""The life of a dashboard: its settings, its port, and when it opens and closes."""
+
+from __future__ import annotations
+
+import os
+import re
+import secrets
+import socket
+import sys
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from crawlframe import signals
+from crawlframe.monitor.dashboard.board import Board
+from crawlframe.monitor.dashboard.routes import Routes
+from crawlframe.monitor.dashboard.server import LOOPBACK, Server
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+
+class Service:
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._port = crawler.settings.getint("MONITOR_DASHBOARD_PORT")
+        self._token = str(crawler.settings["MONITOR_DASHBOARD_TOKEN"] or secrets.token_urlsafe(18))
+        if not re.fullmatch("[!-~]+", self._token):
+            raise ValueError("MONITOR_DASHBOARD_TOKEN must be ASCII with no spaces, since it is sent in a header")
+        _try_port(self._port)
+        self.url: str | None = None
+        crawler.signals.connect(self._open, signals.spider_opened)
+
+    async def _open(self) -> None:
+        self._board = Board(self._crawler)
+        self._server = Server(self._port, self._token, Routes(self._board))
+        self._crawler.signals.connect(self._close, signals.engine_stopped)
+        self._crawler.signals.connect(self._abort, signals.engine_aborted)
+        self.url = f"http://{LOOPBACK}:{self._server.port}/?token={quote(self._token, safe='')}"
+        await self._board.open()
+        # Not logged: the address is needed whatever the log's level, and the token has no place in a log file.
+        print(f"Dashboard: {self.url}", file=sys.stderr, flush=True)
+
+    async def _close(self) -> None:
+        await self._board.close()
+        await self._server.close()
+
+    def _abort(self) -> None:
+        self._board.abort()
+        self._server.abort()
+
+
+def _try_port(port: int) -> None:
+    """Refuse a port before the crawl has opened anything, such as a feed that it would overwrite."""
+    if not 0 <= port < 2**16:
+        raise ValueError(f"MONITOR_DASHBOARD_PORT must be from 0 to 65535, not {port}")
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError as error:
+        raise ValueError(
+            f"The dashboard cannot listen on {LOOPBACK}:{port}: {os.strerror(error.errno or 0)}. "
+            "Set MONITOR_DASHBOARD_PORT to another port, or to 0 for any that is free"
+        ) from None
