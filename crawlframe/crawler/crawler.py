@@ -14,6 +14,7 @@ from crawlframe.addons import AddonManager
 from crawlframe.components import load_component, name_of
 from crawlframe.core.engine import ExecutionEngine, State
 from crawlframe.crawler.shortforms import apply_old_attributes, apply_short_forms
+from crawlframe.crawler.switches import switch_on_components
 from crawlframe.extension import ExtensionManager
 from crawlframe.http import Request
 from crawlframe.interfaces import ILogFormatter, IRequestFingerprinter, IStatsCollector
@@ -39,12 +40,6 @@ logger = logging.getLogger("crawlframe.crawler")
 
 _T = TypeVar("_T")
 
-# The built-in pipelines that a setting switches on. They come last, unless ITEM_PIPELINES gives them another place.
-_STORAGE_PIPELINES = {
-    "ITEMSTORE_MONGO_URL": {"crawlframe.pipelines.mongo.MongoPipeline": 10_000},
-    "ITEMSTORE_REDIS_URL": {"crawlframe.pipelines.redis.RedisPipeline": 10_001},
-}
-_RECORDER = {"crawlframe.replay.recorder.Recorder": 1_000_000}  # nearest to the spider
 _HOOKS = ("on_start", "on_scraped_item", "on_error", "on_close")
 
 
@@ -104,6 +99,10 @@ class Crawler:
         try:
             self.spider = self._create_spider(*args, **kwargs)
             self._apply_settings()
+            if self.settings["URLLIST_FILE"]:
+                from crawlframe.spiders.urllist import start_from_list
+
+                start_from_list(self)
             _check_start_urls(self.spider)
             if self.job is not None:
                 await wait_for(self.job.open())
@@ -198,11 +197,7 @@ class Crawler:
             return
         apply_old_attributes(self)
         self.addons.load_settings(settings)
-        for name, entry in _STORAGE_PIPELINES.items():
-            if settings[name]:
-                settings["ITEM_PIPELINES_BASE"].update(entry, "default")
-        if settings["REPLAY_RECORD_DIR"]:
-            settings["SPIDER_MIDDLEWARES_BASE"].update(_RECORDER, "default")
+        switch_on_components(settings)
         if get_root_log_handler() is not None and self.given_spider is None:
             install_root_log_handler(settings)
         self.stats = load_component(self, "STATS_CLASS", IStatsCollector, build=lambda cls: cls(self))
