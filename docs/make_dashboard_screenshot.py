@@ -113,14 +113,16 @@ def main():
     command = [sys.executable, "-m", "crawlframe", "runspider", HERE, "--dashboard", "--workers", "2"]
     command += ["--logfile", "log", "-L", "INFO"]
     environment = os.environ | {"http_proxy": f"http://127.0.0.1:{shop.server_port}", "no_proxy": ""}
-    with tempfile.TemporaryDirectory() as folder:
-        with subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True) as crawl:
-            try:
-                url = next(line for line in crawl.stderr if line.startswith("Dashboard: ")).split()[1]
-                photograph(url, options.seconds, options.folder)
-            finally:
-                crawl.terminate()
-                crawl.communicate()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True) as crawl,
+    ):
+        try:
+            url = next(line for line in crawl.stderr if line.startswith("Dashboard: ")).split()[1]
+            photograph(url, options.seconds, options.folder)
+        finally:
+            crawl.terminate()
+            crawl.communicate()
 
 
 if __name__ == "__main__":
