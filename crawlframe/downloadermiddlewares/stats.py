@@ -56,7 +56,7 @@ class DownloaderStats:
 
     def process_response(self, request: Request, response: Response, spider: Spider | None = None) -> Response:
         count, status = self.stats.inc_value, response.status
-        size = _RESPONSE_FRAMING + len(reason_phrase(status)) + _size(response.headers) + len(response.body)
+        size = _RESPONSE_FRAMING + len(reason_phrase(status)) + _size(response.headers) + response.body_size
         count("downloader/response_count")
         count(f"downloader/response_status_count/{status}")
         count("downloader/response_bytes", size)
