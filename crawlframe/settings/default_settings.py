@@ -580,6 +580,7 @@ EXTENSIONS_BASE = {
     "crawlframe.extensions.throttle.AutoThrottle": 0,
     "crawlframe.extensions.progress.Progress": 0,
     "crawlframe.extensions.spiderstate.SpiderState": 0,
+    "crawlframe.monitor.dashboard.Dashboard": 0,
 }
 # Log each response's latency, and the delay that follows from it.
 AUTOTHROTTLE_DEBUG = False
