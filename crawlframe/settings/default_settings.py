@@ -184,6 +184,7 @@ RANDOMIZE_DOWNLOAD_DELAY = True
 DOWNLOADER_MIDDLEWARES: dict[object, int | None] = {}
 # The built-in downloader middlewares.
 DOWNLOADER_MIDDLEWARES_BASE = {
+    "crawlframe.downloadermiddlewares.downloadto.DownloadToMiddleware": 10,
     "crawlframe.downloadermiddlewares.offsite.OffsiteMiddleware": 50,
     "crawlframe.downloadermiddlewares.sessions.SessionsMiddleware": 75,
     "crawlframe.downloadermiddlewares.agentpool.UserAgentPoolMiddleware": 80,
