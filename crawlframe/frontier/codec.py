@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # The first byte tells whether a value is plain data. A CRC-32 and a pickle follow.
 _PLAIN, _OBJECTS = b"P", b"O"
+_KINDS = _PLAIN + _OBJECTS
 _PROTOCOL = 5
 _ANY_URL = "http://a/"  # one that is quick to check. The stored URL takes its place as it is
 _SPIDER = "crawlframe.frontier.codec", "the_spider"
@@ -97,7 +98,7 @@ class Codec:
 
     def loads(self, data: bytes) -> Any:
         body = data[5:]
-        if zlib.crc32(body).to_bytes(4, "big") != data[1:5]:
+        if zlib.crc32(body).to_bytes(4, "big") != data[1:5] or not body or data[0] not in _KINDS:
             raise ValueError("its stored bytes are damaged")
         if data[:1] == _PLAIN:
             return pickle.loads(body)

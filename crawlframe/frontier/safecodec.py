@@ -27,6 +27,15 @@ _FIELDS: dict[str, tuple[str, Any]] = {
     "_cb_kwargs": ("cb_kwargs", None),
 }
 _ATTRIBUTES = {name: attribute for attribute, (name, _) in _FIELDS.items()}
+# What a stored field may be. The engine would stumble on anything else, far from the cause.
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("url", "method", "encoding", "class"), str),
+    **dict.fromkeys(("meta", "cb_kwargs", "others"), dict),
+    **dict.fromkeys(("cookies", "dont_filter", "flags"), object),
+    "headers": dict,
+    "body": bytes,
+    "priority": (int, float),
+}
 _ALWAYS_SET = {"method": "GET", "_encoding": "utf-8", "priority": 0, "dont_filter": False}
 _STORED_APART = frozenset({"callback", "errback", *CACHED})
 
@@ -43,7 +52,7 @@ class SafeCodec(Codec):
         return self._json.dumps(value).encode()
 
     def loads(self, data: bytes) -> Any:
-        return self._json.loads(data.decode())
+        return self._json.loads(data)
 
     def encode(self, request: Request) -> Record:
         cls = type(request)
@@ -59,10 +68,18 @@ class SafeCodec(Codec):
 
     def decode(self, record: Record) -> Request:
         fields = self.loads(record.data)
-        cls = class_at(fields.pop("class")) if "class" in fields else Request
-        if not issubclass(cls, Request) or not isinstance(fields.get("url"), str):
+        if not isinstance(fields, dict) or "url" not in fields:
             raise ValueError("it is not a request")
-        state = {"meta": {}, **_ALWAYS_SET, **fields.pop("others", {})}
+        for name, value in fields.items():
+            if not isinstance(value, _TYPES.get(name, ())):
+                raise ValueError(f"its stored text is damaged (the field {name!r:.50} is {value!r:.50})")
+        cls = class_at(fields.pop("class")) if "class" in fields else Request
+        if not issubclass(cls, Request):
+            raise ValueError("it is not a request")
+        others = fields.pop("others", {})
+        if not all(isinstance(name, str) and name not in _FIELDS for name in others):
+            raise ValueError(f"its stored text is damaged (it has the attributes {list(others)!r:.100})")
+        state = {"meta": {}, **_ALWAYS_SET, **others}
         for name, value in fields.items():
             state[_ATTRIBUTES[name]] = value
         state["callback"], state["errback"] = (name and self._json.method(name) for name in record[:2])
@@ -85,5 +102,5 @@ def url_in(record: Record) -> str:
     """Read a stored request's URL without its spider. Give "" if it has none."""
     try:
         return str(json.loads(record.data)["url"])
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         return ""

@@ -12,6 +12,7 @@ import sys
 from base64 import b64decode, b64encode
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from importlib import import_module
@@ -24,6 +25,7 @@ from crawlframe.frontier.codec import Unstorable
 from crawlframe.http import Headers, Request
 from crawlframe.item import Item
 from crawlframe.link import Link
+from crawlframe.tracebacks import describe
 
 _TAG = "$"
 _AS_THEY_ARE = frozenset({type(None), bool, int, float})
@@ -50,7 +52,7 @@ def _pairs(value: dict[Any, Any]) -> list[Any]:
 # Each type's tag, how to take a value apart, and how to put it together from those parts.
 _TYPES: dict[type, tuple[str, Callable[[Any], Any], Callable[..., Any]]] = {
     str: ("str", lambda text: [text.encode(errors="surrogatepass")], lambda data: data.decode(errors="surrogatepass")),
-    bytes: ("bytes", lambda data: [b64encode(data).decode()], b64decode),
+    bytes: ("bytes", lambda data: [b64encode(data).decode()], lambda text: b64decode(text, validate=True)),
     tuple: ("tuple", list, lambda *parts: parts),
     set: ("set", list, lambda *parts: set(parts)),
     frozenset: ("frozenset", list, lambda *parts: frozenset(parts)),
@@ -85,7 +87,16 @@ class TaggedJson:
     def __init__(self, spider: object, name_of: Callable[[Any], str | None]) -> None:
         self._spider = spider
         self._name_of = name_of
-        self.loads: Callable[[str], Any] = json.JSONDecoder(object_hook=self._build).decode
+        self._read = json.JSONDecoder(object_hook=self._build).decode
+
+    def loads(self, data: bytes) -> Any:
+        """Raise Unstorable for a class or method that is not to be had here, and ValueError for any other fault."""
+        try:
+            return self._read(data.decode())
+        except Unstorable:
+            raise
+        except Exception as error:  # each type's constructor has its own way to refuse its parts
+            raise ValueError(f"its stored text is damaged ({describe(error):.200})") from None
 
     def dumps(self, value: Any) -> str:
         """The text is ASCII."""
@@ -149,7 +160,10 @@ def path_of(cls: type) -> str:
 
 def class_at(path: str) -> type:
     module, _, name = path.partition(":")
-    found: Any = import_module(module) if module.startswith("crawlframe.http.") else sys.modules.get(module)
+    found: Any = sys.modules.get(module)
+    if found is None and module.startswith("crawlframe.http."):
+        with suppress(ImportError, ValueError):
+            found = import_module(module)
     for part in name.split("."):
         found = getattr(found, "__dict__", {}).get(part)
     if not isinstance(found, type):

@@ -134,7 +134,7 @@ def test_reading_made_up_tags_runs_nothing(parts):
     modules, calls[:] = set(sys.modules), []
     try:
         value = SafeCodec(Shop()).loads(json.dumps({"$": parts}).encode())
-    except (ValueError, TypeError, AttributeError, LookupError):
+    except ValueError:
         value = ()
     assert isinstance(value, tuple) or value.__name__ == "page"
     assert (calls, set(sys.modules)) == ([], modules)
