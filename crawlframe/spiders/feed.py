@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from inspect import isasyncgenfunction, iscoroutinefunction
 from typing import Any
@@ -14,9 +15,12 @@ from crawlframe.spiders.base import Spider
 from crawlframe.spiders.unpacking import unpack
 from crawlframe.utils.gz import gzip_magic_number
 from crawlframe.utils.iterators import csviter, xmliter_lxml
+from crawlframe.utils.iterators.nodes import warn_of_no_nodes
 from crawlframe.utils.iterators.source import text_of
-from crawlframe.utils.iterators.xmltext import mended
+from crawlframe.utils.iterators.xmltext import BrokenXml, mended
 from crawlframe.utils.misc import arg_to_iter
+
+logger = logging.getLogger(__name__)
 
 _Callback = Callable[[Response, Any], Any]
 
@@ -89,16 +93,29 @@ class XMLFeedSpider(_FeedSpider):
     def _nodes_of_tree(self, response: Response) -> Iterable[Any]:
         if not isinstance(response, TextResponse):
             raise ValueError(f"{response!r} is not text, so it is no XML feed")
-        if self.iterator == "xml":
-            tree = Selector(text=mended(text_of(response)), type="xml", base_url=response.url)
-        else:
-            tree = Selector(response, type="html")
+        tree = _xml_tree(response) if self.iterator == "xml" else Selector(response, type="html")
         self._register_namespaces(tree)
-        return tree.xpath(f"//{self.itertag}")
+        nodes = tree.xpath(f"//{self.itertag}")
+        if not nodes:
+            namesake = tree.xpath("//*[local-name() = $name]", name=self.itertag.rpartition(":")[2])
+            namespace = namesake.xpath("namespace-uri()").get()
+            warn_of_no_nodes(response, self.itertag, tree.xpath("local-name(/*)").get(""), namespace)
+        return nodes
 
     def _register_namespaces(self, selector: Selector) -> None:
         for prefix, uri in dict(self.namespaces).items():
             selector.register_namespace(prefix, uri)
+
+
+def _xml_tree(response: Response) -> Selector:
+    try:
+        tree = Selector(text=mended(text_of(response)), type="xml", base_url=response.url)
+    except BrokenXml as fault:
+        raise BrokenXml(f"Cannot read {response.url} as XML: {fault}") from None
+    if faults := tree.root.getroottree().parser.error_log.filter_from_fatals():
+        message = "Nodes may be missing from %s, which is not well-formed XML: %s, line %d"
+        logger.warning(message, response.url, faults[0].message.strip(), faults[0].line)
+    return tree
 
 
 class CSVFeedSpider(_FeedSpider):

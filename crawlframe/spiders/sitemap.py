@@ -5,16 +5,17 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 from urllib.parse import urlsplit
 
 from crawlframe.http import Request, Response, XmlResponse
-from crawlframe.http.urls import join_url, may_lead_to
+from crawlframe.http.urls import join_url, may_lead_to, origin_of
 from crawlframe.spiders.base import Spider, method_named
 from crawlframe.spiders.unpacking import unpack
 from crawlframe.utils.gz import gzip_magic_number
 from crawlframe.utils.misc import arg_to_iter
-from crawlframe.utils.sitemap import Sitemap, looks_like_sitemap, sitemap_urls_from_robots
+from crawlframe.utils.sitemap import Sitemap, looks_like_robots_txt, looks_like_sitemap, sitemap_urls_from_robots
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ class SitemapSpider(Spider):
     sitemap_rules: Sequence[tuple[_Pattern, str | _Callback]] = [("", "parse")]
     sitemap_follow: Sequence[_Pattern] = [""]
     sitemap_alternate_links: bool = False
+    _has_unused_sitemap = False
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -46,8 +48,9 @@ class SitemapSpider(Spider):
         return re.compile(pattern), method_named(self, callback, "callback") if isinstance(callback, str) else callback
 
     def start_requests(self) -> Any:
-        if self.start_urls and not self.sitemap_urls:
-            logger.warning("%s has start_urls, but a SitemapSpider starts from sitemap_urls", type(self).__name__)
+        if not self.sitemap_urls:
+            has = "start_urls" if self.start_urls else "no sitemap_urls"
+            logger.warning("%s has %s, but a SitemapSpider starts from sitemap_urls", type(self).__name__, has)
         for url in arg_to_iter(self.sitemap_urls):
             yield Request(url, self._parse_sitemap)
 
@@ -56,7 +59,7 @@ class SitemapSpider(Spider):
         return entries
 
     def _parse_sitemap(self, response: Response) -> Iterator[Request]:
-        if urlsplit(response.url).path.endswith("/robots.txt"):
+        if _is_robots_txt(response):
             urls = list(sitemap_urls_from_robots(response.body, response.url))
             if not urls:
                 logger.warning("%s names no sitemap", response.url, extra={"spider": self})
@@ -66,11 +69,29 @@ class SitemapSpider(Spider):
         sitemap = Sitemap(body or b"", response.url)
         if sitemap.type not in ("urlset", "sitemapindex"):
             start = (body or response.body)[:60]
-            logger.warning("Ignoring invalid sitemap: %s. It starts with %r", response, start, extra={"spider": self})
+            cause = f"It starts with {start!r}" if start else "It is empty"
+            logger.warning("Ignoring invalid sitemap: %s. %s", response, cause, extra={"spider": self})
             return
         found = iterloc(self.sitemap_filter(sitemap), self.sitemap_alternate_links)
-        choose = self._callback_for_page if sitemap.type == "urlset" else self._callback_for_sitemap
-        yield from self._sitemap_requests(response, found, choose)
+        if (first := next(found, None)) is None:
+            if sitemap.has_given_entries:
+                self._note_unused(response, "sitemap_filter has kept none of its entries")
+            return
+        is_index = sitemap.type == "sitemapindex"
+        choose = self._callback_for_sitemap if is_index else self._callback_for_page
+        is_used = False
+        for request in self._sitemap_requests(response, chain([first], found), choose):
+            is_used = True
+            yield request
+        if not is_used:
+            rules = "sitemap_follow" if is_index else "sitemap_rules"
+            self._note_unused(response, f"none of its URLs fits {rules}. The first is {first}")
+
+    def _note_unused(self, response: Response, cause: str) -> None:
+        """It may well be meant, and for hundreds of sitemaps, so only the first is a warning."""
+        level = logging.INFO if self._has_unused_sitemap else logging.WARNING
+        self._has_unused_sitemap = True
+        logger.log(level, "Nothing is crawled from %s: %s", response.url, cause, extra={"spider": self})
 
     def _get_sitemap_body(self, response: Response) -> bytes | None:
         """Give the sitemap in a response, or None if there is none."""
@@ -95,7 +116,7 @@ class SitemapSpider(Spider):
         faults = []
         for location in locations:
             try:
-                url = location if location.startswith(("https://", "http://")) else join_url(response.url, location)
+                url = location if location.startswith(("https://", "http://")) else _absolute(location, response.url)
                 if not may_lead_to(response.url, url):
                     raise ValueError("it is not a web address")
                 callback = choose_callback(url)
@@ -108,6 +129,18 @@ class SitemapSpider(Spider):
         if faults:
             message = "URLs of %s that are left out: %d. The first is %s"
             logger.warning(message, response.url, len(faults), faults[0], extra={"spider": self})
+
+
+def _is_robots_txt(response: Response) -> bool:
+    """A redirect may have led from it to a file of another name."""
+    return urlsplit(response.url).path.endswith("/robots.txt") or looks_like_robots_txt(response.body)
+
+
+def _absolute(location: str, base: str) -> str:
+    """A location that starts with the site's own host lacks its scheme, and is no relative path."""
+    first, host = location.partition("/")[0].lower(), origin_of(base).authority
+    lacks_scheme = bool(host) and first.removeprefix("www.") == host.removeprefix("www.")
+    return join_url(base, f"//{location}" if lacks_scheme else location)
 
 
 def iterloc(it: Iterable[dict[str, Any]], alt: bool = False) -> Iterator[str]:

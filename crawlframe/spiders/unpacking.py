@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import gzip
 import logging
+import re
+import zlib
+from io import BytesIO
 
 from crawlframe.http import Response
 from crawlframe.http.codings import TooLarge, decompress
@@ -11,19 +15,42 @@ from crawlframe.spiders.base import Spider
 
 logger = logging.getLogger(__name__)
 
+_MARKUP = re.compile(rb"[^!-~]*<")
+
 
 def unpack(response: Response, spider: Spider) -> bytes:
     """Give the content of a gzip body, or raise ValueError. The limits are those of a download."""
     limit, warn_size = (_size(response, spider, name) for name in ("DOWNLOAD_MAXSIZE", "DOWNLOAD_WARNSIZE"))
+    packed = response.body
     try:
-        body = decompress(response.body, b"gzip", limit)
+        body = decompress(packed, b"gzip", limit)
+        if body.startswith(packed[:3]):  # a server has packed the file once more, and does not say so
+            packed, body = body, decompress(body, b"gzip", limit)
     except TooLarge:
         raise ValueError(f"Unpacked, {response.url} exceeds DOWNLOAD_MAXSIZE ({limit} bytes)") from None
     except ValueError as error:
         raise ValueError(f"{response.url} is not valid gzip: {error}") from None
+    if _is_cut_short(packed, len(body)):
+        logger.warning("%s is a gzip file that is cut short, so its end is missing", response.url)
+        if not _MARKUP.match(body):  # that shows where it was cut, but half a line looks like a whole one
+            body = body[: body.rfind(b"\n") + 1]
     if len(response.body) <= warn_size < len(body):
         logger.warning("Unpacked, %s has %d bytes, above DOWNLOAD_WARNSIZE (%d)", response, len(body), warn_size)
     return body
+
+
+def _is_cut_short(packed: bytes, size: int) -> bool:
+    """A file ends with its unpacked size (RFC 1952 2.3), unless it has several members or junk after them."""
+    if packed.endswith((size % 2**32).to_bytes(4, "little")):
+        return False
+    try:
+        with gzip.open(BytesIO(packed)) as file:
+            file.seek(size + 1)
+    except EOFError:
+        return True
+    except (OSError, zlib.error):  # junk, or a wrong checksum
+        pass
+    return False
 
 
 def _size(response: Response, spider: Spider, setting: str) -> int:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import logging
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from crawlframe.http.urls import join_url
@@ -21,6 +23,7 @@ _URL_LINE = re.compile(
     r"""^[^\S\n]*["']?(https?://[^\t\n]*?)["']?[^\S\n]{0,99}(?:\t.*)?$""", re.IGNORECASE | re.MULTILINE
 )
 _ROBOTS_LINE = re.compile(rb"[ \t]*sitemap[ \t]*:\s*(\S.*)", re.IGNORECASE)
+_ROBOTS_START = re.compile(rb"(?:\s|#[^\r\n]*[\r\n])*(?:user-agent|sitemap)[ \t]*:[ \t]*\S", re.IGNORECASE)
 _ROBOTS_COMMENT = re.compile(rb"[ \t]#.*")
 
 
@@ -29,6 +32,8 @@ class Sitemap:
 
     `type` is "sitemapindex", or "urlset" for any list of pages. For other markup it is the name of the root.
     """
+
+    has_given_entries = False
 
     def __init__(self, xmltext: bytes | str, name: str = "a sitemap") -> None:
         self._text = text_of(xmltext)
@@ -39,7 +44,9 @@ class Sitemap:
         self.type = "urlset" if is_list and self._root != "sitemapindex" else self._root
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return self._lines() if self._is_plain else self._elements()
+        for entry in self._lines() if self._is_plain else self._elements():
+            self.has_given_entries = True
+            yield entry
 
     def _lines(self) -> Iterator[dict[str, Any]]:
         others = []
@@ -59,23 +66,31 @@ class Sitemap:
         is_feed = self._root not in ("urlset", "sitemapindex")
         # Some indexes call their entries <url>, and some lists <sitemap>.
         names = [_ENTRY_NAMES[self._root]] if is_feed else ["url", "sitemap"]
-        has_entries = has_urls = False
+        has_entries, lacking, first_lacking = False, 0, 0
         try:
             for element in finished_elements(mended(self._text), names, recover=True):
-                has_entries = True
                 entry = _feed_entry(element) if is_feed else _entry(element)
                 if entry.get("loc"):
-                    has_urls = True
+                    has_entries = True
                     discard(element)
                     yield entry
+                elif local_name(element.getparent()) in (self._root, "channel"):  # an extension may have a <url> too
+                    has_entries, lacking, first_lacking = True, lacking + 1, first_lacking or element.sourceline
         except BrokenXml as fault:
             logger.warning("Entries may be missing from %s, which is not well-formed XML: %s", self._name, fault)
-        if has_entries and not has_urls:
-            logger.warning("No entry of %s has a <%s> with a URL", self._name, "link" if is_feed else "loc")
+        if not has_entries:
+            logger.warning("There is no <%s> in the <%s> of %s", _ENTRY_NAMES[self._root], self._root, self._name)
+        elif lacking:
+            message = "Entries of %s that have no <%s> with a URL: %d. The first is in line %d"
+            logger.warning(message, self._name, "link" if is_feed else "loc", lacking, first_lacking)
 
 
 def looks_like_sitemap(body: bytes) -> bool:
     return Sitemap(body[:_SNIFFED_BYTES]).type in ("urlset", "sitemapindex")
+
+
+def looks_like_robots_txt(body: bytes) -> bool:
+    return _ROBOTS_START.match(body.removeprefix(codecs.BOM_UTF8), 0, _SNIFFED_BYTES) is not None
 
 
 def _is_url_list(text: str) -> bool:
@@ -99,13 +114,23 @@ def _entry(element: Any) -> dict[str, Any]:
 
 def _feed_entry(element: Any) -> dict[str, Any]:
     entry: dict[str, Any] = {}
+    permalink = ""
     for child in element.iterchildren("*"):
         name, text = local_name(child), _own_text(child)
         if name == "link" and child.get("rel", "alternate") == "alternate":
-            entry["loc"] = entry.get("loc") or child.get("href", text).strip()
+            entry["loc"] = entry.get("loc") or _under_base(child, child.get("href", text).strip())
+        elif name == "guid" and child.get("isPermaLink") != "false" and _URL_LINE.match(text):
+            permalink = text
         elif name in _DATE_NAMES:
             entry["lastmod"] = text
-    return entry
+    return entry | {"loc": entry.get("loc") or permalink}
+
+
+def _under_base(element: Any, link: str) -> str:
+    """Atom's links start from `xml:base` (RFC 4287 2). A bad one is left for the request to refuse."""
+    with suppress(ValueError):
+        return join_url(element.base, link) if element.base and link else link
+    return link
 
 
 def _own_text(element: Any) -> str:
@@ -115,8 +140,9 @@ def _own_text(element: Any) -> str:
 
 def sitemap_urls_from_robots(robots_text: bytes | str, base_url: str | None = None) -> Iterator[str]:
     """Give the URL of each `Sitemap:` line of a robots.txt, made absolute if there is a `base_url`."""
-    body = robots_text.encode() if isinstance(robots_text, str) else robots_text
-    for line in body.removeprefix(b"\xef\xbb\xbf").splitlines():
+    if isinstance(robots_text, str) or robots_text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        robots_text = text_of(robots_text).encode()
+    for line in robots_text.removeprefix(codecs.BOM_UTF8).splitlines():
         if found := _ROBOTS_LINE.match(_ROBOTS_COMMENT.sub(b"", line)):
             try:
                 url = join_url(base_url or "", found[1].strip().decode())

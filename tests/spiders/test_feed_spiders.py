@@ -88,3 +88,24 @@ async def test_a_feed_that_cannot_be_read_is_an_error_that_says_why(site, caplog
     result = await crawl(spider, {"DOWNLOAD_MAXSIZE": 1000}, start_urls=serve(site, body), **options)
     assert (result.items, result.stats["spider_exceptions/count"]) == ([], 1)
     assert message in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("spider", "body", "options", "count", "message"),
+    [
+        (Offers, "<all><offer/></all>", {"iterator": "xml"}, 0, "No <item> is in http"),
+        (Offers, "<p>Log in</p>", {"iterator": "html"}, 0, "whose root is <html>"),
+        (Offers, "<all xmlns='urn:g'><item/></all>", {"iterator": "xml"}, 0, "is in the namespace urn:g"),
+        (Offers, "<all><item/>\n<it", {"iterator": "xml"}, 1, "Nodes may be missing from http"),
+        (Offers, '{"error": "quota"}', {}, 0, "it has no element. It starts with '{"),
+        (Offers, '{"error": "quota"}', {"iterator": "xml"}, 0, "No <item> is in http"),
+        (Offers, " ", {}, 0, "as XML: it is empty"),
+        (Rows, "name,price\n", {}, 0, "only the header ['name', 'price']"),
+        (Rows, '{"error": "quota", "code": 7}', {}, 0, "as CSV: it is JSON"),
+        (Rows, "<?xml version='1.0'?>\n<Error/>", {}, 0, "as CSV: it is XML"),
+        (Rows, gzip.compress(b"name,price\ntea,4\njam,1250\n", 0)[:-11], {}, 1, "a gzip file that is cut short"),
+    ],
+)
+async def test_a_feed_that_gives_nothing_or_only_a_part_says_why(site, caplog, spider, body, options, count, message):
+    assert len((await crawl(spider, start_urls=serve(site, body), **options)).items) == count
+    assert message in caplog.text

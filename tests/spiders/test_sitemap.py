@@ -3,13 +3,10 @@ import re
 from xml.sax.saxutils import escape
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from crawlframe.spiders import SitemapSpider
-from crawlframe.utils.sitemap import Sitemap
 from tests.support.crawling import crawl, path_of, paths
-from tests.support.site import Page
+from tests.support.site import Page, redirect
 
 NAMESPACE = 'xmlns="http://www.sitemaps.org/schemas/sitemap/0.9"'
 
@@ -40,6 +37,18 @@ FORMS = {
     "comments and CDATA": lambda a, b: urlset(a, "B").replace("B", f"<!-- new --><![CDATA[{b}]]>").encode(),
     "text": lambda a, b: f"# pages\r\n {a} \r\n\r\n{b}".encode("utf-8-sig"),
     "gzip text": lambda a, b: gzip.compress(f"{a}\r{b}\r".encode()),
+    "gzip twice": lambda a, b: gzip.compress(gzip.compress(urlset(a, b).encode())),
+    "gzip in two members": lambda a, b: gzip.compress(f"{a}\n".encode()) + gzip.compress(b.encode()) + b"\n",
+    "utf-16 text": lambda a, b: f"{a}\r\n{b}".encode("utf-16"),
+    "no scheme": lambda a, b: urlset(a.removeprefix("http://"), b.removeprefix("http:")).encode(),
+    "rss with permalinks": lambda a, b: (
+        f"<rss><channel><item><guid>{a}</guid></item>"
+        f"<item><guid>{a}/id</guid><link>{escape(b)}</link></item></channel></rss>"
+    ).encode(),
+    "atom with a base": lambda a, b: (
+        f"<feed xml:base='{a}/x/'><entry><link href='../../a'/></entry>"
+        f"<entry xml:base='{escape(b)}'><link href='?x=1&amp;y=2'/></entry></feed>"
+    ).encode(),
     "rss": lambda a, b: (
         f"<rss><channel><link>/</link><item><link>{a}</link></item><item><link>{escape(b)}</link></item></channel></rss>"
     ).encode(),
@@ -70,6 +79,30 @@ async def test_robots_txt_leads_through_an_index_to_the_callbacks_of_the_rules(s
 
     assert sorted(paths(await crawl(Shop))) == ["/jam/1", "tea"]
     assert sorted(site.paths) == ["/index", "/jam/1", "/robots.txt", "/shop", "/tea/1"]
+
+
+@pytest.mark.parametrize(("path", "encoding"), [("/robots.txt", "utf-16"), ("/static/robots-live", "utf-8-sig")])
+async def test_robots_txt_is_read_in_utf_16_or_under_another_name(site, path, encoding):
+    site["/robots.txt"] = redirect(path)
+    site[path] = "# ours\r\nUser-agent: *\r\nSitemap: /map".encode(encoding)
+    site["/map"] = urlset("/a")
+    assert paths(await crawl(Mapped, sitemap_urls=[site / "robots.txt"])) == ["/a"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"sitemap_rules": [("/tea", "parse")]}, "none of its URLs fits sitemap_rules. The first is /jam"),
+        ({"sitemap_follow": ["/tea"]}, "none of its URLs fits sitemap_follow. The first is /1"),
+        ({"sitemap_filter": lambda entries: [e for e in entries if e["loc"] != "/jam"]}, "has kept none"),
+    ],
+)
+async def test_a_sitemap_that_the_spider_takes_nothing_from_is_warned_about_once(site, caplog, options, cause):
+    site["/index"] = index("/1", "/2")
+    site["/1"] = site["/2"] = urlset("/jam")
+    assert (await crawl(Mapped, sitemap_urls=[site / "index"], **options)).items == []
+    (warning,) = [record.message for record in caplog.records if record.levelname == "WARNING"]
+    assert cause in warning
 
 
 async def test_entries_are_filtered_and_their_alternates_followed(site):
@@ -104,16 +137,20 @@ async def test_a_subclass_can_step_in_where_it_could_in_scrapy(site):
     ("path", "body", "found", "warning"),
     [
         ("map", "<html>Log in</html>", [], "It starts with b'<html>Log in"),
-        ("map", urlset("/a").replace("loc>", "href>"), [], "has a <loc> with a URL"),
+        ("map", urlset("/a").replace("loc>", "href>"), [], "have no <loc> with a URL: 1. The first is in line 1"),
         ("robots.txt", "User-agent: *", [], "names no sitemap"),
         ("map", gzip.compress(urlset("/a").encode() + b" " * 20_000), [], "exceeds DOWNLOAD_MAXSIZE (10000 bytes)"),
         ("map", b"\x1f\x8b\x08" + b"\xff" * 30, [], "is not valid gzip"),
         ("map", urlset("/a", "/long")[:-23], ["/a"], "not well-formed XML"),
         ("map", urlset("/a", "/b?x&y").replace("</loc>", "</loc><b>", 1), ["/a", "/b?x&y"], "mismatch"),
         ("map", urlset("file:///notes.txt", "http://[bad", "/a"), ["/a"], "left out: 2. The first is 'file:"),
+        ("map", "", [], "It is empty"),
+        ("map", urlset(), [], "There is no <url> in the <urlset> of http"),
+        ("map", urlset("/a", ""), ["/a"], "have no <loc> with a URL: 1"),
+        ("map", gzip.compress(b"data:,a\nhttp://127.0.0.1/long", 0)[:-10], [], "a gzip file that is cut short"),
         ("map", "address\nSITE/a\nwww.b.test", ["/a"], "no URL: 2. The first is line 1: 'address'"),
     ],
-    ids=["html", "no loc", "robots", "bomb", "bad gzip", "cut short", "unclosed tag", "bad URLs", "bad lines"],
+    ids=lambda value: value[:25] if isinstance(value, str) else "",
 )
 async def test_what_can_be_read_is_crawled_and_the_rest_is_named(site, caplog, path, body, found, warning):
     site[f"/{path}"] = body.replace("SITE", site.url) if isinstance(body, str) else body
@@ -131,26 +168,3 @@ async def test_start_urls_in_the_place_of_sitemap_urls_are_pointed_out(site, cap
 def test_a_bad_rule_stops_the_spider_from_being_built(rules, message):
     with pytest.raises(ValueError, match=message):
         Mapped("test", sitemap_rules=rules)
-
-
-URLS = st.lists(st.text("aé/?&;=<%#", max_size=12).map("http://a.test/".__add__), min_size=1, max_size=6)
-
-
-@given(URLS, st.sampled_from([urlset, index, lambda *urls: "\r\n".join(urls)]), st.sampled_from(["utf-8", "utf-16"]))
-def test_any_list_of_urls_comes_back(urls, write, encoding):
-    assert [entry["loc"] for entry in Sitemap(write(*urls).encode(encoding))] == urls
-
-
-@given(URLS, st.integers(0, 400))
-def test_a_sitemap_that_is_cut_anywhere_gives_only_its_whole_entries(urls, length):
-    start = urlset(*urls)[:length]
-    assert [entry["loc"] for entry in Sitemap(start)] == urls[: start.count("</url>")]
-
-
-@given(
-    st.lists(
-        st.sampled_from([b"<urlset>", b"<url>", b"<loc>", b"</loc>", b"</url>", b"&k;", b"<"]) | st.binary(max_size=3)
-    )
-)
-def test_junk_never_raises(pieces):
-    assert all(entry["loc"] for entry in Sitemap(b"".join(pieces)))

@@ -52,9 +52,8 @@ def test_a_title_above_the_header_is_passed_over_and_named(title, caplog):
         ("a,b\n1," + "x" * 200_000, [{"a": "1", "b": "x" * 200_000}]),
         ('a,b\n5" disk,"x\r\ny"\n', [{"a": '5" disk', "b": "x\r\ny"}]),
         ('a,b\n1,"\n\n;a\n;a\n;"\n', [{"a": "1", "b": "\n\n;a\n;a\n;"}]),
-        ('; "', []),
     ],
-    ids=["one column", "decimal commas", "a list", "an index", "spaces", "a long cell", "quotes", "lines", "a quote"],
+    ids=["one column", "decimal commas", "a list", "an index", "spaces", "a long cell", "quotes", "lines"],
 )
 def test_what_only_looks_like_another_layout_is_data(text, rows, caplog):
     assert list(csviter(text)) == rows
@@ -77,6 +76,7 @@ def test_given_options_are_not_second_guessed():
         ("a,b;c\n1,2;3", [{"a": "1", "b;c": "2;3"}], "Both ',' and ';' fit"),
         ("x,,y\na,b,c", [{"x": "a", "": "b", "y": "c"}], "If the header has two rows"),
         ("", [], "There are no rows"),
+        ('; "', [], "only the header"),
     ],
 )
 def test_whatever_is_left_out_or_guessed_is_warned_about(text, rows, warning, caplog):

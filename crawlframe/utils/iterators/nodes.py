@@ -27,7 +27,10 @@ def xmliter_lxml(obj: Source, nodename: str, namespace: str | None = None, prefi
 
 
 def _nodes(source: Source, nodename: str, namespace: str | None, prefix: str) -> Iterator[Selector]:
-    document = mended(text_of(source))
+    text = text_of(source)
+    if not root_name(text):
+        raise BrokenXml(f"it has no element. It starts with {text[:60]!r}" if text.strip() else "it is empty")
+    document = mended(text)
     own_prefix, _, name = nodename.rpartition(":")
     tag = f"{{{namespace}}}{name}" if namespace else name
     found, other_namespace = False, None
@@ -48,10 +51,17 @@ def _nodes(source: Source, nodename: str, namespace: str | None, prefix: str) ->
         if namespace:
             selector.register_namespace(prefix, namespace)
         yield selector
-    if other_namespace and not found:
+    if not found:
+        warn_of_no_nodes(source, nodename, root_name(document), other_namespace)
+
+
+def warn_of_no_nodes(source: Source, nodename: str, root: str, other_namespace: str | None) -> None:
+    """`other_namespace` is that of an element with the same local name, if there is one."""
+    name = nodename.rpartition(":")[2]
+    if other_namespace:
         logger.warning(
             "No <%s> is in %s, but <%s> is in the namespace %s. Set namespaces = [('x', %r)] and itertag = 'x:%s'",
             *(nodename, name_of(source), name, other_namespace, other_namespace, name),
         )
-    elif not found:
-        logger.warning("No <%s> is in %s, whose root is <%s>", nodename, name_of(source), root_name(document))
+    else:
+        logger.warning("No <%s> is in %s, whose root is <%s>", nodename, name_of(source), root)

@@ -16,6 +16,8 @@ logger = logging.getLogger(__name__)
 _NAMED_FAULTS = 10
 _OTHER_FORMATS = {
     "an HTML page": re.compile(r"\s*<(?:!doctype html|html)", re.IGNORECASE),
+    "XML": re.compile(r"\s*<\?xml\s"),
+    "JSON": re.compile(r"""\s*(?:\[\s*)?\{\s*"[^"]*"\s*:"""),
     "a zip file or a workbook": re.compile("PK\x03\x04"),
 }
 
@@ -92,7 +94,7 @@ def _rows(records: Iterator[table.Record], headers: Sequence[str], name: str) ->
     unnamed = [key for key, header in zip(keys, headers, strict=True) if not header]
     # Spreadsheets leave empty columns to the right of a table, in some rows or in all.
     named_width = max((number for number, header in enumerate(headers, 1) if header), default=0)
-    skipped = 0
+    skipped, record = 0, None
     for record in records:
         cells = _cells(record, name)
         if len(cells) >= named_width and not any(map(str.strip, cells[len(keys) :])):
@@ -105,7 +107,9 @@ def _rows(records: Iterator[table.Record], headers: Sequence[str], name: str) ->
                 "Line %d of %s is left out: it has %d columns, not %d: %.200r",
                 *(record.line, name, len(cells), named_width, cells),
             )
-    if skipped > _NAMED_FAULTS:
+    if record is None:
+        logger.warning("There are no rows in %s, only the header %.200r", name, headers)
+    elif skipped > _NAMED_FAULTS:
         logger.warning("%d rows of %s were left out for their number of columns", skipped, name)
 
 
