@@ -110,7 +110,7 @@ class Codec:
         callback, errback = self._name_of(request.callback), self._name_of(request.errback)
         headers, own = request._headers, vars(request)
         fields = [
-            *(request.url, request.method, headers and dict(headers.items()), request.body, request._cookies),
+            *(request.url, request.method, headers and headers.as_given(), request.body, request._cookies),
             *(request.meta, request.encoding, request.priority, request.dont_filter),
             *(request._flags, request._cb_kwargs),
         ]

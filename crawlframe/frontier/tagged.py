@@ -73,7 +73,7 @@ _TYPES: dict[type, tuple[str, Callable[[Any], Any], Callable[..., Any]]] = {
     Link: ("link", lambda link: [link.url, link.text, link.fragment, link.nofollow], Link),
     Headers: (
         "headers",
-        lambda headers: [headers.encoding, *_pairs(headers)],
+        lambda headers: [headers.encoding, *_pairs(headers.as_given())],
         lambda encoding, *pairs: Headers(pairs, encoding),
     ),
 }
