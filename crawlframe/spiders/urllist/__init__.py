@@ -30,7 +30,9 @@ def start_from_list(crawler: Crawler) -> None:
     spider = crawler.spider
     assert spider is not None
     attribute = "sitemap_urls" if isinstance(spider, SitemapSpider) else "start_urls"
-    reader = ListReader(crawler.settings, is_worker=crawler.worker is not None)
+    reader = ListReader(
+        crawler.settings, getattr(spider, "allowed_domains", None), is_worker=crawler.worker is not None
+    )
     urls = UrlList.lazily_from(reader.read)
     replacements: dict[str, Any] = {attribute: urls}
     if crawler.worker is None:  # a worker reads the file only if a callback asks for the list

@@ -10,13 +10,15 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain, islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from crawlframe.http.urls import origin_of
 from crawlframe.spiders.urllist.cells import UrlChecker, cleaned, is_address, is_url
 from crawlframe.spiders.urllist.files import STANDARD_INPUT, open_rows
 from crawlframe.spiders.urllist.layout import Layout, cell_of, find_layout, is_comment
 from crawlframe.tracebacks import blame
 from crawlframe.utils.iterators.table import SAMPLED_ROWS, Record
+from crawlframe.utils.misc import arg_to_iter
 
 if TYPE_CHECKING:
     from crawlframe.settings import BaseSettings
@@ -29,10 +31,11 @@ _BAD = "Bad lines"
 _TITLE = "Lines above the first URL that are taken for a title or a header"
 _EMPTY = "Rows with nothing in the column of URLs"
 _SPACED = "URLs with a space, which is sent as %20"
+_OFFSITE = "URLs outside allowed_domains, to whose hosts no link is followed"
 
 
 class ListReader:
-    def __init__(self, settings: BaseSettings, *, is_worker: bool = False) -> None:
+    def __init__(self, settings: BaseSettings, allowed_domains: Any = None, *, is_worker: bool = False) -> None:
         self._path = os.fspath(settings["URLLIST_FILE"])
         self.name = "standard input" if self._path == STANDARD_INPUT else self._path
         self._column, self._sheet = (_text_or_none(settings[name]) for name in ("URLLIST_COLUMN", "URLLIST_SHEET"))
@@ -43,6 +46,7 @@ class ListReader:
         if (scheme := settings["URLLIST_SCHEME"]) and scheme not in schemes:
             raise ValueError(f"URLLIST_SCHEME is a scheme, such as https, not {scheme!r}")
         self._checker = UrlChecker(schemes, scheme, settings.getint("URLLENGTH_LIMIT"))
+        self._allowed = tuple(f".{domain}".lower() for domain in arg_to_iter(allowed_domains) if domain)
         self._listed = 0
         self._where = ""
         self._doubts: list[str] = []
@@ -100,6 +104,8 @@ class ListReader:
                 continue
             if " " in text:
                 self._note(_SPACED, row, text)
+            if self._allowed and not f".{origin_of(url).host}".endswith(self._allowed):
+                self._note(_OFFSITE, row, text)
             self._listed += 1
             yield url
 
