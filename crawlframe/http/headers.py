@@ -59,6 +59,8 @@ class Headers(dict[bytes, Any]):
     def normvalue(self, value: Any) -> list[bytes]:
         if type(value) is bytes:
             return [value]
+        if type(value) is str and value.isascii():
+            return [value.encode()]
         if value is None:
             return []
         if isinstance(value, str | bytes) or not isinstance(value, Iterable):

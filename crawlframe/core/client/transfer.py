@@ -20,7 +20,7 @@ from crawlframe.http import Headers, Request, Response
 from crawlframe.http.spool import DOWNLOAD_TO, ENOUGH_BYTES, MAX_BYTES_IN_MEMORY, Spool
 from crawlframe.responsetypes import responsetypes
 from crawlframe.signalmanager import first_raised
-from crawlframe.waiting import Waiter, get_reactor
+from crawlframe.waiting import Waiter
 
 if TYPE_CHECKING:
     from crawlframe.core.client.dial import Peer
@@ -165,11 +165,12 @@ class Transfer:
                 )
             self.fail(ResponseDataLossError(f"The connection closed after {self.size} bytes, before the body's end"))
 
+    def earns_more_time(self) -> bool:
+        """Ask this each time that the timeout runs out."""
+        grown, self._size_at_timeout = self.size - self._size_at_timeout, self.size
+        return grown >= _PROGRESS_BYTES and bool(self.request.meta.get(DOWNLOAD_TO))
+
     def time_out(self, seconds: float) -> None:
-        if self.request.meta.get(DOWNLOAD_TO) and self.size - self._size_at_timeout >= _PROGRESS_BYTES:
-            self._size_at_timeout = self.size
-            get_reactor().callLater(seconds, self.time_out, seconds)
-            return
         self.fail(DownloadTimeoutError(f"Getting {self.request.url} took longer than {seconds:g} s (DOWNLOAD_TIMEOUT)"))
 
     def fail(self, error: Exception) -> None:

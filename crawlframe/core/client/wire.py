@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 from itertools import dropwhile
 from urllib.parse import quote, urlsplit
@@ -19,7 +18,8 @@ _NOT_IN_TARGET = re.compile(r"[^!-~]")
 _NOT_IN_VALUE = re.compile(rb"[\r\n\0]+")
 _NOT_IN_NAME = re.compile(rb"[^\w!#$%&'*+\-.^`|~]")
 # The client frames the message, so it alone writes these.
-_FRAMING = (b"Content-Length", b"Transfer-Encoding")
+_FRAMING = frozenset({b"Content-Length", b"Transfer-Encoding"})
+_NOT_IN_TUNNEL = _FRAMING | {b"Proxy-Authorization"}
 METHODS_WITH_BODY = ("POST", "PUT", "PATCH")
 
 
@@ -28,11 +28,10 @@ def check_method(method: str) -> None:
         raise ValueError(f"{method!r} is not an HTTP method")
 
 
-def sent_headers(request: Request, route: Route) -> Iterator[tuple[bytes, list[bytes]]]:
+def sent_headers(request: Request, route: Route) -> list[tuple[bytes, list[bytes]]]:
     """Give the request's own headers, without the framing ones, and without a proxy's password inside a tunnel."""
-    for name, values in request.headers.items():
-        if values and name not in _FRAMING and (route.tunnel_to is None or name != b"Proxy-Authorization"):
-            yield as_token(name), values
+    left_out = _FRAMING if route.tunnel_to is None else _NOT_IN_TUNNEL
+    return [(as_token(name), values) for name, values in request.headers.items() if values and name not in left_out]
 
 
 @lru_cache(maxsize=1024)

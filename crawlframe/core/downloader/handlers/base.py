@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, TypeVar
 
+from crawlframe.core.client.deadlines import Deadlines
 from crawlframe.core.client.route import Route, route_of
 from crawlframe.core.client.tls import TlsPolicy
 from crawlframe.core.client.transfer import Transfer, TransferRules
@@ -44,6 +45,7 @@ class BaseHttpDownloadHandler(BaseDownloadHandler):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         self._reactor = get_reactor()
+        self._deadlines = Deadlines(self._reactor)
         self._rules = TransferRules(crawler)
         self._tls = TlsPolicy(crawler.settings)
         self._timeout = crawler.settings.getfloat("DOWNLOAD_TIMEOUT")
@@ -54,14 +56,14 @@ class BaseHttpDownloadHandler(BaseDownloadHandler):
         route = route_of(request, self._bind_address)
         transfer = Transfer(request, self._rules)
         timeout = float(request.meta.get("download_timeout") or self._timeout)
-        timer = self._reactor.callLater(timeout, transfer.time_out, timeout) if timeout else None
+        if timeout:
+            self._deadlines.add(transfer, timeout)
         try:
             self._send(route, transfer)
             response: Response = await transfer.outcome
             return response
         finally:
-            if timer is not None and timer.active():
-                timer.cancel()
+            self._deadlines.remove(transfer)
 
     @abstractmethod
     def _send(self, route: Route, transfer: Transfer) -> None:
