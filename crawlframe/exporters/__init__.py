@@ -1,10 +1,21 @@
-"""Item exporters: one for each output format."""
+"""Item exporters: one for each output format. Each is imported when it is asked for, since a crawl needs few."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from crawlframe.exporters.base import BaseItemExporter
-from crawlframe.exporters.csv import CsvItemExporter
-from crawlframe.exporters.json import JsonItemExporter, JsonLinesItemExporter
-from crawlframe.exporters.python import MarshalItemExporter, PickleItemExporter, PprintItemExporter, PythonItemExporter
-from crawlframe.exporters.xml import XmlItemExporter
+
+if TYPE_CHECKING:
+    from crawlframe.exporters.csv import CsvItemExporter
+    from crawlframe.exporters.json import JsonItemExporter, JsonLinesItemExporter
+    from crawlframe.exporters.python import (
+        MarshalItemExporter,
+        PickleItemExporter,
+        PprintItemExporter,
+        PythonItemExporter,
+    )
+    from crawlframe.exporters.xlsx import XlsxItemExporter
+    from crawlframe.exporters.xml import XmlItemExporter
 
 __all__ = [
     "BaseItemExporter",
@@ -15,5 +26,19 @@ __all__ = [
     "PickleItemExporter",
     "PprintItemExporter",
     "PythonItemExporter",
+    "XlsxItemExporter",
     "XmlItemExporter",
 ]
+
+_MODULES = {"Csv": "csv", "Json": "json", "JsonLines": "json", "Xlsx": "xlsx", "Xml": "xml"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = _MODULES.get(name.removesuffix("ItemExporter"), "python")
+    return getattr(import_module(f"{__name__}.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -5,7 +5,17 @@ from __future__ import annotations
 import codecs
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from typing import IO, Any
+from functools import cached_property
+from typing import IO, TYPE_CHECKING, Any
+
+from crawlframe.settings import default_settings
+from crawlframe.tracebacks import blame
+
+if TYPE_CHECKING:
+    from crawlframe.settings import BaseSettings
+
+# A file that is continued is parsed in full up to this size. Of a larger one, only the two ends are checked.
+MAX_CHECKED_BYTES = 32 * 1024 * 1024
 
 _NO_METADATA: Mapping[str, Any] = {}
 _EDGE_BYTES = 65536
@@ -27,6 +37,13 @@ class BaseItemExporter(ABC):
         self.indent: int | None = options.pop("indent", None)
         if options and not dont_fail:
             raise TypeError(f"{type(self).__name__} does not have the options {', '.join(options)}")
+
+    def adopt_settings(self, settings: BaseSettings) -> None:
+        self.strict_values = settings.getbool("FEED_EXPORT_STRICT_VALUES")
+
+    @cached_property
+    def strict_values(self) -> bool:
+        return default_settings.FEED_EXPORT_STRICT_VALUES
 
     def start_exporting(self) -> None:
         return None
@@ -52,9 +69,23 @@ class BaseItemExporter(ABC):
         with_empty = self.export_empty_fields if include_empty is None else include_empty
         for name, output_name in self._columns(values):
             if name in values:
-                yield output_name, self.serialize_field(metadata(name), name, values[name])
+                try:
+                    value = self.serialize_field(metadata(name), name, values[name])
+                except Exception:
+                    with blame(f"the serializer of {name} failed"):
+                        raise
+                yield output_name, value
             elif with_empty:
                 yield output_name, default_value
+
+    _own_serialize_field, _own_get_serialized_fields = serialize_field, get_serialized_fields
+
+    @cached_property
+    def _has_no_hooks(self) -> bool:
+        """Tell whether a dict can skip these two methods, since nobody has replaced them."""
+        return self.serialize_field == self._own_serialize_field and (
+            self.get_serialized_fields == self._own_get_serialized_fields
+        )
 
     def _columns(self, values: Any) -> Iterable[tuple[str, str]]:
         chosen = self.fields_to_export
@@ -100,18 +131,29 @@ class TextWriter:
         return text.encode(self._encoding, self._errors)[len(self._mark) :]
 
     def write(self, text: str) -> None:
-        self._file.write(self._pending_mark + self.encode(self.lead + text))
-        self._pending_mark, self.lead = b"", ""
+        if self._mark or self.lead:
+            self._file.write(self._pending_mark + self.encode(self.lead + text))
+            self._pending_mark, self.lead = b"", ""
+        else:
+            self._file.write(text.encode(self._encoding, self._errors))
+
+    def round_trip(self, text: str) -> str:
+        return text.encode(self._encoding, self._errors).decode(self._encoding, "replace")
+
+    def wrong_encoding(self) -> ValueError:
+        return ValueError(f"it is not in the encoding {self._encoding} (see FEED_EXPORT_ENCODING)")
 
     def take_up(self, existing: IO[bytes]) -> tuple[str, str, int]:
         """Prepare to write after existing content. Give its first and its last text, and its size."""
         self._pending_mark = b""
+        start = existing.read(_EDGE_BYTES)
         try:
-            head = codecs.getincrementaldecoder(self._encoding)().decode(existing.read(_EDGE_BYTES))
+            head = codecs.getincrementaldecoder(self._encoding)().decode(start)
         except UnicodeError:
             head = None
-        if head is None or "\0" in head[:100]:
-            raise ValueError(f"it is not in the encoding {self._encoding} (see FEED_EXPORT_ENCODING)")
+        has_other_byte_order = bool(self._mark) and start.startswith(self._mark[::-1])
+        if head is None or "\0" in head[:4] or has_other_byte_order:
+            raise self.wrong_encoding()
         size = existing.seek(0, 2)
         existing.seek(max(size - _EDGE_BYTES, 0))
         tail = existing.read().removeprefix(codecs.BOM_UTF8).removeprefix(self._mark)

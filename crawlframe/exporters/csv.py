@@ -5,26 +5,40 @@ from __future__ import annotations
 import csv
 import logging
 import re
-from collections.abc import Mapping
 from io import StringIO
+from itertools import chain, islice
+from numbers import Number
 from typing import IO, TYPE_CHECKING, Any
 
-from crawlframe.exporters.base import BaseItemExporter, TextWriter, as_text, field_names
+from crawlframe.exporters.base import MAX_CHECKED_BYTES, TextWriter, field_names
+from crawlframe.exporters.table import TOP_ROWS, Columns, TableExporter, first_filled, header_among
+from crawlframe.exporters.values import name_the_field
+from crawlframe.exporters.widening import Widening, can_rewrite, lines_of, options_of, read_rows, rewrite
 from crawlframe.settings import default_settings
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.settings import BaseSettings
 
 logger = logging.getLogger(__name__)
 
-# What a spreadsheet would run. A signed number is only a number.
-_FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?%?\s*\Z))")
+# What a spreadsheet would run, also in the wide forms of East Asian keyboards. A signed number is only a number.
+# Apostrophes before it count, so that a reader can undo the escape.
+FORMULA = re.compile(r"'*[\s\0\ufeff]*(?:[=@＝＠]|[-+－＋](?![\d.,]*(?:[eE][-+]?\d+)?%?\s*\Z))")
+_AS_THEY_ARE = frozenset({int, float, bool, type(None)})
+_END = "end"
 
 
-class CsvItemExporter(BaseItemExporter):
-    """The columns are `fields_to_export`, else those of the file that is continued, else those of the first item."""
+class CsvItemExporter(TableExporter):
+    """The columns are `fields_to_export`, or else all fields in the order in which they are met.
+
+    A file that is continued keeps its own columns first. Those that come after the header are given their titles in
+    `finish_exporting`, or by the feed, which then sets `can_be_widened` and applies `widening`.
+    """
 
     escape_formulas = True
+    late_columns = True
+    can_be_widened: bool | None = None
 
     def __init__(
         self,
@@ -39,90 +53,185 @@ class CsvItemExporter(BaseItemExporter):
         self.include_headers_line = include_headers_line
         self._join_multivalued = join_multivalued
         self.escape_formulas = self.escape_formulas and default_settings.FEED_EXPORT_ESCAPE_FORMULAS
+        self.late_columns = self.late_columns and default_settings.FEED_EXPORT_LATE_COLUMNS
         self.file = file
         self.stream = TextWriter(file, self.encoding, errors or "strict")
         self.csv_writer = csv.writer(self.stream, **self._kwargs)
-        self._has_header = False
-        self._existing_header: list[str] = []
-        # The fields that are exported or were warned about. None: the user chose the columns.
-        self._accounted_for: set[str] | None = None if self.fields_to_export else set()
+        self.left_out: list[str] = []  # the fields that could not be given a column
+        self._start = file.tell() if can_rewrite(file) else 0
+        self._top_rows: list[list[str]] = []  # of the file that is continued
+        self._widest_row = 0
+        self._header: list[str] | None = None  # as it stands in the file
+        self._layout: Columns | None = None
+        self._takes_all_fields = True
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> CsvItemExporter:
         build = getattr(super(), "from_crawler", None)  # that of a mixin
         exporter: CsvItemExporter = build(crawler, *args, **kwargs) if build else cls(*args, **kwargs)
         exporter.escape_formulas = crawler.settings.getbool("FEED_EXPORT_ESCAPE_FORMULAS")
+        exporter.adopt_settings(crawler.settings)
         return exporter
+
+    def adopt_settings(self, settings: BaseSettings) -> None:
+        super().adopt_settings(settings)
+        self.late_columns = type(self).late_columns and settings.getbool("FEED_EXPORT_LATE_COLUMNS")
+
+    # Continuing a file
 
     def continue_exporting(self, existing: IO[bytes]) -> int:
         head, tail, size = self.stream.take_up(existing)
         if not head.strip():
             return size - len(self.stream.encode(tail))
+        self._start = 0
         self.stream.lead = "" if tail.endswith(("\n", "\r")) else self.csv_writer.dialect.lineterminator
+        if size <= MAX_CHECKED_BYTES:
+            self._read_through(existing)
         if self.include_headers_line:
-            self._has_header = True
-            self._adopt_columns(head.lstrip("\r\n"))
+            self._read_top(head, existing)
         return size
 
-    def _adopt_columns(self, head: str) -> None:
-        dialect = self.csv_writer.dialect
+    def _read_through(self, existing: IO[bytes]) -> None:
+        existing.seek(0)
+        row: list[str] = []
         try:
-            header = next(csv.reader(StringIO(head, newline=""), dialect))
-        except csv.Error as error:
-            raise ValueError(f"its first line is not CSV ({error})") from None
-        if len(header) == 1 and (found := re.search(r"[,;\t|]", header[0])) and found[0] != dialect.delimiter:
-            raise ValueError(f"its columns are separated by {found[0]!r}, not by {dialect.delimiter!r}")
-        self._existing_header = header
+            with lines_of(existing, self.encoding) as lines:
+                for row in read_rows(chain(lines, ["\n", _END]), options_of(self.csv_writer.dialect)):
+                    if len(row) > self._widest_row:
+                        self._widest_row = len(row)
+        except UnicodeError:
+            raise self.stream.wrong_encoding() from None
+        if row != [_END]:
+            raise ValueError("it ends inside a quoted cell")
+
+    def _read_top(self, head: str, existing: IO[bytes]) -> None:
+        options = options_of(self.csv_writer.dialect)
+        existing.seek(0)
+        with lines_of(existing, self.encoding, "replace") as lines:
+            rows = read_rows((line.lstrip("\ufeff") for line in lines), options)
+            self._top_rows = list(islice(rows, TOP_ROWS))
+        if len(self._top_rows[first_filled(self._top_rows) or 0]) == 1:
+            for other in ",;\t|".replace(options["delimiter"], ""):
+                if len(next(read_rows(StringIO(head.lstrip(), newline=""), options | {"delimiter": other}))) > 1:
+                    raise ValueError(
+                        f"its columns are separated by {other!r}, not by {options['delimiter']!r} "
+                        "(see `delimiter` in item_export_kwargs)"
+                    )
         if self.fields_to_export:
-            titles = {title: name for name, title in self._columns({})}
-            self._fit_to_header(titles)
-            if absent := [title for title, name in titles.items() if name not in self.fields_to_export]:
-                raise ValueError(f"it has no column {', '.join(absent)}")
+            titles = self._chosen_titles()
+            absent = Columns(self._header_for(titles)).claim(titles)
+            if absent and (len(absent) == len(titles) or self._obstacle()):
+                raise ValueError(f"it has no column {', '.join(titles[name] for name in absent)}")
 
-    def _fit_to_header(self, fields: dict[str, str]) -> None:
-        """Put fields, given by title, in the file's columns. An editor may have changed a title's case or spaces."""
-        loosely = {_loose(title): name for title, name in fields.items()}
-        self.fields_to_export = [fields.get(each) or loosely.get(_loose(each), each) for each in self._existing_header]
+    def _header_for(self, titles: dict[Any, str]) -> list[str]:
+        place = header_among(self._top_rows, titles.values())
+        place = first_filled(self._top_rows) if place is None else place
+        return [] if place is None else self._top_rows[place]
 
-    def serialize_field(self, field: Mapping[str, Any], name: str, value: Any) -> Any:
-        if "serializer" in field:
-            return field["serializer"](value)
-        if isinstance(value, list | tuple) and all(isinstance(each, str) for each in value):
-            return self._join_multivalued.join(value)
-        return value
+    # Items
 
     def export_item(self, item: Any) -> None:
-        if self._accounted_for is not None:
-            self._choose_columns(field_names(item))
-        if not self.fields_to_export:
+        is_plain = type(item) is dict and self._has_no_hooks
+        layout = self._layout or self._lay_out(field_names(item))
+        if layout is None:
             return
-        values = [value for _, value in self.get_serialized_fields(item, default_value="", include_empty=True)]
-        if self.include_headers_line and not self._has_header:
-            self.csv_writer.writerow([self._cell(title) for _, title in self._columns(item)])
-            self._has_header = True
-        self.csv_writer.writerow(map(self._cell, values))
+        if self._takes_all_fields and not layout.met.issuperset(names := item if is_plain else field_names(item)):
+            self._place(layout, {name: str(name) for name in names if name not in layout.met})
+        if is_plain:
+            values = [item.get(name, "") for name in self.fields_to_export]
+        else:
+            values = [value for _, value in self.get_serialized_fields(item, default_value="", include_empty=True)]
+        try:
+            cells = list(map(self._field_cell if is_plain else self._cell, values))
+            if self._header is None and self.include_headers_line:
+                header = [self._title_cell(str(title)) for _, title in self._columns(item)]
+                self.csv_writer.writerow(header)
+                self._header = header
+            self.csv_writer.writerow(cells)
+        except (TypeError, ValueError, RecursionError) as error:
+            fields = zip(self.fields_to_export, values, strict=False)
+            raise name_the_field(error, fields, lambda value: self.stream.encode(str(self._cell(value)))) from None
+
+    def _field_cell(self, value: Any) -> Any:
+        """The cell for a value that `serialize_field` has not seen. Text comes first, since most values are."""
+        if type(value) is str:
+            return "'" + value if self.escape_formulas and FORMULA.match(value) else value
+        if type(value) in _AS_THEY_ARE:
+            return value
+        return self._cell(self._joined(value) if isinstance(value, list | tuple) else value)
 
     def _cell(self, value: Any) -> Any:
-        if not isinstance(value, str | bytes):
-            return value
-        text = as_text(value, self.encoding)
-        return "'" + text if self.escape_formulas and _FORMULA.match(text) else text
+        if value is None or isinstance(value, Number):
+            return value  # a number, which QUOTE_NONNUMERIC must see as one
+        return self._field_cell(self._text_of(value))
 
-    def _choose_columns(self, names: list[str]) -> None:
-        """The user named no columns: take them from the file or this item, and say what does not fit."""
-        assert self._accounted_for is not None
-        if self._existing_header:
-            self._fit_to_header({name: name for name in names})
-            if names and set(names).isdisjoint(self.fields_to_export):
-                raise ValueError(f"none of its fields is among the file's columns ({', '.join(self._existing_header)})")
-        elif not self.fields_to_export:
-            self.fields_to_export = names or None
-        self._accounted_for.update(self.fields_to_export or ())
-        if new := [name for name in names if name not in self._accounted_for]:
-            self._accounted_for.update(new)
-            message = "The CSV feed has no column for %s, so these values are left out. Name all in FEED_EXPORT_FIELDS"
-            logger.warning(message, ", ".join(map(repr, new)))
+    def _title_cell(self, title: str) -> str:
+        """Give a title as it will be read back."""
+        try:
+            return self.stream.round_trip(self._cell(title))
+        except UnicodeError as error:
+            raise name_the_field(error, [(f"the field name {title!a}", title)], self.stream.encode) from None
 
+    # Columns
 
-def _loose(title: object) -> str:
-    return str(title).strip().lstrip("'").casefold()
+    def _lay_out(self, names: list[Any]) -> Columns | None:
+        """This waits for the first item, since `fields_to_export` can be set at any time before."""
+        self._takes_all_fields = not self.fields_to_export
+        titles = {name: str(name) for name in names} if self._takes_all_fields else self._chosen_titles()
+        if not titles:
+            return None
+        header = self._header_for(titles)
+        layout = Columns(header)
+        if header:
+            self._header = header
+            if header_among([header], titles.values()) is None:
+                self._note_other_columns(header)
+        if header or self._takes_all_fields:
+            self._place(layout, titles)
+            self.fields_to_export = layout.fields
+        self._layout = layout
+        return layout
+
+    def _note_other_columns(self, header: list[str]) -> None:
+        problem = f"none of its fields is among the file's columns ({', '.join(header)})"
+        if self._obstacle():
+            raise ValueError(problem)
+        logger.warning("An item is added to a CSV file, though %s. They get columns of their own", problem)
+
+    def _place(self, layout: Columns, titles: dict[Any, str]) -> None:
+        new = layout.claim(titles)
+        if new and layout.fields and (obstacle := self._obstacle()):
+            layout.met.update(new)
+            self.left_out += map(str, new)
+            message = (
+                "The CSV feed has no column for %s, so these values are left out: %s. Name all in FEED_EXPORT_FIELDS"
+            )
+            logger.warning(message, ", ".join(map(repr, new)), obstacle)
+            return
+        cells = {name: self._title_cell(titles[name]) for name in new}
+        while cells and len(layout.titles) < self._widest_row and self._header is not None:
+            layout.add(f"\0{len(layout.titles)}", "")  # older rows have cells there, which a new title must not claim
+        for name, cell in cells.items():
+            layout.add(name, cell)
+
+    def _obstacle(self) -> str | None:
+        """Tell why no column can be added any more."""
+        if not self.late_columns:
+            return "FEED_EXPORT_LATE_COLUMNS is off"
+        if not self.include_headers_line:
+            return "it has no header to name them in"
+        if not (can_rewrite(self.file) if self.can_be_widened is None else self.can_be_widened):
+            return "its header has gone to a destination that cannot be read back, such as standard output"
+        return None
+
+    @property
+    def widening(self) -> Widening | None:
+        """What the file still needs, if the rows have outgrown the header."""
+        if self._layout is None or self._header is None or not (added := self._layout.titles[len(self._header) :]):
+            return None
+        return Widening(self._header, added, self.encoding, options_of(self.csv_writer.dialect))
+
+    def finish_exporting(self) -> None:
+        if self.can_be_widened is None and (widening := self.widening):
+            rewrite(self.file, self._start, widening.apply)
+            self._header = widening.header + widening.added

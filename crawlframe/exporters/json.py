@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import codecs
+import copy
 import json
+import logging
+from collections.abc import Callable
 from functools import cached_property
 from typing import IO, Any
 
-from crawlframe.exporters.base import BaseItemExporter, TextWriter
+from crawlframe.exporters.base import MAX_CHECKED_BYTES, BaseItemExporter, TextWriter
+from crawlframe.exporters.values import name_the_field
 from crawlframe.utils.serialize import ScrapyJSONEncoder
 
-# A file that is continued is parsed in full up to this size. Of a larger one, only the two ends are checked.
-MAX_PARSED_BYTES = 32 * 1024 * 1024
+logger = logging.getLogger(__name__)
 
 
 class _JsonExporter(BaseItemExporter):
@@ -32,7 +35,44 @@ class _JsonExporter(BaseItemExporter):
         return {}
 
     def _encode(self, item: Any) -> str:
-        return self.encoder.encode(dict(self.get_serialized_fields(item)))
+        is_plain = type(item) is dict and self.fields_to_export is None and self._has_no_hooks
+        fields = item if is_plain else dict(self.get_serialized_fields(item))
+        try:
+            return "".join(self._quick_encoder(fields, 0))
+        except Exception:
+            return self._encode_with_care(fields)
+
+    @cached_property
+    def _nulls_for_nan(self) -> bool:
+        return self.strict_values and "allow_nan" not in getattr(self, "_kwargs", ())
+
+    @cached_property
+    def _quick_encoder(self) -> Callable[[Any, int], Any]:
+        """`JSONEncoder.encode` builds its C encoder anew for each value. This is one that is kept, and refuses NaN."""
+        encoder = copy.copy(self.encoder)
+        encoder.allow_nan = encoder.allow_nan and not self._nulls_for_nan
+        make = getattr(json.encoder, "c_make_encoder", None)
+        if make is None or type(encoder) is not ScrapyJSONEncoder or encoder.indent is not None:
+            return lambda fields, _: (encoder.encode(fields),)
+        quote = json.encoder.encode_basestring_ascii if encoder.ensure_ascii else json.encoder.encode_basestring
+        options = (encoder.key_separator, encoder.item_separator, encoder.sort_keys, encoder.skipkeys)
+        quick: Callable[[Any, int], Any] = make(None, encoder.default, quote, None, *options, encoder.allow_nan)
+        return quick
+
+    def _encode_with_care(self, fields: dict[Any, Any]) -> str:
+        try:
+            text = with_nulls(self.encoder, fields) if self._nulls_for_nan else self.encoder.encode(fields)
+        except Exception as error:
+            raise name_the_field(error, fields.items(), self.encoder.encode) from None
+        for name, value in fields.items():
+            if name not in self._had_nan and with_nulls(self.encoder, value) != self.encoder.encode(value):
+                self._had_nan.add(name)
+                logger.warning("%s has NaN or an infinity, which JSON lacks. Each is written as null", name)
+        return text
+
+    @cached_property
+    def _had_nan(self) -> set[Any]:
+        return set()
 
 
 class JsonLinesItemExporter(_JsonExporter):
@@ -77,7 +117,7 @@ class JsonItemExporter(_JsonExporter):
         return size - len(self._text.encode(tail[len(content) :]))
 
     def _parses(self, existing: IO[bytes], size: int, content: str) -> bool:
-        if size > MAX_PARSED_BYTES:
+        if size > MAX_CHECKED_BYTES:
             return content.endswith("}")
         existing.seek(0)
         try:
@@ -97,6 +137,14 @@ class JsonItemExporter(_JsonExporter):
     def _beautify_newline(self) -> None:
         """For subclasses that write their own brackets."""
         self._text.write(self._newline)
+
+
+def with_nulls(encoder: json.JSONEncoder, value: Any) -> str:
+    """Encode a value, with null in the place of NaN and the infinities."""
+    text = encoder.encode(value)
+    if "NaN" in text or "Infinity" in text:
+        return encoder.encode(json.loads(text, parse_constant=lambda _: None))
+    return text
 
 
 def _escape(error: UnicodeError) -> tuple[str, int]:

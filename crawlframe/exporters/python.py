@@ -7,6 +7,7 @@ from pprint import pformat
 from typing import IO, Any
 
 from crawlframe.exporters.base import BaseItemExporter, is_listlike, nested_fields
+from crawlframe.exporters.values import pack_item
 
 
 class _RecordExporter(BaseItemExporter):
@@ -17,7 +18,7 @@ class _RecordExporter(BaseItemExporter):
         self.file = file
 
     def export_item(self, item: Any) -> None:
-        self.file.write(self._encode(dict(self.get_serialized_fields(item))))
+        self.file.write(pack_item(dict(self.get_serialized_fields(item)), self._encode))
 
     def _encode(self, fields: dict[str, Any]) -> bytes:
         raise NotImplementedError

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import codecs
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from io import TextIOBase
 from typing import IO, Any
 
 from crawlframe.exporters.base import BaseItemExporter, TextWriter, as_text, is_listlike, nested_fields
+from crawlframe.exporters.values import name_the_field, require_data, slip_behind
 
 # XML 1.0 2.2 and 2.3. Names keep to the letters that every edition allows.
 _NOT_A_CHARACTER = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -17,10 +19,14 @@ _NOT_IN_A_NAME = re.compile(
     "\u0410-\u044f\u0401\u0451\u05d0-\u05ea\u0621-\u063a\u0641-\u064a\u3041-\u3094\u30a1-\u30fa\u4e00-\u9fa5\uac00-\ud7a3]"
 )
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
+_ATTRIBUTE_ESCAPES = _ESCAPES | str.maketrans({'"': "&quot;", "\n": "&#10;", "\t": "&#9;"})
 
 
 class XmlItemExporter(BaseItemExporter):
-    """A list becomes `<value>` elements. Characters that XML forbids become U+FFFD in text, and `_` in names."""
+    """A list becomes `<value>` elements. Characters that XML forbids become U+FFFD in text, and `_` in names.
+
+    An element whose name had to be changed has the field's own in the attribute `name`.
+    """
 
     def __init__(
         self, file: IO[bytes], *, item_element: str = "item", root_element: str = "items", **kwargs: Any
@@ -41,12 +47,21 @@ class XmlItemExporter(BaseItemExporter):
         return XMLGenerator(_Output(self), self.encoding)
 
     def start_exporting(self) -> None:
-        declared = self.encoding.removesuffix("-sig")  # Python's name for UTF-8 with a byte order mark
-        self._write(f'<?xml version="1.0" encoding="{declared}"?>\n<{self.root_element}>')
+        self._write(self._opening())
         self._beautify_newline(new_item=True)
 
+    def _opening(self) -> str:
+        declared = self.encoding.removesuffix("-sig")  # Python's name for UTF-8 with a byte order mark
+        return f'<?xml version="1.0" encoding="{declared}"?>\n<{self.root_element}>'
+
     def continue_exporting(self, existing: IO[bytes]) -> int:
-        _, tail, size = self._text.take_up(existing)
+        head, tail, size = self._text.take_up(existing)
+        if not head.strip():
+            self._text.lead = self._opening()
+            return size - len(self._text.encode(tail))
+        declared = re.match(r"""<\?xml[^>]*\sencoding\s*=\s*["']([\w.-]+)""", head)
+        if _family(declared[1] if declared else "utf-8") != _family(self.encoding):
+            raise self._text.wrong_encoding()
         root = re.escape(self.root_element)
         end = re.search(rf"(?:</{root}\s*>|(?P<empty><{root}\s*/>))\s*\Z", tail)
         if end is None:
@@ -68,7 +83,10 @@ class XmlItemExporter(BaseItemExporter):
         self._write(f"<{self.item_element}>")
         self._beautify_newline()
         for name, value in self.get_serialized_fields(item, default_value=""):
-            self._export_xml_field(name, value, 2)
+            try:
+                self._export_xml_field(name, value, 2)
+            except (TypeError, ValueError, RecursionError) as error:
+                raise name_the_field(error, [(name, value)], lambda part: self._export_xml_field("", part, 0)) from None
         self._beautify_indent(1)
         self._write(f"</{self.item_element}>")
         self._beautify_newline(new_item=True)
@@ -77,12 +95,10 @@ class XmlItemExporter(BaseItemExporter):
         self._write(f"</{self.root_element}>")
 
     def _export_xml_field(self, name: str, serialized_value: Any, depth: int) -> None:
-        tag = _element_name(str(name), self.encoding)
-        children = nested_fields(serialized_value)
-        if children is None and is_listlike(serialized_value):
-            children = (("value", each) for each in serialized_value)
+        start_tag, end_tag = _tags(str(name), self.encoding)
+        children = None if type(serialized_value) is str else self._children(serialized_value)
         self._beautify_indent(depth)
-        self._write(f"<{tag}>")
+        self._write(start_tag)
         if children is None:
             text = as_text(serialized_value, self.encoding)
             self._write(_NOT_A_CHARACTER.sub("\ufffd", text).translate(_ESCAPES))
@@ -91,8 +107,17 @@ class XmlItemExporter(BaseItemExporter):
             for child_name, child in children:
                 self._export_xml_field(child_name, child, depth + 1)
             self._beautify_indent(depth)
-        self._write(f"</{tag}>")
+        self._write(end_tag)
         self._beautify_newline()
+
+    def _children(self, value: Any) -> Iterator[tuple[Any, Any]] | None:
+        if (fields := nested_fields(value)) is not None:
+            return fields
+        is_list = is_listlike(value)
+        is_slip = slip_behind(type(value)) and not isinstance(value, Iterator)  # type: ignore[arg-type]
+        if self.strict_values and (is_slip or not is_list):
+            require_data(value)
+        return (("value", each) for each in value) if is_list else None
 
     def _beautify_indent(self, depth: int = 1) -> None:
         self._write(" " * (self.indent or 0) * depth)
@@ -112,7 +137,18 @@ class _Output(TextIOBase):
 
 
 @lru_cache(maxsize=1024)
-def _element_name(name: str, encoding: str) -> str:
+def _tags(name: str, encoding: str) -> tuple[str, str]:
     # A name cannot hold a character reference, so it also loses what the encoding lacks.
-    name = _NOT_IN_A_NAME.sub("_", name.encode(encoding, "replace").decode(encoding))
-    return name if name[:1].isalpha() or name[:1] == "_" else "_" + name
+    tag = _NOT_IN_A_NAME.sub("_", name.encode(encoding, "replace").decode(encoding))
+    tag = tag if tag[:1].isalpha() or tag[:1] == "_" else "_" + tag
+    own_name = _NOT_A_CHARACTER.sub("\ufffd", name).translate(_ATTRIBUTE_ESCAPES)
+    return f"<{tag}>" if tag == name else f'<{tag} name="{own_name}">', f"</{tag}>"
+
+
+def _family(encoding: str) -> str:
+    """Give one name for all that can follow each other in a file. `take_up` has seen to the byte order."""
+    try:
+        name = codecs.lookup(encoding).name
+    except LookupError:
+        return encoding
+    return "utf" if name.startswith("utf") else name

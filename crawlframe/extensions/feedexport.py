@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.exceptions import CloseSpider, NotConfigured, ScrapyDeprecationWarning
+from crawlframe.exporters.values import cause_of
 from crawlframe.feeds.feed import Feed, ItemFilter, UnavailableFeed
+from crawlframe.feeds.report import FeedReport, went_wrong
 from crawlframe.feeds.slot import FeedSlot
 from crawlframe.feeds.storages import FileFeedStorage, StdoutFeedStorage
+from crawlframe.tally import keep_example
 from crawlframe.tracebacks import describe, explain, user_traceback
 from crawlframe.waiting import Waiter, begin, taskless, wait_for
 
@@ -26,6 +29,9 @@ __all__ = ["FeedExporter", "FeedSlot", "FileFeedStorage", "ItemFilter", "StdoutF
 
 logger = logging.getLogger(__name__)
 
+# How many causes of unwritten items are told apart in one feed. A message may hold scraped text.
+_MAX_CAUSES = 50
+
 
 def __getattr__(name: str) -> Any:
     if name in ("BlockingFeedStorage", "FTPFeedStorage", "GCSFeedStorage", "S3FeedStorage"):
@@ -34,7 +40,10 @@ def __getattr__(name: str) -> Any:
 
 
 class FeedExporter:
-    """An item or a feed that cannot be written marks the crawl as failed. A lost feed also ends it."""
+    """An item or a feed that cannot be written marks the crawl as failed. A lost feed also ends it.
+
+    `reports` tells what has become of each file that is closed.
+    """
 
     def __init__(self, crawler: Crawler) -> None:
         self.crawler = crawler
@@ -52,7 +61,10 @@ class FeedExporter:
             raise NotConfigured
         self.feeds = {feed.uri_template: feed.options for feed in self._feeds}
         self.slots: list[FeedSlot] = []
+        self.reports: list[FeedReport] = []
         self._closing: list[Waiter] = []
+        self._close_reason = "finished"
+        self._causes_shown: dict[Feed, set[str]] = {feed: set() for feed in self._feeds}
 
     def _load(self, uri: Any, options: dict[str, Any]) -> Feed | None:
         """Without STRICT_COMPONENTS, the crawl goes on without a feed that is unavailable."""
@@ -77,8 +89,9 @@ class FeedExporter:
         crawler.signals.connect(extension.item_scraped, signals.item_settled)
         if crawler.job is None:
             crawler.signals.connect(extension.item_scraped, signals.item_scraped)
+        crawler.signals.connect(extension._note_reason, signals.spider_closed)
         crawler.signals.connect(extension.close_spider, signals.spider_closed)
-        crawler.signals.connect(extension._close_slots, signals.engine_aborted)
+        crawler.signals.connect(extension._abort, signals.engine_aborted)
         return extension
 
     def open_spider(self, spider: Spider) -> None:
@@ -126,9 +139,22 @@ class FeedExporter:
         if slot.error is not None:  # reported when the slot closes
             self.crawler.engine.close_spider(reason="feed_error")
             return
+        cause, shown = cause_of(error), self._causes_shown[slot.feed]
         self.crawler.stats.inc_value("feedexport/item_error_count")
-        extra = {"spider": self.crawler.spider, "item": item}
-        logger.error("Cannot write an item to %s: %s\n%r", slot.safe_uri, describe(error), item, extra=extra)
+        keep_example(self.crawler.stats, "feedexport/item_error_count", cause)
+        is_new = cause not in shown and len(shown) < _MAX_CAUSES
+        if is_new:
+            shown.add(cause)
+        slot.unwritten[cause if cause in shown else "other causes"] += 1
+        level, extra = logging.ERROR if is_new else logging.DEBUG, {"spider": self.crawler.spider, "item": item}
+        logger.log(level, "Cannot write an item to %s: %s\n%r", slot.safe_uri, cause, item, extra=extra)
+
+    def _note_reason(self, reason: str = "finished") -> None:
+        self._close_reason = reason
+
+    def _abort(self) -> None:
+        self._close_reason = "shutdown"
+        self._close_slots()
 
     def _close_slots(self) -> None:
         slots, self.slots = self.slots, []
@@ -145,9 +171,18 @@ class FeedExporter:
 
     @taskless
     async def close_slot(self, slot: FeedSlot) -> None:
-        if not slot.has_anything_to_store():
-            return
         crawler, extra = self.crawler, {"spider": self.crawler.spider}
+        if count := slot.unwritten.total():
+            causes = "".join(f"\n  {number} times: {cause}" for cause, number in slot.unwritten.most_common(5))
+            logger.warning("%d items could not be written to %s:%s", count, slot.safe_uri, causes, extra=extra)
+        if not slot.has_anything_to_store():
+            self.reports += [slot.report("stored")] if slot.earlier_count else []
+            return
+        if self._spares(slot):
+            slot.spare()
+            self.reports.append(slot.report("spared"))
+            logger.warning("%s is left as it was, since the crawl has failed with no item", slot.safe_uri, extra=extra)
+            return
         what = f"{slot.format} feed ({slot.itemcount} items) in: {slot.safe_uri}"
         try:
             await wait_for(slot.finish())
@@ -162,7 +197,12 @@ class FeedExporter:
             slot.stored = True
             crawler.stats.inc_value(f"feedexport/success_count/{type(slot.storage).__name__}")
             logger.info("Stored %s", what, extra=extra)
+        self.reports.append(slot.report("stored" if slot.stored else "failed"))
         await crawler.signals.send_catch_log_async(signals.feed_slot_closed, slot=slot)
+
+    def _spares(self, slot: FeedSlot) -> bool:
+        is_wanted = self.settings.getbool("FEED_KEEP_ON_FAILURE") and slot.would_empty_old_file()
+        return is_wanted and went_wrong(self.crawler, self._close_reason)
 
 
 def _entries(settings: BaseSettings) -> dict[Any, Any]:

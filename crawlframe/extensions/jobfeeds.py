@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import shutil
+from collections import Counter
 from contextlib import suppress
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -13,9 +14,11 @@ from twisted.internet.threads import deferToThread
 
 from crawlframe.exceptions import JobError
 from crawlframe.feeds.direct import DirectFeed, can_be_cut
-from crawlframe.feeds.earlier import EarlierFeeds
-from crawlframe.feeds.slot import FeedSlot, hide_password
-from crawlframe.feeds.spooled import Batch, SpooledFeed
+from crawlframe.feeds.earlier import EarlierFeeds, name_feeds
+from crawlframe.feeds.report import FeedReport
+from crawlframe.feeds.slot import FeedSlot
+from crawlframe.feeds.spooled import Batch, SpooledFeed, original_of
+from crawlframe.feeds.uris import hide_password
 from crawlframe.files import sync
 from crawlframe.waiting import Turn, Waiter, begin, taskless, wait_for
 
@@ -36,7 +39,7 @@ class JobFeeds:
         self._exporter = exporter
         self._job = job
         self._folder = job.store.feeds_folder
-        self._feeds = {hide_password(feed.uri_template): feed for feed in feeds}
+        self._feeds = name_feeds(feeds)
         self._earlier = EarlierFeeds(self._folder)
         self._kept: dict[str, DirectFeed | SpooledFeed] = {}
         self._streams: dict[str, FeedSlot] = {}
@@ -51,8 +54,8 @@ class JobFeeds:
         crawler = self._job.crawler
         if snapshot and not self._feeds and not crawler.settings.getpriority("FEEDS"):
             raise JobError(
-                f"the job writes to {', '.join(snapshot)}, but this run has no feed, so its items would be lost. "
-                "Give the same -o again, or -s 'FEEDS={}' to go on without"
+                f"the job writes to {', '.join(map(hide_password, snapshot))}, but this run has no feed, "
+                "so its items would be lost. Give the same -o again, or -s 'FEEDS={}' to go on without"
             )
         self._earlier.restore(snapshot, self._feeds, crawler.spider)  # type: ignore[arg-type]
 
@@ -109,11 +112,15 @@ class JobFeeds:
         feeds = self._earlier.saved | {name: kept.snapshot() for name, kept in self._kept.items()}
         feeds |= {name: {"kind": "stream"} for name in self._streams}
         spools = {batch["spool"] for saved in feeds.values() for batch in saved.get("batches", ())}
+        spools |= set(map(original_of, spools))
         self._has_litter |= not self._spools_in_use <= spools
         self._spools_in_use = spools
         return feeds
 
     def committed(self) -> None:
+        for kept in self._kept.values():
+            if isinstance(kept, DirectFeed):
+                kept.committed()
         if self._has_litter:
             self._has_litter = False
             for spool in self._folder.glob("*.spool"):
@@ -146,10 +153,13 @@ class JobFeeds:
         engine, turn = self._job.crawler.engine, Turn()
         try:
             slot = feed.slot_for(batch)
+            unwritten, feed.unwritten = dict(feed.unwritten), Counter()
             if not feed.is_due(batch, slot, job_is_done=job_is_done):
                 logger.warning("%s will be written when the job finishes. Its items are kept till then", batch.uri)
+                self._exporter.reports.append(FeedReport(batch.uri, slot.format, "waiting", batch.count, unwritten))
                 return
-            for item in feed.items_of(batch):
+            slot.unwritten.update(unwritten)
+            for item in feed.items_of(batch, slot):
                 self._exporter.export(slot, item, filtered=True)
                 if turn.is_over():
                     await turn.give_way(engine.clock)

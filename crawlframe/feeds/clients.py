@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 from crawlframe.extras import require
-from crawlframe.feeds.slot import hide_password
+from crawlframe.feeds.uris import hide_password
 
 if TYPE_CHECKING:
     from crawlframe.settings import BaseSettings
@@ -56,6 +56,21 @@ class FtpAccount:
         with self.session() as ftp:
             _enter(ftp, folder)
             ftp.storbinary(f"{'APPE' if append else 'STOR'} {name}", file)
+
+    def download(self, path: str, file: IO[bytes]) -> bool:
+        """False: the server has no such file, or does not give it."""
+        with self.session() as ftp:
+            try:
+                ftp.retrbinary(f"RETR {path}", file.write)
+            except ftplib.error_perm:
+                return False
+        return True
+
+    def size(self, path: str) -> int | None:
+        with self.session() as ftp, suppress(ftplib.error_perm):
+            ftp.voidcmd("TYPE I")
+            return ftp.size(path)
+        return None
 
     def upload_and_rename(self, path: str, file: IO[bytes], temporary_name: str) -> bool:
         """Upload under another name first. False: the server refuses that name or the renaming."""

@@ -7,6 +7,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.exceptions import JobError
+from crawlframe.feeds.drafts import redrafting
 from crawlframe.feeds.marks import Mark
 from crawlframe.feeds.slot import FeedSlot
 from crawlframe.files import sync, sync_name
@@ -22,6 +23,7 @@ def can_be_cut(slot: FeedSlot) -> bool:
     """An exporter that only inherits `continue_exporting` may frame or buffer its items in a way of its own."""
     feed = slot.feed
     is_plain = not feed.plugins and not feed.options["batch_item_count"]
+    is_plain = is_plain and not getattr(feed.exporter_cls, "rewrites_file", False)
     return bool(slot.path and is_plain and "continue_exporting" in vars(feed.exporter_cls))
 
 
@@ -30,7 +32,9 @@ def repair(saved: dict[str, Any], *, needed: bool) -> None:
     path, mark = saved["path"], saved["mark"] and Mark(*saved["mark"])
     if mark is None:  # none of its content is the job's yet
         return
-    if mark.fits(path):
+    if saved.get("widening") and _widen(saved, mark):
+        saved.update(mark=tuple(Mark.at(path, os.path.getsize(path))), widening=None, closed=True)
+    elif mark.fits(path):
         if not saved["closed"]:
             mark.cut_back(path)
         saved["closed"] = True
@@ -38,7 +42,7 @@ def repair(saved: dict[str, Any], *, needed: bool) -> None:
         message = "%s is no longer as the job left it. Its %d items will not be scraped again"
         logger.warning(message, os.path.abspath(path), saved["count"])
         if needed:
-            saved.update(count=0, mark=(0, b"", 0))
+            saved.update(count=0, mark=(0, b"", 0), widening=None)
     else:
         raise JobError(
             f"{os.path.abspath(path)} {'was changed' if os.path.exists(path) else 'is gone'} since the job wrote "
@@ -46,17 +50,41 @@ def repair(saved: dict[str, Any], *, needed: bool) -> None:
         )
 
 
+def _widen(saved: dict[str, Any], mark: Mark) -> bool:
+    """Give a CSV file the columns that its rows have, unless that was done before the kill. False: it is another file.
+
+    It is only ever widened with just the rows that the job has on record, so the new header shows that it is whole.
+    """
+    from crawlframe.exporters.widening import Widening
+
+    path, widening = saved["path"], Widening(*saved["widening"])
+    if not os.path.exists(path):
+        return False
+    with open(path, "rb") as file:
+        if widening.is_done(file):
+            return True
+    if not mark.fits(path):
+        return False
+    mark.cut_back(path)
+    with redrafting(path) as target, open(path, "rb") as source:
+        widening.apply(source, target)
+    return True
+
+
 class DirectFeed:
     def __init__(self, feed: Feed, spider: Spider, saved: dict[str, Any] | None) -> None:
         self.feed = feed
         options = {"overwrite": False} if saved and saved["mark"] else {}
         self.slot = slot = feed.new_slot(spider, 1, saved["uri"] if saved else None, **options)
-        slot.columns = saved["columns"] if saved else None
+        slot.earlier_columns = saved["columns"] if saved else None
         slot.check()
-        self._count_before = saved["count"] if saved else 0
+        slot.earlier_count = saved["count"] if saved else 0
         self._mark = slot.mark()
         self._ending = slot.ending()
         self._marked_count = 0
+        self._widening = slot.widening
+        self._committed = self._marked_count, self._widening
+        slot.may_widen = lambda: self._committed == (slot.itemcount, slot.widening)
         self._is_closed = False
 
     def flush(self) -> list[str]:
@@ -64,20 +92,29 @@ class DirectFeed:
         slot = self.slot
         if slot.error is not None:
             raise slot.error
-        if slot.itemcount == self._marked_count or slot.file is None or slot.path is None:
+        is_marked = (slot.itemcount, slot.widening) == (self._marked_count, self._widening)
+        if is_marked or slot.file is None or slot.path is None:
             return []
         if not self._marked_count:
             sync_name(slot.path)
         slot.file.flush()
         self._mark = Mark.at(slot.path, os.fstat(slot.file.fileno()).st_size, self._ending)
-        self._marked_count = slot.itemcount
+        self._marked_count, self._widening = slot.itemcount, slot.widening
         return [slot.path]
+
+    def committed(self) -> None:
+        self._committed = self._marked_count, self._widening
 
     def close(self) -> bool:
         """Once the slot is closed: tell whether the file is whole, so that the next run has nothing to cut."""
-        if self.slot.stored and self.slot.path:
-            sync(self.slot.path)
-        self._is_closed = self.slot.stored or not self.slot.has_anything_to_store()
+        slot = self.slot
+        if slot.stored and slot.path:
+            sync(slot.path)
+            if slot.widening and not slot.may_widen():
+                return False
+            if slot.widening:
+                self._mark, self._widening = Mark.at(slot.path, os.path.getsize(slot.path)), None
+        self._is_closed = slot.stored or not slot.has_anything_to_store()
         return self._is_closed
 
     def snapshot(self) -> dict[str, Any]:
@@ -87,7 +124,8 @@ class DirectFeed:
             "uri": slot.safe_uri,
             "path": slot.path,
             "mark": self._mark and tuple(self._mark),
-            "count": self._count_before + self._marked_count,
+            "count": slot.earlier_count + self._marked_count,
             "columns": slot.columns,
+            "widening": self._widening and tuple(self._widening),
             "closed": self._is_closed,
         }

@@ -5,17 +5,19 @@ from __future__ import annotations
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from hashlib import blake2b
+from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from crawlframe.exceptions import JobError
 from crawlframe.feeds import direct, spooled
 from crawlframe.feeds.marks import Mark
 from crawlframe.feeds.slot import FeedSlot
 from crawlframe.feeds.spooled import Batch
+from crawlframe.feeds.uris import former_name, hide_password
 
 if TYPE_CHECKING:
     from crawlframe.feeds.feed import Feed
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 Saved = dict[str, Any]
+_T = TypeVar("_T")
 
 
 class EarlierFeeds:
@@ -35,6 +38,7 @@ class EarlierFeeds:
         self.saved: dict[str, Saved] = {}
 
     def restore(self, snapshot: dict[str, Saved], feeds: dict[str, Feed], spider: Spider) -> None:
+        snapshot = _under_present_names(snapshot, feeds)
         self.saved = {name: saved for name, saved in snapshot.items() if saved["kind"] != "stream" or name in feeds}
         for name in [name for name in feeds if name not in self.saved]:
             with suppress(Exception):  # its name may need what the spider only has once it is open
@@ -92,6 +96,34 @@ class EarlierFeeds:
             for heir in heirs[name]:
                 given[heir] |= met
             del self.saved[name]
+
+
+def name_feeds(feeds: Iterable[Feed]) -> dict[str, Feed]:
+    """Give each feed the name that the job knows it by. Two may differ only in what is hidden."""
+    return _by_safe_name((feed.uri_template, feed) for feed in feeds)
+
+
+def _by_safe_name(entries: Iterable[tuple[str, _T]], taken: Container[str] = ()) -> dict[str, _T]:
+    named: dict[str, _T] = {}
+    for uri, value in entries:
+        names = chain([hide_password(uri)], (f"{hide_password(uri)} ({number})" for number in count(2)))
+        named[next(name for name in names if name not in named and name not in taken)] = value
+    return named
+
+
+def _under_present_names(snapshot: dict[str, Saved], feeds: dict[str, Feed]) -> dict[str, Saved]:
+    """A stored job may have names in which not every password is hidden."""
+    renamed = {former_name(feed.uri_template): name for name, feed in feeds.items() if name not in snapshot}
+    renamed = {old: name for old, name in renamed.items() if old in snapshot and old not in feeds}
+    others = [old for old in snapshot if old not in renamed and hide_password(old) != old and old not in feeds]
+    moved = _by_safe_name(((old, old) for old in others), {*snapshot, *renamed.values()})
+    renamed |= {old: name for name, old in moved.items()}
+    for saved in snapshot.values():
+        if "heirs" in saved:
+            saved["heirs"] = [renamed.get(heir, heir) for heir in saved["heirs"]]
+        for batch in saved.get("batches", ()):
+            batch["uri"] = hide_password(batch["uri"])
+    return {renamed.get(old, old): saved for old, saved in snapshot.items()}
 
 
 def _is_now_at(file: Saved, path: str) -> bool:

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe.components import build_component, check_contract
 from crawlframe.exceptions import NotConfigured
-from crawlframe.feeds.slot import FeedSlot, hide_password, with_password_of
+from crawlframe.feeds.slot import FeedSlot
+from crawlframe.feeds.uris import PARAMETER, UriTemplate, hide_password, with_password_of
 from crawlframe.interfaces import IFeedStorage, IItemExporter, IItemFilter, IPostProcessor
 from crawlframe.settings import BaseSettings
 from crawlframe.settings.spelling import did_you_mean
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_PARAMETER = re.compile(r"%\((\w+)\)[-#0 +]*\d*(?:\.\d+)?[sdifr]")
 _SCHEME = re.compile(r"(stdout|file):|([a-zA-Z][\w+.-]+)://")
 _OPTIONS = [
     "batch_item_count",
@@ -61,6 +61,7 @@ class Feed:
     def __init__(self, crawler: Crawler, uri: str | PurePath, options: dict[str, Any]) -> None:
         self.crawler = crawler
         self.uri_template = str(uri)
+        self._template = UriTemplate(self.uri_template)
         with self.blame():
             self.options = _with_defaults(options, self.uri_template, crawler.settings)
             scheme = _SCHEME.match(self.uri_template)
@@ -75,7 +76,7 @@ class Feed:
             for plugin in self.plugins:
                 if isinstance(plugin, type):
                     check_contract(plugin, IPostProcessor)
-            names = set(_PARAMETER.findall(self.uri_template))
+            names = set(PARAMETER.findall(self.uri_template))
             if self.options["batch_item_count"] and not names & {"batch_id", "batch_time"}:
                 raise UnavailableFeed("with batch_item_count, its name needs %(batch_id)d or %(batch_time)s")
         self._warn_of_typos()
@@ -99,7 +100,7 @@ class Feed:
     def check_early(self) -> None:
         """Try the destination before anything starts, unless its name needs what the spider will only have later."""
         spider = self.crawler.spider
-        names = set(_PARAMETER.findall(self.uri_template)) - {"time", "batch_time", "batch_id"}
+        names = set(PARAMETER.findall(self.uri_template)) - {"time", "batch_time", "batch_id"}
         if spider is not None and not self.options["uri_params"] and all(hasattr(spider, name) for name in names):
             if self.crawler.job is None:
                 self.checked_slot(spider)
@@ -115,7 +116,7 @@ class Feed:
 
     def new_slot(self, spider: Spider, batch_id: int, earlier_uri: str | None = None, **options: Any) -> FeedSlot:
         """A job gives the `safe_uri` that the batch had in an earlier run, and options that it needs otherwise."""
-        uri = self._uri(spider, batch_id)
+        uri = self._uri(spider, batch_id, is_first=batch_id == 1 and earlier_uri is None)
         if earlier_uri is not None:
             uri = with_password_of(uri, earlier_uri)
         options = self.options | options if options else self.options
@@ -125,11 +126,11 @@ class Feed:
             raise UnavailableFeed(str(error) or "its storage is switched off") from None
         return FeedSlot(self, storage, uri, batch_id, spider)
 
-    def _uri(self, spider: Spider, batch_id: int) -> str:
+    def _uri(self, spider: Spider, batch_id: int, *, is_first: bool) -> str:
         now = datetime.now(timezone.utc)
         time, batch_time = (moment.isoformat().replace(":", "-") for moment in (now.replace(microsecond=0), now))
         values = {"time": time, "batch_time": batch_time, "batch_id": batch_id}
-        wanted = dir(spider) if self.options["uri_params"] else _PARAMETER.findall(self.uri_template)
+        wanted = dir(spider) if self.options["uri_params"] else PARAMETER.findall(self.uri_template)
         values = {name: getattr(spider, name) for name in wanted if hasattr(spider, name)} | values
         if self.options["uri_params"]:
             returned = load_object(self.options["uri_params"])(values, spider)
@@ -141,7 +142,7 @@ class Feed:
                 raise KeyError(f"its name uses {parameter[0]}, but {source} {parameter[1]!r}")
             return parameter[0] % values
 
-        return _PARAMETER.sub(fill, self.uri_template)
+        return self._template.fill(fill, is_first=is_first)
 
 
 def _with_defaults(given: Mapping[str, Any], uri: str, settings: BaseSettings) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from io import IOBase
 from typing import IO, Any
 
@@ -58,10 +58,24 @@ class _Borrowed:
         return None
 
 
-def read_back(plugins: list[Any], file: IO[bytes], feed_options: dict[str, Any]) -> IO[bytes] | None:
-    """Give the data that the plugins turned into `file`, or None unless each of them has a `read_back`."""
-    if not all(hasattr(plugin, "read_back") for plugin in plugins):
-        return None
+def can_read_back(plugins: list[Any]) -> bool:
+    return all(hasattr(plugin, "read_back") for plugin in plugins)
+
+
+def read_back(plugins: list[Any], file: IO[bytes], feed_options: dict[str, Any]) -> IO[bytes]:
+    """Give the data that the plugins turned into `file`."""
     for plugin in reversed(plugins):
         file = plugin.read_back(file, feed_options)
     return file
+
+
+def convert_processed(
+    plugins: list[Any],
+    feed_options: dict[str, Any],
+    convert: Callable[[IO[bytes], Any], None],
+    source: IO[bytes],
+    target: IO[bytes],
+) -> None:
+    """Apply `convert(source, target)` to the data behind the plugins."""
+    with PostProcessingManager(plugins, target, feed_options) as output:
+        convert(read_back(plugins, source, feed_options), output)

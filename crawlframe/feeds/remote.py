@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import errno
+import ftplib
 import logging
 import os
 from abc import ABC, abstractmethod
 from contextlib import closing, suppress
-from tempfile import NamedTemporaryFile
+from functools import cached_property
+from tempfile import NamedTemporaryFile, TemporaryFile
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
@@ -15,13 +17,15 @@ from twisted.internet.defer import Deferred
 from twisted.internet.threads import deferToThread
 
 from crawlframe.feeds.clients import FtpAccount, gcs_library, s3_client, s3_options, split_uri
-from crawlframe.feeds.slot import hide_password
+from crawlframe.feeds.uris import hide_password
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.spiders import Spider
 
 logger = logging.getLogger(__name__)
+
+_LINE_FORMATS = ("jl", "jsonl", "jsonlines")
 
 
 class BlockingFeedStorage(ABC):
@@ -67,7 +71,9 @@ def _second_name(file: IO[bytes]) -> str | None:
 
 
 class FTPFeedStorage(BlockingFeedStorage):
-    """`ftp://` and `ftps://`. With `overwrite` off, the feed's bytes are added to the file as they are."""
+    """`ftp://` and `ftps://`. With `overwrite` off, a file that has a header or an end is fetched and continued."""
+
+    _is_whole = _is_fetched = False
 
     def __init__(self, uri: str, use_active_mode: bool = False, *, feed_options: dict[str, Any] | None = None) -> None:
         self.host, username, password, path = split_uri(uri)
@@ -76,15 +82,49 @@ class FTPFeedStorage(BlockingFeedStorage):
         self.use_active_mode = use_active_mode
         self.use_tls = urlsplit(uri).scheme == "ftps"
         self.overwrite = (feed_options or {}).get("overwrite", True)
+        self._is_fetched = not self.overwrite and (feed_options or {}).get("format") not in _LINE_FORMATS
         _require_name(uri, path)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, uri: str, *, feed_options: dict[str, Any] | None = None) -> FTPFeedStorage:
         return cls(uri, crawler.settings.getbool("FEED_STORAGE_FTP_ACTIVE"), feed_options=feed_options)
 
+    @property
+    def _account(self) -> FtpAccount:
+        return FtpAccount(self.host, self.port, self.username, self.password, self.use_active_mode, self.use_tls)
+
+    @cached_property
+    def _fetched(self) -> IO[bytes] | None:
+        file = TemporaryFile()  # noqa: SIM115
+        try:
+            if self._account.download(self.path, file) and file.tell():
+                file.flush()
+                self._fetched_size = file.tell()
+                return file
+        except ftplib.all_errors as error:
+            raise OSError(f"cannot fetch the file that is to be added to ({error})") from None
+        file.close()
+        return None
+
+    def existing(self) -> IO[bytes] | None:
+        if not self._is_fetched or self._fetched is None:
+            return None
+        reader = open(self._fetched.fileno(), "rb", closefd=False)  # noqa: SIM115
+        reader.seek(0)
+        return reader
+
+    def supersede(self) -> None:
+        self._is_whole = True
+
     def _store_in_thread(self, file: IO[bytes]) -> None:
-        account = FtpAccount(self.host, self.port, self.username, self.password, self.use_active_mode, self.use_tls)
-        account.upload(self.path, file, append=not self.overwrite)
+        account = self._account
+        if not self._is_whole:
+            account.upload(self.path, file, append=not self.overwrite)
+        elif account.size(self.path) not in (None, self._fetched_size):
+            raise OSError("the file on the server was changed during the crawl")
+        elif not account.upload_and_rename(self.path, file, f"{os.path.basename(self.path)}.part"):
+            file.seek(0)
+            account.upload(self.path, file)
 
 
 class S3FeedStorage(BlockingFeedStorage):

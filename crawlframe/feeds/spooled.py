@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import shutil
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from itertools import islice
@@ -11,8 +13,11 @@ from typing import IO, TYPE_CHECKING, Any
 from uuid import uuid4
 
 from crawlframe.exceptions import JobError
+from crawlframe.exporters.values import pack_item
+from crawlframe.feeds.drafts import redrafting
 from crawlframe.feeds.marks import Mark
-from crawlframe.feeds.slot import FeedSlot, hide_password
+from crawlframe.feeds.slot import FeedSlot
+from crawlframe.feeds.uris import hide_password
 from crawlframe.files import sync_name
 from crawlframe.frontier.codec import Codec
 
@@ -43,15 +48,21 @@ class Batch:
                 yield from islice(records, start, None)
 
 
+def original_of(spool: str) -> str:
+    """Name the copy of what a batch's file held before the job, which is kept if adding to the file rewrites it."""
+    return f"original-{spool}"
+
+
 def repair(saved: dict[str, Any], folder: Path, *, needed: bool) -> None:
     """Cut the spools back, and see that writing the files again will destroy nothing."""
     for batch in saved["batches"]:
         spool, path = folder / batch["spool"], batch["path"]
         if batch["length"] > (spool.stat().st_size if spool.exists() else 0):
             raise JobError(f"{spool} is damaged: it lacks items for {batch['uri']}")
+        base = None if (folder / original_of(batch["spool"])).exists() else batch["base"]
         if path and not os.path.exists(path):
             batch.update(base=None, delivered=0)
-        elif path and needed and not _is_as_left(path, batch["written"], batch["base"]):
+        elif path and needed and not _is_as_left(path, batch["written"], base):
             raise JobError(f"{os.path.abspath(path)} was changed, and the job has to write it again. Move it away")
         if needed:
             batch["written"] = None
@@ -90,6 +101,7 @@ class SpooledFeed:
         self._file: IO[bytes] | None = None
         self._unsynced: set[str] = set()
         self.error: Exception | None = None
+        self.unwritten: Counter[str] = Counter()  # by cause
         if not saved:
             self._open = self._new_batch()
 
@@ -104,7 +116,7 @@ class SpooledFeed:
         return self.batches[-1]
 
     def export(self, item: Any) -> None:
-        data = self._codec.dumps_item(item)
+        data = pack_item(item, self._codec.dumps_item)
         try:
             self._write(data)
         except Exception as error:
@@ -146,28 +158,32 @@ class SpooledFeed:
 
     def is_due(self, batch: Batch, slot: FeedSlot, *, job_is_done: bool) -> bool:
         """A stop ends a batch. A feed with no batches is written at a stop only if a later run can replace it."""
-        return bool(job_is_done or self._size or batch.path or _overwrites(slot))
+        return bool(job_is_done or self._size or batch.path or slot.overwrites)
 
     def slot_for(self, batch: Batch) -> FeedSlot:
         options = {"overwrite": batch.base is None} if batch.path else {}
         return self.feed.new_slot(self._spider, batch.number, batch.uri, **options)
 
-    def items_of(self, batch: Batch) -> Iterator[Any]:
+    def items_of(self, batch: Batch, slot: FeedSlot) -> Iterator[Any]:
         """Make room for the batch in its file, and give its items."""
         if batch.path and batch.base:
-            Mark(*batch.base).cut_back(batch.path)
+            self._restore(batch.path, Mark(*batch.base), self._folder / original_of(batch.spool), slot)
         return map(self._codec.loads, batch.records(self._folder))
+
+    def _restore(self, path: str, base: Mark, original: Path, slot: FeedSlot) -> None:
+        if original.exists():
+            with redrafting(path) as target, original.open("rb") as source:
+                shutil.copyfileobj(source, target)
+            return
+        base.cut_back(path)
+        if base.length and os.path.exists(path) and slot.may_rewrite:
+            with redrafting(original) as target, open(path, "rb") as source:
+                shutil.copyfileobj(source, target)
 
     def note_delivery(self, batch: Batch, slot: FeedSlot) -> None:
         """Keep the items only if the file may be written again, with more."""
         batch.delivered = batch.count
-        if self._size or (not batch.path and _overwrites(slot) is False):
+        if self._size or (not batch.path and slot.overwrites is False):
             self.batches.remove(batch)
         elif batch.path and os.path.exists(batch.path):
             batch.written = batch.known_by = (*Mark.at(batch.path, os.path.getsize(batch.path)),)
-
-
-def _overwrites(slot: FeedSlot) -> bool | None:
-    """None: a user's storage does not say."""
-    answer = getattr(slot.storage, "overwrite", slot.feed_options.get("overwrite"))
-    return None if answer is None else bool(answer)

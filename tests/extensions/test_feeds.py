@@ -119,6 +119,7 @@ async def test_appending_keeps_the_file_valid(tmp_path, suffix, options):
         ("csv", b"\xef\xbb\xbfa\n1", 1),
         ("csv", b"\r\n", 0),
         ("xml", b"<items/>\n", 0),
+        ("xml", b"\n", 0),
         ("xml", b"<items><item><a>1</a></item></items >\r\n", 1),
     ],
 )
@@ -140,6 +141,9 @@ async def test_a_file_that_another_program_saved_is_continued(tmp_path, suffix, 
         ("jsonl", '{"a": 1}\n'.encode("utf-16"), "not in the encoding utf-8"),
         ("jsonl", b'[{"a": 1}]', "not JSON Lines"),
         ("xml", b"<items><item>", "does not end with </items>"),
+        ("xml", b'<?xml version="1.0" encoding="latin-1"?><items></items>', "not in the encoding utf-8"),
+        ("csv", b'a,b\r\n1,"cut o', "ends inside a quoted cell"),
+        pytest.param("csv", b"a\r\n" + b"1\r\n" * 50_000 + b"\xe9\r\n", "not in the encoding utf-8", id="late-byte"),
         ("csv", b"a;b\r\n1;2\r\n", "separated by ';'"),
         ("csv", "a,b\r\né,1\r\n".encode("cp1252"), "not in the encoding utf-8"),
     ],
@@ -176,17 +180,6 @@ async def test_fields_can_be_chosen_and_renamed_also_when_appending(tmp_path):
     for _ in range(2):
         await export(tmp_path / "items.csv", [{"a": ["x", "y"], "b": 1, "c": 2}], fields={"b": "B", "a": "A", "z": "Z"})
     assert (tmp_path / "items.csv").read_bytes() == b'B,A,Z\r\n1,"x,y",\r\n1,"x,y",\r\n'
-
-
-async def test_a_field_that_the_csv_has_no_column_for_is_warned_about_once(tmp_path, caplog):
-    await export(tmp_path / "items.csv", [{"a": 1}, {"a": 2, "late": 1}, {"late": 2}])
-    assert caplog.text.count("no column for 'late'") == 1
-
-
-async def test_appending_finds_retyped_titles_and_fails_on_a_file_of_other_columns(tmp_path):
-    (tmp_path / "items.csv").write_bytes(b"PRICE, Name \r\n")
-    result = await export(tmp_path / "items.csv", [{"name": "tea", "price": 3}, {"other": 1}])
-    assert ((tmp_path / "items.csv").read_bytes(), result.crawler.failed) == (b"PRICE, Name \r\n3,tea\r\n", True)
 
 
 async def test_scraped_text_cannot_become_a_formula(tmp_path):

@@ -32,7 +32,7 @@ async def test_a_compressed_csv_is_continued_under_its_own_header(tmp_path, plug
 @pytest.mark.parametrize(
     ("form", "old", "cause"),
     [
-        ("json", gzip.compress(b'[{"a": 1}]', mtime=0), "compressed json file cannot be rewritten"),
+        ("json", gzip.compress(b'[{"a": 1}', mtime=0), "not a complete JSON array"),
         ("jsonl", gzip.compress(b'{"a": 1}\n', mtime=0)[:-6], "cannot be decompressed"),
         ("jsonl", b'{"a": 1}\n', "cannot be decompressed"),
     ],
