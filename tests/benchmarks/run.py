@@ -21,11 +21,14 @@ HERE = Path(__file__).resolve().parent
 SPIDERS = ["download", "extract", "follow"]
 SERVER_CONDITIONS = ["tls", "gzip", "cookies"]
 WORKLOADS = [*SPIDERS, *SERVER_CONDITIONS, "components"]
+OTHER_APIS = ["scrapling", "crawlee"]  # these run only `extract`
 
 
 def measure(python, package, environment, settings):
     """Give the CPU seconds, the megabytes and the items of one crawl."""
     command = [python, "-m", f"{package}.cmdline", "runspider", HERE / "spiders.py", "-O", "items.jsonl", "-L", "INFO"]
+    if package in OTHER_APIS:
+        command = [python, HERE / "peers.py"]
     with tempfile.TemporaryDirectory() as folder, open(f"{folder}/log", "w+") as log:
         crawl = subprocess.Popen(
             [*command, *(f"--set={setting}" for setting in settings)],
@@ -45,7 +48,9 @@ def measure(python, package, environment, settings):
 
 def compare(workload, site, options):
     environment = {"BENCH_WORKLOAD": workload, "BENCH_SITE": site, "BENCH_PAGES": str(options.pages)}
-    runs = {"crawlframe": (sys.executable, options.set)} | ({"scrapy": (options.scrapy, [])} if options.scrapy else {})
+    peers = ["scrapy", *OTHER_APIS] if workload == "extract" else ["scrapy"]
+    runs = {"crawlframe": (sys.executable, options.set)}
+    runs |= {peer: (python, []) for peer in peers if (python := getattr(options, peer))}
     # The packages take turns, so that a slow spell of the machine falls on both.
     rounds = [
         {package: measure(python, package, environment, settings) for package, (python, settings) in runs.items()}
@@ -55,7 +60,7 @@ def compare(workload, site, options):
     for package, (seconds, megabytes, items) in best.items():
         if len(items) != options.pages or items != best["crawlframe"][2]:
             sys.exit(f"{workload}: {package} gave {len(items)} items, which are not the right ones")
-        ratio = f"{seconds / best['crawlframe'][0]:6.1f}x" if package == "scrapy" else ""
+        ratio = f"{seconds / best['crawlframe'][0]:6.1f}x" if package != "crawlframe" else ""
         print(
             f"{workload:12}{package:12}{seconds:7.2f} s CPU{megabytes:6.0f} MB{len(items):7} items{ratio}", flush=True
         )
@@ -66,7 +71,8 @@ def main():
     parser.add_argument("--workload", action="append", choices=WORKLOADS, help="repeatable; all by default")
     parser.add_argument("--pages", type=int, default=2000, help="a multiple of 25")
     parser.add_argument("--rounds", type=int, default=3, help="the cheapest round counts")
-    parser.add_argument("--scrapy", metavar="PYTHON", help="compare with the Scrapy that this Python has")
+    for peer in ("scrapy", *OTHER_APIS):
+        parser.add_argument(f"--{peer}", metavar="PYTHON", help=f"compare with the {peer.title()} that this Python has")
     parser.add_argument("-s", "--set", action="append", default=[], metavar="NAME=VALUE", help="for crawlframe alone")
     options = parser.parse_args()
     for workload in options.workload or WORKLOADS:
