@@ -351,7 +351,10 @@ class ICheckpointed(Interface):
 class IItemExporter(Interface):
     """FEED_EXPORTERS: writes one format. Built with a binary file and the feed's options."""
 
-    taggedValue("optional", {"continue_exporting"})
+    taggedValue("optional", {"adopt_settings", "continue_exporting"})
+
+    def adopt_settings(settings: Any) -> None:
+        """Take what the crawl's settings say about the format, before anything is written."""
 
     def start_exporting() -> None:
         """Write what comes before the first item."""
@@ -366,13 +369,14 @@ class IItemExporter(Interface):
         """Stand in for `start_exporting` when the file has content, which `existing` reads.
 
         Writes nothing. Gives the number of bytes to keep, or raises ValueError if the content cannot be continued.
+        A class whose `rewrites_file` is true writes the old content again, and is given a new file for that.
         """
 
 
 class IFeedStorage(Interface):
     """FEED_STORAGES: one kind of destination. Built with the URI and the keyword argument `feed_options`."""
 
-    taggedValue("optional", {"check", "existing"})
+    taggedValue("optional", {"check", "existing", "supersede"})
 
     def open(spider: Spider) -> IO[bytes]:
         """Give the file to write to."""
@@ -385,6 +389,9 @@ class IFeedStorage(Interface):
 
     def existing() -> IO[bytes] | None:
         """Open for reading the content that `open` would append to, if there is any."""
+
+    def supersede() -> None:
+        """The existing content has been copied into the file from `open`, so `store` is to replace it."""
 
 
 class IPostProcessor(Interface):

@@ -9,7 +9,7 @@ from typing import Any
 
 from crawlframe.commands import ScrapyCommand
 from crawlframe.exceptions import UsageError
-from crawlframe.feeds.slot import hide_password
+from crawlframe.feeds.uris import hide_password
 from crawlframe.http import Request
 from crawlframe.jobs.report import read_report, retry_failed
 

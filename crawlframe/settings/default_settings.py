@@ -411,6 +411,7 @@ FEED_EXPORTERS_BASE = {
     "jsonlines": "crawlframe.exporters.JsonLinesItemExporter",
     "marshal": "crawlframe.exporters.MarshalItemExporter",
     "pickle": "crawlframe.exporters.PickleItemExporter",
+    "xlsx": "crawlframe.exporters.XlsxItemExporter",
     "xml": "crawlframe.exporters.XmlItemExporter",
 }
 # Start a new file after this many items. 0: one file.

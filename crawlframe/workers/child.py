@@ -16,6 +16,7 @@ from typing import Any
 from twisted.internet.task import LoopingCall
 
 from crawlframe.crawler import Crawler
+from crawlframe.exporters.values import pack_item
 from crawlframe.frontier.codec import Unstorable
 from crawlframe.http import Request
 from crawlframe.jobs.store import JobStore
@@ -124,7 +125,7 @@ class PipeJob(RemoteJob):
 
     def _pack(self, item: Any) -> bytes | None:
         try:
-            return self.codec.dumps_item(item)
+            return pack_item(item, self.codec.dumps_item)
         except Exception as error:
             self.crawler.failed = True
             self.crawler.stats.inc_value("feedexport/item_error_count")
