@@ -36,6 +36,7 @@ def start_from_list(crawler: Crawler) -> None:
     urls = UrlList.lazily_from(reader.read)
     replacements: dict[str, Any] = {attribute: urls}
     if crawler.worker is None:  # a worker reads the file only if a callback asks for the list
+        logger.info("Checking the URLs in %s", reader.name)  # millions take a while
         reader.report(len(urls))
         if not _reads(type(spider), attribute):
             replacements["start"] = partial(_start_like, spider.start, urls)

@@ -19,6 +19,7 @@ _MISTYPED = re.compile(r"https?[:;/]|\w+:[/\\]|www\.|/\w", re.IGNORECASE)
 # In a query, a list of URLs may be meant.
 _SECOND_URL = re.compile(r"(?:\A[^?]*[,;|]|\s)https?://", re.IGNORECASE)
 _CONTROL = re.compile("[\x00-\x1f\x7f]")
+_NAME_ALONE = re.compile(r"https?://[a-z\d-]+\.[a-z\d.-]+/")  # there is no need to take this apart
 _HOST = re.compile(r"[\w.:-]+")
 _PORT = re.compile(r":([^:\]]+)\Z")
 
@@ -64,7 +65,7 @@ class UrlChecker:
         if text.startswith(("http:///", "https:///")):
             raise ValueError("it has no host")
         url = safe_url(text)
-        if url.startswith(("http:", "https:", "ftp:")):
+        if not _NAME_ALONE.match(url) and url.startswith(("http:", "https:", "ftp:")):
             _check_host(url)
         if 0 < self._longest < len(url):
             raise ValueError(f"it is longer than URLLENGTH_LIMIT ({self._longest})")

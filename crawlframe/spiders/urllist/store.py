@@ -28,8 +28,10 @@ class UrlList(UserList[str]):
         # With no name, its file is gone when the process is, however that ends.
         database = sqlite3.connect("", check_same_thread=False)
         try:
-            database.execute("CREATE TABLE urls (number INTEGER PRIMARY KEY, url TEXT UNIQUE)")
-            database.executemany("INSERT OR IGNORE INTO urls (url) VALUES (?)", zip(self._source()))
+            database.execute("CREATE TABLE listed (url TEXT)")
+            database.executemany("INSERT INTO listed VALUES (?)", zip(self._source()))
+            # One sort costs far less than an index that takes the URLs in any order.
+            database.execute("CREATE TABLE urls AS SELECT url FROM listed GROUP BY url ORDER BY min(rowid)")
         except BaseException:
             database.close()
             raise
@@ -49,11 +51,11 @@ class UrlList(UserList[str]):
             yield from self._range(start, _BATCH)
 
     def _range(self, start: int, count: int) -> list[str]:
-        rows = self._database.execute("SELECT url FROM urls WHERE number > ? ORDER BY number LIMIT ?", (start, count))
+        rows = self._database.execute("SELECT url FROM urls WHERE rowid > ? ORDER BY rowid LIMIT ?", (start, count))
         return [url for (url,) in rows]
 
     def _count(self) -> int:
-        return int(self._database.execute("SELECT max(number) FROM urls").fetchone()[0] or 0)
+        return int(self._database.execute("SELECT max(rowid) FROM urls").fetchone()[0] or 0)
 
     def __iter__(self) -> Iterator[str]:
         return self._stored() if self._is_on_disk else iter(self.data)
