@@ -183,7 +183,7 @@ class Scraper:
         if self.job is not None and request is not None:
             self.job.note_failure(error)
         if request is None:
-            crawler.failed = True
+            crawler.failed |= not isinstance(error, SystemExit)  # that has a status of its own
             message = "Error while reading start items and requests: %s"
             logger.error(message, describe(error), exc_info=user_exc_info(error), extra={"spider": crawler.spider})
         else:
