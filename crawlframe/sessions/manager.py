@@ -106,7 +106,7 @@ class SessionManager:
 
     def copy_cookies(self, source: str | None, target: str | None) -> int:
         """Give one session the cookies of another, and say how many. They replace those of the same name and place."""
-        self._begin()
+        self.fill_jars()
         cookies, jar = sorted(self.get(source).jar, key=attrgetter("age_rank")), self.get(target).jar
         for cookie in cookies:
             jar.put(copy(cookie))
@@ -116,7 +116,7 @@ class SessionManager:
 
     def session_for(self, request: Request) -> Session:
         """Give a request's session, or raise SessionError."""
-        self._begin()
+        self.fill_jars()
         return self._life_for(request).session
 
     @taskless
@@ -138,8 +138,8 @@ class SessionManager:
         for life in reversed(list(self._lives.values())):
             await life.close()
 
-    def _begin(self) -> None:
-        """The jars exist only once the engine does, and a component may download before `spider_opened`."""
+    def fill_jars(self) -> None:
+        """Give the sessions their first cookies, once. The jars exist only when the engine does."""
         if not self._has_begun:
             self._has_begun = True
             for life in self._lives.values():
@@ -154,7 +154,7 @@ class SessionManager:
             logger.error("Sessions need %s, which DOWNLOADER_MIDDLEWARES leaves out", name_of(SessionsMiddleware))
             self.crawler.failed = True
             raise CloseSpider("session_error")
-        self._begin()
+        self.fill_jars()
         try:
             for life in lives:
                 if not life.lazy:

@@ -127,6 +127,8 @@ class RedisJob(RemoteJob):
     def restore(self) -> None:
         """From here on components can download, such as in `spider_opened`."""
         super().restore()
+        if self.crawler.has_sessions:
+            self.crawler.sessions.fill_jars()  # before Redis says which of their cookies a site has removed since
         self._running = begin(self._keep_in_touch())
 
     async def _keep_in_touch(self) -> None:
