@@ -39,8 +39,8 @@ class Payload(NamedTuple):
     record: Record
     is_start: bool = False
     has_failed: bool = False  # it is queued again after failing
-    origin: str = ""  # the id of the failed request that it stands for
-    known_items: tuple[bytes, ...] = ()  # the keys of the items which that one gave
+    origin: str = ""  # the id of the request that it stands for, as a retry, a redirect or a failure queued again
+    known_items: tuple[bytes, ...] = ()  # the keys of the items that it gave before it failed
 
     def text(self) -> str:
         callback, errback, data = self.record

@@ -12,7 +12,7 @@ from crawlframe.exceptions import IgnoreRequest, JobError
 from crawlframe.frontier import Ordering
 from crawlframe.frontier.redis.admin import read_stats
 from crawlframe.frontier.redis.crawls import MOST_SHARDS, Crawl
-from crawlframe.frontier.redis.entries import key_text, word
+from crawlframe.frontier.redis.entries import Payload, key_text, word
 from crawlframe.frontier.redis.link import Link
 from crawlframe.frontier.safecodec import SafeCodec
 from crawlframe.waiting import Waiter, begin, get_reactor, reactor_loop, spawn, taskless, wait_for
@@ -21,7 +21,7 @@ from crawlframe.workers.messages import CookieChange, Outcome, Pace, Task
 from crawlframe.workers.redis.courier import Courier
 from crawlframe.workers.redis.heartbeat import Heartbeat
 from crawlframe.workers.redis.home import Home
-from crawlframe.workers.redis.parcels import Parcel, owner_of
+from crawlframe.workers.redis.parcels import Parcel, origin_of
 from crawlframe.workers.redis.permits import Permit, Permits, milliseconds
 from crawlframe.workers.redis.shard import Shard
 from crawlframe.workers.redis.shared import SharedValues
@@ -150,12 +150,13 @@ class RedisJob(RemoteJob):
 
     def send(self, outcomes: list[Outcome]) -> None:
         for outcome in outcomes:
-            leased = None
             if outcome.task is not None:
                 self.downloaded(outcome.task)
-                leased = self.shards[outcome.task.id[0]].leases[outcome.task.id[1]]
-            self._courier.parcels.append(Parcel(outcome, leased, self.crawl, self._ordering))
+            self._courier.parcels.append(Parcel(outcome, self._leased(outcome), self.crawl, self._ordering))
             self._courier.wake()
+
+    def _leased(self, outcome: Outcome) -> Payload | None:
+        return None if outcome.task is None else self.shards[outcome.task.id[0]].leases.get(outcome.task.id[1])
 
     def send_cookie(self, change: CookieChange) -> None:
         self.shared.note_cookie(change)
@@ -196,7 +197,7 @@ class RedisJob(RemoteJob):
     @taskless
     async def claim(self, outcome: Outcome, host: str, fingerprints: tuple[bytes, ...]) -> bool:
         shard, seen = self.crawl.shard_of(word(host)), [key_text(each) for each in fingerprints]
-        is_new = await self.ask(shard, {"owner": owner_of(outcome), "seen": seen})
+        is_new = await self.ask(shard, {"owner": origin_of(outcome, self._leased(outcome)), "seen": seen})
         if is_new:
             self._claims.setdefault(id(outcome), []).extend((shard, each) for each in seen)
         return is_new

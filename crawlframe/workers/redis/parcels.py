@@ -17,7 +17,12 @@ from crawlframe.workers.messages import Child, Outcome
 from crawlframe.workers.redis.permits import milliseconds
 
 
-def owner_of(outcome: Outcome) -> str:
+def origin_of(outcome: Outcome, leased: Payload | None) -> str:
+    """Name a unit the same through its retries and redirects too, any of which may follow a run that was cut short."""
+    return leased.origin if leased and leased.origin else _name_of(outcome)
+
+
+def _name_of(outcome: Outcome) -> str:
     """Name a unit the same each time that it runs. A task's id is its shard and its id there."""
     if outcome.task is not None:
         return f"{outcome.task.id[0]}.{outcome.task.id[1]}"
@@ -34,8 +39,8 @@ class Parcel:
         self.ending: tuple[str, Any] | None = None
         self.home: int = outcome.task.id[0] if outcome.task else 0
         self._crawl, self._ordering, self._leased = crawl, ordering, leased
-        self._own = owner_of(outcome)
-        self._origin = leased.origin if leased and leased.origin else self._own
+        self._own = _name_of(outcome)
+        self._origin = origin_of(outcome, leased)
         if outcome.is_complete:
             self._add_children()
             self._add_failures()
@@ -62,7 +67,7 @@ class Parcel:
     def _addition(self, host: str, child: Child, is_successor: bool) -> dict[str, Any]:
         payload = Payload(child.record, child.is_start)
         if is_successor and self._leased is not None:
-            payload = payload._replace(origin=self._leased.origin, known_items=self._leased.known_items)
+            payload = payload._replace(origin=self._origin, known_items=self._leased.known_items)
         added = addition(host, child.priority, payload, self._ordering)
         if child.not_before is not None and (seconds := child.not_before - time.time()) > 0:
             added["wait"] = milliseconds(seconds)  # the clocks of the two machines need not agree

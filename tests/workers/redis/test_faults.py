@@ -73,6 +73,30 @@ async def test_a_killed_workers_requests_run_side_by_side_within_their_hosts_lim
     assert fleet.paths == [f"/{number}" for number in range(6)]
 
 
+async def test_what_a_killed_worker_had_claimed_passes_to_its_request_even_through_a_retry(fleet, cli, site):
+    body = f"""
+        start_urls = [{site / ""!r}]
+
+        async def parse(self, response):
+            yield {{"path": "/"}}
+            yield response.follow("child", lambda response: [{{"path": "/child"}}])
+    """
+    cli.spider(body, "tea.py")
+    site["/"], site["/child"] = ["", Page("", 503), ""], [Page("", until=threading.Event()), ""]
+    line = "runspider", "tea.py", "-s", f"FRONTIER_URL={fleet.url}", "-o", "items.jsonl", "-s", "RETRY_FIRST_WAIT=0"
+    line += (
+        "-s",
+        'ITEM_PIPELINES={"crawlframe.pipelines.processing.UniquePipeline": 1}',
+        "-s",
+        "ITEMPROCESS_UNIQUE=path",
+    )
+    with cli.start(*line) as victim:
+        site.wait_for_hits(2)
+        victim.kill()
+    assert cli(*line).returncode == 0
+    assert (read_paths(), site.paths.count("/")) == (["/", "/child"], 3)
+
+
 async def test_another_worker_takes_over_start_from_one_that_is_killed_in_it(fleet, cli):
     body = """
         async def start(self):
