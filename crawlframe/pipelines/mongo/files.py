@@ -50,7 +50,7 @@ class GridFSFilesStore:
                 await self._delete(identifier)  # the chunks that got through
             has_tried = True
             buf.seek(0)
-            await self._bucket.upload_from_stream_with_id(identifier, name, buf.read(), metadata=metadata)
+            await self._bucket.upload_from_stream_with_id(identifier, name, buf, metadata=metadata)
 
         await self.server.patiently(upload)
         await self.server.patiently(partial(self._delete_older, name))
