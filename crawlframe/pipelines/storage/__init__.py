@@ -1,4 +1,4 @@
-"""What the MongoDB and Redis pipelines share.
+"""What the pipelines for MongoDB, Redis and JSON files share.
 
-`records` gives an item its key and plain values, `batches` gathers the records, and `server` gets them through outages.
+`keys` and `values` make an item a record, `batches` gathers the records, and `server` gets them through outages.
 """

@@ -91,14 +91,16 @@ class StoragePipeline(ABC, Generic[_S]):  # type: ignore[misc]  # the other meth
     async def _write(self, records: list[Record]) -> list[tuple[Record, str]]:
         """Store records whose keys differ. Give those that the server refused, each with its reason."""
 
+    def _record(self, kind: type, fields: dict[str, Any]) -> Record:
+        return self._encode(self.keys.route(kind).collection, self.keys.key(kind, fields), fields)
+
     async def open_spider(self, spider: Spider | None = None) -> None:
         await self.server.open(self.crawler, partial(self._check, self.keys.collection_for(dict)))
 
     @taskless
     async def process_item(self, item: Any, spider: Spider | None = None) -> Any:
         try:
-            fields = plain_fields(item)
-            record = self._encode(self.keys.route(type(item)).collection, self.keys.key(type(item), fields), fields)
+            record = self._record(type(item), plain_fields(item))
         except Exception as error:
             self._refuse(_brief.repr(item), str(error))
             return item

@@ -6,7 +6,7 @@ import json
 import logging
 from collections.abc import Mapping
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from crawlframe.pipelines.media import FileInfo
 from crawlframe.pipelines.storage.values import as_json, as_text
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
 
 logger = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
 
 FORMAT = "v1"
 
@@ -50,10 +52,13 @@ class Keys:
             )
         return str(self._template) % names
 
+    def fields_of(self, kind: type) -> tuple[str, ...]:
+        route = self._routes.get(kind)
+        return route.key_fields if route else for_class(self._key_fields, kind) or ()
+
     def route(self, kind: type) -> Route:
         if kind not in self._routes:
-            names = [*(each.__name__ for each in kind.__mro__), ""]
-            fields = next((self._key_fields[name] for name in names if name in self._key_fields), ())
+            fields = self.fields_of(kind)
             route = Route(self.collection_for(kind), fields)
             if fields and (others := [other for other, each in self._routes.items() if _may_clash(each, route)]):
                 message = (
@@ -65,16 +70,12 @@ class Keys:
         return self._routes[kind]
 
     def key(self, kind: type, fields: dict[str, Any]) -> str:
-        """Give the value of the key's field, or those of its fields as JSON, or failing that a hash of the content."""
-        named = self.route(kind).key_fields
-        names = named or ("_id",)
-        values = [fields.get(name) for name in names]
-        missing = [name for name, value in zip(names, values, strict=True) if _is_empty(value)]
-        if not missing:
-            return as_text(values[0] if len(values) == 1 else values)
-        if named:
-            self._note_keyless(kind, missing[0], fields)
-        return content_key(fields)
+        named = self.fields_of(kind)
+        for name in named:
+            if is_empty(fields.get(name)):
+                self._note_keyless(kind, name, fields)
+                break
+        return key_of(fields, named)
 
     def _note_keyless(self, kind: type, name: str, fields: dict[str, Any]) -> None:
         self._crawler.stats.inc_value(self._keyless_stat)
@@ -91,7 +92,28 @@ class Keys:
         logger.warning(message, *args, extra={"spider": self._crawler.spider})
 
 
-def _is_empty(value: Any) -> bool:
+def key_of(fields: dict[str, Any], key_fields: tuple[str, ...]) -> str:
+    """Give the value of the key's field, or those of its fields as JSON, or failing that a hash of the content."""
+    values = [fields.get(name) for name in key_fields or ("_id",)]
+    if any(map(is_empty, values)):
+        return content_key(fields)
+    return as_text(values[0] if len(values) == 1 else values)
+
+
+def by_class_name(setting: Any) -> dict[str, Any]:
+    """Read a setting that is one value, or a dict of values by item class. The value under "" holds for any class."""
+    value = json.loads(setting) if isinstance(setting, str) and setting.startswith(("{", "[")) else setting
+    by_class = value if isinstance(value, Mapping) else {"": value}
+    return {getattr(kind, "__name__", kind): each for kind, each in by_class.items()}
+
+
+def for_class(values: dict[str, _T], kind: type) -> _T | None:
+    """Give what `by_class_name` has for a class, or else for its nearest base."""
+    names = [*(each.__name__ for each in kind.__mro__), ""]
+    return next((values[name] for name in names if name in values), None)
+
+
+def is_empty(value: Any) -> bool:
     return value is None or value in ("", b"", [], {}) or value != value
 
 
@@ -110,11 +132,8 @@ def _without_statuses(values: list[Any]) -> list[Any]:
 
 
 def _read_key(setting: Any) -> dict[str, tuple[str, ...]]:
-    """Give the key's fields by the name of the item class. Those under "" hold for any class."""
     try:
-        value = json.loads(setting) if isinstance(setting, str) and setting.startswith(("{", "[")) else setting
-        by_class = value if isinstance(value, Mapping) else {"": value}
-        return {getattr(kind, "__name__", kind): _field_names(names) for kind, names in by_class.items()}
+        return {kind: _field_names(names) for kind, names in by_class_name(setting).items()}
     except ValueError:
         raise ValueError(
             f"ITEMSTORE_KEY must be a field's name, a list of names, or a dict of those by item class, not {setting!r}"

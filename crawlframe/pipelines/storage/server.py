@@ -47,16 +47,19 @@ class Server(ABC):
         self._setting = setting
         self._lost_at: float | None = None
         self._remind_at = 0.0
-        starts, login = tuple(f"{each}://" for each in self.schemes), split_login(url)[1]
         with self._at_start():
-            if not url.startswith(starts):
-                raise ValueError(f"the URL must start with {' or '.join(starts)}")
-            # The clients would take a part of such a password for the port or the path, and show it in their errors.
-            if ":" in login and re.search(r"[/?#\[\]]", login):
-                raise ValueError("write any of / ? # [ ] @ in its password or options as %2F %3F %23 %5B %5D %40")
+            self._check_url(url)
             if reactor_loop() is None:
                 raise ValueError("its client needs the asyncio reactor. Leave TWISTED_REACTOR at its default")
             self._prepare(url)
+
+    def _check_url(self, url: str) -> None:
+        starts, login = tuple(f"{each}://" for each in self.schemes), split_login(url)[1]
+        if not url.startswith(starts):
+            raise ValueError(f"the URL must start with {' or '.join(starts)}")
+        # The clients would take a part of such a password for the port or the path, and show it in their errors.
+        if ":" in login and re.search(r"[/?#\[\]]", login):
+            raise ValueError("write any of / ? # [ ] @ in its password or options as %2F %3F %23 %5B %5D %40")
 
     @abstractmethod
     def _prepare(self, url: str) -> None:
