@@ -14,7 +14,8 @@ __all__ = ["BrowserCrashError", "BrowserSession", "PageActionError"]
 class BrowserSession(ChromiumSession):
     """One browser holds all its pages. A function among the actions is an `async def`, given Playwright's `Page`."""
 
-    def _require_library(self) -> None:
+    @staticmethod
+    def _require_library() -> None:
         library()
 
     async def _launch(self, launch: Launch) -> Browser:

@@ -17,7 +17,7 @@ from crawlframe.http.cookies import CookieJar
 from crawlframe.sessions.base import Session
 from crawlframe.sessions.browser.chromium import START_SECONDS, Launch, find_chromium, usual_flags
 from crawlframe.sessions.browser.driver import Browser
-from crawlframe.sessions.browser.errors import BrowserCrashError, PageActionError
+from crawlframe.sessions.browser.errors import BrowserCrashError, BrowserStartError, PageActionError
 from crawlframe.sessions.browser.options import PageOptions
 from crawlframe.sessions.browser.outgoing import Outgoing
 from crawlframe.sessions.browser.pool import Identity, PagePool
@@ -67,9 +67,24 @@ class ChromiumSession(Session):
         self.page_options = PageOptions().updated(page_options, _SESSION_OPTIONS)
         self._require_library()
 
+    @classmethod
+    def why_unavailable(cls, **paths: str | os.PathLike[str] | None) -> str | None:
+        """Say what has to be installed for such a session to start, if anything. It takes the options `*_path`."""
+        try:
+            cls._require_library()
+            cls._find_programs(**paths)
+        except (ModuleNotFoundError, BrowserStartError) as error:
+            return str(error)
+        return None
+
+    @staticmethod
     @abstractmethod
-    def _require_library(self) -> None:
+    def _require_library() -> None:
         """Raise if the extra is not installed."""
+
+    @staticmethod
+    def _find_programs(executable_path: str | os.PathLike[str] | None = None) -> None:
+        find_chromium(executable_path)
 
     @abstractmethod
     async def _launch(self, launch: Launch) -> Browser:

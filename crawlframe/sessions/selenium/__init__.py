@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from crawlframe.sessions.browser.base import ChromiumSession
-from crawlframe.sessions.browser.chromium import Launch, find_chromedriver
+from crawlframe.sessions.browser.chromium import Launch, find_chromedriver, find_chromium
 from crawlframe.sessions.browser.driver import Browser
 from crawlframe.sessions.selenium.browser import SeleniumBrowser, library
 
@@ -24,8 +24,16 @@ class SeleniumSession(ChromiumSession):
         super().__init__(max_pages=max_pages, **options)
         self.driver_path = driver_path
 
-    def _require_library(self) -> None:
+    @staticmethod
+    def _require_library() -> None:
         library()
+
+    @staticmethod
+    def _find_programs(
+        executable_path: str | os.PathLike[str] | None = None, driver_path: str | os.PathLike[str] | None = None
+    ) -> None:
+        find_chromium(executable_path)
+        find_chromedriver(driver_path)
 
     async def _launch(self, launch: Launch) -> Browser:
         return await SeleniumBrowser.launch(launch, find_chromedriver(self.driver_path))

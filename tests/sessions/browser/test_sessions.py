@@ -183,3 +183,17 @@ def test_a_missing_extra_names_its_install_command(kind, module, extra, monkeypa
 def test_a_bad_option_is_refused_with_the_way_out(options, message):
     with pytest.raises(ValueError, match=message):
         BrowserSession(**options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "library", "option"),
+    [("playwright", "playwright.async_api", "executable_path"), ("selenium", "selenium.webdriver", "driver_path")],
+)
+def test_a_kind_of_session_says_what_it_lacks(kind, library, option, monkeypatch):
+    why_unavailable = KINDS[kind].why_unavailable
+    assert why_unavailable() is None
+    assert f"{option}='/nowhere' is not a program" in why_unavailable(**{option: "/nowhere"})
+    monkeypatch.setenv("PATH", "")
+    assert "apt install chromium" in why_unavailable()
+    monkeypatch.setitem(sys.modules, library, None)
+    assert "pip install 'crawlframe[" in why_unavailable()
