@@ -3,7 +3,7 @@
 import keyword
 import shlex
 import shutil
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,10 +17,14 @@ class Command(ScrapyCommand):
     requires_crawler_process = False
 
     def syntax(self) -> str:
-        return "<project_name> [project_dir]"
+        return "[options] <project_name> [project_dir]"
 
     def short_desc(self) -> str:
         return "Create a project"
+
+    def add_options(self, parser: ArgumentParser) -> None:
+        super().add_options(parser)
+        parser.add_argument("-t", "--template", help="basic (the default), news, or the path of a template's folder")
 
     def run(self, args: list[str], opts: Namespace) -> None:
         if len(args) not in (1, 2):
@@ -32,10 +36,10 @@ class Command(ScrapyCommand):
             raise ValueError(f"{folder.resolve()} holds a project already")
         if (taken := find_spec(name)) is not None and taken.origin is not None:
             raise ValueError(f"A module named {name!r} exists already. Choose another name")
-        templates = Path(self.settings["TEMPLATES_DIR"], "project")
+        templates = self._template(getattr(opts, "template", None) or "basic")
         sources = [path for path in sorted(templates.rglob("*")) if path.is_file() and "__pycache__" not in path.parts]
         if not sources:
-            raise ValueError(f"There is no project template in {templates} (from TEMPLATES_DIR)")
+            raise ValueError(f"There is no project template in {templates} (from TEMPLATES_DIR or --template)")
         targets = {source: folder / _target(source.relative_to(templates), name) for source in sources}
         kept = {source for source, target in targets.items() if target.exists()}
         if clashes := sorted(str(targets[source]) for source in kept if not targets[source].name.startswith(".")):
@@ -47,7 +51,21 @@ class Command(ScrapyCommand):
             else:
                 shutil.copyfile(source, targets[source])
         print(f"Created the project {name!r} in {folder.resolve()}\n\nNext:")
-        print(f"    cd {shlex.quote(str(folder))}\n    crawlframe genspider example example.com")
+        spiders = [each.stem for each in targets.values() if each.match("spiders/[!_]*.py")]
+        step = f"crawl {spiders[0]}" if spiders else "genspider example example.com"
+        print(f"    cd {shlex.quote(str(folder))}\n    crawlframe {step}")
+
+    def _template(self, name: str) -> Path:
+        root = Path(self.settings["TEMPLATES_DIR"])
+        named = {"basic": root / "project"} | {each.name: each for each in sorted(root.glob("projects/*"))}
+        if name in named:
+            return named[name]
+        if not Path(name, "module").is_dir():
+            raise ValueError(
+                f"There is no project template {name!r}. Name one of {', '.join(named)}, "
+                "or a folder that has the project's package in `module`"
+            )
+        return Path(name)
 
 
 def _target(template: Path, project_name: str) -> Path:
