@@ -68,6 +68,7 @@ class RedisView(View):
     async def stop(self) -> None:
         await self._ask(lambda: self._crawl.ask(0, {"control": {"stop": True}}))
         await super().stop()
+        await self.set_paused(False)  # or the next run would begin by waiting
 
     async def close(self) -> None:
         async with self._lock:

@@ -1,4 +1,13 @@
+import pytest
+
 from tests.support.servers import carbon, redis_server
 from tests.workers.redis.conftest import fleet, fleets
 
 __all__ = ["carbon", "fleet", "fleets", "redis_server"]
+
+
+@pytest.fixture(autouse=True)
+def _readings_come_quickly(monkeypatch):
+    monkeypatch.setattr("crawlframe.monitor.dashboard.board.SAMPLE_SECONDS", 0.1)
+    monkeypatch.setattr("crawlframe.monitor.redis._ACCOUNT_SECONDS", 0.1)
+    monkeypatch.setattr("crawlframe.workers.redis.control._REPORT_SECONDS", 0.1)

@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from crawlframe import Request, Spider, signals
+from tests.monitor.support import flags
 from tests.support.crawling import Follower, crawl
 from tests.support.fleet import until
 from tests.support.jobs import grow_tree, read_paths
@@ -12,10 +13,6 @@ from tests.support.servers import CarbonServer, eventually
 from tests.support.site import Page, unused_port
 
 TOTAL = "crawlframe.test.total"
-
-
-def flags(settings):
-    return [f"--set={name}={value}" for name, value in settings.items()]
 
 
 def stored(carbon, expected, below=TOTAL):
