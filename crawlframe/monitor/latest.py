@@ -6,11 +6,9 @@ import logging
 import reprlib
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
-
-from itemadapter import ItemAdapter
 
 from crawlframe import signals
 from crawlframe.monitor.view import worker_count
@@ -87,10 +85,17 @@ def newest(*lists: list[Entry]) -> list[Entry]:
 
 def _item_entry(item: Any) -> Entry:
     try:
-        pairs = islice(ItemAdapter(item).items(), _MOST_FIELDS) if ItemAdapter.is_item(item) else [("", item)]
-        return {"fields": [[_shown(name), _shown(value)] for name, value in pairs]}
+        return {"fields": [[_shown(name), _shown(value)] for name, value in islice(_fields(item), _MOST_FIELDS)]}
     except Exception as error:  # a user's property or `__repr__`
         return {"fields": [["", f"Cannot show this {type(item).__name__}: {_shown(describe(error))}"]]}
+
+
+def _fields(item: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(item, Mapping):
+        return item.items()
+    from itemadapter import ItemAdapter  # it imports pydantic, which takes a tenth of a second
+
+    return ItemAdapter(item).items() if ItemAdapter.is_item(item) else [("", item)]
 
 
 def _error_entry(record: logging.LogRecord) -> Entry:

@@ -2,6 +2,7 @@
 
 import re
 import socket
+import sys
 import threading
 from dataclasses import dataclass
 
@@ -14,7 +15,7 @@ from tests.support.cli import refusal
 from tests.support.crawling import Follower, crawl
 from tests.support.fleet import until
 from tests.support.jobs import read_paths
-from tests.support.library import Pages, run
+from tests.support.library import Pages, elsewhere, run
 from tests.support.site import Page, links
 
 
@@ -80,7 +81,8 @@ async def test_only_a_local_name_with_the_token_is_answered():
         assert client.send("/stop").getheader("Allow") == "POST"
         assert client.send("/../routes.py").status == 404
         assert client.send("/state?span=year").status == 400
-        assert client.send("/resume", "POST", body=b"x" * 300_000).status == 200
+        assert client.send("/resume", "POST", body=b"x" * 3000).status == 200
+        assert client.send("/", "HEAD").text == ""
         assert client.send("/", headers=token | {"Host": "localhost:9", "Origin": "http://localhost:9"}).status == 200
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(("127.0.0.2", client.port))
@@ -91,6 +93,28 @@ async def test_only_a_local_name_with_the_token_is_answered():
     assert "<title>" in page.text
     assert page.getheader("Content-Security-Policy").startswith("default-src 'none'; script-src 'self';")
     assert state["status"] == "running"
+
+
+async def test_what_is_no_request_is_refused_and_an_idle_connection_delays_no_stop(caplog):
+    def status_line(client, data):
+        with socket.create_connection(("127.0.0.1", client.port), timeout=30) as connection:
+            connection.sendall(data)
+            return connection.recv(12)
+
+    twice = b"GET /main.js HTTP/1.1\r\nHost: localhost\r\n\r\n" * 2
+    expected = {
+        b"\x16\x03\x01 a TLS greeting": b"HTTP/1.1 400",
+        b"GET /".ljust(2**17 + 1, b"a"): b"HTTP/1.1 413",
+        b"GET /main.js HTTP/1.0\r\n\r\n": b"HTTP/1.1 403",
+        b"GET /main.js HTTP/1.1\r\nHost: rebound.test\r\nHost: localhost\r\n\r\n": b"HTTP/1.1 403",
+        twice: b"HTTP/1.1 200",
+    }
+    async with watched(Waits) as waits:
+        idle = await waits.visit(lambda client: socket.create_connection(("127.0.0.1", client.port), timeout=30))
+        assert await waits.visit(lambda client: {data: status_line(client, data) for data in expected}) == expected
+    with idle, pytest.raises(ConnectionResetError):
+        await elsewhere(idle.recv, 1)
+    assert "ERROR" not in caplog.text
 
 
 async def test_metrics_has_the_series_and_scraped_text_stays_a_label(site):
@@ -207,7 +231,14 @@ async def test_a_crawl_that_a_program_runs_has_the_dashboard_too(site):
     assert list((await run(spider, {"MONITOR_DASHBOARD": True})).items) == [{"status": "running"}]
 
 
-def test_a_plain_crawl_imports_nothing_of_it(cli):
-    cli.spider("def closed(self, reason): print(*__import__('sys').modules)", "tea.py")
-    modules = cli("runspider", "tea.py").stdout.split()
-    assert [each for each in modules if "monitor." in each or "prometheus" in each] == ["crawlframe.monitor.dashboard"]
+def test_a_plain_crawl_imports_nothing_of_it_and_a_watched_one_nothing_heavy(cli):
+    body = """
+        __import__("atexit").register(lambda: print(*__import__("sys").modules))
+
+        async def start(self):
+            yield {"name": "Assam"}
+    """
+    cli.spider(body, "tea.py")
+    plain, shown = (set(cli("runspider", "tea.py", *flag).stdout.split()) for flag in ([], ["--dashboard"]))
+    assert [name for name in plain if "monitor." in name] == ["crawlframe.monitor.dashboard"]
+    assert {name.partition(".")[0] for name in shown - plain} - sys.stdlib_module_names == {"crawlframe"}

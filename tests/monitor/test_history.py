@@ -11,7 +11,7 @@ from crawlframe.monitor.carbon import lines
 from crawlframe.monitor.dashboard.history import History
 from crawlframe.monitor.series import read_series
 
-NAMES = st.text(max_size=30) | st.lists(st.sampled_from("./ _\n\ud800新")).map("".join)
+NAMES = st.lists(st.sampled_from([*map(chr, range(128)), *"\x85\u2028\ud800é新"]), max_size=30).map("".join)
 
 
 def test_days_of_readings_take_no_more_room_than_an_hours():

@@ -46,9 +46,10 @@ def opened(url):
 
 
 def tab_to(page, locator):
-    for _ in range(40):
+    target = locator.element_handle()
+    for _ in range(12):
         page.keyboard.press("Tab")
-        if locator.evaluate("element => element === document.activeElement"):
+        if target.evaluate("element => element === document.activeElement"):
             return
     raise AssertionError(f"Tab does not lead to {locator}")
 
@@ -92,9 +93,6 @@ def check_keyboard(page):
     tab_to(page, page.locator("#errors summary"))
     page.keyboard.press("Enter")
     expect(page.locator("#errors pre")).to_be_visible()
-    tab_to(page, page.get_by_role("radio", name="5 minutes"))
-    with page.expect_response(re.compile("span=hour")):
-        page.keyboard.press("ArrowRight")
 
 
 def check_colours(page):
@@ -116,6 +114,9 @@ async def test_the_page_shows_and_steers_a_crawl_of_hostile_pages(site, monkeypa
         with opened(client.url) as page:
             status = page.get_by_role("status")
             expect(status).to_have_text("Running")
+            tab_to(page, page.get_by_role("radio", name="5 minutes"))
+            with page.expect_response(re.compile("span=hour")):
+                page.keyboard.press("ArrowRight")
             tab_to(page, page.get_by_role("button", name="Pause"))
             page.keyboard.press("Enter")
             expect(status).to_have_text("Paused")

@@ -1,33 +1,28 @@
-"""The dashboard's HTTP server, and whom it admits.
+"""The dashboard's HTTP server: one request for each connection.
 
-Any page in the user's browser can send requests to loopback, and any user of the machine can. The token keeps both
-out. The checks of Host and Origin stop a page even if it has the token, or has pointed a name of its own here.
+It stands on httptools, which the crawl has loaded anyway. Importing twisted.web would cost more than all the rest of
+the dashboard does in a crawl of some seconds.
 """
 
 from __future__ import annotations
 
-import hmac
 import logging
-import re
-from io import BytesIO
-from typing import Any
-from urllib.parse import parse_qsl
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from typing import Any, NamedTuple
 
-from twisted.internet.protocol import ServerFactory
-from twisted.protocols.policies import WrappingFactory
-from twisted.web import http
+import httptools
+from twisted.internet.protocol import Protocol, ServerFactory
 
-from crawlframe.monitor.dashboard.routes import Reply, Routes, refusal
 from crawlframe.waiting import begin, delay, get_reactor, wait_for
 
 logger = logging.getLogger("crawlframe.monitor.dashboard")
 
 LOOPBACK = "127.0.0.1"
 
-# Any port will do, since a tunnel may give the dashboard another.
-_LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 _HEADERS = {
     "Cache-Control": "no-store",
+    "Connection": "close",
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; base-uri 'none'; "
         "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
@@ -36,86 +31,113 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_IDLE_SECONDS = 60
+# A browser sends along the cookies of everything else on localhost. No route reads a body.
+_LONGEST_REQUEST = 2**17
+_CONNECTION_SECONDS = 60
 _GOODBYE_TURNS, _TURN_SECONDS = 25, 0.01
 
 
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+    content_type: str = "text/plain; charset=utf-8"
+    allow: str = ""
+
+
+def refusal(status: int, why: str, allow: str = "") -> Reply:
+    return Reply(status, f"{why}\n".encode(errors="backslashreplace"), allow=allow)
+
+
 class Server(ServerFactory):
+    """`answer` is given a request's method, its target, and its headers under their names in lower case."""
+
     noisy = False
 
-    def __init__(self, port: int, token: str, routes: Routes) -> None:
-        self._token = token.encode()
-        self._routes = routes
-        self._connections = WrappingFactory(self)  # type: ignore[no-untyped-call]
-        self._connections.noisy = False
-        self._listener = get_reactor().listenTCP(port, self._connections, interface=LOOPBACK)
+    def __init__(self, port: int, answer: Callable[[str, str, dict[str, str]], Awaitable[Reply]]) -> None:
+        self.answer = answer
+        self.connections: set[_Connection] = set()
+        self._listener = get_reactor().listenTCP(port, self, interface=LOOPBACK)
         self.port: int = self._listener.getHost().port
 
-    def buildProtocol(self, addr: object) -> http.HTTPChannel:
-        channel: Any = http.HTTPChannel()  # type: ignore[no-untyped-call]
-        channel.requestFactory, channel.timeOut, channel.server = _Request, _IDLE_SECONDS, self
-        return channel  # type: ignore[no-any-return]
+    def buildProtocol(self, addr: object) -> _Connection:
+        return _Connection(self)
 
     async def close(self) -> None:
         """The last replies get a moment to leave."""
         await wait_for(self._listener.stopListening())
-        for connection in list(self._connections.protocols):
-            connection.wrappedProtocol.loseConnection()
         for _ in range(_GOODBYE_TURNS):
-            if self._connections.protocols:
+            if any(connection.has_request for connection in self.connections):
                 await delay(get_reactor(), _TURN_SECONDS)
         self.abort()
 
     def abort(self) -> None:
         self._listener.stopListening()
-        for connection in list(self._connections.protocols):
+        for connection in list(self.connections):
             connection.transport.abortConnection()
 
-    async def answer(self, method: str, target: str, headers: dict[str, str]) -> Reply:
-        path, _, query_text = target.partition("?")
-        query, host = dict(parse_qsl(query_text)), headers.get("host", "")
-        if not _LOCAL_HOST.fullmatch(host):
-            return refusal(403, f"The dashboard answers only to the names {LOOPBACK} and localhost")
-        if headers.get("origin", f"http://{host}") != f"http://{host}":
-            return refusal(403, "The dashboard does not answer the pages of other sites")
-        scheme, _, credentials = headers.get("authorization", "").partition(" ")
-        given = credentials if scheme.lower() == "bearer" else query.get("token", "")
-        if path not in self._routes.assets and not hmac.compare_digest(given.encode(), self._token):
-            return refusal(403, "The token is missing or wrong. Use the whole address that the crawl printed")
-        return await self._routes.answer(method, path, query)
 
+class _Connection(Protocol):
+    """The methods `on_*` are the parser's callbacks."""
 
-class _Request(http.Request):
-    _is_lost = False
+    transport: Any
 
-    def gotLength(self, length: int | None) -> None:
-        self.content = BytesIO()
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._parser = httptools.HttpRequestParser(self)
+        self._size = 0
+        self._target = b""
+        self._headers: dict[str, str] = {}
+        self.has_request = False
 
-    def handleContentChunk(self, data: bytes) -> None:
-        """No route reads a body, so none is kept."""
+    def connectionMade(self) -> None:
+        self._server.connections.add(self)
+        self._timer = get_reactor().callLater(_CONNECTION_SECONDS, self.transport.abortConnection)
 
-    def connectionLost(self, reason: Any) -> None:
-        self._is_lost = True
-        super().connectionLost(reason)  # type: ignore[no-untyped-call]
+    def connectionLost(self, reason: object = None) -> None:
+        self._server.connections.discard(self)
+        if self._timer.active():
+            self._timer.cancel()
 
-    def process(self) -> None:
-        begin(self._answer(self.channel.server))  # type: ignore[attr-defined]
-
-    async def _answer(self, server: Server) -> None:
-        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in self.getAllHeaders().items()}  # type: ignore[no-untyped-call]
+    def dataReceived(self, data: bytes) -> None:
+        if self.has_request:
+            return
+        self._size += len(data)
+        if self._size > _LONGEST_REQUEST:
+            self._refuse(413, "The request is too long")
+            return
         try:
-            reply = await server.answer(self.method.decode("latin-1"), self.uri.decode("latin-1"), headers)
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self._refuse(400, "The dashboard speaks plain HTTP/1.1")
+
+    def _refuse(self, status: int, why: str) -> None:
+        if not self.has_request:
+            self.has_request = True
+            self._send(refusal(status, why))
+
+    def on_url(self, part: bytes) -> None:
+        self._target += part
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        key, text = name.decode("latin-1").lower(), value.decode("latin-1").strip()
+        self._headers[key] = f"{self._headers[key]}, {text}" if key in self._headers else text
+
+    def on_message_complete(self) -> None:
+        if not self.has_request:
+            self.has_request = True
+            begin(self._answer(self._parser.get_method().decode(), self._target.decode("latin-1"), dict(self._headers)))
+
+    async def _answer(self, method: str, target: str, headers: dict[str, str]) -> None:
+        try:
+            reply = await self._server.answer(method, target, headers)
         except Exception:
             logger.exception("Error in the dashboard")
             reply = refusal(500, "The dashboard failed. The crawl's log says why")
-        if not self._is_lost:
-            self._send(reply)
+        self._send(reply, with_body=method != "HEAD")
 
-    def _send(self: Any, reply: Reply) -> None:
-        self.setResponseCode(reply.status)
+    def _send(self, reply: Reply, *, with_body: bool = True) -> None:
         own = {"Content-Type": reply.content_type, "Content-Length": str(len(reply.body)), "Allow": reply.allow}
-        for name, value in (_HEADERS | own).items():
-            if value:
-                self.setHeader(name, value)
-        self.write(reply.body)
-        self.finish()
+        fields = "".join(f"{name}: {value}\r\n" for name, value in (_HEADERS | own).items() if value)
+        head = f"HTTP/1.1 {reply.status} {HTTPStatus(reply.status).phrase}\r\n{fields}\r\n"
+        self.transport.writeSequence([head.encode(), reply.body if with_body else b""])
+        self.transport.loseConnection()

@@ -32,7 +32,7 @@ class Service:
 
     async def _open(self) -> None:
         self._board = Board(self._crawler)
-        self._server = Server(self._port, self._token, Routes(self._board))
+        self._server = Server(self._port, Routes(self._board, self._token).answer)
         self._crawler.signals.connect(self._close, signals.engine_stopped)
         self._crawler.signals.connect(self._abort, signals.engine_aborted)
         self.url = f"http://{LOOPBACK}:{self._server.port}/?token={quote(self._token, safe='')}"
