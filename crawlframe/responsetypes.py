@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.http import HtmlResponse, JsonResponse, Response, TextResponse, XmlResponse
+from crawlframe.http.mediatype import content_type_of
 from crawlframe.utils.misc import load_object
 from crawlframe.utils.python import to_unicode
 
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
 
 _SNIFFED_BYTES = 5000
 _CONTROL_BYTES = re.compile(rb"[\x01-\x08\x0b\x0e-\x1a\x1c-\x1f]")
+# The MIME Sniffing standard, 7.1.
+_START_OF_HTML = re.compile(
+    rb"\s*<(?:(?:!doctype html|html|head|script|iframe|h1|div|font|table|a|style|title|b|body|br|p)[\s>]|!--)", re.I
+)
 _NEVER_TEXT = ("application/pdf", "audio/", "font/", "image/", "video/")
 _FILENAME = re.compile(r"""filename\*?\s*=\s*["']?([^;"]+)""", re.IGNORECASE)
 
@@ -65,7 +70,7 @@ class ResponseTypes:
 
     def from_headers(self, headers: Mapping[bytes, Any]) -> type[Response]:
         cls = Response
-        if content_type := headers.get(b"Content-Type"):
+        if content_type := content_type_of(headers):
             cls = self.from_content_type(content_type, headers.get(b"Content-Encoding"))
         if cls is Response and (disposition := headers.get(b"Content-Disposition")):
             cls = self.from_content_disposition(disposition)
@@ -79,6 +84,8 @@ class ResponseTypes:
         start = body[:_SNIFFED_BYTES]
         if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             start = start.decode("utf-16", "ignore").encode()
+        if _START_OF_HTML.match(start):
+            return HtmlResponse
         if start.startswith(b"%PDF-") or _CONTROL_BYTES.search(start):
             return Response
         start = start.lower()
@@ -97,7 +104,7 @@ class ResponseTypes:
     ) -> type[Response]:
         """Ask each source that is given, in this order, until one says more than "bytes" or names a binary format."""
         cls = Response if headers is None else self.from_headers(headers)
-        if cls is Response and headers and _mimetype(headers.get(b"Content-Type") or "").startswith(_NEVER_TEXT):
+        if cls is Response and headers and _mimetype(content_type_of(headers) or "").startswith(_NEVER_TEXT):
             return Response
         for name in (url, filename):
             if cls is Response and name is not None:
@@ -109,7 +116,7 @@ class ResponseTypes:
 
 @lru_cache(maxsize=256)
 def _mimetype(content_type: str | bytes) -> str:
-    return to_unicode(content_type, "latin-1").partition(";")[0].strip().lower()
+    return to_unicode(content_type, "latin-1").strip().replace(" ", ";").partition(";")[0].rstrip().lower()
 
 
 responsetypes = ResponseTypes()

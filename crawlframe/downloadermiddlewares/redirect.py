@@ -1,19 +1,18 @@
-"""Follows redirects: those in the Location header, and those in a page's meta refresh."""
+"""Follows redirects: those in the Location header, and those in a page's meta refresh or Refresh header."""
 
 from __future__ import annotations
 
 import logging
 from typing import TYPE_CHECKING, Any, TypeVar
-
-from w3lib.url import safe_url_string
+from urllib.parse import quote_from_bytes
 
 from crawlframe.downloadermiddlewares.hops import end_exemption, exempt_once
 from crawlframe.exceptions import IgnoreRequest, NotConfigured
 from crawlframe.http import HtmlResponse, Request, Response
-from crawlframe.http.urls import canonical_url, join_url, origin_of
+from crawlframe.http.navigation import Refresh, get_meta_refresh, parse_refresh
+from crawlframe.http.urls import canonical_url, join_url, origin_of, safe_url
 from crawlframe.settings import BaseSettings
 from crawlframe.spidermiddlewares.referer import RefererMiddleware
-from crawlframe.utils.response import get_meta_refresh
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -62,8 +61,8 @@ class BaseRedirectMiddleware:
             unsafe.append(b"Host")
         if old.host != new.host or new.scheme not in (old.scheme, "https"):
             unsafe.append(b"Cookie")
-        # A proxy that the environment chose for one scheme is chosen afresh for another.
-        if old.scheme != new.scheme and request.meta.pop("_scheme_proxy", False):
+        # A proxy that the environment chose is chosen afresh for another scheme, or a host that may bypass it.
+        if (old.scheme, old.host) != (new.scheme, new.host) and request.meta.pop("_scheme_proxy", False):
             request.meta.pop("proxy", None)
             request.meta.pop("_auth_proxy", None)
             unsafe.append(b"Proxy-Authorization")
@@ -102,8 +101,8 @@ class RedirectMiddleware(BaseRedirectMiddleware):
         status = response.status
         if status not in _REDIRECT_STATUSES or self._is_for_the_spider(request, status):
             return response
-        url = _target(request.url, response.headers.get(b"Location"))
-        if url is None or not _may_go(request.url, url):
+        url = redirect_target(request.url, response)
+        if url is None:
             return response
         # As in the Fetch Standard: 301 and 302 turn a POST into a GET, and 303 everything but HEAD.
         as_get = request.method == "POST" if status < 303 else status == 303 and request.method not in ("GET", "HEAD")
@@ -122,15 +121,18 @@ class MetaRefreshMiddleware(BaseRedirectMiddleware):
         super().__init__(settings)
         self._ignore_tags = settings.getlist("METAREFRESH_IGNORE_TAGS")
         self._skips_reloads = settings.getbool("METAREFRESH_SKIP_RELOADS")
+        self._follows_header = settings.getbool("METAREFRESH_HEADER")
         self._maxdelay = settings.getint("METAREFRESH_MAXDELAY")
 
     def process_response(
         self, request: Request, response: Response, spider: Spider | None = None
     ) -> Request | Response:
-        if not isinstance(response, HtmlResponse) or request.method == "HEAD" or request.meta.get("dont_redirect"):
+        if not isinstance(response, HtmlResponse):
             return response
-        delay, url = get_meta_refresh(response, self._ignore_tags)
+        delay, url = self._refresh_of(response)
         if delay is None or url is None or delay >= self._maxdelay:
+            return response
+        if request.method == "HEAD" or request.meta.get("dont_redirect"):
             return response
         if not (_is_http(request.url) and _is_http(url)):
             return response
@@ -143,6 +145,15 @@ class MetaRefreshMiddleware(BaseRedirectMiddleware):
             end_exemption(redirected)
         return redirected
 
+    def _refresh_of(self, response: HtmlResponse) -> Refresh:
+        if self._follows_header and (header := response.headers.get(b"Refresh")):
+            refresh = parse_refresh(header_text(header), response.url)
+            if refresh[1] is not None:
+                return refresh
+        if response._spool is not None:  # most likely a file with the wrong type, which is to stay out of memory
+            response = HtmlResponse(response.url, headers=response.headers, body=response._spool.start())
+        return get_meta_refresh(response, self._ignore_tags)
+
 
 def _only_reloads(request: Request, response: Response, url: str) -> bool:
     """A page that refreshes itself is the page itself, unless it has just set a cookie to come back with."""
@@ -151,18 +162,27 @@ def _only_reloads(request: Request, response: Response, url: str) -> bool:
     return b"Set-Cookie" not in response.headers or request.url in request.meta.get("redirect_urls", ())
 
 
-def _target(base: str, location: bytes | None) -> str | None:
+def header_text(value: bytes) -> str:
+    """Give a header that holds a URL as text. Bytes that are not UTF-8 go back to the server as they came."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return quote_from_bytes(value, safe=bytes(range(128)))
+
+
+def redirect_target(url: str, response: Response) -> str | None:
+    """Give the URL in the Location header, if it is one that the server may send the crawl to."""
+    location = response.headers.get(b"Location")
     if location is None:
         return None
     try:
-        reference = safe_url_string(location)
-        if location.startswith(b"//"):  # escaping turns "///host" into the path "/host"
-            reference = f"{origin_of(base).scheme}://{reference.lstrip('/')}"
-        url = join_url(base, reference)
+        target = safe_url(join_url(url, header_text(location)))
     except ValueError:
         return None
-    fragment = base.partition("#")[2]
-    return f"{url}#{fragment}" if fragment and "#" not in url else url  # RFC 9110 10.2.2
+    if not _may_go(url, target):
+        return None
+    fragment = url.partition("#")[2]
+    return f"{target}#{fragment}" if fragment and "#" not in target else target  # RFC 9110 10.2.2
 
 
 def _is_http(url: str) -> bool:

@@ -14,14 +14,15 @@ from w3lib.encoding import (
     to_unicode,
 )
 
-# Older versions, the only ones for Python 3.10, cannot guess an encoding, and scan only decoded text for markup.
-W3LIB_READS_LIKE_A_BROWSER = w3lib.version_info >= (2, 6)
+# Older versions, the only ones for Python 3.10, cannot guess an encoding.
+_W3LIB_GUESSES = w3lib.version_info >= (2, 6)
 
 _WEB_DEFAULT = "cp1252"
 _LEGACY_WEB_ENCODINGS = [
     *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))),
     *("big5", "euc_jp", "gb18030", "koi8_r"),
 ]
+_MULTIBYTE = ("big5", "cp932", "cp949", "cp950", "euc", "gb", "iso2022", "shift")
 _BOM_STARTS = (b"\xef", b"\xff", b"\xfe", b"\x00")
 
 
@@ -40,6 +41,12 @@ def _header_encoding(content_type: bytes) -> str | None:
     return http_content_type_encoding(content_type.decode("latin-1"))
 
 
+def names_a_multibyte_charset(content_type: bytes | None) -> bool:
+    """Tell whether the header names one of the older Chinese, Japanese or Korean encodings."""
+    encoding = content_type and _header_encoding(content_type)
+    return bool(encoding and encoding.startswith(_MULTIBYTE))
+
+
 def _guess(body: bytes) -> str:
     if body.isascii():
         return _WEB_DEFAULT
@@ -49,7 +56,7 @@ def _guess(body: bytes) -> str:
             return "utf-8"
     except UnicodeDecodeError:
         pass
-    if W3LIB_READS_LIKE_A_BROWSER:
+    if _W3LIB_GUESSES:
         from w3lib.encoding import html_encoding
 
         return html_encoding(None, body)

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from w3lib.encoding import resolve_encoding
 
+from crawlframe.http.formvalues import input_value
 from crawlframe.http.multipart import FormFile
 from crawlframe.http.response.text import HTML_WHITESPACE, TextResponse
 from crawlframe.http.urls import may_lead_to, wire_encoding
@@ -23,6 +24,7 @@ _Entry = tuple[Any, Any]
 
 _CONTROLS = ("button", "input", "select", "textarea")
 _NEVER_SENT = ("button", "image", "reset", "submit")  # unless clicked
+_WITH_DIRECTION = ("", "email", "hidden", "password", "search", "tel", "text", "textarea", "url")
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 _TAG = re.compile(
     r"<!--.*?(?:-->|\Z)|<(?P<raw>script|style|textarea)[\s>].*?(?:</(?P=raw)|\Z)|<(?P<tag>/?[a-z]+)",
@@ -120,7 +122,7 @@ class HtmlForm:
         placed: set[str] = set()
         for name, value in self._own_entries(encoding, FormFile("", b"") if with_files else ""):
             if name not in overrides:
-                entries.append((name, _LINE_BREAK.sub("\r\n", value) if isinstance(value, str) else value))
+                entries.append((_with_crlf(name), _with_crlf(value)))
             elif name not in placed:
                 placed.add(name)
                 entries += overrides[name]
@@ -148,7 +150,13 @@ class HtmlForm:
             elif kind == "hidden":
                 yield name, _charset_label(encoding) if name.lower() == "_charset_" else control.get("value", "")
             else:
-                yield name, _LINE_BREAK.sub("", control.get("value", ""))
+                yield name, input_value(kind, control.attrib)
+            if (dirname := control.get("dirname")) and kind in _WITH_DIRECTION:
+                yield dirname, "rtl" if control.xpath("ancestor-or-self::*[@dir][1]/@dir") == ["rtl"] else "ltr"
+
+
+def _with_crlf(text: Any) -> Any:
+    return _LINE_BREAK.sub("\r\n", text) if isinstance(text, str) else text
 
 
 def _controls_of(form: _Element, markup: str) -> Iterator[_Element]:
@@ -166,7 +174,8 @@ def _controls_of(form: _Element, markup: str) -> Iterator[_Element]:
 def _up_to_end_tag(form: _Element, elements: list[_Element], markup: str) -> list[_Element]:
     """Give those of the page's forms and controls that are written between the form's own two tags.
 
-    lxml ends a form with the element around it, as in `<div><form></div><input></form>`. Browsers go on to `</form>`.
+    lxml ends a form with the element around it, as in `<div><form></div><input></form>`. Browsers go on to `</form>`,
+    and ignore a `<form>` on the way.
     """
     tags = [(found["raw"] or found["tag"] or "").lower() for found in _TAG.finditer(markup)]
     tags = [tag for tag in tags if tag in ("form", "/form", *_CONTROLS)]
@@ -174,7 +183,7 @@ def _up_to_end_tag(form: _Element, elements: list[_Element], markup: str) -> lis
     if form not in elements or [tags[position] for position in starts] != [element.tag for element in elements]:
         return []  # the scan and lxml disagree
     index = elements.index(form)
-    length = len(list(takewhile(_CONTROLS.__contains__, tags[starts[index] + 1 :])))
+    length = len(list(takewhile("/form".__ne__, tags[starts[index] + 1 :])))
     return elements[index + 1 : index + 1 + length]
 
 

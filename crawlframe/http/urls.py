@@ -1,6 +1,6 @@
 """URL handling on the hot path.
 
-w3lib and urllib define the results, but for the runs of slashes that `join_url` describes. Each function here has a
+w3lib and urllib define the results, but where `join_url` follows browsers. Each function here has a
 shortcut for the plain URLs that make up most of a crawl, and property tests hold the shortcut to the library's answer.
 """
 
@@ -33,6 +33,8 @@ _SEGMENTS = rf"(?:(?!\.)[{_UNRESERVED}%+,=@]+/)*"
 _FILE = rf"(?!\.)[{_UNRESERVED}%+,=@]*"
 _PLAIN_REFERENCE = re.compile(rf"(/|(?:\.\./)*)({_SEGMENTS}{_FILE}{_TAIL})")
 _PLAIN_BASE = re.compile(rf"(https?://[{_UNRESERVED}:]+)(/{_SEGMENTS}){_FILE}{_TAIL}")
+_IGNORED_IN_LINKS = re.compile(r"\A[\x00-\x20]+|[\t\r\n]")
+_WEB_ADDRESS = re.compile(r"(?:https?:|(?![a-z][a-z\d+.-]*:))[^?#]*", re.IGNORECASE)
 _SURPLUS_SLASHES = re.compile(r"\A(https?:)?///+", re.IGNORECASE)
 
 
@@ -136,7 +138,8 @@ def _folders(base: str) -> tuple[str, ...]:
 def join_url(base: str, reference: str) -> str:
     """Resolve a link against a base URL, like `urllib.parse.urljoin`.
 
-    Runs of slashes go as in a browser: those before a host are skipped, and those in a path are kept.
+    As in a browser, surplus slashes before a host are skipped and those in a path are kept, a backslash before the
+    query is a slash, and a bare "?" ends the base's query.
     """
     plain = _PLAIN_REFERENCE.fullmatch(reference)
     if plain is not None and (folders := _folders(base)):
@@ -154,6 +157,11 @@ def _join_any(base: str, reference: str) -> str:
     page = urlsplit(base)
     if page.scheme not in ("http", "https") or not page.netloc:
         return urljoin(base, reference)
+    reference = _IGNORED_IN_LINKS.sub("", reference)
+    if "\\" in reference and (before_query := _WEB_ADDRESS.match(reference)):
+        reference = before_query[0].replace("\\", "/") + reference[before_query.end() :]
+    if reference.partition("#")[0] == "?":
+        base = base.partition("#")[0].partition("?")[0]
     if "///" in reference:
         reference = _SURPLUS_SLASHES.sub(r"\1//", reference)
     link = urlsplit(reference)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 from urllib.parse import urlparse
 
@@ -112,7 +113,9 @@ class LxmlLinkExtractor:
             return
         attrs, any_attr = self._attrs, "*" in self._attrs
         only = next(iter(attrs - self._denied_attrs), None) if len(attrs) == 1 and not any_attr else None
-        for element in root.iter(*self._tags):
+        # lxml puts what follows a stray </html> beside the root. A browser shows it.
+        trees = (root, *root.itersiblings("html")) if root.getparent() is None else (root,)
+        for element in chain.from_iterable([tree.iter(*self._tags) for tree in trees]):
             if self._denied_tags and element.tag in self._denied_tags:
                 continue
             if only is not None:  # the usual case, in which the other attributes need not be read

@@ -1,4 +1,5 @@
 import pickle
+from datetime import datetime, timezone
 from http.cookiejar import CookieJar as StandardJar
 from http.cookiejar import DefaultCookiePolicy
 
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crawlframe.downloadermiddlewares.cookies import CookiesMiddleware
 from crawlframe.http import Request, Response
 from crawlframe.http.cookies import MAX_COOKIES_PER_DOMAIN, CookieJar, WrappedRequest, WrappedResponse
 
@@ -28,6 +30,16 @@ SETTER = "https://www.shop.co.uk/dir/page"
         ("Max-Age=0", SETTER, False),
         ("Expires=Thu, 01 Jan 1970 00:00:00 GMT", SETTER, False),
         ("Expires=Thu, 01 Jan 1970 00:00:00 GMT; Max-Age=60", SETTER, True),
+        ("Expires=Thu, 01-Jan-70 00:00:01 GMT", SETTER, False),
+        ("Expires=Mon, 01 Jan 1900 00:00:00 GMT", SETTER, False),
+        ("Expires=Mon, 01 Jan 0001 00:00:00 GMT", SETTER, False),
+        ("Expires=Thu Jan  1 00:00:01 1998", SETTER, False),
+        ("Expires=Wed, 01 Jan 2020 00:00:00 GMT+0100 (CET)", SETTER, False),
+        ("Expires=Thu, 01-Jan-69 00:00:01 GMT", SETTER, True),
+        ("Expires=31 Feb 2001 00:00:00", SETTER, True),
+        ("Max-Age=-" + "9" * 30, SETTER, False),
+        ("Max-Age=" + "9" * 5000, SETTER, True),
+        ("Max-Age=0; Max-Age=x", SETTER, False),
         ("Expires=soon; Max-Age=x; Odd", SETTER, True),
     ],
 )
@@ -35,6 +47,54 @@ def test_a_cookie_goes_where_its_attributes_say(attributes, url, sent):
     jar = CookieJar()
     jar.receive(b"town=K\xf6ln; " + attributes.encode(), SETTER)
     assert jar.header_for(url) == (b"town=K\xf6ln" if sent else None)
+
+
+@pytest.mark.parametrize(
+    ("header", "sent"),
+    [
+        (b"token", b"token"),
+        (b"=token", b"token"),
+        (b"=a=b", None),
+        (b"a=", b"a="),
+        (b" a = b c ", b"a=b c"),
+        (b'a="b;c"', b'a="b'),
+        (b"a==b,c=d", b"a==b,c=d"),
+        (b"a=b\x01c", None),
+        (b"a=" + b"x" * 20_000, None),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_a_cookie_comes_back_as_from_a_browser(header, sent):
+    jar = CookieJar()
+    jar.receive(header, SETTER)
+    assert jar.header_for(SETTER) == sent
+
+
+OCTETS = st.binary(max_size=12).map(lambda data: data.translate(None, bytes(range(32)) + b";\x7f").strip())
+
+
+@given(OCTETS, OCTETS, st.lists(OCTETS, max_size=3))
+def test_any_name_and_value_come_back_byte_for_byte_also_from_a_snapshot(name, value, attributes):
+    pair = b"n" + name.replace(b"=", b"").strip() + b"=" + value
+    before, after, request = CookiesMiddleware(), CookiesMiddleware(), Request(SETTER)
+    header = b"; x".join([pair, *attributes])
+    before.process_response(request, Response(SETTER, headers={"Set-Cookie": header}))
+    after.restore(before.snapshot())
+    after.process_request(request)
+    assert request.headers["Cookie"] == pair
+
+
+@given(
+    st.datetimes(datetime(1970, 1, 1), datetime(2069, 12, 31)),
+    st.sampled_from(["%a, %d %b %Y %X GMT", "%A, %d-%b-%y %X GMT", "%a %b %d %X %Y", '"%X %d %B %Y +0100"']),
+)
+def test_a_cookie_lasts_until_its_date_in_any_usual_form(date, form):
+    now = [date.replace(microsecond=0, tzinfo=timezone.utc).timestamp() - 1]
+    jar = CookieJar(lambda: now[0])
+    jar.receive(b"a=1; Expires=" + date.strftime(form).encode(), SETTER)
+    assert jar.header_for(SETTER) == b"a=1"
+    now[0] += 1
+    assert jar.header_for(SETTER) is None
 
 
 def test_cookies_expire_are_replaced_and_go_longest_path_first():

@@ -79,7 +79,8 @@ def test_canonical_url_is_w3libs(url):
 @thorough
 @given(URLS, REFERENCES)
 def test_join_url_is_urllibs(base, reference):
-    # urllib is wrong about runs of slashes, which the next two tests cover.
+    # urllib is wrong about runs of slashes, backslashes and a bare "?", which the next two tests cover.
+    reference = re.sub(r"\A\s*\?\s*(?=#|\Z)", "", reference.replace("\\", ""))
     scheme, slashes, rest = base.partition("://")
     rest, reference = (re.sub(r"/[/\t\n]+", "/", text) for text in (rest, reference))
     base = scheme + slashes + rest
@@ -108,10 +109,21 @@ def test_an_empty_segment_resolves_like_any_other(folders, steps):
         ("///cdn.test/tea", "https://cdn.test/tea"),
         ("http:////cdn.test/tea", "http://cdn.test/tea"),
         ("file:///tea", "file:///tea"),
+        ("\\tea", "https://shop.test/tea"),
+        ("..\\c\\tea?a\\b", "https://shop.test/a//c/tea?a\\b"),
+        ("\\\\cdn.test\\tea", "https://cdn.test/tea"),
+        (" /\\cdn.test/tea", "https://cdn.test/tea"),
+        ("/\t/\n/cdn.test/t\rea", "https://cdn.test/tea"),
+        ("http:\\\\cdn.test\\@other.test", "http://cdn.test/@other.test"),
+        ("mailto:a\\b", "mailto:a\\b"),
     ],
 )
-def test_runs_of_slashes_resolve_as_in_a_browser(link, expected):
+def test_slashes_and_backslashes_resolve_as_in_a_browser(link, expected):
     assert Response("https://shop.test/a//b/page").urljoin(link) == expected
+
+
+def test_a_bare_question_mark_leads_to_the_page_without_its_query():
+    assert Response("https://shop.test/list?page=2").follow("?").url == "https://shop.test/list"
 
 
 @given(URLS)

@@ -7,16 +7,20 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from http.cookiejar import http2time  # type: ignore[attr-defined]
 from typing import Any
 
+from crawlframe.http.cookies.dates import parse_cookie_date
 from crawlframe.http.urls import origin_of, root_length
 
 # RFC 6265 6.1 asks for at least 50; browsers keep 180.
 MAX_COOKIES_PER_DOMAIN = 180
+# Browsers stop at 4 KiB, but an API need not. Hardly a server would take a longer header back.
+MAX_COOKIE_BYTES = 16 * 1024
 
 _IP_ADDRESS = re.compile(r"[\d.]+|.*:.*")
-_SECONDS = re.compile(rb"-?\d{1,18}")
+_SECONDS = re.compile(rb"[-+]?\d+")
+_MOST_SECONDS = 100 * 365 * 24 * 3600
+_CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 @dataclass(slots=True)
@@ -32,22 +36,30 @@ class Cookie:
 
 
 def parse_set_cookie(header: bytes, now: float) -> Cookie | None:
-    """Read one Set-Cookie header. Attributes that make no sense are passed over."""
-    pair, *rest = header.split(b";")
-    name, equals, value = pair.partition(b"=")
-    if not equals or not name.strip():
+    """Read one Set-Cookie header. Attributes that make no sense are passed over. As in browsers, it needs no name."""
+    if len(header) > MAX_COOKIE_BYTES or _CONTROL.search(header):
         return None
-    attributes = {key.strip().lower(): text.strip() for key, _, text in (part.partition(b"=") for part in rest)}
-    expires: float | None = None
-    if _SECONDS.fullmatch(attributes.get(b"max-age", b"")):
-        expires = now + int(attributes[b"max-age"])
-    elif b"expires" in attributes:
-        try:
-            expires = http2time(attributes[b"expires"].decode("latin-1").strip('"'))
-        except (ValueError, OverflowError):
-            expires = None
-    domain, path = (attributes.get(key, b"").decode("latin-1") for key in (b"domain", b"path"))
-    return Cookie(name.strip(), value.strip(), domain, path, b"secure" in attributes, expires)
+    pair, *attributes = header.split(b";")
+    name, value = (part.strip() for part in (pair.split(b"=", 1) if b"=" in pair else (b"", pair)))
+    if not name and (not value or b"=" in value):  # it would come back as nothing, or as another cookie
+        return None
+    cookie, max_age = Cookie(name, value), None
+    for attribute in attributes:
+        key, _, text = map(bytes.strip, attribute.partition(b"="))
+        key = key.lower()
+        if key == b"max-age" and _SECONDS.fullmatch(text):
+            max_age = min(max(float(text), 0), _MOST_SECONDS)
+        elif key == b"expires" and (date := parse_cookie_date(text)) is not None:
+            cookie.expires = date
+        elif key == b"domain" and text:
+            cookie.domain = text.decode("latin-1")
+        elif key == b"path":
+            cookie.path = text.decode("latin-1")
+        elif key == b"secure":
+            cookie.secure = True
+    if max_age is not None:
+        cookie.expires = now + max_age
+    return cookie
 
 
 class CookieStore:
@@ -121,7 +133,7 @@ class CookieStore:
             and self._sends(cookie, url)
         ]
         chosen.sort(key=lambda cookie: (-len(cookie.path), cookie.age_rank))
-        return b"; ".join([cookie.name + b"=" + cookie.value for cookie in chosen]) or None
+        return b"; ".join([each.name + b"=" + each.value if each.name else each.value for each in chosen]) or None
 
     def _accepts(self, cookie: Cookie, url: str) -> bool:
         """A subclass's say on a cookie that the RFC allows."""

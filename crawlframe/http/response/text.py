@@ -7,20 +7,36 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.http.encoding import W3LIB_READS_LIKE_A_BROWSER, decode, detect_encoding
+from crawlframe.http.encoding import decode, detect_encoding, names_a_multibyte_charset
+from crawlframe.http.mediatype import content_type_of
+from crawlframe.http.navigation import get_base_url, get_meta_refresh
 from crawlframe.http.request import Request
 from crawlframe.http.response import Response
-from crawlframe.http.urls import join_url
+from crawlframe.http.urls import join_url, safe_url
 from crawlframe.link import Link
 
 if TYPE_CHECKING:
     from crawlframe.selector import Selector, SelectorList
 
+__all__ = [
+    "HTML_WHITESPACE",
+    "HtmlResponse",
+    "JsonResponse",
+    "TextResponse",
+    "XmlResponse",
+    "get_base_url",
+    "get_meta_refresh",
+]
+
 HTML_WHITESPACE = " \t\n\r\x0c"
 
-_NOT_A_PAGE = re.compile(r"(?!https?:|data:)[a-z][a-z\d+.-]*:(?!//)", re.IGNORECASE)  # mailto:, tel:, javascript:
+_NOT_A_PAGE = re.compile(r"javascript:|(?!data:)[a-z][a-z\d+.-]*:(?!//)", re.IGNORECASE)  # mailto:, tel:
+# A relative link, or one to a plain host, is spared the slow check.
+_PLAINLY_A_PAGE = re.compile(
+    r"/[\w?#]|[\w.-]+(?:[/?#]|\Z)|https?://(?:(?!xn--)[a-z\d-]{1,63}\.)+[a-z]{2,20}/", re.ASCII
+)
+_LINKS = ("a", "area", "link")
 _NONE: Any = object()
-_SCANNED_CHARACTERS = 65536
 
 
 class TextResponse(Response):
@@ -45,7 +61,7 @@ class TextResponse(Response):
     @property
     def encoding(self) -> str:
         if self._encoding is None:
-            self._encoding = detect_encoding(self._body, self.headers.get(b"Content-Type"))
+            self._encoding = detect_encoding(self._body, content_type_of(self.headers))
         return self._encoding
 
     @property
@@ -56,8 +72,10 @@ class TextResponse(Response):
 
     def json(self) -> Any:
         if self._cached_decoded_json is _NONE:
+            # JSON is UTF-8, whatever default a server's header names. But nobody names GBK by default.
+            is_legacy = names_a_multibyte_charset(content_type_of(self.headers))
             try:
-                self._cached_decoded_json = json.loads(self._body)
+                self._cached_decoded_json = json.loads(self.text if is_legacy else self._body)
             except UnicodeDecodeError:
                 self._cached_decoded_json = json.loads(self.text)
         return self._cached_decoded_json
@@ -104,12 +122,17 @@ class TextResponse(Response):
         xpath: str | None = None,
         **kwargs: Any,
     ) -> Iterator[Request]:
-        """Give a request for each of `urls`, or for each link that a query finds. Other matches are passed over."""
+        """Give a request for each of `urls`, or for each link that a query finds.
+
+        Other matches, malformed links and those like `mailto:` are passed over.
+        """
         if (urls is not None) + (css is not None) + (xpath is not None) != 1:
             raise ValueError("follow_all takes exactly one of urls, css and xpath")
         found: Any = self.css(css) if css is not None else self.xpath(xpath) if xpath is not None else urls
         if hasattr(found, "getall") and isinstance(found, list):
-            found = [href for href in map(_selected_href, found) if href is not None and not _NOT_A_PAGE.match(href)]
+            found = [href for href in map(_selected_href, found) if href is not None]
+        if isinstance(found, Iterable) and not isinstance(found, str):
+            found = (href for href in found if _leads_to_a_page(self, href))
         return super().follow_all(found, *args, **kwargs)
 
 
@@ -127,27 +150,18 @@ class JsonResponse(TextResponse):
 
 def _selected_href(selector: Any) -> str | None:
     node = selector.root
-    href = node if isinstance(node, str) else node.get("href") if getattr(node, "tag", None) in ("a", "link") else None
+    href = node if isinstance(node, str) else node.get("href") if getattr(node, "tag", None) in _LINKS else None
     return None if href is None else href.strip(HTML_WHITESPACE)
 
 
-def _markup(response: TextResponse) -> str | bytes:
-    return response.body if W3LIB_READS_LIKE_A_BROWSER else response.text[:_SCANNED_CHARACTERS]
-
-
-def get_base_url(response: TextResponse) -> str:
-    """Give the URL that the page's relative links start from."""
-    if response._base_url is None:
-        from w3lib import html
-
-        response._base_url = html.get_base_url(_markup(response), response.url, response.encoding)
-    return response._base_url
-
-
-def get_meta_refresh(
-    response: TextResponse, ignore_tags: Iterable[str] = ("script", "noscript")
-) -> tuple[None, None] | tuple[float, str]:
-    """Give the delay and the URL of the page's `<meta http-equiv="refresh">`."""
-    from w3lib import html
-
-    return html.get_meta_refresh(_markup(response), response.url, response.encoding, ignore_tags)
+def _leads_to_a_page(response: TextResponse, href: Any) -> bool:
+    """Tell a link from `mailto:` and the like, and from one that is malformed. What is no link, `follow` refuses."""
+    if not isinstance(href, str):
+        return not isinstance(href, Link) or _leads_to_a_page(response, href.url)
+    if _PLAINLY_A_PAGE.match(href):
+        return True
+    try:
+        url = safe_url(response.urljoin(href), response.encoding)
+    except ValueError:
+        return False
+    return not _NOT_A_PAGE.match(url)

@@ -1,0 +1,45 @@
+"""Where a page's links start from, and where it goes by itself. frostwork finds both as a browser does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from frostwork import navigation
+
+if TYPE_CHECKING:
+    from crawlframe.http import TextResponse
+
+Refresh = tuple[float, str] | tuple[None, None]
+
+# A browser passes over what is inside these, the first of them only if it runs scripts.
+_INERT_TAGS = frozenset({"noscript", "script", "template"})
+
+
+def get_base_url(response: TextResponse) -> str:
+    """Give the URL that the page's relative links start from."""
+    if response._base_url is None:
+        found = navigation(response.body, response.url, response.encoding, meta_refresh=False)
+        response._base_url = found.base_url or response.url
+    return response._base_url
+
+
+def get_meta_refresh(response: TextResponse, ignore_tags: Iterable[str] = ("script", "noscript")) -> Refresh:
+    """Give the delay and the URL of the page's `<meta http-equiv="refresh">`."""
+    ignored = set(map(str.lower, ignore_tags))
+    if ignored <= _INERT_TAGS:
+        return _refresh_in(response.body, response.url, response.encoding, scripting="noscript" in ignored)
+    from w3lib import html
+
+    return html.get_meta_refresh(response.text, response.url, response.encoding, ignored)
+
+
+def parse_refresh(header: str, url: str) -> Refresh:
+    """Read a Refresh header, whose value is that of a meta refresh."""
+    content = header.replace("&", "&amp;").replace('"', "&quot;")
+    return _refresh_in(f'<meta http-equiv=refresh content="{content}">'.encode(), url, "utf-8", scripting=True)
+
+
+def _refresh_in(markup: bytes, url: str, encoding: str, *, scripting: bool) -> Refresh:
+    found = navigation(markup, url, encoding, base_url=False, scripting=scripting).meta_refresh
+    return (None, None) if found is None else (found.delay, found.url)
