@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+import re
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
@@ -32,10 +34,18 @@ class RobotParser(ABC):
         return None
 
 
+def _as_text(body: bytes) -> str:
+    """A byte that is not UTF-8 is escaped, as it is in the URLs that its rule is for."""
+    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return body.decode("utf-16", "ignore")
+    text = body.decode("utf-8-sig", "surrogateescape")
+    return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) - 0xDC00:X}", text)
+
+
 class _LibraryParser(RobotParser):
     def __init__(self, robotstxt_body: bytes, spider: Spider | None = None) -> None:
         self.spider = spider
-        self.rp = self._parse(robotstxt_body.decode("utf-8-sig", "ignore"))
+        self.rp = self._parse(_as_text(robotstxt_body))
 
     @classmethod
     def from_crawler(cls, crawler: Crawler | None, robotstxt_body: bytes) -> RobotParser:

@@ -65,9 +65,9 @@ async def test_robots_txt_fits_through_one_slot_with_a_delay(site):
     assert (site.paths, type(result.errors[1])) == (["/robots.txt", "/a"], IgnoreRequest)
 
 
-async def test_a_robots_txt_that_cannot_be_fetched_forbids_nothing(site, caplog):
+async def test_a_robots_txt_that_cannot_be_fetched_forbids_nothing_by_scrapys_rule(site, caplog):
     site["/robots.txt"], site["/"] = Raw(b"", close=True), "tea"
-    assert (await fetch(site.url, ROBOTSTXT_OBEY=True)).response.text == "tea"
+    assert (await fetch(site.url, ROBOTSTXT_OBEY=True, ROBOTSTXT_STRICT=False)).response.text == "tea"
     assert f"Error downloading <GET {site / 'robots.txt'}>" in caplog.text
 
 

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 from collections import Counter
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.components import load_component
 from crawlframe.downloadermiddlewares.backoff import seconds_setting
+from crawlframe.downloadermiddlewares.redirect import redirect_target
 from crawlframe.downloadermiddlewares.retryafter import honour_retry_after
-from crawlframe.exceptions import IgnoreRequest, NotConfigured
+from crawlframe.downloadermiddlewares.robotstxt import access
+from crawlframe.downloadermiddlewares.robotstxt.access import Unreachable, rules_in
+from crawlframe.exceptions import DownloadError, IgnoreRequest, NotConfigured
 from crawlframe.frontier.hops import put_back
-from crawlframe.http import Request
+from crawlframe.http import Request, Response
 from crawlframe.http.request import NO_CALLBACK
+from crawlframe.http.spool import ENOUGH_BYTES
 from crawlframe.http.urls import origin_of
 from crawlframe.interfaces import IRobotParser
 from crawlframe.tracebacks import describe
 from crawlframe.utils.misc import build_from_crawler
+from crawlframe.utils.response import response_status_message
 from crawlframe.waiting import Latch, spawn, taskless, wait_for
 
 if TYPE_CHECKING:
@@ -31,7 +38,7 @@ _LATER = object()
 
 
 class RobotsTxtMiddleware:
-    """Holds a site's requests until its robots.txt is in. Where that cannot be had, everything is allowed."""
+    """Holds a site's requests until its robots.txt is in. `access` says what holds where that cannot be had."""
 
     DOWNLOAD_PRIORITY = 1000
 
@@ -42,6 +49,8 @@ class RobotsTxtMiddleware:
         self._robots_agent = crawler.settings["ROBOTSTXT_USER_AGENT"]
         self._default_agent = crawler.settings["USER_AGENT"] or "*"
         self._parsers: dict[str, Any] = {}
+        self._is_strict = crawler.settings.getbool("ROBOTSTXT_STRICT")
+        self._expiries: dict[str, float] = {}
         self._fetches: dict[str, Latch] = {}
         self._fetches_ended = 0
         self._put_off: Counter[str] = Counter()
@@ -89,59 +98,98 @@ class RobotsTxtMiddleware:
 
     def process_request_2(self, rp: Any, request: Request) -> None:
         if rp is not None and not rp.allowed(request.url, self._agent(request)):
+            if isinstance(rp, Unreachable):
+                self.crawler.stats.inc_value("robotstxt/unreachable")
+                raise rp.refusal()
             logger.debug("Forbidden by robots.txt: %s", request, extra={"spider": self.crawler.spider})
             self.crawler.stats.inc_value("robotstxt/forbidden")
             raise IgnoreRequest("Forbidden by robots.txt")
 
     @taskless
     async def robot_parser(self, request: Request) -> Any:
-        """Give the parser for the request's site, or None if it has no robots.txt that can be fetched."""
+        """Give the parser for the request's site, or None if nothing there is forbidden."""
         url = _robots_url(request)
-        if url not in self._parsers and url not in self._fetches:
+        if url not in self._fetches and not self._is_known(url, request):
             self._fetches[url] = Latch()
             spawn(self._learn(url, request))  # apart from the request, so that those who wait go on in their order
         if url in self._fetches:
             await self._fetches[url].wait()
         return self._parsers.get(url)
 
+    def _is_known(self, url: str, request: Request) -> bool:
+        known = self._parsers.get(url, _LATER)
+        if known is _LATER or (type(known) is Unreachable and known.proxy != _own_proxy(request)):
+            return False
+        return url not in self._expiries or monotonic() < self._expiries[url]
+
     async def _learn(self, url: str, cause: Request) -> None:
         try:
-            if (parser := await self._fetch(url, cause)) is not _LATER:
-                self._parsers[url] = parser
+            parser = await self._fetch(url, cause)
+            has_failed = parser is _LATER or isinstance(parser, Unreachable)
+            if self._is_strict:
+                self._expiries[url] = monotonic() + (access.UNREACHABLE_SECONDS if has_failed else access.KEPT_SECONDS)
+            if has_failed and not isinstance(self._parsers.get(url, Unreachable("", None)), Unreachable):
+                return  # the rules that are known stay in force (RFC 9309 2.4)
+            if parser is _LATER:
+                self._parsers.pop(url, None)
+                return
+            self._parsers[url] = parser
+            if has_failed:
+                message = "%s is unreachable (%s), which forbids the site for now. See ROBOTSTXT_STRICT"
+                logger.warning(message, url, parser.cause, extra={"spider": self.crawler.spider})
         finally:
             self._fetches_ended += 1
             self._fetches.pop(url).set()
 
     async def _fetch(self, url: str, cause: Request) -> Any:
         crawler = self.crawler
-        # The page itself got past the offsite filter, and should not reach the site by another way than it does.
-        # Pages wait for it with their places in the downloader, so its retries come at once.
-        meta = {"dont_obey_robotstxt": True, "allow_offsite": True, "dont_back_off": True}
-        headers = {}
-        if "proxy" in cause.meta and not cause.meta.get("_scheme_proxy"):
-            meta["proxy"] = cause.meta["proxy"]
-            if cause.meta.get("_auth_proxy") == meta["proxy"] and b"Proxy-Authorization" in cause.headers:
-                headers[b"Proxy-Authorization"] = cause.headers[b"Proxy-Authorization"]
+        is_strict = self._is_strict and url.startswith("http")
         crawler.stats.inc_value("robotstxt/request_count")
         try:
-            request = Request(
-                url, NO_CALLBACK, headers=headers, meta=meta, priority=self.DOWNLOAD_PRIORITY, sid=cause.sid
-            )
-            response = await wait_for(crawler.engine.download_async(request))
+            request, response = await self._download(url, cause)
             crawler.stats.inc_value("robotstxt/response_count")
             crawler.stats.inc_value(f"robotstxt/response_status_count/{response.status}")
             is_refused = response.status in (429, 503) and honour_retry_after(crawler, request, response)
             if is_refused and self._put_off[url] < crawler.settings.getint("RETRY_TIMES"):
                 self._put_off[url] += 1
                 return _LATER
-            parser = self._parse(response.body)
+            if is_strict and 500 <= response.status < 600:
+                return Unreachable(response_status_message(response.status), _own_proxy(cause))
+            parser = self._parse(rules_in(response) if is_strict else response.body)
         except Exception as error:
             if not isinstance(error, IgnoreRequest):
                 logger.error("Error downloading <GET %s>: %s", url, describe(error), extra={"spider": crawler.spider})
             crawler.stats.inc_value(f"robotstxt/exception_count/{type(error)}")
+            if is_strict and isinstance(error, DownloadError):
+                return Unreachable(describe(error), _own_proxy(cause), copy.copy(error))  # without its frames
             return None
         await crawler.signals.send_catch_log_async(signal=signals.robots_parsed, robotparser=parser, request=cause)
         return parser
+
+    def _request_for(self, url: str, cause: Request) -> Request:
+        # The page itself got past the offsite filter, and should not reach the site by another way than it does.
+        # Pages wait for it with their places in the downloader, so its retries come at once.
+        meta: dict[str, Any] = {"dont_obey_robotstxt": True, "allow_offsite": True, "dont_back_off": True}
+        headers = {}
+        if self._is_strict:
+            meta[ENOUGH_BYTES] = access.MAX_BYTES
+        if "proxy" in cause.meta and not cause.meta.get("_scheme_proxy"):
+            meta["proxy"] = cause.meta["proxy"]
+            if cause.meta.get("_auth_proxy") == meta["proxy"] and b"Proxy-Authorization" in cause.headers:
+                headers[b"Proxy-Authorization"] = cause.headers[b"Proxy-Authorization"]
+        return Request(url, NO_CALLBACK, headers=headers, meta=meta, priority=self.DOWNLOAD_PRIORITY, sid=cause.sid)
+
+    async def _download(self, url: str, cause: Request) -> tuple[Request, Response]:
+        """Its redirects are followed even in a crawl that follows no others."""
+        for _ in range(1 + access.MAX_REDIRECTS):
+            request = self._request_for(url, cause)
+            response: Response = await wait_for(self.crawler.engine.download_async(request))
+            if not (self._is_strict and 300 <= response.status < 400):
+                break
+            if (target := redirect_target(response.url, response)) is None:
+                break
+            url = target
+        return request, response
 
     def _parse(self, body: bytes) -> Any:
         return load_component(
@@ -150,6 +198,12 @@ class RobotsTxtMiddleware:
             IRobotParser,
             build=lambda cls: build_from_crawler(cls, self.crawler, body),
         )
+
+
+def _own_proxy(request: Request) -> str | None:
+    """Give the address of the proxy that the request names. The password may or may not have been taken off yet."""
+    proxy = None if request.meta.get("_scheme_proxy") else request.meta.get("proxy")
+    return proxy and str(proxy).rpartition("//")[2].rpartition("@")[2]
 
 
 def _robots_url(request: Request) -> str:
