@@ -25,6 +25,7 @@ from crawlframe.http.request import NO_CALLBACK
 from crawlframe.interfaces import IFilesStore
 from crawlframe.pipelines.media import FileException, FileInfo, FileInfoOrError, MediaPipeline, takes
 from crawlframe.pipelines.stores import FSFilesStore, FTPFilesStore, GCSFilesStore, S3FilesStore, checksum_of, inside
+from crawlframe.tally import keep_example
 from crawlframe.tracebacks import describe, user_exc_info
 from crawlframe.utils.misc import load_object
 from crawlframe.waiting import taskless, wait_for
@@ -219,6 +220,7 @@ class FilesPipeline(MediaPipeline):
     def _report(self, level: int, source: object, cause: str, exc_info: Any = None) -> None:
         if level > logging.DEBUG:
             self.crawler.stats.inc_value("file_error_count")
+            keep_example(self.crawler.stats, "file_error_count", f"{getattr(source, 'url', source)}: {cause}")
         extra = {"spider": self.crawler.spider}
         logger.log(level, "The %s %s is not stored: %s", self.MEDIA_NAME, source, cause, exc_info=exc_info, extra=extra)
 

@@ -8,12 +8,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
+from weakref import WeakSet
 
 from twisted.python.failure import Failure
 
+from crawlframe import signals
 from crawlframe.components import name_of
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request, Response
+from crawlframe.http.localurls import page_behind, refusal_for
 from crawlframe.http.request import NO_CALLBACK
 from crawlframe.settings import Settings
 from crawlframe.utils.misc import arg_to_iter
@@ -67,7 +70,6 @@ class MediaPipeline(ABC):
             self.downloading: dict[bytes, Latch] = {}
             self.downloaded: dict[bytes, Any] = {}
 
-    crawler: Crawler
     spiderinfo: SpiderInfo
 
     def __init__(self, download_func: None = None, settings: Any = None, *, crawler: Crawler | None = None) -> None:
@@ -85,6 +87,22 @@ class MediaPipeline(ABC):
         pipeline = cls(crawler=crawler) if takes(cls, "crawler") else cls()
         pipeline.crawler = crawler
         return pipeline
+
+    @property
+    def crawler(self) -> Crawler:
+        return self._crawler
+
+    @crawler.setter
+    def crawler(self, crawler: Crawler) -> None:
+        is_new, self._crawler = vars(self).get("_crawler") is not crawler, crawler
+        if is_new and hasattr(crawler, "signals"):
+            # A pipeline is not told an item's page. That page lives until its items are done, so it is among these.
+            self._live_pages: WeakSet[Response] = WeakSet()
+            crawler.signals.connect(self._note_page, signals.response_received)
+
+    def _note_page(self, response: Response, request: Request) -> None:
+        if request.callback is not NO_CALLBACK:
+            self._live_pages.add(response)
 
     def _setting_name(self, name: str) -> str:
         """A setting that starts with the name of the pipeline's class goes before the general one."""
@@ -125,6 +143,10 @@ class MediaPipeline(ABC):
 
     @taskless
     async def _fetch(self, request: Request, info: SpiderInfo, item: Any) -> Any:
+        if not request.url.startswith("http"):
+            local_schemes = self.crawler.settings.getlist("LOCAL_URL_SCHEMES")
+            if page := page_behind(request.url, list(self._live_pages), local_schemes):
+                raise FileException(refusal_for(request.url, page))
         if (known := await wait_for(self.media_to_download(request, info, item=item))) is not None:
             return known
         request.callback = NO_CALLBACK

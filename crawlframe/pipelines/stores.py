@@ -17,7 +17,7 @@ from twisted.internet.defer import Deferred
 from twisted.internet.threads import deferToThread
 
 from crawlframe.feeds.clients import FtpAccount, gcs_library, s3_client, s3_options, split_uri
-from crawlframe.feeds.slot import hide_password
+from crawlframe.feeds.uris import hide_password
 from crawlframe.http.saving import partial_name, save_whole
 from crawlframe.pipelines.media import FileException
 
