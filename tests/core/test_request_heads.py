@@ -71,3 +71,12 @@ async def test_no_cookie_setting_or_url_can_add_a_header(fetch, site, breaker):
     ]
     await fetch(*requests, USER_AGENT=bad, DEFAULT_REQUEST_HEADERS={"X-A": bad})
     assert ["X-Extra" in hit.headers for hit in site.hits] == [False] * 3
+
+
+@pytest.mark.parametrize("way", [["--workers", "2"], ["-s", "JOBDIR=job"]], ids=["workers", "job"])
+def test_the_case_of_headers_and_download_to_outlast_the_queue(cli, site, way):
+    site["/"] = "tea"
+    request = f"Request({site.url!r}, headers={GIVEN}, meta={{'download_to': 'saved'}})"
+    cli.spider(f"async def start(self): yield {request}\ndef parse(self, response): pass", "tea.py")
+    assert cli("runspider", "tea.py", *way).returncode == 0
+    assert (names_of(site.hit("/")), cli.read("saved")) == (list(GIVEN), "tea")
