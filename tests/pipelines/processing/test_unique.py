@@ -96,7 +96,7 @@ async def test_an_item_that_a_later_pipeline_failed_on_is_no_duplicate_when_retr
                 raise OSError("down")
             return item
 
-    settings = UNIQUE | {"ITEM_PIPELINES": UNIQUE["ITEM_PIPELINES"] | {Earlier: -1, Later: 500}}
+    settings = UNIQUE | {"ITEM_PIPELINES": {Earlier: -1, Later: 500}}
     await jobs.run(Overlapping, settings, start_urls=["data:text/html,/1"])
     assert ids(read_items()) == [1]
     assert cli("job", "work/job", "--retry-failed").returncode == 0
@@ -131,9 +131,7 @@ def test_the_processes_of_workers_share_the_keys_though_one_dies(cli, site, job)
     grow_tree(site, 30)
     cli.spider(
         f"""
-        custom_settings = {{
-            "ITEMPROCESS_UNIQUE": "id", "ITEM_PIPELINES": {{"crawlframe.pipelines.processing.UniquePipeline": 1}}
-        }}
+        custom_settings = {{"ITEMPROCESS_UNIQUE": "id"}}
 
         async def start(self):
             yield {{"id": 3}}

@@ -1,0 +1,165 @@
+"""`crawlframe process`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+from crawlframe.commands import BaseRunSpiderCommand
+from crawlframe.commands.process.cells import TYPES
+from crawlframe.commands.process.guard import Guard, identity_of
+from crawlframe.exceptions import UsageError
+from crawlframe.settings import SETTINGS_PRIORITIES, default_settings
+from crawlframe.tracebacks import blame
+from crawlframe.utils.misc import load_object
+
+if TYPE_CHECKING:
+    from crawlframe.commands.process.report import Report
+
+_CMDLINE = SETTINGS_PRIORITIES["cmdline"]
+_STDIN, _STDOUT = 0, 1
+_NO_PART = ("JOBDIR", "FRONTIER_URL")
+# What belongs to the project's crawls: their files, their queue and their limits. Only `-s` brings one back.
+_OF_CRAWLS = (
+    *("FEEDS", "FEED_URI", "SCHEDULER", "DUPEFILTER_CLASS", "SPIDER_MIDDLEWARES", "URLLIST_FILE", "REPLAY_RECORD_DIR"),
+    *_NO_PART,
+    *(
+        name
+        for name in vars(default_settings)
+        if name.startswith(("CLOSESPIDER_", "ENDING_M", "ENDING_REPORT", "ENDING_STRICT"))
+    ),
+)
+
+
+class Command(BaseRunSpiderCommand):
+    default_settings = {
+        "DEFAULT_DROPITEM_LOG_LEVEL": "DEBUG",  # the summary has them
+        "ENDING_SUMMARY": False,
+        "ITEMPROCESS_NOW": "unknown",
+        "LOG_LEVEL": "WARNING",
+        "PROGRESS_ENABLED": False,
+    }
+
+    def syntax(self) -> str:
+        return "[options] <feed>..."
+
+    def short_desc(self) -> str:
+        return "Send the items of existing feeds through the pipelines"
+
+    def add_options(self, parser: ArgumentParser) -> None:
+        super().add_options(parser)
+        add = parser.add_argument
+        add("--spider", metavar="NAME", help="use this spider's name, settings and attributes")
+        add("--item-class", action="append", default=[], metavar="PATH", help="make items of this class (repeatable)")
+        add("--dropped", metavar="FILE", help="list what is not kept in FILE, as JSON Lines")
+        add = parser.add_argument_group("reading").add_argument
+        add("--input-format", metavar="FORMAT", help="json, jsonl, csv, tsv, xml or xlsx, if the name does not say")
+        add("--encoding", help="the encoding of the input, such as gbk or big5 (default: UTF-8, or what XML declares)")
+        add("--type", action="append", default=[], metavar="FIELD=TYPE", help=f"one of {', '.join(TYPES)} (repeatable)")
+        add("--delimiter", metavar="CHARACTER", help="the delimiter of CSV")
+        add("--sheet", metavar="NAME", help="the sheet of a workbook")
+        add("--node", metavar="NAME", help="the XML elements that are items (default: the children of the root)")
+        add("--text", action="store_true", help="only convert one file of any kind to UTF-8")
+
+    def process_options(self, args: list[str], opts: Namespace) -> None:
+        if not args:
+            raise UsageError("name a feed to read, or - for standard input")
+        _check_reading(opts)
+        self._guard = Guard(_STDIN if path == "-" else path for path in args)
+        if opts.text:
+            if len(args) != 1 or len(opts.overwrite_output or ()) != 1 or opts.output:
+                raise UsageError("--text takes one file, and one -O", print_help=False)
+            self.requires_crawler_process = False
+            self._check_outputs(opts.overwrite_output)
+            return
+        super().process_options(args, opts)
+        for name in _NO_PART:
+            if self.settings.getpriority(name) == _CMDLINE and self.settings[name]:
+                raise UsageError(f"process does not go with {name}. After a stop, run it again", print_help=False)
+        for name in _OF_CRAWLS:
+            self.settings.set(name, getattr(default_settings, name, None), _CMDLINE - 1)
+        self._check_outputs([*self.settings.getdict("FEEDS"), opts.dropped])
+
+    def _check_outputs(self, outputs: list[Any]) -> None:
+        """The guard would stop these too, but later, and not standard output."""
+        for output in filter(None, outputs):
+            if self._guard.covers(_STDOUT if output in ("-", "stdout:") else output):
+                raise UsageError(f"{output} is the input. Write to another file", print_help=False)
+        places = [identity_of(output) or os.path.realpath(output) for output in filter(None, outputs)]
+        if len(set(places)) < len(places):
+            raise UsageError("two outputs are the same file", print_help=False)
+
+    def run(self, args: list[str], opts: Namespace) -> None:
+        try:
+            if opts.text:
+                self._convert(args[0], opts)
+            else:
+                self._process(args, opts)
+        finally:
+            self._guard.lift()
+
+    def _convert(self, path: str, opts: Namespace) -> None:
+        from crawlframe.commands.process.text import convert
+
+        encoding = convert(path, opts.encoding, opts.overwrite_output[0])
+        print(f"Converted {path} from {encoding} to utf-8", file=sys.stderr)
+
+    def _process(self, paths: list[str], opts: Namespace) -> None:
+        from crawlframe.commands.process.feeder import Feeder, keep_from_crawling
+        from crawlframe.commands.process.report import Report
+        from crawlframe.spiders import Spider
+
+        report = Report()
+        feeder = Feeder(paths, opts, list(map(_item_class, opts.item_class)), report)
+        base = self.crawler_process.spider_loader.load(opts.spider) if opts.spider else Spider
+        feeder.check()
+        crawler = self.crawler_process.create_crawler(feeder.spider_class(base))
+        keep_from_crawling(crawler)
+        with ExitStack() as stack:
+            if opts.dropped:
+                report.file = stack.enter_context(open(opts.dropped, "w", encoding="utf-8", errors="backslashreplace"))
+            self.run_crawlers([crawler], opts.spargs)
+        stats = crawler.stats.get_stats()
+        if not feeder.is_through:
+            self.exitcode = self.exitcode or 1
+            report.unfinished.append(f"It stopped before the end of the input ({stats.get('finish_reason')})")
+        self._summarise(report, stats)
+
+    def _summarise(self, report: Report, stats: dict[str, Any]) -> None:
+        if unwritten := stats.get("feedexport/item_error_count"):
+            report.unfinished.append(f"{unwritten} of the kept items could not be written to a feed")
+        if not self.settings.getdict("FEEDS"):
+            report.unfinished.append("No feed was written. Name one with -o or -O")
+        print(report.summary(stats), file=sys.stderr)
+
+
+def _check_reading(opts: Namespace) -> None:
+    """Check the options that say how to read, and put them in the form that the readers take."""
+    from crawlframe.commands.process.reading import FORMATS
+    from crawlframe.pipelines.processing.decoding import codec_named
+
+    opts.types = dict(pair.rpartition("=")[::2] for pair in opts.type)
+    opts.delimiter = "\t" if opts.delimiter in ("tab", r"\t") else opts.delimiter
+    try:
+        opts.encoding = opts.encoding and codec_named(opts.encoding)
+        if opts.input_format not in (None, *FORMATS):
+            raise ValueError(f"--input-format must be one of {', '.join(sorted(FORMATS))}, not {opts.input_format!r}")
+        if not all(name and kind in TYPES for name, kind in opts.types.items()):
+            raise ValueError(f"write --type FIELD=TYPE, where TYPE is one of {', '.join(TYPES)}")
+        if opts.delimiter is not None and (len(opts.delimiter) != 1 or opts.delimiter in '"\r\n'):
+            raise ValueError(f"--delimiter must be one character or the word tab, not {opts.delimiter!r}")
+    except ValueError as error:
+        raise UsageError(error, print_help=False) from None
+
+
+def _item_class(path: str) -> type:
+    from itemadapter import ItemAdapter
+
+    with blame(f"Cannot load {path} (from --item-class)"):
+        cls = load_object(path)
+        if not isinstance(cls, type) or not ItemAdapter.is_item_class(cls):
+            raise ValueError("it is not an item class")
+    return cls

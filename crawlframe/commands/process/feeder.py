@@ -1,0 +1,121 @@
+"""Sending the records of files through a crawl that has no requests."""
+
+from __future__ import annotations
+
+import logging
+from argparse import Namespace
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
+
+from crawlframe import signals
+from crawlframe.commands.process.guard import identity_of
+from crawlframe.commands.process.reading import item_from, records_of
+from crawlframe.commands.process.report import Report
+from crawlframe.commands.process.source import STANDARD_INPUT, BrokenFile, Record, Source, name_of
+from crawlframe.exceptions import IgnoreRequest
+from crawlframe.spiders import Spider
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+logger = logging.getLogger("crawlframe.commands.process")
+
+_LOGGED_FAULTS = 10
+_MOST_PLACES = 100_000
+
+
+class Feeder:
+    def __init__(self, paths: Sequence[str], opts: Namespace, classes: Sequence[type], report: Report) -> None:
+        self._paths = paths
+        self._opts = opts
+        self._classes = classes
+        self._report = report
+        self._begun: dict[str, Iterator[Record]] = {}
+        self._places: dict[int, str] = {}  # by the `id` of an item that is in the pipelines
+        self.is_through = False
+
+    def _records(self, path: str) -> Iterator[Record]:
+        with ExitStack() as stack:
+            yield from records_of(Source(path, self._opts.encoding, stack), self._opts)
+
+    def check(self) -> None:
+        """Read each file's first record, so that a wrong file is refused before any output is replaced."""
+        for path in self._paths:
+            records = self._records(path)
+            try:
+                first = list(islice(records, 1))
+            except (BrokenFile, OSError) as error:
+                raise ValueError(f"Cannot read {name_of(path)}: {getattr(error, 'strerror', error)}") from None
+            if path == STANDARD_INPUT or not identity_of(path) or len(self._paths) == 1:  # a pipe is read only once
+                self._begun[path] = chain(first, records)
+
+    def spider_class(self, base: type[Spider]) -> type[Spider]:
+        """Pipelines get a spider with the name, settings and attributes of `base`."""
+
+        async def start(spider: Spider) -> AsyncIterator[Any]:
+            self._connect(spider.crawler)
+            for path in self._paths:
+                for item in self._items(path, spider.crawler):
+                    yield item
+            self.is_through = True
+
+        return type(base.__name__, (base,), {"name": getattr(base, "name", None) or "process", "start": start})
+
+    def _connect(self, crawler: Crawler) -> None:
+        def kept(item: Any) -> None:
+            self._places.pop(id(item), None)
+            if item is None:
+                self._report.lost("dropped", "unknown line", "a pipeline returned None")
+            else:
+                self._report.kept += 1
+
+        def dropped(item: Any, exception: Exception) -> None:
+            self._report.dropped(self._places.pop(id(item), "unknown line"), item, exception)
+
+        def failed(item: Any, failure: Any) -> None:
+            crawler.failed = True
+            self._report.failed(self._places.pop(id(item), "unknown line"), item, failure.value)
+
+        crawler.signals.connect(kept, signals.item_scraped)
+        crawler.signals.connect(dropped, signals.item_dropped)
+        crawler.signals.connect(failed, signals.item_error)
+
+    def _items(self, path: str, crawler: Crawler) -> Iterator[Any]:
+        name, report = name_of(path), self._report
+        try:
+            for record in self._begun.pop(path, None) or self._records(path):
+                report.read += 1
+                place = f"{name} {record.place}" if len(self._paths) > 1 else record.place
+                try:
+                    if record.fields is None:
+                        raise ValueError(record.fault)
+                    item = item_from(record.fields, self._classes)
+                except ValueError as fault:
+                    crawler.failed = True
+                    report.lost("unreadable", place, str(fault), str(fault).partition(": ")[0], record.fields)
+                    if report.fates["unreadable"] <= _LOGGED_FAULTS:
+                        logger.error("%s of %s is left out: %s", record.place.capitalize(), name, fault)
+                    yield None  # the engine gets its turn
+                    continue
+                if len(self._places) > _MOST_PLACES:  # of items that pipelines have replaced by others
+                    self._places.clear()
+                self._places[id(item)] = place
+                yield item
+        except (BrokenFile, OSError) as error:
+            crawler.failed = True
+            report.unfinished.append(f"The rest of {name} was not read: {error}")
+
+
+def keep_from_crawling(crawler: Crawler) -> None:
+    """A spider may make requests, or keep itself open, through signals. A pipeline's own downloads still work."""
+
+    def refuse() -> None:
+        raise IgnoreRequest
+
+    def close() -> None:
+        crawler.engine.close_spider(reason="finished")
+
+    crawler.signals.connect(refuse, signals.request_scheduled)
+    crawler.signals.connect(close, signals.spider_idle)

@@ -1,0 +1,77 @@
+"""What became of each record, and the summary of that."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+from itemadapter import ItemAdapter
+
+from crawlframe.pipelines.processing import Rejected
+from crawlframe.tracebacks import describe
+from crawlframe.utils.serialize import ScrapyJSONEncoder
+
+_MOST_REASONS = 20
+_MOST_PLACES = 3
+_OTHER_REASONS = "other reasons"
+# A pipeline's message often ends in the item or one of its values, which would make each reason differ.
+_PARTICULARS = re.compile(r"""\s*(?:[:{\[(<\n]|(?<=\s)['"\d]|https?://).*""", re.DOTALL)
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+@dataclass
+class _Group:
+    count: int = 0
+    places: list[str] = field(default_factory=list)
+
+
+class Report:
+    """With a `file`, each record that is not kept is listed there as a line of JSON."""
+
+    def __init__(self) -> None:
+        self.file: IO[str] | None = None
+        self.read = self.kept = 0
+        self.fates: Counter[str] = Counter()
+        self.unfinished: list[str] = []
+        self._groups: dict[tuple[str, str], _Group] = {}
+
+    def dropped(self, place: str, item: Any, drop: BaseException) -> None:
+        reason = str(drop) or "no reason given"
+        self.lost("dropped", place, reason, reason if isinstance(drop, Rejected) else None, item)
+
+    def failed(self, place: str, item: Any, error: BaseException) -> None:
+        self.lost("failed", place, describe(error), f"{type(error).__name__} in a pipeline", item)
+
+    def lost(self, fate: str, place: str, reason: str, kind: str | None = None, item: Any = None) -> None:
+        self.fates[fate] += 1
+        key = fate, (kind or _PARTICULARS.sub("", reason) or reason)[:100]
+        if key not in self._groups and len(self._groups) >= _MOST_REASONS:
+            key = fate, _OTHER_REASONS
+        group = self._groups.setdefault(key, _Group())
+        group.count += 1
+        if group.count <= _MOST_PLACES:
+            group.places.append(place)
+        if self.file is not None:
+            self.file.write(_line({"place": place, "fate": fate, "reason": reason}, item))
+
+    def summary(self, stats: dict[str, Any]) -> str:
+        fates = [f"{self.fates[fate]} {fate}" for fate in ("dropped", "failed", "unreadable") if self.fates[fate]]
+        lines = [f"Read {self.read} record{'s' * (self.read != 1)}: {', '.join([f'{self.kept} kept', *fates])}"]
+        for (fate, reason), group in sorted(self._groups.items(), key=lambda entry: -entry[1].count):
+            more = ", …" * (group.count > len(group.places))
+            lines.append(f"  {group.count} {fate}: {reason} ({', '.join(group.places)}{more})")
+        counts = sorted((key, value) for key, value in stats.items() if str(key).startswith("itemprocess/"))
+        lines += (
+            f"  {key}: {value}" for key, value in counts if not key.endswith("/dropped") and "/missing/" not in key
+        )
+        return "\n".join(_UNPRINTABLE.sub("?", line) for line in [*lines, *self.unfinished])
+
+
+def _line(about: dict[str, str], item: Any) -> str:
+    encode = ScrapyJSONEncoder(ensure_ascii=False).encode
+    try:
+        return encode(about | {"item": None if item is None else ItemAdapter(item).asdict()}) + "\n"
+    except (TypeError, ValueError, RecursionError):
+        return encode(about | {"item": repr(item)}) + "\n"
