@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import ExitStack
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.commands import BaseRunSpiderCommand
@@ -112,15 +112,13 @@ class Command(BaseRunSpiderCommand):
         from crawlframe.commands.process.report import Report
         from crawlframe.spiders import Spider
 
-        report = Report()
+        report = Report(opts.dropped)
         feeder = Feeder(paths, opts, list(map(_item_class, opts.item_class)), report)
         base = self.crawler_process.spider_loader.load(opts.spider) if opts.spider else Spider
         feeder.check()
         crawler = self.crawler_process.create_crawler(feeder.spider_class(base))
         keep_from_crawling(crawler)
-        with ExitStack() as stack:
-            if opts.dropped:
-                report.file = stack.enter_context(open(opts.dropped, "w", encoding="utf-8", errors="backslashreplace"))
+        with closing(report):
             self.run_crawlers([crawler], opts.spargs)
         stats = crawler.stats.get_stats()
         if not feeder.is_through:

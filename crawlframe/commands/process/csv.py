@@ -14,19 +14,19 @@ from crawlframe.utils.iterators import table
 
 logger = logging.getLogger("crawlframe.commands.process")
 
-_SAMPLED_LINES = 1000
+_SAMPLED_CHARACTERS = 1 << 17
 
 
 def read_csv(source: Source, delimiter: str | None) -> Iterator[Record]:
     if source.first_text[:14].lower().startswith(("<!doctype html", "<html", "<?xml")):
         raise BrokenFile("it is HTML or XML, not CSV")
-    lines = source.lines()
-    declared, head = table.split_separator_line("".join(islice(lines, _SAMPLED_LINES)))
+    head, lines = _split_head(source.lines())
+    declared, head = table.split_separator_line(head)
     delimiter = delimiter or declared or _find_delimiter(head, source.name)
-    if not (top := table.sample(head, delimiter, '"')):
-        return
+    top = table.sample(head, delimiter, '"')
     titles = count_titles(top, source.name)
-    is_spaced = len(top[titles].cells) > 1 and all(cell.startswith(" ") for cell in top[titles].cells[1:])
+    header_cells = top[titles].cells if top else []
+    is_spaced = len(header_cells) > 1 and all(cell.startswith(" ") for cell in header_cells[1:])
     rows = table.records_of_lines(chain(io.StringIO(head, newline=""), lines), delimiter, '"', skip_spaces=is_spaced)
     header = None
     for row in islice(rows, titles, None):
@@ -39,6 +39,22 @@ def read_csv(source: Source, delimiter: str | None) -> Iterator[Record]:
             yield Record(f"line {row.line}", None, f"it has {len(cells)} columns, and the header has {header.width}")
         else:
             yield Record(f"line {row.line}", header.fields_of(cells))
+
+
+def _split_head(lines: Iterator[str]) -> tuple[str, Iterator[str]]:
+    """Give the first lines, and the rest. A fault among the first waits until the rows before it are read."""
+    head = io.StringIO(newline="")
+    try:
+        while head.tell() < _SAMPLED_CHARACTERS and (line := next(lines, "")):
+            head.write(line)
+    except BrokenFile as fault:
+        lines = _raising(fault)
+    return head.getvalue(), lines
+
+
+def _raising(fault: BrokenFile) -> Iterator[str]:
+    yield from ()
+    raise fault
 
 
 def _find_delimiter(head: str, name: str) -> str:

@@ -55,6 +55,7 @@ class Feeder:
         """Pipelines get a spider with the name, settings and attributes of `base`."""
 
         async def start(spider: Spider) -> AsyncIterator[Any]:
+            self._report.open()
             self._connect(spider.crawler)
             for path in self._paths:
                 for item in self._items(path, spider.crawler):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO, Any
 
 from itemadapter import ItemAdapter
@@ -28,14 +29,24 @@ class _Group:
 
 
 class Report:
-    """With a `file`, each record that is not kept is listed there as a line of JSON."""
+    """With a `path`, each record that is not kept is listed there as a line of JSON."""
 
-    def __init__(self) -> None:
-        self.file: IO[str] | None = None
+    def __init__(self, path: str | None) -> None:
+        self._path = path
+        self._file: IO[str] | None = None
         self.read = self.kept = 0
         self.fates: Counter[str] = Counter()
         self.unfinished: list[str] = []
         self._groups: dict[tuple[str, str], _Group] = {}
+
+    def open(self) -> None:
+        if self._path:
+            Path(self._path).parent.mkdir(parents=True, exist_ok=True)
+            self._file = open(self._path, "w", encoding="utf-8", errors="backslashreplace")  # noqa: SIM115
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
 
     def dropped(self, place: str, item: Any, drop: BaseException) -> None:
         reason = str(drop) or "no reason given"
@@ -53,8 +64,8 @@ class Report:
         group.count += 1
         if group.count <= _MOST_PLACES:
             group.places.append(place)
-        if self.file is not None:
-            self.file.write(_line({"place": place, "fate": fate, "reason": reason}, item))
+        if self._file is not None:
+            self._file.write(_line({"place": place, "fate": fate, "reason": reason}, item))
 
     def summary(self, stats: dict[str, Any]) -> str:
         fates = [f"{self.fates[fate]} {fate}" for fate in ("dropped", "failed", "unreadable") if self.fates[fate]]

@@ -48,7 +48,8 @@ def _events(source: Source) -> Iterator[tuple[str, Any]]:
         try:
             parser.close() if piece is None else parser.feed(piece.encode())
         except etree.XMLSyntaxError as error:
-            yield from parser.read_events()
+            if piece is not None:  # the elements that closing ends were cut short
+                yield from parser.read_events()
             raise BrokenFile(f"it is not well-formed XML: {error.msg}") from None
         yield from parser.read_events()
 

@@ -12,8 +12,8 @@ from w3lib.encoding import resolve_encoding
 from crawlframe.pipelines.processing.base import Rule, RulePipeline
 from crawlframe.pipelines.processing.options import Options, flag, names_in, paths_in
 
-# Python's big5hkscs, which stands for Big5 on the web, lacks a few common characters that Windows has, such as €.
-_SIBLINGS = {"big5hkscs": ("cp950",)}
+# Where the web's choice does not serve. Python's big5hkscs lacks characters that Windows has in Big5, such as €.
+_CODECS = {"big5": "cp950", "cp950": "cp950", "utf-16": "utf-16", "utf-32": "utf-32"}
 _WESTERN = "cp1252"
 
 # What is not ASCII in real Western text: a letter or two in a word, and a mark that stands alone.
@@ -34,7 +34,7 @@ _WESTERN_RUN = re.compile(
 def codec_named(label: Any) -> str:
     """Give the codec that browsers use for a label: GB2312 and GBK mean GB18030, which contains them."""
     try:
-        name = resolve_encoding(label) or label
+        name = _CODECS.get(label.lower()) or resolve_encoding(label) or label
         b"a".decode(name, "ignore")
     except (LookupError, AttributeError, TypeError, ValueError):
         raise ValueError(f"{label!r} is not an encoding. Some that are: utf-8, gbk, gb18030, big5, shift_jis") from None
@@ -45,8 +45,7 @@ class _Decode(Rule):
     option_names = ("encoding", "fields", "repair", "misread_as")
 
     def read(self, options: Options) -> None:
-        named = map(codec_named, names_in(options.get("encoding"), "encoding"))
-        self._codecs = [each for name in named for each in (name, *_SIBLINGS.get(name, ()))]
+        self._codecs = list(map(codec_named, names_in(options.get("encoding"), "encoding")))
         self.paths = paths_in(options, default="*")
         self._repairs = flag(options, "repair", default=True)
         self._misread_as = codec_named(options.get("misread_as", _WESTERN))

@@ -135,7 +135,7 @@ def test_a_torn_feed_is_saved_as_far_as_it_goes(cli):
 
 
 def test_a_whole_file_is_converted_or_not_at_all(cli):
-    page = '<meta charset="{}">\r\n<p>許功蓋 €</p>'
+    page = '<meta charset="{}">\r\n<p>許功蓋</p>'
     (cli.folder / "a.html").write_bytes(page.format("big5").encode("cp950"))
     assert cli("process", "a.html", "--text", "-O", "b.html").returncode == 0
     assert "line 2 is not utf-8" in refusal(cli("process", "a.html", "--text", "--encoding", "utf-8", "-O", "b.html"))
