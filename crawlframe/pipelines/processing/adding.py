@@ -29,7 +29,12 @@ class _Add(Rule):
         fields = options.get("fields", {})
         if not isinstance(fields, Mapping) or not (fields or "remove" in options):
             raise ValueError(f'give the fields as a dict such as {{"source.url": "{{url}}"}}, not {fields!r}')
-        self._makers = [(path, self._maker(value)) for path, value in _flattened(fields)]
+        self._makers: dict[str, Maker] = {}
+        self._sources: dict[str, tuple[str, ...]] = {}  # the fields that each value's templates name
+        for path, value in _flattened(fields):
+            before = len(self.paths)
+            self._makers[path] = self._maker(value)
+            self._sources[path] = self.paths[before:]
         self._overwrites = flag(options, "overwrite")
         self._removed = named_paths(paths_in(options, "remove")) if "remove" in options else ()
 
@@ -80,19 +85,20 @@ class _Add(Rule):
         return lambda item: value_at(item, name)
 
     def apply(self, item: Any) -> Any:
-        """All values are made from the item as it came. A field is removed only if all that could be was added."""
-        is_whole = True
-        for path, value in [(path, make(item)) for path, make in self._makers]:
-            if value is ABSENT:
-                self.tally.count("without_source")
-            elif self._overwrites or is_blank(old := value_at(item, path)):
+        """All values are made from the item as it came. The source of one that was not added is not removed."""
+        needed: list[str] = []
+        for path, value in [(path, make(item)) for path, make in self._makers.items()]:
+            old = value_at(item, path)
+            if value is not ABSENT and (self._overwrites or is_blank(old)):
                 item = put_at(item, path, value)
                 self.tally.count("added")
-            else:
-                is_whole = is_whole and old == value
-                self.tally.count("kept")
-        for path in self._removed if is_whole else ():
-            item = put_at(item, path, ABSENT)
+                continue
+            self.tally.count("without_source" if value is ABSENT else "kept")
+            if value is ABSENT or value != old:
+                needed += self._sources[path]
+        for path in self._removed:
+            if not any(f"{source}.".startswith(f"{path}.") for source in needed):
+                item = put_at(item, path, ABSENT)
         return item
 
 

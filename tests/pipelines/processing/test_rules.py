@@ -179,6 +179,11 @@ async def test_a_field_is_moved_only_if_its_new_place_is_free():
     }
 
 
+async def test_the_sources_of_a_template_that_cannot_be_filled_are_not_removed():
+    add = {"fields": {"name": "{first} {last}", "home.city": "{city}"}, "remove": "first,last,city"}
+    assert await processed({"first": "Li", "city": "Xi'an"}, add=add) == {"first": "Li", "home": {"city": "Xi'an"}}
+
+
 @pytest.mark.parametrize("kind", [Story, Plain, Frozen, Attrs, Model])
 async def test_an_item_that_cannot_take_a_field_goes_on_and_fails_the_crawl(kind, caplog):
     result = await process(kind(title="a"), kind(title="b"), add={"extra": 1})
