@@ -9,7 +9,7 @@ from itertools import chain, islice
 from typing import Any
 
 from crawlframe.commands.process.source import BrokenFile, Record, Source
-from crawlframe.exporters.csv import _FORMULA as FORMULA
+from crawlframe.exporters.csv import FORMULA
 from crawlframe.utils.iterators import table
 
 logger = logging.getLogger("crawlframe.commands.process")
