@@ -24,7 +24,8 @@ _ROOT_WITHOUT_PATH = re.compile(r"\Ahttps?://[^/?#]+(?=[?#]|\Z)")
 # Spelt out, since a class that holds \w is matched at half the speed.
 _UNRESERVED = r"A-Za-z0-9_\-.~"
 # A query and a fragment with nothing to escape.
-_TAIL = rf"(?:\?[{_UNRESERVED}!$&()*+,;=:@%/?]+)?(?:#[{_UNRESERVED}!$&()*+,;=:@%/?]+)?"
+_PLAIN_TEXT = re.compile(rf"[{_UNRESERVED}!$&()*+,;=:@%/?]+")
+_TAIL = rf"(?:\?{_PLAIN_TEXT.pattern})?(?:#{_PLAIN_TEXT.pattern})?"
 _SAFE_REST = re.compile(rf"[{_UNRESERVED}!$&'()*+,;=:@%/]+{_TAIL}")
 _CANONICAL_PATH = re.compile(rf"[{_UNRESERVED}!$&'()*+,=:@/]+")
 _CANONICAL_QUERY = re.compile(rf"[{_UNRESERVED}]+=[{_UNRESERVED}]*(?:&[{_UNRESERVED}]+=[{_UNRESERVED}]*)*")
@@ -36,6 +37,11 @@ _PLAIN_BASE = re.compile(rf"(https?://[{_UNRESERVED}:]+)(/{_SEGMENTS}){_FILE}{_T
 _IGNORED_IN_LINKS = re.compile(r"\A[\x00-\x20]+|[\t\r\n]")
 _WEB_ADDRESS = re.compile(r"(?:https?:|(?![a-z][a-z\d+.-]*:))[^?#]*", re.IGNORECASE)
 _SURPLUS_SLASHES = re.compile(r"\A(https?:)?///+", re.IGNORECASE)
+
+LONGEST_REMEMBERED_URL = 500
+_MAX_RESOLVED = 8192
+# What `resolve_link` gave lately, so that a request for it need not check it again.
+_resolved: set[str] = set()
 
 
 class Origin(NamedTuple):
@@ -59,8 +65,16 @@ def root_length(url: str) -> int:
 
 
 def origin_of(url: str) -> Origin:
+    global _last_origin
+    root, origin = _last_origin
+    if url.startswith(root):  # a request is asked for its origin several times in a row
+        return origin
     length = root_length(url)
-    return _cached_origin(url[:length]) if length else _origin(url)
+    if not length:
+        return _origin(url)
+    origin = _cached_origin(url[:length])
+    _last_origin = url[: length + 1], origin
+    return origin
 
 
 def may_lead_to(page_url: str, url: str) -> bool:
@@ -88,6 +102,7 @@ def _origin(url: str) -> Origin:
 
 
 _cached_origin = lru_cache(maxsize=4096)(_origin)
+_last_origin = "http://localhost/", _origin("http://localhost")
 
 
 @lru_cache(maxsize=4096)
@@ -95,11 +110,16 @@ def _is_plain_root(root: str) -> bool:
     return len(root) < 250 and _PLAIN_ROOT.fullmatch(root) is not None
 
 
+def _is_safe(url: str) -> bool:
+    length = url.find("/", 8)
+    if length < 0 or "/." in url or "/%2" in url:  # it may have a dot segment
+        return False
+    return _SAFE_REST.fullmatch(url, length) is not None and _is_plain_root(url[:length])
+
+
 def safe_url(url: str, encoding: str = "utf-8") -> str:
     """Escape what cannot go on the wire, like `w3lib.url.safe_url_string`."""
-    length = url.find("/", 8)
-    may_have_dot_segment = "/." in url or "/%2" in url
-    if length > 0 and not may_have_dot_segment and _SAFE_REST.fullmatch(url, length) and _is_plain_root(url[:length]):
+    if url in _resolved or _is_safe(url):
         return url
     # Only the newer versions of w3lib give an empty path its slash.
     return _ROOT_WITHOUT_PATH.sub(r"\g<0>/", safe_url_string(url, wire_encoding(encoding)))
@@ -150,7 +170,35 @@ def join_url(base: str, reference: str) -> str:
             return folders[min(len(climb) // 3, len(folders) - 1)] + rest
         if rest[:1] == "#":
             return base.partition("#")[0] + rest
+    if ";" not in reference and _is_safe(reference):
+        return reference
     return _join_any(base, reference)
+
+
+def resolve_link(base: str, reference: str, encoding: str) -> str:
+    """`safe_url` of `join_url`. It remembers, since a site's pages have most links in common, but for the fragments."""
+    address, mark, fragment = reference.partition("#")
+    folders = _folders(base)
+    if folders and 0 < len(reference) < LONGEST_REMEMBERED_URL and (not mark or _PLAIN_TEXT.fullmatch(fragment)):
+        if address[:1] in "?":
+            near = base.partition("#")[0]
+        else:
+            near = folders[-1 if address.startswith(("/", "https://", "http://")) else 0]
+        if (url := _plain_target(near, address)) is not None:
+            url = f"{url}#{fragment}" if mark else url
+            if len(_resolved) >= _MAX_RESOLVED:
+                _resolved.clear()
+            _resolved.add(url)
+            return url
+    return safe_url(join_url(base, reference), encoding)
+
+
+@lru_cache(maxsize=4096)
+def _plain_target(base: str, address: str) -> str | None:
+    if not (_PLAIN_REFERENCE.fullmatch(address) or _is_safe(address)):
+        return None
+    url = join_url(base, address) if address else base
+    return url if _is_safe(url) else None
 
 
 def _join_any(base: str, reference: str) -> str:

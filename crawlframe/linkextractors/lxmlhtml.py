@@ -11,7 +11,7 @@ from urllib.parse import urlparse
 
 from crawlframe.http import TextResponse
 from crawlframe.http.response.text import HTML_WHITESPACE, get_base_url
-from crawlframe.http.urls import canonical_url, join_url, safe_url
+from crawlframe.http.urls import canonical_url, join_url, resolve_link
 from crawlframe.link import Link
 from crawlframe.utils.misc import arg_to_iter
 from crawlframe.utils.url import url_is_from_any_domain
@@ -103,9 +103,13 @@ class LxmlLinkExtractor:
             if url is None or (self.unique and url in urls):
                 continue
             urls.add(url)
-            text = tostring(element, method="text", encoding="unicode", with_tail=False)
+            text = (
+                tostring(element, method="text", encoding="unicode", with_tail=False) if len(element) else element.text
+            )
             rel = element.get("rel")
-            links.append(Link(url, text, "", rel is not None and "nofollow" in rel.lower().replace(",", " ").split()))
+            links.append(
+                Link(url, text or "", "", rel is not None and "nofollow" in rel.lower().replace(",", " ").split())
+            )
         return links
 
     def _candidates(self, root: Any) -> Iterator[tuple[Any, str]]:
@@ -128,16 +132,16 @@ class LxmlLinkExtractor:
 
     def _resolve(self, value: str, response_url: str, encoding: str, base_url: str) -> str | None:
         """Give the absolute URL, or None for one that is malformed or that `process_value` turns down."""
+        reference = value.strip(HTML_WHITESPACE) if self.strip else value
         try:
-            url: str | None = join_url(base_url, value.strip(HTML_WHITESPACE) if self.strip else value)
+            if self.process_value is None:
+                return resolve_link(base_url, reference, encoding)
+            joined = join_url(base_url, reference)
         except ValueError:
             return None
-        if url is not None and self.process_value is not None:
-            url = self.process_value(url)
-        if url is None:
-            return None
+        url = self.process_value(joined)
         try:
-            return safe_url(join_url(response_url, url) if self.process_value else url, encoding)
+            return None if url is None else resolve_link(response_url, url, encoding)
         except ValueError:
             return None
 

@@ -13,15 +13,13 @@ from w3lib.url import canonicalize_url
 
 from crawlframe.http import Request
 from crawlframe.http.request import DEFAULT_SID
-from crawlframe.http.urls import canonical_url
+from crawlframe.http.urls import LONGEST_REMEMBERED_URL, canonical_url
 from crawlframe.utils.misc import load_object
 from crawlframe.utils.python import to_bytes
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.spiders import Spider
-
-_LONGEST_REMEMBERED_URL = 500
 
 
 def fingerprint(
@@ -46,7 +44,7 @@ def _without_session(
         url = request.url
         if request.method != "GET" or request.body or "verbatim_url" in request.meta:
             request._fingerprint = _digest(request, (), False)
-        elif len(url) > _LONGEST_REMEMBERED_URL:
+        elif len(url) > LONGEST_REMEMBERED_URL:
             request._fingerprint = _digest_of_get.__wrapped__(url)
         else:
             # w3lib strips spaces from the ends, but an escaped URL has none.

@@ -4,13 +4,13 @@ import re
 from urllib.parse import urljoin, urlsplit
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from w3lib.url import canonicalize_url, safe_url_string
 
 from crawlframe import Request
 from crawlframe.http import Response
-from crawlframe.http.urls import canonical_url, join_url, origin_of, safe_url
+from crawlframe.http.urls import canonical_url, join_url, origin_of, resolve_link, safe_url
 from crawlframe.utils.request import fingerprint
 
 
@@ -85,6 +85,22 @@ def test_join_url_is_urllibs(base, reference):
     rest, reference = (re.sub(r"/[/\t\n]+", "/", text) for text in (rest, reference))
     base = scheme + slashes + rest
     assert outcome(join_url, base, reference) == outcome(urljoin, base, reference)
+
+
+@given(URLS, URLS)
+@example("http://shop.test/", "http://shop.test/a;")
+def test_an_absolute_link_is_joined_as_by_urllib(base, reference):
+    reference = re.sub(r"///+|[\\\t\n]", "//h/", reference)
+    assume(outcome(lambda: urlsplit(reference).netloc))
+    assert outcome(join_url, base, reference) == outcome(urljoin, base, reference)
+
+
+@thorough
+@given(st.lists(URLS, min_size=2, max_size=2), REFERENCES | URLS, st.sampled_from(["utf-8", "gbk"]))
+def test_a_resolved_link_is_the_joined_one_made_safe_whatever_page_had_it_before(bases, reference, encoding):
+    for base in bases:
+        expected = outcome(lambda base: safe_url_string(join_url(base, reference), encoding), base)
+        assert outcome(resolve_link, base, reference, encoding) == expected
 
 
 @given(
