@@ -13,6 +13,7 @@ from pkgutil import iter_modules
 from typing import Any, NoReturn
 
 from crawlframe.commands import ScrapyCommand, ScrapyHelpFormatter
+from crawlframe.commands._startreport import StartReport
 from crawlframe.components import check_contract
 from crawlframe.exceptions import UsageError
 from crawlframe.interfaces import ICommand
@@ -33,8 +34,10 @@ _Loader = Callable[[], Any]
 
 def execute(argv: list[str] | None = None, settings: Settings | None = None) -> NoReturn:
     """Run a command line such as `["crawlframe", "crawl", "quotes"]`, and exit with its status."""
+    arguments = list(sys.argv if argv is None else argv)[1:]
     try:
-        status = _run(list(sys.argv if argv is None else argv)[1:], settings)
+        with StartReport(arguments) as start_report:
+            status = _run(list(arguments), settings, start_report)
     except UsageError as error:
         print(f"crawlframe: error: {error}", file=sys.stderr)
         status = BAD_USAGE
@@ -48,7 +51,7 @@ def execute(argv: list[str] | None = None, settings: Settings | None = None) -> 
     sys.exit(status)
 
 
-def _run(arguments: list[str], settings: Settings | None) -> int:
+def _run(arguments: list[str], settings: Settings | None, start_report: StartReport) -> int:
     name = next((argument for argument in arguments if not argument.startswith("-")), None)
     _prepare_for_user_code(name, arguments)
     if name is None:
@@ -57,6 +60,7 @@ def _run(arguments: list[str], settings: Settings | None) -> int:
     command_line = list(arguments) if settings is None else None
     arguments.remove(name)
     settings, command = _settings_and_command(name, settings)
+    start_report.command = command
     settings.update(command.default_settings, "command")
     command.settings, command.command_line = settings, command_line
     parser = argparse.ArgumentParser(
@@ -85,7 +89,7 @@ def _run(arguments: list[str], settings: Settings | None) -> int:
 def _prepare_for_user_code(name: str | None, arguments: list[str]) -> None:
     """Do what has to precede the import of the project's settings."""
     kind = enclosing_project_kind()
-    if kind is SCRAPY or (name == "runspider" and _names_a_scrapy_script(arguments)):
+    if kind is SCRAPY or (name in ("runspider", "check", "explain") and _names_a_scrapy_script(arguments)):
         from crawlframe import compat
 
         compat.install(scrapy_defaults=kind is not CRAWLFRAME)

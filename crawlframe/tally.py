@@ -13,6 +13,7 @@ from crawlframe.settings.passwords import without_passwords
 PREFIX = "ending/"
 EXAMPLE = f"{PREFIX}example/"  # followed by the name of the stat that counts such cases
 ERRORS = f"{PREFIX}errors"  # the requests, items and hooks that failed
+LAST_LOGGED_ERROR = f"{EXAMPLE}log_count/ERROR"
 
 LONGEST_TEXT = 300
 
@@ -27,11 +28,11 @@ def keep_example(stats: Any, counter: str, example: str) -> None:
         stats.set_value(EXAMPLE + counter, one_line(example))
 
 
-def one_line(text: str) -> str:
+def one_line(text: str, longest: int = LONGEST_TEXT) -> str:
     """Make text that may come from a site safe to show: short, printable, and with no credentials."""
     text = without_credentials(" ".join(text[: 20 * LONGEST_TEXT].split()))
-    text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text[: LONGEST_TEXT + 1])
-    return text if len(text) <= LONGEST_TEXT else f"{text[: LONGEST_TEXT - 3]}..."
+    text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text[: longest + 1])
+    return text if len(text) <= longest else f"{text[: longest - 3]}..."
 
 
 def without_credentials(text: str) -> str:

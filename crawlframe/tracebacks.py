@@ -22,6 +22,7 @@ _FRAMEWORK = (
     os.path.join(sysconfig.get_path("stdlib"), "importlib", ""),
     "<frozen ",
 )
+_LIBRARIES = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
 _PASSWORD = r"""(["'/][^\s"'/:@]+:)(?!//)[^\s"']+@"""  # in a line of source: "user:password@host"
 
 
@@ -33,6 +34,11 @@ def blame(doing: str) -> Iterator[None]:
     except Exception as error:
         error.__notes__ = [*getattr(error, "__notes__", ()), doing]
         raise
+
+
+def add_detail(error: BaseException, sentence: str) -> None:
+    """Have `explain` give a further line."""
+    vars(error).setdefault("_details", []).append(sentence)
 
 
 def user_traceback(error: BaseException) -> TracebackType | None:
@@ -57,6 +63,22 @@ def user_exc_info(error: BaseException) -> ExcInfo:
     return type(error), error, user_traceback(error) or error.__traceback__
 
 
+def is_users_file(path: str) -> bool:
+    return not path.startswith(_FRAMEWORK + _LIBRARIES) and "site-packages" not in path
+
+
+def user_place(error: BaseException) -> str | None:
+    """Give the user's file and line that are nearest to where it was raised, or failing those, a library's."""
+    places = [(entry.tb_frame.f_code.co_filename, entry.tb_lineno) for entry in _entries(user_traceback(error))]
+    places = [place for place in places if is_users_file(place[0])] or places
+    return f"{os.path.basename(places[-1][0])}:{places[-1][1]}" if places else None
+
+
+def raising_module(error: BaseException) -> str:
+    entries = list(_entries(error.__traceback__))
+    return str(entries[-1].tb_frame.f_globals.get("__name__", "")) if entries else ""
+
+
 def describe(error: BaseException) -> str:
     """Give the type and message in one line."""
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
@@ -77,7 +99,7 @@ def explain(error: BaseException) -> str:
         cause = str(error.args[0]) if isinstance(error, KeyError) else str(error)
     summary = ": ".join(filter(None, [*getattr(error, "__notes__", ())[:1], cause]))  # the innermost note says most
     lines = (re.sub(_PASSWORD, r"\1***@", line.rstrip()) for line in traceback.format_list(frames))
-    return "\n".join([summary, *lines])
+    return "\n".join([summary, *getattr(error, "_details", ()), *lines])
 
 
 def is_from_framework_fault(error: BaseException) -> bool:

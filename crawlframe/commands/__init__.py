@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.commands._flags import add_flags, flag_settings
-from crawlframe.exceptions import UsageError
+from crawlframe.exceptions import USER_ERRORS, UsageError
 from crawlframe.settings import SETTINGS_PRIORITIES, Settings
 from crawlframe.utils.conf import arglist_to_dict
 from crawlframe.waiting import Waiter, begin, spawn
@@ -36,6 +36,7 @@ class ScrapyCommand:
     exitcode = 0
     command_line: list[str] | None = None  # the arguments that would run it again in another process
     settings: Settings
+    _crawlers: Sequence[Crawler] = ()
 
     def syntax(self) -> str:
         return "[options]"
@@ -80,13 +81,13 @@ class ScrapyCommand:
         self, crawlers: Sequence[Crawler], spider_arguments: dict[str, Any], *, handles_signals: bool = True
     ) -> None:
         """Run crawlers side by side, and set the exit status. The first error that prevented a start is raised."""
-        process = self.crawler_process
-        errors: list[Exception] = []
+        process, self._crawlers = self.crawler_process, crawlers
+        errors: list[BaseException] = []
 
         async def watch(crawl: Waiter) -> None:
             try:
                 await crawl
-            except Exception as error:
+            except USER_ERRORS as error:
                 errors.append(error)
 
         for crawler in crawlers:
@@ -95,7 +96,8 @@ class ScrapyCommand:
         process.start(**{} if handles_signals else {"install_signal_handlers": False})
         if errors:
             raise errors[0]
-        self.exitcode = 128 + process.forced_by if process.forced_by else int(any(each.failed for each in crawlers))
+        statuses = [each.ending.exit_status if each.ending else int(each.failed) for each in crawlers]
+        self.exitcode = 128 + process.forced_by if process.forced_by else min(filter(None, statuses), default=0)
 
 
 CrawlframeCommand = ScrapyCommand

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from crawlframe.exceptions import UsageError
@@ -21,6 +22,12 @@ def _path(given: str) -> str:
     return given if given == "-" else os.path.abspath(_text(given))
 
 
+def _count(given: str) -> int:
+    if not given.isdecimal():
+        raise ArgumentTypeError(f"it must be a whole number, 0 or more, not {given!r}")
+    return int(given)
+
+
 class _Flag(NamedTuple):
     name: str
     setting: str
@@ -30,6 +37,10 @@ class _Flag(NamedTuple):
 
 
 _FLAGS = (
+    _Flag("--min-items", "ENDING_MIN_ITEMS", "N", "exit with 3 if the crawl ends with fewer than N items", _count),
+    _Flag("--max-errors", "ENDING_MAX_ERRORS", "N", "stop, and exit with 4, after more than N errors", _count),
+    _Flag("--report", "ENDING_REPORT", "FILE", "write how the crawl ended, as JSON; - is stdout", _path),
+    _Flag("--strict", "ENDING_STRICT", None, "exit with 5 if nothing succeeded, and with 6 after an interrupt"),
     _Flag("--urls", "URLLIST_FILE", "FILE", "start from the URLs in a text, CSV or .xlsx file; - is stdin", _path),
     _Flag("--urls-column", "URLLIST_COLUMN", "COLUMN", "the column of --urls, by name, number or letter"),
     _Flag("--urls-sheet", "URLLIST_SHEET", "NAME", "the sheet of --urls"),
@@ -52,3 +63,14 @@ def flag_settings(opts: Namespace) -> dict[str, Any]:
     if len(given.get("URLLIST_FILE", ())) > 1:
         raise UsageError("--urls takes one file. Join them: cat a b | crawlframe ... --urls -", print_help=False)
     return {setting: values[-1] for setting, values in given.items()}
+
+
+def report_named_in(arguments: list[str]) -> str | None:
+    """Find the report on a command line that may be wrong in any other way."""
+    found = None
+    for before, argument in pairwise(["", *arguments]):
+        if before == "--report" and (argument == "-" or not argument.startswith("-")):
+            found = argument
+        elif argument.startswith(("--report=", "ENDING_REPORT=")):
+            found = argument.partition("=")[2]
+    return found

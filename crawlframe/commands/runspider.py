@@ -11,6 +11,7 @@ from types import ModuleType
 
 from crawlframe.commands import CrawlCommand
 from crawlframe.exceptions import UsageError
+from crawlframe.spiders import Spider
 from crawlframe.tracebacks import blame
 from crawlframe.utils.spider import iter_spider_classes
 
@@ -27,18 +28,21 @@ class Command(CrawlCommand):
     def run(self, args: list[str], opts: Namespace) -> None:
         if len(args) != 1:
             raise UsageError("name one Python file")
-        path = Path(args[0])
-        if not path.is_file():
-            raise UsageError(f"File not found: {path}", print_help=False)
-        if path.suffix not in (".py", ".pyw"):
-            raise UsageError(f"Not a Python file: {path}", print_help=False)
-        with blame(f"Cannot import {path}"):
-            spiders = list(iter_spider_classes(_import_file(path.resolve())))
-        if not spiders:
-            raise UsageError(
-                f"No spider found in file: {path}. It needs a Spider subclass with a name", print_help=False
-            )
-        self.run_spider(spiders[-1], opts)
+        self.run_spider(spider_in(args[0]), opts)
+
+
+def spider_in(file: str) -> type[Spider]:
+    """Import a Python file, and give the last spider that it defines."""
+    path = Path(file)
+    if not path.is_file():
+        raise UsageError(f"File not found: {path}", print_help=False)
+    if path.suffix not in (".py", ".pyw"):
+        raise UsageError(f"Not a Python file: {path}", print_help=False)
+    with blame(f"Cannot import {path}"):
+        spiders = list(iter_spider_classes(_import_file(path.resolve())))
+    if not spiders:
+        raise UsageError(f"No spider found in file: {path}. It needs a Spider subclass with a name", print_help=False)
+    return spiders[-1]
 
 
 def _import_file(path: Path) -> ModuleType:

@@ -13,14 +13,16 @@ from twisted.internet.defer import Deferred
 from crawlframe.addons import AddonManager
 from crawlframe.components import load_component, name_of
 from crawlframe.core.engine import ExecutionEngine, State
+from crawlframe.crawler import typos
 from crawlframe.crawler.shortforms import apply_old_attributes, apply_short_forms
 from crawlframe.crawler.switches import switch_on_components
+from crawlframe.ending import Ending
+from crawlframe.ending.judge import Judge
+from crawlframe.exceptions import USER_ERRORS
 from crawlframe.extension import ExtensionManager
-from crawlframe.http import Request
 from crawlframe.interfaces import ILogFormatter, IRequestFingerprinter, IStatsCollector
 from crawlframe.settings import Settings, overridden_settings
 from crawlframe.settings.passwords import shown_value
-from crawlframe.settings.review import review
 from crawlframe.signalmanager import SignalManager
 from crawlframe.spiders import Spider
 from crawlframe.spiders.offered import building
@@ -66,6 +68,7 @@ class Crawler:
     worker: int | None = None  # from 1, in a worker process of `--workers`
     job: BaseJob | None = None  # there is one if JOBDIR or FRONTIER_URL is set
     has_sessions = False  # true if DOWNLOAD_SESSIONS or the spider declares any
+    ending: Ending | None = None  # once the crawl is over
     given_spider: Spider | None = None  # the one whose `run` or `stream` was called
     if not TYPE_CHECKING:
         engine, extensions, logformatter, request_fingerprinter, stats = (_SetAtStart() for _ in range(5))
@@ -86,6 +89,8 @@ class Crawler:
         self.spider_arguments: dict[str, Any] = {}
         self.crawling = False
         self.failed = False
+        self.typos: list[str] = []  # the warnings about the spider and its settings
+        self.judge = Judge(self)
         self._init_reactor = init_reactor
         self._started = False
 
@@ -97,26 +102,39 @@ class Crawler:
         self._started = self.crawling = True
         self.spider_arguments = kwargs
         try:
-            self.spider = self._create_spider(*args, **kwargs)
-            self._apply_settings()
-            if self.settings["URLLIST_FILE"]:
-                from crawlframe.spiders.urllist import start_from_list
-
-                start_from_list(self)
-            _check_start_urls(self.spider)
-            if self.job is not None:
-                await wait_for(self.job.open())
-            self.engine = self._create_engine()
+            await self._prepare(args, kwargs)
             await self.engine.open_spider_async()
             await self._start_hooks()
             await self.engine.start_async()
-        except Exception:
+        except USER_ERRORS as error:
             self.failed = True
+            self.ending = self.judge.conclude_unstarted(error)
             raise
+        else:
+            self.ending = self.ending or self.judge.conclude()
         finally:
             self.crawling = False
             if self.job is not None:
                 self.job.release()
+
+    @taskless
+    async def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        try:
+            self.spider = self._create_spider(*args, **kwargs)
+            self._apply_settings()
+            self.judge.open()
+            if self.settings["URLLIST_FILE"]:
+                from crawlframe.spiders.urllist import start_from_list
+
+                start_from_list(self)
+            typos.check_spider(self)
+            if self.job is not None:
+                await wait_for(self.job.open())
+            self.engine = self._create_engine()
+            typos.check_setting_values(self)
+        except Exception as error:
+            typos.trace_to_settings(self, error)
+            raise
 
     def crawl(self, *args: Any, **kwargs: Any) -> Deferred[None]:
         return as_deferred(self.crawl_async(*args, **kwargs))
@@ -134,6 +152,14 @@ class Crawler:
         """Stop cleanly, with the reason "paused". A job is saved, and goes on from there when it is run again."""
         is_running = self.crawling and "engine" in vars(self)
         return as_deferred(self.engine.stop_async("paused") if is_running else None)
+
+    def abort(self, signal_number: int) -> None:
+        """Save what can be saved without waiting, since that signal is about to end the process."""
+        if "engine" in vars(self):
+            self.engine.abort()
+            self.ending = self.ending or self.judge.conclude(forced_by=signal_number)
+        else:
+            self.ending = self.judge.conclude_unstarted(KeyboardInterrupt())
 
     @property
     def resuming(self) -> bool:
@@ -205,8 +231,7 @@ class Crawler:
         self.request_fingerprinter = load_component(self, "REQUEST_FINGERPRINTER_CLASS", IRequestFingerprinter)
         self._settle_reactor()
         apply_short_forms(self)  # it may import components, which must find the reactor installed
-        for warning in review(settings):
-            logger.warning("%s", warning)
+        typos.check_setting_names(self)
         self.job = self._create_job()
         if settings.getdict("DOWNLOAD_SESSIONS") or callable(getattr(self.spider, "configure_sessions", None)):
             self.has_sessions = True
@@ -249,16 +274,3 @@ class Crawler:
 
 def _find(cls: type[_T], components: Iterable[Any]) -> _T | None:
     return next((component for component in components if isinstance(component, cls)), None)
-
-
-def _check_start_urls(spider: Spider) -> None:
-    """Refuse a bad start URL now, and not once the ones before it are crawled."""
-    if any(getattr(type(spider), name) is not getattr(Spider, name) for name in ("start", "start_requests")):
-        return
-    urls = getattr(spider, "start_urls", ())
-    with blame(f"Bad start_urls in the spider {spider.name}"):
-        if isinstance(urls, str):
-            raise ValueError(f"it is one string, not a list. Write [{urls!r}]")
-        for url in urls if isinstance(urls, list | tuple | set) else ():
-            if not (isinstance(url, str) and url.startswith(("http://", "https://"))):
-                Request(url)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import logging
 import signal
+import sys
 import threading
 from types import FrameType
 from typing import Any
 
 from crawlframe.components import check_contract, name_of
-from crawlframe.crawler.runner import AsyncCrawlerRunner, CrawlerRunner, CrawlerRunnerBase
+from crawlframe.crawler.crawler import Crawler
+from crawlframe.crawler.runner import AsyncCrawlerRunner, Crawlable, CrawlerRunner, CrawlerRunnerBase
 from crawlframe.interfaces import IResolver
 from crawlframe.settings import Settings
 from crawlframe.tracebacks import blame
@@ -41,10 +43,16 @@ class CrawlerProcessBase(CrawlerRunnerBase):
         super().__init__(settings)
         self.forced_by: int | None = None
         self._stopping = False
+        self._exit_status: int | None = None
         configure_logging(self.settings, install_root_handler)
         logger.info("crawlframe %s started (bot: %s)", __version__, self.settings["BOT_NAME"])
         if is_heard(logger, logging.INFO) and (versions := get_versions(self.settings.getlist("LOG_VERSIONS"))):
             logger.info("Versions: %s", ", ".join(map(" ".join, versions)))
+
+    def create_crawler(self, crawler_or_spidercls: Crawlable) -> Crawler:
+        crawler = super().create_crawler(crawler_or_spidercls)
+        crawler.judge.owns_process = True
+        return crawler
 
     def start(self, stop_after_crawl: bool = True, install_signal_handlers: bool = True) -> None:
         """Run the reactor, which blocks, until the crawls are over or, without `stop_after_crawl`, it is stopped."""
@@ -66,6 +74,15 @@ class CrawlerProcessBase(CrawlerRunnerBase):
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
+        if self._exit_status is not None:
+            sys.exit(self._exit_status)
+
+    def _crawl_ended(self, crawler: Crawler) -> None:
+        """`sys.exit` in a spider is meant for the whole program."""
+        if crawler.judge.exit_asked is not None and crawler.ending is not None and self._exit_status is None:
+            self._exit_status = crawler.ending.exit_status
+            spawn(self._stop())
+            spawn(self._stop_reactor_when_done())
 
     async def _stop_reactor_when_done(self) -> None:
         while True:
@@ -103,8 +120,7 @@ class CrawlerProcessBase(CrawlerRunnerBase):
         logger.warning("Received %s twice, forcing unclean shutdown", signal.Signals(number).name)
         self.forced_by = number
         for crawler in self.crawlers:
-            if "engine" in vars(crawler):
-                crawler.engine.abort()
+            crawler.abort(number)
         if self._stopping:  # a shutdown is under way, and waits for the crawls
             get_reactor().crash()
         self._stop_reactor()

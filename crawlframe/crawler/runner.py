@@ -64,6 +64,10 @@ class CrawlerRunnerBase:
             raise
         finally:
             self._running.pop(crawler).set()
+            self._crawl_ended(crawler)
+
+    def _crawl_ended(self, crawler: Crawler) -> None:
+        return None
 
     @taskless
     async def _stop(self) -> None:

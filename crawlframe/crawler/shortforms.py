@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("crawlframe.crawler")
 
 # Scrapy has given these a meaning, so no spider has another.
-_OLD = {
+OLD_ATTRIBUTES = {
     "download_delay": "DOWNLOAD_DELAY",
     "download_maxsize": "DOWNLOAD_MAXSIZE",
     "download_timeout": "DOWNLOAD_TIMEOUT",
@@ -22,7 +22,7 @@ _OLD = {
     "max_concurrent_requests": "CONCURRENT_REQUESTS_PER_DOMAIN",
     "user_agent": "USER_AGENT",
 }
-_SHORT_FORMS = {
+SHORT_FORMS = {
     "concurrent_requests": "CONCURRENT_REQUESTS",
     "concurrent_requests_per_domain": "CONCURRENT_REQUESTS_PER_DOMAIN",
     "crawldir": "JOBDIR",
@@ -32,7 +32,7 @@ _SHORT_FORMS = {
 
 
 def apply_old_attributes(crawler: Crawler) -> None:
-    for attribute, setting in _OLD.items():
+    for attribute, setting in OLD_ATTRIBUTES.items():
         if (value := _value(crawler, attribute, setting)) is not None:
             crawler.settings.set(setting, value, "spider")
 
@@ -40,7 +40,7 @@ def apply_old_attributes(crawler: Crawler) -> None:
 def apply_short_forms(crawler: Crawler) -> None:
     """Pass over an attribute that the user's code reads: it may mean something else there."""
     settings = crawler.settings
-    for attribute, setting in _SHORT_FORMS.items() if settings.getbool("SPIDER_SHORT_FORMS") else ():
+    for attribute, setting in SHORT_FORMS.items() if settings.getbool("SPIDER_SHORT_FORMS") else ():
         if (value := _value(crawler, attribute, setting)) is None:
             continue
         if attribute in crawler.uses.read:

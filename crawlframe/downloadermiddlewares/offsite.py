@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import logging
 import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of, safe_url
+from crawlframe.tally import keep_example, one_line
 from crawlframe.utils.misc import arg_to_iter
 
 if TYPE_CHECKING:
@@ -51,11 +53,19 @@ class OffsiteMiddleware:
             return
         host = origin_of(request.url).host
         if host and host not in self.domains_seen:
-            self.domains_seen.add(host)
-            self.stats.inc_value("offsite/domains")
-            logger.debug("Filtered offsite request to %r: %s", host, request, extra={"spider": spider})
+            self._meet(host, request, spider)
         self.stats.inc_value("offsite/filtered")
         raise IgnoreRequest(f"Filtered offsite request to {host!r}")
+
+    def _meet(self, host: str, request: Request, spider: Spider) -> None:
+        if not self.domains_seen:
+            keep_example(self.stats, "offsite/filtered", request.url)
+            if request.meta.get("is_start_request"):
+                message = "The start request to %s is offsite, and is dropped. Add %r to allowed_domains"
+                logger.warning(message, one_line(request.url), host.removeprefix("www."), extra={"spider": spider})
+        self.domains_seen.add(host)
+        self.stats.inc_value("offsite/domains")
+        logger.debug("Filtered offsite request to %r: %s", host, request, extra={"spider": spider})
 
     def should_follow(self, request: Request, spider: Spider) -> bool:
         """Override this for another policy."""
@@ -76,10 +86,26 @@ class OffsiteMiddleware:
         given = list(arg_to_iter(getattr(spider, "allowed_domains", None) or None))
         if not given:
             return re.compile("")
-        domains = []
-        for domain in filter(None, given):
-            if "/" in domain or re.fullmatch(r"[^:]*:\d+", domain):
-                logger.warning("allowed_domains takes host names, with no scheme, port or path: %r is ignored", domain)
-            else:
-                domains.append(domain.lower() if domain.isascii() else origin_of(safe_url(f"http://{domain}/")).host)
-        return re.compile(rf"(?:^|\.)(?:{'|'.join(map(re.escape, domains)) or '(?!)'})$")
+        for fault in filter(None, map(domain_fault, filter(None, given))):
+            if fault not in getattr(getattr(self, "crawler", None), "typos", ()):
+                logger.warning("%s", fault)
+        return host_pattern(given)
+
+
+def host_pattern(domains: Iterable[str | None]) -> re.Pattern[str]:
+    hosts = [
+        domain.lower() if domain.isascii() else origin_of(safe_url(f"http://{domain}/")).host
+        for domain in domains
+        if domain and not domain_fault(domain)
+    ]
+    return re.compile(rf"(?:^|\.)(?:{'|'.join(map(re.escape, hosts)) or '(?!)'})$")
+
+
+def domain_fault(domain: str) -> str | None:
+    """Say what is wrong with an entry of `allowed_domains` that no host can match."""
+    if not re.search(r"[/,*\s]|^\.|^[^:]*:\d+$", domain):
+        return None
+    hosts = [re.sub(r"^(\w*:?//)?([^/]*@)?[*.]*|(:\d+)?(/.*)?$", "", part) for part in re.split(r"[,\s]+", domain)]
+    meant = ", ".join(repr(host.lower()) for host in hosts if host)
+    fault = f"allowed_domains takes host names, with no scheme, port or path: {one_line(domain)!r} is ignored."
+    return f"{fault} Did you mean {meant}?" if meant else fault

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import signal
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future, wait
@@ -94,7 +95,7 @@ class Crawl:
         """Once it is done: give the result, or raise what kept the crawl from starting."""
         self.done.result()
         completed = self._reason == "finished" and not self.crawler.failed
-        return CrawlResult(items, self.stats, self._reason, completed)
+        return CrawlResult(items, self.stats, self._reason, completed, self.crawler.ending)
 
     # The reactor's side
 
@@ -139,8 +140,7 @@ class Crawl:
         self._outbox.abandon()
 
     def _abort(self) -> None:
-        if "engine" in vars(self.crawler):
-            self.crawler.engine.abort()
+        self.crawler.abort(signal.SIGINT)
         self._finish()
 
     def _before_shutdown(self) -> Any:

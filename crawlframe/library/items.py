@@ -7,6 +7,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+from crawlframe import exporters
 from crawlframe.exporters import CsvItemExporter, JsonItemExporter, JsonLinesItemExporter, XmlItemExporter
 from crawlframe.exporters.base import BaseItemExporter, field_names
 from crawlframe.files import replace_file
@@ -35,6 +36,9 @@ class ItemList(list[Any]):
 
     def to_xml(self, path: Target, *, fields: Any = None, indent: int | bool | None = 0, **options: Any) -> None:
         self._write(path, XmlItemExporter, fields, indent=_spaces(indent), **options)
+
+    def to_xlsx(self, path: Target, *, fields: Any = None, **options: Any) -> None:
+        self._write(path, exporters.XlsxItemExporter, fields, **options)
 
     def _write(self, path: Target, exporter_cls: Any, fields: Any, **options: Any) -> None:
         if isinstance(fields, str):

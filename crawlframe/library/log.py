@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from crawlframe import signals
 from crawlframe.tracebacks import blame
-from crawlframe.utils.log import LogCounterHandler, level_number
+from crawlframe.utils.log import LogCounterHandler, fold_repeats, level_number
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -41,6 +41,7 @@ class CrawlLog:
             output.setLevel(self._level or logging.NOTSET)
             output.setFormatter(logging.Formatter(settings["LOG_FORMAT"], settings["LOG_DATEFORMAT"]))
             self._add(output)
+            fold_repeats(output, settings)
         self._open.append(self)
         self._crawler.signals.connect(lambda: self._add(LogCounterHandler(self._crawler)), signals.spider_opened)
         self._adjust_loggers()

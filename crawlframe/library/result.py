@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from crawlframe.ending import Ending
 from crawlframe.library.items import ItemList
 from crawlframe.library.stats import CrawlStats
 
@@ -18,6 +19,7 @@ class CrawlResult:
     stats: CrawlStats
     reason: str  # as the log's "Closing spider" shows it
     completed: bool  # it ran out of requests, and delivered its feeds
+    ending: Ending | None = None  # None: it was left before it began
 
     @property
     def paused(self) -> bool:

@@ -104,7 +104,7 @@ class BaseSettings(MutableMapping[Any, Any]):
             source = source_of(self.getpriority(name))
             with blame(""):
                 raise ValueError(
-                    f"The setting {name} (from {source}) must be {expected}, not {_quoted(value)}"
+                    f"The setting {name} (from {source}) must be {expected}, not {quoted(value)}"
                 ) from None
 
     def getbool(self, name: Any, default: bool = False) -> bool:
@@ -179,7 +179,7 @@ class BaseSettings(MutableMapping[Any, Any]):
             self.attributes[name].set(value, number)
         except (TypeError, ValueError):
             problem = (
-                f"The setting {name} (from {source_of(number)}) must be a dict or a JSON object, not {_quoted(value)}"
+                f"The setting {name} (from {source_of(number)}) must be a dict or a JSON object, not {quoted(value)}"
             )
             raise ValueError(problem) from None
 
@@ -297,7 +297,7 @@ def overridden_settings(settings: Mapping[Any, Any]) -> Iterable[tuple[str, Any]
     ]
 
 
-def _quoted(value: Any) -> str:
+def quoted(value: Any) -> str:
     return f"this {type(value).__name__}, which may hold a password" if "@" in repr(value) else repr(value)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe.http import Request, Response
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
+from crawlframe.tally import keep_example
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -51,6 +52,7 @@ class DepthMiddleware(BaseSpiderMiddleware):
             self.stats.inc_value("depth/request_ignored_count")
             if not self._told_of_limit:
                 self._told_of_limit = True
+                keep_example(self.stats, "depth/request_ignored_count", request.url)
                 logger.debug(
                     "Ignoring link (depth > %d): %s. Further ones are only counted", self.maxdepth, request.url
                 )

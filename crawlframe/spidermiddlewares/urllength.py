@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from crawlframe.exceptions import NotConfigured
 from crawlframe.http import Request, Response
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
+from crawlframe.tally import keep_example, one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -16,6 +17,8 @@ logger = logging.getLogger(__name__)
 
 
 class UrlLengthMiddleware(BaseSpiderMiddleware):
+    _has_example = False
+
     def __init__(self, maxlength: int) -> None:
         self.maxlength = maxlength
 
@@ -33,4 +36,7 @@ class UrlLengthMiddleware(BaseSpiderMiddleware):
         extra = {"spider": self.crawler.spider}
         logger.info("Ignoring link (url length > %d): %s", self.maxlength, request.url, extra=extra)
         self.crawler.stats.inc_value("urllength/request_ignored_count")
+        if not self._has_example:
+            self._has_example = True
+            keep_example(self.crawler.stats, "urllength/request_ignored_count", one_line(request.url, 120))
         return None

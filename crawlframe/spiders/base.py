@@ -87,6 +87,8 @@ class Spider:
 
     @classmethod
     def update_settings(cls, settings: BaseSettings) -> None:
+        if isinstance(cls.custom_settings, set):
+            raise ValueError("custom_settings is a set, not a dict. Put a colon between each name and its value")
         settings.update(cls.custom_settings, "spider")
 
     @classmethod
@@ -159,6 +161,6 @@ class Spider:
 def method_named(spider: Spider, name: str, role: str) -> Any:
     """Give the method that a rule names as its callback, or in another role."""
     if not hasattr(spider, name):
-        hint = did_you_mean(name, dir(spider))
+        hint = did_you_mean(name, [each for each in dir(type(spider)) if not each.startswith("__")], 0.6)
         raise ValueError(f"A rule has {role}={name!r}, but {type(spider).__name__} has no such method.{hint}")
     return getattr(spider, name)

@@ -79,6 +79,8 @@ class CrawlSpider(Spider):
         return spider
 
     def _compile_rules(self) -> None:
+        if isinstance(self.rules, Rule):
+            raise ValueError("rules is one Rule, not a list. Put it in [ ], or a comma after it")
         self._rules = [copy.copy(rule) for rule in self.rules]
         for rule in self._rules:
             rule._compile(self)

@@ -6,13 +6,16 @@ import logging
 import os
 import sys
 from collections.abc import Iterable, Mapping, MutableMapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from twisted.python import log as twisted_log
 from twisted.python.failure import Failure
 
+from crawlframe.repeats import RepeatFilter
 from crawlframe.settings import Settings, source_of
-from crawlframe.tracebacks import ExcInfo, blame
+from crawlframe.tally import LAST_LOGGED_ERROR, one_line
+from crawlframe.tracebacks import ExcInfo, blame, describe
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -77,6 +80,10 @@ def shows_progress(settings: Settings) -> bool:
     return wanted and _root_handler is not None and _is_on_terminal()
 
 
+def log_is_on_stderr() -> bool:
+    return isinstance(_root_handler, _StderrHandler)
+
+
 def _is_on_terminal() -> bool:
     return sys.stderr is not None and sys.stderr.isatty()
 
@@ -133,10 +140,16 @@ def install_root_log_handler(settings: Settings) -> None:
     handler.setFormatter(formatter(settings["LOG_FORMAT"], settings["LOG_DATEFORMAT"]))
     if _progress_replaces_log(settings):
         handler.addFilter(lambda record: record.levelno >= logging.WARNING or not _is_ours(record))
+    fold_repeats(handler, settings)
     if settings.getbool("LOG_SHORT_NAMES"):
         handler.addFilter(TopLevelFormatter([_package_logger.name]))
     logging.root.setLevel(logging.NOTSET)
     logging.root.addHandler(handler)
+
+
+def fold_repeats(handler: logging.Handler, settings: Settings) -> None:
+    if not settings.getbool("LOG_REPEATED_TRACEBACKS"):
+        handler.addFilter(RepeatFilter(handler))
 
 
 def _make_handler(settings: Settings) -> logging.Handler:
@@ -196,6 +209,14 @@ class LogCounterHandler(logging.Handler):
         # With several spiders in one process, a record that names its spider counts for that one alone.
         if getattr(getattr(record, "spider", None), "crawler", self.crawler) is self.crawler:
             self.crawler.stats.inc_value(f"log_count/{record.levelname}")
+            if record.levelno >= logging.ERROR and _is_ours(record):
+                self._keep(record)
+
+    def _keep(self, record: logging.LogRecord) -> None:
+        """The ending of a crawl that has failed quotes the last error."""
+        with suppress(Exception):  # a handler that writes the record reports what is wrong with it
+            cause = f": {describe(record.exc_info[1])}" if record.exc_info and record.exc_info[1] else ""
+            self.crawler.stats.set_value(LAST_LOGGED_ERROR, one_line(record.getMessage().partition("\n")[0] + cause))
 
 
 class StreamLogger:

@@ -84,7 +84,7 @@ def test_a_progress_line_takes_the_place_of_the_log(project, site, terminal):
         *["printed", "[tea] INFO: noted"] * 2,
         "tea: finished : 4 pages, 2 items, 0 errors",
         "  2 items in items.json",
-        "  left out: 2 responses with an error status",
+        f"  left out: 2 pages with status 404, such as {site / 1}",
     ]
 
 

@@ -1,0 +1,75 @@
+"""Finding the line that gave a setting its value."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from crawlframe.components import is_built_in
+from crawlframe.crawler.shortforms import OLD_ATTRIBUTES, SHORT_FORMS
+from crawlframe.settings import SETTINGS_PRIORITIES
+from crawlframe.utils.conf import settings_module
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+_VARIABLE = r"""(?:environ(?:\.get\(|\[)|getenv\()\s*["'](\w+)"""
+
+
+def places_of_settings_in(text: str, crawler: Crawler) -> Iterator[str]:
+    """Give a sentence for each setting that the text names, and that the user has set."""
+    for name in dict.fromkeys(re.findall(r"\b[A-Z][A-Z0-9_]+\b", text)):
+        place = _place(name, crawler)
+        if place and not (place.startswith("on ") and f"{name} (from -s)" in text):
+            yield f"{name} is set {place}."
+
+
+def _place(name: str, crawler: Crawler) -> str | None:
+    priority = crawler.settings.getpriority(name)
+    if priority == SETTINGS_PRIORITIES["cmdline"]:
+        return "on the command line"
+    if priority == SETTINGS_PRIORITIES["spider"]:
+        return _place_in_spider(name, crawler)
+    if priority == SETTINGS_PRIORITIES["project"]:
+        with suppress(ValueError):  # a script's settings need no project
+            if hasattr(module := sys.modules.get(settings_module()), name):
+                return _line_in(module, rf"^\s*{name}\b") or f"in the module {settings_module()}"
+    return None
+
+
+def _place_in_spider(name: str, crawler: Crawler) -> str | None:
+    classes = [base for base in crawler.spidercls.__mro__[:-1] if not is_built_in(base)]
+    if name in (crawler.spidercls.custom_settings or ()):
+        line = _first_line_in(classes, rf"""["']{name}["']|\b{name} *=""")
+        return f"{line}, in custom_settings" if line else "in the spider's custom_settings"
+    for attribute, setting in (OLD_ATTRIBUTES | SHORT_FORMS).items():
+        if setting == name and attribute in crawler.spider_arguments:
+            return f"by the spider's argument {attribute}"
+        if setting == name and hasattr(crawler.spider or crawler.spidercls, attribute):
+            line = _first_line_in(classes, rf"\b{attribute}\s*[:=]")
+            return f"{line}, as {attribute}" if line else f"by the spider's {attribute}"
+    return _first_line_in(classes, rf"""["']{name}["']""")
+
+
+def _first_line_in(classes: list[type], pattern: str) -> str | None:
+    return next(filter(None, (_line_in(cls, pattern) for cls in classes)), None)
+
+
+def _line_in(owner: Any, pattern: str) -> str | None:
+    """Give the last line of a module or class that matches. Its text is not shown, since it may hold a password."""
+    try:
+        (lines, first), file = inspect.getsourcelines(owner), inspect.getfile(owner)
+    except (OSError, TypeError):
+        return None
+    found = [(number, line) for number, line in enumerate(lines, first or 1) if re.search(pattern, line)]
+    if not found:
+        return None
+    number, line = found[-1]
+    variable = next((each for each in re.findall(_VARIABLE, line) if each in os.environ), None)
+    place = f"at {file.removeprefix(os.getcwd() + os.sep)}:{number}"
+    return f"{place}, from the environment variable {variable}" if variable else place

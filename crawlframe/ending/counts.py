@@ -1,0 +1,93 @@
+"""Reading what went wrong, and where the items went, from a crawl's stats and feeds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from crawlframe.ending.record import Case, Output
+from crawlframe.ending.watch import FAILED, LEFT_OUT
+from crawlframe.extensions.feedexport import FeedExporter
+from crawlframe.tally import EXAMPLE, one_line
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+# The stats that components keep anyway, each with its kind of case.
+_FAILURES = {
+    "feedexport/item_error_count": "unwritable",
+    "file_error_count": "file",
+    "itemstore/mongodb/refused": "unstored",
+    "itemstore/mongodb/unstored": "unstored",
+    "itemstore/redis/refused": "unstored",
+    "itemstore/redis/unstored": "unstored",
+    "workers/requests_set_aside": "worker",
+}
+_DROPS = {
+    "offsite/filtered": "offsite",
+    "robotstxt/forbidden": "robots",
+    "dupefilter/filtered": "duplicate",
+    "depth/request_ignored_count": "depth",
+    "urllength/request_ignored_count": "url_length",
+}
+# The stat that counts what was stored, with its kind of output and the settings that may name the place.
+_STORES = {
+    "itemstore/mongodb/stored": ("database", "ITEMSTORE_MONGO_URL"),
+    "itemstore/redis/stored": ("database", "ITEMSTORE_REDIS_URL"),
+    "file_count": ("files", "FILES_STORE", "IMAGES_STORE"),
+}
+
+
+class Counts:
+    """The stats of the whole crawl. A collector of any class will do, also one that gives numbers back as text."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self.stats: dict[Any, Any] = dict(crawler.stats.get_stats())
+        own_items = self["item_scraped_count"]
+        shared = (crawler.job and crawler.job.crawl_stats) or {}
+        if _whole(shared.get("item_scraped_count")) >= own_items:  # or else a new round has begun, and emptied them
+            self.stats |= shared
+
+    def __getitem__(self, name: str) -> int:
+        return _whole(self.stats.get(name))
+
+    @property
+    def pages(self) -> int:
+        return max(self["response_received_count"] - self["robotstxt/response_count"], 0)
+
+    def example(self, counter: str) -> str | None:
+        example = self.stats.get(EXAMPLE + counter)
+        return one_line(str(example)) if example else None
+
+    def failures(self) -> list[Case]:
+        return self._cases(FAILED, _FAILURES)
+
+    def left_out(self) -> list[Case]:
+        return self._cases(LEFT_OUT, _DROPS)
+
+    def _cases(self, prefix: str, counters: dict[str, str]) -> list[Case]:
+        """Give the most frequent first."""
+        cases = [Case(kind, None, self[counter], self.example(counter)) for counter, kind in counters.items()]
+        for counter in self.stats:
+            if isinstance(counter, str) and counter.startswith(prefix):
+                kind, _, cause = counter.removeprefix(prefix).partition("/")
+                cases.append(Case(kind, one_line(cause), self[counter], self.example(counter)))
+        return sorted((case for case in cases if case.times), key=lambda case: -case.times)
+
+    def outputs(self) -> Iterator[Output]:
+        crawler = self._crawler
+        exporter = crawler.get_extension(FeedExporter)
+        for report in exporter.reports if exporter else ():
+            yield Output("feed", one_line(report.uri), report.items, report.state)
+        for counter, (kind, *settings) in _STORES.items():
+            if self[counter]:
+                places = dict.fromkeys(str(place) for name in settings if (place := crawler.settings[name]))
+                yield Output(kind, one_line(" and ".join(places) or "the pipeline's store"), self[counter])
+
+
+def _whole(value: Any) -> int:
+    try:
+        return int(value)
+    except (OverflowError, TypeError, ValueError):
+        return 0

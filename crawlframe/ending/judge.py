@@ -1,0 +1,201 @@
+"""`Judge`: follows one crawl, holds it to its thresholds, and tells how it ended."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from crawlframe import signals
+from crawlframe.components import is_built_in
+from crawlframe.ending.counts import Counts
+from crawlframe.ending.record import Ending, Outcome
+from crawlframe.ending.report import Report
+from crawlframe.ending.secrets import without_secrets
+from crawlframe.ending.summary import summary_of
+from crawlframe.ending.verdict import TOO_MANY_ERRORS, Demands, judged
+from crawlframe.ending.watch import Watch, status_asked_by
+from crawlframe.exceptions import UsageError
+from crawlframe.extensions.corestats import CoreStats
+from crawlframe.statscollectors import DummyStatsCollector
+from crawlframe.tally import ERRORS, LAST_LOGGED_ERROR, one_line
+from crawlframe.tracebacks import explain
+from crawlframe.utils.log import log_is_on_stderr, shows_progress
+from crawlframe.waiting import spawn
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+logger = logging.getLogger("crawlframe.ending")
+
+_EXIT = "exit_"  # a reason to close, followed by the status. That is how the parent of `--workers` learns of it
+_NOT_STARTED = "not_started"
+_SEE_LOG = "The errors in the log say why"
+
+
+class Judge:
+    """In a worker of `--workers` it only counts, and the parent's does the rest."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._demands = Demands()
+        self._report: Report | None = None
+        self._reason: str | None = None
+        self._errors = 0
+        self._began = monotonic()
+        self.owns_process = False  # true under a `CrawlerProcess`
+        self.exit_asked: int | None = None  # the status that the user's code gave to `sys.exit`
+
+    @property
+    def _name(self) -> str | None:
+        return getattr(self._crawler.spider or self._crawler.spidercls, "name", None)
+
+    def open(self) -> None:
+        """The settings are final. Raise if the crawl could not be judged, or its report not be written."""
+        crawler = self._crawler
+        Watch(crawler, self._count_errors, self._exit)
+        crawler.signals.connect(self._closed, signals.spider_closed)
+        if crawler.worker is not None:
+            return
+        self._demands = demands = Demands.from_settings(crawler.settings)
+        if (demands.min_items is not None or demands.max_errors is not None) and not self._has_counts():
+            raise ValueError("--min-items and --max-errors need the extension CoreStats, and a STATS_CLASS that counts")
+        if demands.max_errors is not None:
+            crawler.signals.connect(self._opened, signals.spider_opened)
+            crawler.signals.connect(lambda added: self._count_errors(added.get(ERRORS, 0)), signals.stats_merged)
+        # If the process is killed, the report of an earlier run must not pass for this one's.
+        if (report := self._take_report()) and not report.is_stream:
+            report.write(Ending(self._name, Outcome.RUNNING), {})
+
+    def _take_report(self) -> Report | None:
+        settings = self._crawler.settings
+        if self._report is None and settings["ENDING_REPORT"] and self._crawler.worker is None:
+            self._report = Report(settings["ENDING_REPORT"], self._name, settings)
+        return self._report
+
+    def _has_counts(self) -> bool:
+        crawler = self._crawler
+        return crawler.get_extension(CoreStats) is not None and not isinstance(crawler.stats, DummyStatsCollector)
+
+    # During the crawl
+
+    def _opened(self) -> None:
+        self._errors = self._crawler.stats.get_value(ERRORS, 0)  # with those of a job's earlier runs
+
+    def _count_errors(self, count: int = 1) -> None:
+        """Only a new error stops the crawl, so a job whose fault is mended can go on to its end."""
+        self._errors += count
+        if count and self._demands.max_errors is not None and self._errors > self._demands.max_errors:
+            self._stop(TOO_MANY_ERRORS)
+
+    def _exit(self, status: int) -> None:
+        self.exit_asked = self.exit_asked or status
+        self._stop(f"{_EXIT}{status}")
+
+    def _stop(self, reason: str) -> None:
+        if "engine" in vars(self._crawler):
+            spawn(self._crawler.engine.stop_async(reason))
+
+    def _closed(self, reason: Any) -> None:
+        self._reason = reason = str(reason)
+        if self.exit_asked is None and reason.startswith(_EXIT) and (status := reason.removeprefix(_EXIT)).isdecimal():
+            self.exit_asked = int(status)
+
+    # Afterwards
+
+    def conclude(self, *, forced_by: int | None = None) -> Ending:
+        """The crawl has closed, or that signal has cut it short."""
+        crawler, counts = self._crawler, Counts(self._crawler)
+        ending = self._counted(counts)
+        if forced_by is not None:
+            reason, status = self._reason or "shutdown", 128 + forced_by
+            ending = ending._replace(outcome=Outcome.INTERRUPTED, reason=reason, exit_status=status)
+        elif crawler.failed or self.exit_asked:
+            problem = f"sys.exit({self.exit_asked}) was called" if self.exit_asked else self._failure(counts)
+            ending = ending._replace(outcome=Outcome.FAILED, problem=problem, exit_status=self.exit_asked or 1)
+        else:
+            ending = judged(ending, self._demands, knows_items=self._has_counts())
+        ending = self._publish(ending, counts.stats)
+        if crawler.worker is None and crawler.settings.getbool("ENDING_SUMMARY"):
+            self._show(ending)
+        return ending
+
+    def conclude_unstarted(self, error: BaseException) -> Ending:
+        """Whoever gets the error shows it, so there is no summary."""
+        return self._publish(unstarted(self._name, error)._replace(warnings=self._warnings()), {})
+
+    def _counted(self, counts: Counts) -> Ending:
+        failures, pipelines = counts.failures(), getattr(self._crawler.engine.scraper.itemproc, "middlewares", ())
+        return Ending(
+            self._name,
+            Outcome.RUNNING,
+            reason=self._reason and one_line(self._reason),
+            seconds=round(float(counts.stats.get("elapsed_time_seconds") or monotonic() - self._began), 3),
+            pages=counts.pages,
+            items=counts["item_scraped_count"],
+            errors=sum(case.times for case in failures),
+            outputs=list(counts.outputs()),
+            pipelines=[type(pipeline).__name__ for pipeline in pipelines],
+            failures=failures,
+            left_out=counts.left_out(),
+            warnings=self._warnings(),
+        )
+
+    def _warnings(self) -> list[str]:
+        return list(map(one_line, self._crawler.typos))
+
+    def _failure(self, counts: Counts) -> str:
+        logged = counts.stats.get(LAST_LOGGED_ERROR)
+        return f"The last error in the log: {logged}" if logged else _SEE_LOG
+
+    def _publish(self, ending: Ending, stats: dict[Any, Any]) -> Ending:
+        """Write the report. A crawl whose report is lost has failed."""
+        crawler = self._crawler
+        ending = without_secrets(ending, crawler.settings, crawler.spider_arguments)
+        try:
+            if report := self._take_report():
+                report.write(ending, stats)
+        except Exception as error:
+            crawler.failed = True
+            if ending.reason != _NOT_STARTED:  # or else it is the very error, or a lesser one
+                logger.error("%s", explain(error), extra={"spider": crawler.spider})
+            if ending.outcome is not Outcome.FAILED:
+                return ending._replace(outcome=Outcome.FAILED, problem=one_line(explain(error)), exit_status=1)
+        return ending
+
+    def _show(self, ending: Ending) -> None:
+        crawler, settings = self._crawler, self._crawler.settings
+        is_library = crawler.given_spider is not None
+        # Cron mails what is printed, and an exit status alone would not say why.
+        is_owed = self._demands.is_strict and ending.exit_status and not (is_library or log_is_on_stderr())
+        if crawler.failed and not (self.exit_asked or is_owed):
+            ending = ending._replace(problem=_SEE_LOG)
+        text = summary_of(ending, hands_over_items=is_library or self._is_listened_to())
+        is_printed = shows_progress(settings) or is_owed
+        if is_printed:
+            print(text, file=sys.stderr)
+        if not (is_printed and log_is_on_stderr()):
+            # In another program's log, each error is to stand only once.
+            level = _level(ending) if self.owns_process or is_library or self._demands.is_strict else logging.INFO
+            logger.log(level, "%s", text, extra={"spider": crawler.spider})
+
+    def _is_listened_to(self) -> bool:
+        """Tell whether the user's code may have taken the items from a signal."""
+        receivers = self._crawler.signals.receivers()
+        return hasattr(self._crawler.spider, "on_scraped_item") or not all(map(is_built_in, receivers))
+
+
+def unstarted(spider: str | None, error: BaseException) -> Ending:
+    """Give the ending of a crawl that the error kept from starting."""
+    if isinstance(error, KeyboardInterrupt):
+        return Ending(spider, Outcome.INTERRUPTED, 130, _NOT_STARTED)
+    status = status_asked_by(error) if isinstance(error, SystemExit) else 2 if isinstance(error, UsageError) else 1
+    problem = one_line(explain(error).partition('\n  File "')[0])
+    return Ending(spider, Outcome.FAILED if status else Outcome.STOPPED, status, _NOT_STARTED, problem)
+
+
+def _level(ending: Ending) -> int:
+    if ending.outcome.is_bad:
+        return logging.ERROR
+    return logging.WARNING if ending.errors or ending.outcome is Outcome.INTERRUPTED else logging.INFO

@@ -1,0 +1,59 @@
+"""`Ending`: all that the summary and the report say."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Outcome(str, enum.Enum):
+    RUNNING = "running"  # in a report whose process is still at work, or was killed
+    FINISHED = "finished"
+    STOPPED = "stopped"  # at a limit, or by the spider
+    INTERRUPTED = "interrupted"
+    FAILED = "failed"
+    TOO_FEW_ITEMS = "too_few_items"
+    TOO_MANY_ERRORS = "too_many_errors"
+    NOTHING_SUCCEEDED = "nothing_succeeded"
+
+    @property
+    def is_bad(self) -> bool:
+        return self not in (Outcome.RUNNING, Outcome.FINISHED, Outcome.STOPPED, Outcome.INTERRUPTED)
+
+
+class Case(NamedTuple):
+    """One way in which requests or items failed, or were left out."""
+
+    kind: str  # such as "callback" or "offsite"
+    cause: str | None  # such as "KeyError at books.py:12"
+    times: int
+    example: str | None
+
+
+class Output(NamedTuple):
+    """A place that items or files went to."""
+
+    kind: str  # "feed", "database" or "files"
+    place: str
+    written: int
+    state: str = "stored"  # a feed can also be "failed", "spared" or "waiting"
+
+
+class Ending(NamedTuple):
+    """The counts are those of the whole crawl: all runs of its job, and all its workers."""
+
+    spider: str | None
+    outcome: Outcome
+    exit_status: int | None = None
+    reason: str | None = None  # as the log's "Closing spider" shows it
+    problem: str | None = None  # why the outcome is a bad one
+    seconds: float = 0.0
+    pages: int = 0
+    items: int = 0
+    errors: int = 0
+    outputs: Sequence[Output] = ()
+    pipelines: Sequence[str] = ()
+    failures: Sequence[Case] = ()
+    left_out: Sequence[Case] = ()
+    warnings: Sequence[str] = ()

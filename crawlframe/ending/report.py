@@ -1,0 +1,70 @@
+"""An ending as a JSON file, for a program. docs/ending.md describes the format."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import sys
+from collections.abc import Mapping
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from crawlframe.ending.record import Ending
+from crawlframe.files import replace_file
+from crawlframe.tally import PREFIX, one_line
+from crawlframe.tracebacks import blame
+from crawlframe.version import __version__
+
+FORMAT = 1
+
+
+class Report:
+    """A file is replaced whole or not at all. Standard output ("-"), a pipe or a device is a stream."""
+
+    def __init__(self, target: str | os.PathLike[str], spider: str | None, settings: Mapping[str, Any]) -> None:
+        with blame("The setting ENDING_REPORT must be a path"):
+            self._name = os.fspath(target).replace("%(name)s", (spider or "unknown").replace(os.sep, "_"))
+        self.path = Path(self._name).expanduser().absolute()
+        is_special = self.path.exists() and not (self.path.is_file() or self.path.is_dir())
+        self.is_stream = self._name == "-" or is_special
+        self._started = _now()
+        others = [*settings.get("FEEDS", ()), settings.get("LOG_FILE"), settings.get("URLLIST_FILE")]
+        if not self.is_stream and self.path.resolve() in [Path(str(other)).resolve() for other in others if other]:
+            raise ValueError(f"The report would replace {self.path.name}. Give it a file of its own")
+
+    def write(self, ending: Ending, stats: Mapping[Any, Any]) -> None:
+        fields = {name: _plain(value) for name, value in ending._asdict().items()}
+        times = {"started_at": self._started, "ended_at": None if ending.exit_status is None else _now()}
+        content = {"format": FORMAT, "crawlframe": __version__, **times, **fields, "stats": _numbers(stats)}
+        text = json.dumps(content, indent=2) + "\n"
+        with blame(f"Cannot write the report {self._name}"):
+            if self._name == "-":
+                print(text, end="", file=sys.__stdout__, flush=True)
+            elif self.is_stream:
+                self.path.write_text(text, "ascii")
+            elif self.path.is_dir():
+                raise IsADirectoryError("it is a folder")
+            else:
+                replace_file(self.path.resolve(), text.encode(), is_shared=True)
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    return [_plain(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def _numbers(stats: Mapping[Any, Any]) -> dict[str, float]:
+    """A stat that is no number may hold anything, a password too."""
+    numbers = {
+        one_line(str(name)): value
+        for name, value in stats.items()
+        if (type(value) is int or (type(value) is float and math.isfinite(value))) and not str(name).startswith(PREFIX)
+    }
+    return dict(sorted(numbers.items()))

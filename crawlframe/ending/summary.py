@@ -1,0 +1,92 @@
+"""An ending in a few lines, for a person."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from crawlframe.ending.record import Case, Ending, Outcome, Output
+
+_MOST_OUTPUTS = 4
+_MOST_FAILURES = 5
+_MOST_DROPS = 10
+_MOST_WARNINGS = 3
+
+# What is counted in each kind of case, and the words that follow it.
+_WORDS = {
+    "callback": ("callback", "with {cause}"),
+    "depth": ("request", "deeper than DEPTH_LIMIT"),
+    "download": ("download", "with {cause}"),
+    "duplicate": ("duplicate request", ""),
+    "file": ("file", "not stored"),
+    "ignored": ("request", "by {cause}"),
+    "item": ("item", "by {cause}"),
+    "offsite": ("offsite request", ""),
+    "other": ("call", "with {cause}"),
+    "pipeline": ("item", "with {cause}"),
+    "response": ("page", "with {cause}"),
+    "robots": ("request", "forbidden by robots.txt"),
+    "start": ("call", "of start() with {cause}"),
+    "status": ("page", "with status {cause}"),
+    "unstored": ("item", "not stored"),
+    "unwritable": ("item", "not written"),
+    "url_length": ("URL", "longer than URLLENGTH_LIMIT"),
+    "worker": ("request", "that killed workers"),
+}
+_FEED_STATES = {
+    "failed": "{place} could not be written",
+    "spared": "{place} is left as it was",
+    "waiting": "{written} kept in the job for {place}",
+}
+
+
+def summary_of(ending: Ending, *, hands_over_items: bool = False) -> str:
+    """With `hands_over_items`, a program takes them, so they need no other place."""
+    lines = [
+        *filter(None, [ending.problem]),
+        *_outputs(ending, hands_over_items),
+        *_cases("failed", ending.failures, _MOST_FAILURES),
+        *_cases("left out", ending.left_out, _MOST_DROPS),
+        *(f"warning: {warning}" for warning in ending.warnings[:_MOST_WARNINGS]),
+    ]
+    if rest := ending.warnings[_MOST_WARNINGS:]:
+        lines.append(f"warning: {len(rest)} more at the start of the log")
+    if ending.outcome is Outcome.NOTHING_SUCCEEDED and not ending.exit_status:
+        lines.append("For an exit status that tells this, use --strict or ENDING_STRICT")
+    counts = f"{ending.pages:,} pages, {ending.items:,} items, {ending.errors:,} errors"
+    return "\n  ".join([f"{ending.spider}: {_headline(ending)} after {ending.seconds:,.1f} s: {counts}", *lines])
+
+
+def _headline(ending: Ending) -> str:
+    word = "FAILED" if ending.outcome.is_bad else ending.outcome.value
+    return word if ending.reason in (None, "finished") else f"{word} ({ending.reason})"
+
+
+def _outputs(ending: Ending, hands_over_items: bool) -> Iterator[str]:
+    outputs = sorted(ending.outputs, key=lambda output: (output.state == "stored", output.kind == "feed"))
+    yield from map(_output, outputs[:_MOST_OUTPUTS])
+    if rest := outputs[_MOST_OUTPUTS:]:
+        yield f"{sum(output.written for output in rest):,} more in {_some(len(rest), 'other place')}"
+    if ending.items and not outputs and not hands_over_items:
+        through = f"The items went through {', '.join(ending.pipelines)}, and to no feed"
+        yield through if ending.pipelines else "No feed or pipeline kept the items. Add -o items.jsonl"
+
+
+def _output(output: Output) -> str:
+    written = _some(output.written, "file" if output.kind == "files" else "item")
+    return _FEED_STATES.get(output.state, "{written} in {place}").format(written=written, place=output.place)
+
+
+def _cases(title: str, cases: Sequence[Case], most: int) -> Iterator[str]:
+    # Each kind gets a line before any gets its second.
+    firsts = {case.kind: case for case in reversed(cases)}
+    ranked = sorted(cases, key=lambda case: firsts[case.kind] is not case)
+    for case in sorted(ranked[:most], key=lambda case: -case.times):
+        noun, words = _WORDS.get(case.kind, (case.kind, "{cause}"))  # a newer worker may know more kinds
+        line = f"{title}: {_some(case.times, noun)} {words.format(cause=case.cause)}".rstrip()
+        yield f"{line}{', such as' if case.times > 1 else ':'} {case.example}" if case.example else line
+    if rest := ranked[most:]:
+        yield f"{title}: {sum(case.times for case in rest):,} more, for {_some(len(rest), 'other cause')}"
+
+
+def _some(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,141 @@
+"""Counting what fails and what is dropped, by cause. Nothing here runs for a page or an item that goes well."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from twisted.python.failure import Failure
+
+from crawlframe import signals
+from crawlframe.exceptions import IgnoreRequest
+from crawlframe.http import Request, Response
+from crawlframe.tally import ERRORS, PREFIX, keep_example, one_line
+from crawlframe.tracebacks import raising_module, user_place
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+# Each is followed by "KIND/CAUSE".
+FAILED = f"{PREFIX}failed/"
+LEFT_OUT = f"{PREFIX}left_out/"
+
+MOST_CAUSES = 100
+OTHER_CAUSES = "other causes"
+
+# The page does not exist, so nothing was lost.
+_ABSENT = (404, 410)
+# These middlewares count what they drop.
+_OWN_COUNTERS = {
+    "crawlframe.downloadermiddlewares.offsite": "offsite/filtered",
+    "crawlframe.downloadermiddlewares.robotstxt": "robotstxt/forbidden",
+}
+
+
+class Watch:
+    """It calls `on_error` after counting an error, and `on_exit` when the user's code has called `sys.exit`."""
+
+    def __init__(self, crawler: Crawler, on_error: Callable[[], None], on_exit: Callable[[int], None]) -> None:
+        self._stats = crawler.stats
+        self._on_error = on_error
+        self._on_exit = on_exit
+        self._counters: set[str] = set()  # those with an example
+        self._is_full = False
+        for name in ("request_failed", "request_ignored", "spider_error", "item_dropped", "item_error", "error_caught"):
+            crawler.signals.connect(getattr(self, f"_{name}"), getattr(signals, name))
+
+    def _request_failed(self, request: Request, error: BaseException, signal: Any) -> None:
+        if self._is_echo(error, signal):
+            return
+        response = getattr(error, "response", None) if isinstance(error, IgnoreRequest) else None
+        if not isinstance(response, Response):
+            self._fail("download", error, request.url)
+        elif response.status in _ABSENT:
+            self._count(f"{LEFT_OUT}status/", str(response.status), lambda: request.url)
+        elif 200 <= response.status < 300:  # such as a block page
+            self._fail("response", error, request.url)
+        else:
+            self._count_error("status", str(response.status), lambda: request.url)
+
+    def _spider_error(self, failure: Failure, response: Any, signal: Any) -> None:
+        assert failure.value is not None
+        if not self._is_echo(failure.value, signal):
+            self._fail("start" if response is None else "callback", failure.value, _url_of(response))
+
+    def _is_echo(self, error: BaseException, signal: Any) -> bool:
+        """One error is announced by `spider_error` and by `request_failed`, in either order."""
+        is_echo = vars(error).pop("_announced_by", signal) is not signal
+        if not is_echo:
+            vars(error)["_announced_by"] = signal
+        return is_echo
+
+    def _item_error(self, failure: Failure, response: Any) -> None:
+        assert failure.value is not None
+        self._fail("pipeline", failure.value, _url_of(response))
+
+    def _error_caught(self, error: BaseException, doing: str) -> None:
+        self._fail("other", error, f"while {doing}")
+
+    def _request_ignored(self, request: Request, error: IgnoreRequest) -> None:
+        module = raising_module(error)
+        counter = next((counter for owner, counter in _OWN_COUNTERS.items() if module.startswith(owner)), None)
+        if counter is None:
+            self._count(f"{LEFT_OUT}ignored/", _drop_cause(error), lambda: _example(request.url, error))
+        elif counter not in self._counters:
+            self._counters.add(counter)
+            keep_example(self._stats, counter, request.url)
+
+    def _item_dropped(self, exception: Exception, response: Any) -> None:
+        self._count(f"{LEFT_OUT}item/", _drop_cause(exception), lambda: _example(_url_of(response), exception))
+
+    def _fail(self, kind: str, error: BaseException, where: str) -> None:
+        if isinstance(error, SystemExit):
+            self._on_exit(status := status_asked_by(error))
+            if not status:
+                return
+        cause = " at ".join(filter(None, (type(error).__name__, user_place(error))))
+        self._count_error(kind, cause, lambda: _example(where, error))
+
+    def _count_error(self, kind: str, cause: str, example: Callable[[], str]) -> None:
+        self._count(f"{FAILED}{kind}/", cause, example)
+        self._stats.inc_value(ERRORS)
+        self._on_error()
+
+    def _count(self, prefix: str, cause: str, example: Callable[[], str]) -> None:
+        counter = prefix + cause
+        if counter not in self._counters and not self._has_room_for(counter):
+            counter = prefix + OTHER_CAUSES
+        if counter not in self._counters:
+            self._counters.add(counter)
+            keep_example(self._stats, counter, example())
+        self._stats.inc_value(counter)
+
+    def _has_room_for(self, counter: str) -> bool:
+        """The stats are asked, since they also have the causes of a job's earlier runs."""
+        stats = self._stats.get_stats()
+        self._is_full = self._is_full or sum(str(key).startswith((FAILED, LEFT_OUT)) for key in stats) >= MOST_CAUSES
+        return counter in stats or not self._is_full
+
+
+def status_asked_by(exit: SystemExit) -> int:
+    """Give the status with which Python would end."""
+    return exit.code % 256 if isinstance(exit.code, int) else int(exit.code is not None)
+
+
+def _drop_cause(error: BaseException) -> str:
+    """Messages often name the very item, so drops are told apart by where they are raised."""
+    name, place = type(error).__name__, user_place(error)
+    return f"{name} at {place}" if place else f"{name} in {raising_module(error).removeprefix('crawlframe.')}"
+
+
+def _url_of(source: Any) -> str:
+    """The source of an output is a response, a failure with its request, or for `start()` nothing."""
+    return str(getattr(getattr(source, "request", None) if isinstance(source, Failure) else source, "url", ""))
+
+
+def _example(where: str, error: BaseException) -> str:
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    return f"{one_line(where, 150)} ({message})" if where and message else where or message

@@ -1,0 +1,112 @@
+"""The ending as cron meets it: through the command line."""
+
+import json
+import signal
+import threading
+
+import pytest
+
+from tests.support.cli import refusal
+from tests.support.site import Page, links
+
+FAULTY = """
+def parse(self, response):
+    yield from response.follow_all(css="a")
+    if "bad" in response.url:
+        self.price(response)
+    yield {"url": response.url}
+
+def price(self, response):
+    return {}[response.url]
+"""
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_a_repeated_exception_is_shown_once_and_the_whole_crawl_is_counted(cli, site, workers):
+    site.default, site["/"] = links("tea"), links("tea", *(f"bad{n}" for n in range(12)))
+    cli.spider(f"start_urls = [{site.url!r}]{FAULTY}", "tea.py")
+    flags = ["-L", "WARNING", "-o", "items.csv", "--min-items", "3", "--report", "-", "--workers", workers]
+    done = cli("runspider", "tea.py", *flags)
+    report, log = json.loads(done.stdout), done.stderr
+    assert (done.returncode, report["exit_status"], report["outcome"]) == (3, 3, "too_few_items")
+    assert (report["pages"], report["items"], report["errors"], report["stats"]["log_count/ERROR"]) == (14, 2, 12, 12)
+    assert report["outputs"] == [{"kind": "feed", "place": "items.csv", "written": 2, "state": "stored"}]
+    assert (log.count("Traceback"), log.count('  File "'), log.count('tea.py", line')) == (1, 2, 2)
+    assert log.count("Spider error processing") == 3
+    assert "the same KeyError as before, 10 times now" in log
+    head, *lines = log.partition("ERROR: tea: FAILED after ")[2].splitlines()
+    assert head.endswith(" s: 14 pages, 2 items, 12 errors")
+    assert lines[:2] == ["  Too few items: 2, and the least allowed is 3", "  2 items in items.csv"]
+    assert lines[2].startswith(f"  failed: 12 callbacks with KeyError at tea.py:13, such as {site / 'bad'}")
+    assert lines[3:] == [f"  left out: 13 duplicate requests, such as {site / 'tea'}"]
+
+
+def test_too_many_errors_in_the_workers_stop_the_crawl_and_say_so_with_no_log(cli, site):
+    site.default = Page("", seconds=0.01)
+    cli.spider(f"start_urls = [f'{site.url}/bad{{n}}' for n in range(900)]{FAULTY}", "tea.py")
+    done = cli("runspider", "tea.py", "--nolog", "--max-errors", "3", "--workers", "2")
+    assert (done.returncode, len(site.hits) < 900) == (4, True)
+    assert done.stderr.startswith("tea: FAILED (too_many_errors) after ")
+
+
+def test_a_crawl_in_which_everything_failed_says_so_also_where_its_status_is_0(cli, site):
+    cli.spider(f"start_urls = [{site.url!r}]{FAULTY}", "tea.py")
+    done = cli("runspider", "tea.py", "-L", "ERROR")
+    assert (done.returncode, "tea: FAILED" in done.stderr, "use --strict" in done.stderr) == (0, True, True)
+    assert cli("runspider", "tea.py", "--strict").returncode == 5
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings", "status", "problem"),
+    [
+        (["crawl", "tee", "--report", "report.json"], "", 1, "Spider not found: tee"),
+        (["crawl", "tea", "--nope"], "ENDING_REPORT = 'report.json'", 2, "unknown option --nope"),
+        (["crawl", "tea", "--report=report.json"], "1 / 0", 1, "Cannot load the project's settings"),
+        (["crawl", "tea", "--report", "report.json", "-s", "DEPTH_LIMIT=deep"], "", 1, "DEPTH_LIMIT (from -s)"),
+    ],
+)
+def test_a_crawl_that_cannot_start_replaces_the_last_report(project, arguments, settings, status, problem):
+    project.spider("start_urls = ['data:,']" + FAULTY)
+    project.write("shop/settings.py", project.read("shop/settings.py") + settings)
+    project.write("report.json", '{"outcome": "finished"}')
+    assert problem in refusal(project(*arguments), status)
+    report = project.json("report.json")
+    assert (report["outcome"], report["exit_status"], report["reason"]) == ("failed", status, "not_started")
+    assert problem in report["problem"]
+
+
+@pytest.mark.parametrize(("signals", "status"), [(1, 6), (2, 128 + signal.SIGTERM)])
+def test_an_interrupt_has_a_status_and_a_report(cli, site, signals, status):
+    held = threading.Event()
+    site["/"], site.default = links("held"), Page(until=held)
+    cli.spider(f"start_urls = [{site.url!r}]{FAULTY}", "tea.py")
+    with cli.start("runspider", "tea.py", "--report", "report.json", "-L", "INFO") as process:
+        site.wait_for_hits(2)
+        process.send_signal(signal.SIGTERM)
+        assert any("Closing spider" in line for line in process.stderr)
+        held.set() if signals == 1 else process.send_signal(signal.SIGTERM)
+        assert "WARNING: tea: interrupted (shutdown) after" in process.stderr.read()
+    report = cli.json("report.json")
+    assert (process.returncode, report["exit_status"], report["outcome"]) == (status, status, "interrupted")
+    assert report["items"] == 3 - signals
+
+
+def test_sys_exit_in_a_worker_is_the_commands_status(cli):
+    cli.spider("start_urls = ['data:,']\ndef parse(self, response):\n    yield {}\n    raise SystemExit(9)", "tea.py")
+    assert (cli("runspider", "tea.py", "--workers", "2", "-o", "a.json").returncode, cli.json("a.json")) == (9, [{}])
+
+
+def test_sys_exit_in_a_spider_ends_a_script_once_the_crawl_has_closed(cli):
+    cli.spider(
+        """
+        start_urls = ['data:,']
+        async def parse(self, response):
+            raise SystemExit(9)
+        def closed(self, reason):
+            print(reason)
+        """,
+        "tea.py",
+    )
+    script = "import tea, crawlframe.crawler as c; p = c.CrawlerProcess(); p.crawl(tea.Tea); p.start(); print('on')"
+    done = cli.python("-c", script)
+    assert (done.returncode, done.stdout) == (9, "exit_9\n")

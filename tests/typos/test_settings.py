@@ -1,0 +1,105 @@
+"""Settings with a bad value, and where they were set."""
+
+import pytest
+
+from crawlframe.crawler.typos.values import bad_values
+from crawlframe.settings import Settings, iter_default_settings
+from crawlframe.settings.review import WITHOUT_EFFECT
+from crawlframe.tracebacks import explain
+from tests.support.cli import refusal
+from tests.support.crawling import Follower, crawl
+
+
+def test_every_default_is_a_good_value_also_as_text():
+    defaults = dict(iter_default_settings())
+    assert list(bad_values(Settings(defaults, "cmdline"))) == []
+    as_text = {name: str(value) for name, value in defaults.items() if isinstance(value, int | float)}
+    assert list(bad_values(Settings(as_text, "cmdline"))) == []
+
+
+def test_every_switch_and_number_refuses_a_word():
+    names = {name for name, value in iter_default_settings() if isinstance(value, int | float)} - set(WITHOUT_EFFECT)
+    findings = bad_values(Settings(dict.fromkeys(names, "often"), "cmdline"))
+    assert {finding.setting for finding in findings if finding.is_certain} == names
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "expected"),
+    [
+        ("DOWNLOAD_DELAY", -1, "must be 0 or more, not -1"),
+        ("DOWNLOAD_TIMEOUT", "nan", "must be a number, not 'nan'"),
+        ("DEPTH_LIMIT", -1, "must be 0 or more"),
+        ("COOKIES_DEBUG", "yes", "must be True, False, 1 or 0"),
+        ("RETRY_GIVE_UP_LOG_LEVEL", "loud", "must be DEBUG, INFO"),
+        ("DEFAULT_DROPITEM_LOG_LEVEL", "quiet", "must be DEBUG, INFO"),
+        ("HTTPPROXY_AUTH_ENCODING", "latin-0ne", "the name of an encoding"),
+        ("HTTPERROR_ALLOWED_CODES", "4004", "a list of HTTP statuses"),
+        ("USER_AGENT", ["tea", "jam"], "USER_AGENT"),
+        ("DOWNLOAD_SLOTS", {"shop.test": {"delay": -2}}, "a delay of 0 or more for shop.test"),
+        ("JOBDIR", 5, "must be text"),
+    ],
+)
+async def test_a_bad_value_stops_the_start_and_is_traced_to_custom_settings(site, name, value, expected):
+    class Tea(Follower):
+        custom_settings = {name: value}
+
+    with pytest.raises((TypeError, ValueError)) as raised:
+        await crawl(Tea, start_urls=[site.url])
+    assert expected in explain(raised.value)
+    assert f"{name} is set in the spider's custom_settings." in explain(raised.value)
+    assert site.hits == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "warning"),
+    [
+        ({"AUTOTHROTTLE_START_DELAY": "slow"}, "AUTOTHROTTLE_START_DELAY (from the project) must be a number"),
+        ({"RETRY_TIMES": -1}, "must be 0 or more"),
+        ({"DEPTH_LIMIT": -1, "STOP_ON_TYPOS": False}, "must be 0 or more"),
+        ({"DOWNLOAD_SLOTS": {"shop.test": {"dealy": 1}}}, "Did you mean delay?"),
+        (
+            {"DOWNLOADER_MIDDLEWARES": {"crawlframe.downloadermiddlewares.retry.RetryMidleware": None}},
+            "Did you mean crawlframe.downloadermiddlewares.retry.RetryMiddleware?",
+        ),
+    ],
+)
+async def test_a_bad_value_that_does_no_harm_is_a_warning(site, settings, warning):
+    (found,) = (await crawl(Follower, settings, start_urls=[site.url])).crawler.typos
+    assert (warning in found, len(site.hits)) == (True, 1)
+
+
+async def test_a_variable_that_is_no_setting_is_warned_about(monkeypatch):
+    monkeypatch.setenv("CRAWLFRAME_DOWNLOAD_DELAY", "2")
+    (warning,) = (await crawl(Follower)).crawler.typos
+    assert warning.startswith("The environment variable CRAWLFRAME_DOWNLOAD_DELAY has no effect")
+    assert (await crawl(Follower, {"DOWNLOAD_DELAY": 2})).crawler.typos == []
+
+
+def test_each_place_is_named_with_its_line(project, monkeypatch):
+    monkeypatch.setenv("SHOP_DEPTH", "deep")
+    lines = len(project.read("shop/settings.py").splitlines())
+    project.write(
+        "shop/settings.py", project.read("shop/settings.py") + "import os\nDEPTH_LIMIT = os.getenv('SHOP_DEPTH')"
+    )
+    project.spider("download_timeout = -5\ncustom_settings = {\n    'RETRY_GIVE_UP_LOG_LEVEL': 'loud',\n}")
+    message = refusal(project("crawl", "tea", "-s", "CLOSESPIDER_PAGECOUNT=-1")).splitlines()
+    assert message[0].endswith("The setting DEPTH_LIMIT (from the project) must be a whole number, not 'deep'")
+    assert set(message) >= {
+        "The setting CLOSESPIDER_PAGECOUNT (from -s) must be 0 or more, not '-1'.",
+        f"DEPTH_LIMIT is set at shop/settings.py:{lines + 2}, from the environment variable SHOP_DEPTH.",
+        "DOWNLOAD_TIMEOUT is set at shop/spiders/tea.py:5, as download_timeout.",
+        "RETRY_GIVE_UP_LOG_LEVEL is set at shop/spiders/tea.py:7, in custom_settings.",
+    }
+
+
+def test_a_settings_module_is_traced_to_the_environment(project, monkeypatch):
+    monkeypatch.setenv("CRAWLFRAME_SETTINGS_MODULE", "shop.setings")
+    assert "(from the environment variable CRAWLFRAME_SETTINGS_MODULE)" in refusal(project("crawl", "tea"))
+
+
+def test_a_scrapy_project_is_only_warned(cli):
+    cli.add_scrapy_project()
+    cli.add_settings(DOWNLOAD_DELAY=-1)
+    cli.spider("start_urls = ['data:,']\nallowed_domain = ['shop.test']\ndef parse(self, response): yield {}")
+    done = cli("crawl", "tea", "-L", "WARNING", "-o", "-")
+    assert (done.returncode, done.stdout, done.stderr.count("WARNING")) == (0, "{}\n", 2)

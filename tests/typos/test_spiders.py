@@ -1,0 +1,148 @@
+"""Typos in a spider. Each is a module of its own, so that no test's text counts as a use of a name."""
+
+import runpy
+import sys
+from itertools import count
+from textwrap import dedent, indent
+from types import ModuleType
+
+import pytest
+
+from crawlframe.tracebacks import explain
+from tests.support.crawling import crawl
+
+HEAD = """
+from crawlframe import Request
+from crawlframe.linkextractors import LinkExtractor
+from crawlframe.spiders import CrawlSpider, Rule, SitemapSpider, Spider
+"""
+STARTS = "start_urls = [SITE]\n"
+PARSES = "\ndef parse(self, response): pass"
+WORKS = STARTS + "def parse(self, response): pass\n"
+_numbers = count()
+
+
+@pytest.fixture
+def attempt(site, tmp_path, monkeypatch):
+    """Crawls with a class body, and gives the warnings. `outside` is further code of the module."""
+
+    async def attempt(body, base="Spider", settings=None, outside="", **arguments):
+        module = ModuleType(name := f"typo_{next(_numbers)}")
+        module.__file__ = str(path := tmp_path / f"{name}.py")
+        path.write_text(f"{HEAD}SITE = {site.url!r}\n{outside}\nclass Tea({base}):\n{indent(dedent(body), '    ')}\n")
+        monkeypatch.setitem(sys.modules, name, module)
+        return (await crawl(runpy.run_path(str(path), run_name=name)["Tea"], settings, **arguments)).crawler.typos
+
+    site.default = ""
+    return attempt
+
+
+@pytest.mark.parametrize(
+    ("base", "body", "message"),
+    [
+        ("Spider", "start_url = [SITE]" + PARSES, "Tea has start_url, which nothing reads. Did you mean start_urls?"),
+        ("Spider", "startUrls = [SITE]" + PARSES, "Did you mean start_urls?"),
+        ("Spider", "strat_urls = [SITE]" + PARSES, "Did you mean start_urls?"),
+        ("Spider", "def __init__(self, name):\n self.name = name\n self.start_url = SITE", "Did you mean start_urls?"),
+        ("Spider", "def start_request(self): yield Request(SITE)", "nothing calls. Did you mean start_requests?"),
+        ("Spider", "async def strat(self): yield Request(SITE)", "Did you mean start?"),
+        ("Spider", STARTS + "def prase(self, response): pass", "Did you mean parse?"),
+        ("Spider", STARTS + "def Parse(self, response): pass", "Did you mean parse?"),
+        ("Spider", STARTS + "def parser(self, response): pass", "Did you mean parse?"),
+        ("Spider", WORKS + "custom_setting = {'DOWNLOAD_DELAY': 1}", "Did you mean custom_settings?"),
+        ("Spider", WORKS + "CUSTOM_SETTINGS = {'DOWNLOAD_DELAY': 1}", "Did you mean custom_settings?"),
+        ("Spider", WORKS + "allowed_domain = ['shop.test']", "Did you mean allowed_domains?"),
+        ("Spider", WORKS + "allowed_hosts = ['shop.test']", "Did you mean allowed_domains?"),
+        ("Spider", WORKS + "custom_settings = {'DOWNLOAD_DELAY', 1}", "is a set, not a dict"),
+        ("Spider", WORKS + "handle_httpstatus_list = 404", "Did you mean [404]?"),
+        ("Spider", WORKS + "handle_httpstatus_list = ['404', 500]", "Did you mean [404, 500]?"),
+        ("Spider", "start_urls = SITE" + PARSES, "it is one string, not a list"),
+        ("Spider", "start_urls = [SITE, 'shop.test/tea']" + PARSES, "Did you mean 'https://shop.test/tea'?"),
+        ("CrawlSpider", STARTS + "rule = [Rule()]", "Did you mean rules?"),
+        ("CrawlSpider", STARTS + "rules = (Rule())", "rules is one Rule, not a list"),
+        ("CrawlSpider", STARTS + "rules = [Rule(LinkExtractor)]", "Did you mean LxmlLinkExtractor()?"),
+        ("CrawlSpider", STARTS + "rules = [Rule('/tea')]", "Did you mean LinkExtractor(allow='/tea')?"),
+        ("CrawlSpider", "rules = [Rule(callback='parse_teas')]\ndef parse_tea(self): pass", "Did you mean parse_tea?"),
+        ("CrawlSpider", "rules = [Rule(errback='self.failed')]\ndef failed(self): pass", "Did you mean failed?"),
+        ("SitemapSpider", "sitemap_url = [SITE]", "Did you mean sitemap_urls?"),
+        ("SitemapSpider", "sitemap_rules = [('', 'parse_te')]\ndef parse_tea(self): pass", "Did you mean parse_tea?"),
+    ],
+)
+async def test_a_typo_that_spoils_the_crawl_stops_it_before_the_first_request(attempt, site, base, body, message):
+    with pytest.raises(ValueError) as raised:  # noqa: PT011
+        await attempt(body, base)
+    assert message in explain(raised.value)
+    assert site.hits == []
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("download_deley = 0", "Did you mean download_delay?"),
+        ("useragent = 'tea'", "Did you mean user_agent?"),
+        ("handle_http_status_list = [404]", "Did you mean handle_httpstatus_list?"),
+        ("def cloesd(self, reason): pass", "Did you mean closed?"),
+        ("def on_eror(self, request, error): pass", "Did you mean on_error?"),
+        ("rules = [Rule()]", "only a CrawlSpider reads"),
+        ("allowed_domains = '127.0.0.1'", "one string, not a list. It is read as ['127.0.0.1']"),
+        ("allowed_domains = ['127.0.0.1', 'Shop.test']", "It is read as 'shop.test'"),
+        ("allowed_domains = ['127.0.0.1:8000']", "'127.0.0.1:8000' is ignored. Did you mean '127.0.0.1'?"),
+        ("allowed_domains = ['https://Shop.test:443/tea']", "Did you mean 'shop.test'?"),
+        ("allowed_domains = ['*.shop.test']", "Did you mean 'shop.test'?"),
+        ("allowed_domains = 'a.test, b.test'", "Did you mean 'a.test', 'b.test'?"),
+        ("allowed_domains = ['shop.test']", "is offsite: allowed_domains drops links to its host. Add '127.0.0.1'"),
+        ("allowed_domains = ['127.0.01']", "Did you mean '127.0.0.1' there, not '127.0.01'?"),
+        ("start_urls = [SITE + '/a' + SITE]", "Is a comma missing?"),
+        ("start_urls = [SITE, 'htps://127.0.0.1:1/']", "Did you mean https?"),
+    ],
+)
+async def test_a_lesser_typo_gets_one_warning_and_the_crawl_goes_on(attempt, site, caplog, body, message):
+    (warning,) = await attempt(WORKS + body)
+    assert message in warning
+    assert [record.message for record in caplog.records if record.levelname == "WARNING"] == [warning]
+    assert len(site.hits) == 1
+
+
+async def test_a_misspelt_argument_is_noticed(attempt, site):
+    with pytest.raises(ValueError, match=r"Did you mean start_urls\?"):
+        await attempt(PARSES, start_url=site.url)
+
+
+async def test_a_setting_turns_the_refusal_into_a_warning(attempt, site):
+    (warning,) = await attempt(WORKS + "custom_setting = {}", settings={"STOP_ON_TYPOS": False})
+    assert ("Did you mean custom_settings?" in warning, len(site.hits)) == (True, 1)
+
+
+async def test_a_start_request_that_is_dropped_as_offsite_is_warned_about(attempt, caplog):
+    await attempt("allowed_domains = ['shop.test']\nasync def start(self): yield Request(SITE)")
+    assert "is offsite, and is dropped. Add '127.0.0.1' to allowed_domains" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("body", "options"),
+    [
+        ("start_url = SITE\nasync def start(self): yield Request(self.start_url)" + PARSES, {}),
+        ("start_url = SITE\nstart_urls = [start_url]" + PARSES, {}),
+        ("allowed_domain = '127.0.0.1'\nstart_urls = [SITE + '/' + allowed_domain]" + PARSES, {}),
+        (WORKS + "allowed_domain = 'a'", {"outside": "def host(crawling): return crawling.allowed_domain"}),
+        (WORKS + "custom_setting = 1", {"outside": "def of(thing): return getattr(thing, 'custom_setting')"}),
+        (WORKS + "allowed_domain = 'a'", {"settings": {"SHOP_FOLDER": "%(allowed_domain)s"}}),
+        (WORKS + "custom_settings_dev = {}\ncustom_settings2 = {}\n_allowed_domains = []", {}),
+        (WORKS + "domain = start_date = start_page = names = state = url = urls = rule = headers = 1", {}),
+        (WORKS + "def parse_item(self): pass\ndef parse_start(self): pass\ndef closed(self, reason): pass", {}),
+        (WORKS + "start_urls = [SITE + '/web/2020/' + SITE, SITE + '/?next=' + SITE]", {}),
+        (WORKS + "allowed_domains = [None, '127.0.0.1']", {}),
+        (STARTS + "rules = [Rule(callback='parser')]\ndef parser(self, response): pass", {"base": "CrawlSpider"}),
+        (
+            WORKS + "allowed_domains = ['shop.test']",
+            {
+                "settings": {
+                    "DOWNLOADER_MIDDLEWARES": {"crawlframe.downloadermiddlewares.offsite.OffsiteMiddleware": None}
+                }
+            },
+        ),
+    ],
+)
+async def test_a_working_spider_gets_no_alarm(attempt, site, body, options):
+    assert await attempt(body, **options) == []
+    assert site.hits
