@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 from twisted.internet.defer import Deferred
-from twisted.internet.endpoints import HostnameEndpoint, connectProtocol
+from twisted.internet.endpoints import HostnameEndpoint, TCP4ClientEndpoint, connectProtocol
 from twisted.internet.error import ConnectionDone
 from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
@@ -45,7 +45,8 @@ class Carbon:
 
     def __init__(self, reactor: Any, host: str, port: int, log: Callable[..., None]) -> None:
         self._reactor = reactor
-        self._endpoint = HostnameEndpoint(reactor, host, port)
+        # HostnameEndpoint refuses an underscore, which the names of containers often have.
+        self._endpoint = (TCP4ClientEndpoint if "_" in host else HostnameEndpoint)(reactor, host, port)
         self._name = f"carbon at {host}:{port}"
         self._log = log
         self._backlog = deque[bytes]()

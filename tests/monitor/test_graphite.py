@@ -9,6 +9,7 @@ from tests.monitor.support import flags
 from tests.support.crawling import Follower, crawl
 from tests.support.fleet import until
 from tests.support.jobs import grow_tree, read_paths
+from tests.support.library import Pages, run
 from tests.support.servers import CarbonServer, eventually
 from tests.support.site import Page, unused_port
 
@@ -64,7 +65,7 @@ async def test_the_series_reach_carbons_files_and_scraped_text_stays_one_node(ca
         "stats.mine_a_b_7_1_forged_path____%E6%96%B0": 4,
     }
     stored(carbon, expected)
-    assert all(path.startswith("crawlframe.") for path in carbon.paths())
+    assert all(path.startswith(("crawlframe.", "our.crawls.")) for path in carbon.paths())
     assert result.crawler.stats.spider_stats["test"]["item_scraped_count"] == 4
 
 
@@ -144,3 +145,12 @@ async def test_a_carbon_that_never_answers_holds_up_no_page(carbon, site, caplog
 async def test_a_bad_setting_is_named(carbon, name, value):
     with pytest.raises(ValueError, match=f"{name} must be .*{value}"):
         await crawl(Follower, carbon.settings | {name: value})
+
+
+async def test_a_program_reports_to_a_carbon_whose_name_has_an_underscore(carbon, site, names):
+    names["my_carbon"] = ["127.0.0.1"]
+    site["/0"] = "One page"
+    settings = carbon.settings | {"GRAPHITE_HOST": "my_carbon", "GRAPHITE_PREFIX": "our.crawls"}
+    await run(Pages(start_urls=[site / "0"]), settings)
+    assert "my_carbon" in names.lookups
+    stored(carbon, {"items": 1}, "our.crawls.pages.total")
