@@ -8,6 +8,7 @@ import pytest
 from crawlframe.exceptions import ContractError
 from crawlframe.extensions.postprocessing import Bz2Plugin, GzipPlugin, LZMAPlugin
 from tests.extensions.test_feeds import export
+from tests.support.feeds import filled
 
 RAW = {"format": lzma.FORMAT_RAW, "filters": [{"id": lzma.FILTER_LZMA2}]}
 
@@ -27,6 +28,15 @@ async def test_a_compressed_csv_is_continued_under_its_own_header(tmp_path, plug
     for items in ([], [{"a": 1, "b": 2}], [], [{"b": 4, "a": 3}]):
         await export(path, items, format="csv", postprocessing=plugins, **options)
     assert decompress(path.read_bytes()) == b"a,b\r\n1,2\r\n3,4\r\n"
+
+
+@pytest.mark.parametrize("form", ["json", "xml", "csv", "xlsx"])
+@pytest.mark.parametrize(("plugin", "decompress"), [(GzipPlugin, gzip.decompress), (LZMAPlugin, lzma.decompress)])
+async def test_a_compressed_document_is_continued(tmp_path, form, plugin, decompress):
+    for items in ([], [{"a": "1"}], [], [{"a": "2", "b": "3"}]):
+        await export(tmp_path / "teas", items, format=form, postprocessing=[plugin])
+    assert [path.name for path in tmp_path.iterdir()] == ["teas"]
+    assert filled(form, decompress((tmp_path / "teas").read_bytes())) == [{"a": "1"}, {"a": "2", "b": "3"}]
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,12 @@ from pathlib import Path
 import pytest
 import trustme
 
+from crawlframe import signals
 from crawlframe.extensions.feedexport import BlockingFeedStorage, S3FeedStorage
 from crawlframe.extensions.postprocessing import GzipPlugin
 from tests.extensions.test_feeds import export
+from tests.support.crawling import Yielder, crawl
+from tests.support.feeds import filled
 
 TEAS = [{"name": "sencha"}, {"name": "assam"}, {"name": "mate"}]
 
@@ -43,6 +46,44 @@ async def test_ftp_appends_in_either_mode(ftp_servers, active, command):
         await export(f"{server.uri}/a%20b.jsonl", [{"n": number}], {"FEED_STORAGE_FTP_ACTIVE": active}, overwrite=False)
     assert server.contents() == {"a b.jsonl": b'{"n": 1}\n{"n": 2}\n'}
     assert {"PASV", "PORT"} & set(server.commands) == {command}
+
+
+@pytest.mark.parametrize("form", ["csv", "xlsx"])
+async def test_late_columns_reach_a_server(remote, form):
+    await export(f"{remote.uri}/teas.{form}", [{"a": "1"}, {"b": "2"}], remote.settings)
+    assert filled(form, remote.contents()[f"teas.{form}"]) == [{"a": "1"}, {"b": "2"}]
+
+
+@pytest.mark.parametrize(
+    ("form", "plugins"), [("csv", []), ("json", []), ("xml", []), ("xlsx", []), ("csv", [GzipPlugin])]
+)
+async def test_appending_over_ftp_keeps_one_valid_document(ftp, form, plugins):
+    items = [{"a": "1", "b": "2"}, {"c": "3", "b": "4"}]
+    for item in items:
+        await export(f"{ftp.uri}/new/teas.{form}", [item], overwrite=False, postprocessing=plugins)
+    ((name, data),) = ftp.contents().items()
+    assert (name, filled(form, gzip.decompress(data) if plugins else data)) == (f"new/teas.{form}", items)
+
+
+async def test_what_another_has_added_on_the_ftp_server_meanwhile_is_not_replaced(ftp_servers, spool, caplog):
+    ftp = ftp_servers()
+
+    def meddle():
+        ftp_file.write_text('[{"a": 1}, {"a": "theirs"}]')
+
+    await export(f"{ftp.uri}/teas.json", [{"a": 1}])
+    ftp_file = Path(ftp.root, "teas.json")
+    settings = {"FEEDS": {f"{ftp.uri}/teas.json": {"overwrite": False}}, "FEED_TEMPDIR": spool}
+    await crawl(Yielder, settings, outputs=[{"a": 2}], receivers={signals.item_scraped: meddle})
+    assert "theirs" in ftp_file.read_text()
+    assert "was changed during the crawl" in caplog.text
+    assert [json.loads(kept.read_text()) for kept in spool.iterdir()] == [[{"a": 1}, {"a": 2}]]
+
+
+async def test_a_crawl_that_fails_with_no_item_uploads_nothing(remote):
+    for items in (TEAS[:1], [{"name": object()}]):
+        await export(f"{remote.uri}/teas.jsonl", items, remote.settings)
+    assert remote.contents() == {"teas.jsonl": b'{"name": "sencha"}\n'}
 
 
 @pytest.mark.parametrize("trusted", [True, False])
