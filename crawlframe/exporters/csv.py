@@ -85,11 +85,27 @@ class CsvItemExporter(TableExporter):
             return size - len(self.stream.encode(tail))
         self._start = 0
         self.stream.lead = "" if tail.endswith(("\n", "\r")) else self.csv_writer.dialect.lineterminator
+        self._adopt_delimiter(head.lstrip("\r\n"))
         if size <= MAX_CHECKED_BYTES:
             self._read_through(existing)
         if self.include_headers_line:
-            self._read_top(head, existing)
+            self._read_top(existing)
         return size
+
+    def _adopt_delimiter(self, head: str) -> None:
+        """A spreadsheet may have saved the file with semicolons or tabs."""
+        options = options_of(self.csv_writer.dialect)
+
+        def widths(delimiter: str) -> list[int]:
+            rows = read_rows(StringIO(head, newline=""), options | {"delimiter": delimiter})
+            return [len(row) for row in islice(filter(None, rows), 2)]
+
+        own = options["delimiter"]
+        others = (each for each in ",;\t|" if min(widths(each)) > 1) if widths(own)[0] == 1 else iter(())
+        if other := next(others, None):
+            if self._kwargs.keys() & {"delimiter", "dialect"} or own != ",":
+                raise ValueError(f"its columns are separated by {other!r}, not by {own!r}")
+            self.csv_writer = csv.writer(self.stream, self.csv_writer.dialect, delimiter=other)
 
     def _read_through(self, existing: IO[bytes]) -> None:
         existing.seek(0)
@@ -104,19 +120,12 @@ class CsvItemExporter(TableExporter):
         if row != [_END]:
             raise ValueError("it ends inside a quoted cell")
 
-    def _read_top(self, head: str, existing: IO[bytes]) -> None:
+    def _read_top(self, existing: IO[bytes]) -> None:
         options = options_of(self.csv_writer.dialect)
         existing.seek(0)
         with lines_of(existing, self.encoding, "replace") as lines:
             rows = read_rows((line.lstrip("\ufeff") for line in lines), options)
             self._top_rows = list(islice(rows, TOP_ROWS))
-        if len(self._top_rows[first_filled(self._top_rows) or 0]) == 1:
-            for other in ",;\t|".replace(options["delimiter"], ""):
-                if len(next(read_rows(StringIO(head.lstrip(), newline=""), options | {"delimiter": other}))) > 1:
-                    raise ValueError(
-                        f"its columns are separated by {other!r}, not by {options['delimiter']!r} "
-                        "(see `delimiter` in item_export_kwargs)"
-                    )
         if self.fields_to_export:
             titles = self._chosen_titles()
             absent = Columns(self._header_for(titles)).claim(titles)

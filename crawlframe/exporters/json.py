@@ -40,6 +40,7 @@ class _JsonExporter(BaseItemExporter):
         try:
             return "".join(self._quick_encoder(fields, 0))
         except Exception:
+            vars(self).pop("_quick_encoder", None)  # it still holds the containers that it was inside
             return self._encode_with_care(fields)
 
     @cached_property
@@ -56,7 +57,7 @@ class _JsonExporter(BaseItemExporter):
             return lambda fields, _: (encoder.encode(fields),)
         quote = json.encoder.encode_basestring_ascii if encoder.ensure_ascii else json.encoder.encode_basestring
         options = (encoder.key_separator, encoder.item_separator, encoder.sort_keys, encoder.skipkeys)
-        quick: Callable[[Any, int], Any] = make(None, encoder.default, quote, None, *options, encoder.allow_nan)
+        quick: Callable[[Any, int], Any] = make({}, encoder.default, quote, None, *options, encoder.allow_nan)
         return quick
 
     def _encode_with_care(self, fields: dict[Any, Any]) -> str:

@@ -58,14 +58,14 @@ def _loose(title: str) -> str:
 
 
 def header_among(rows: Sequence[Sequence[str]], titles: Iterable[str]) -> int | None:
-    """Give the place of the row that has any of these titles. Only captions and blank rows can be above it."""
-    wanted = set(map(_loose, titles))
+    """Give the place of the row that has these titles. Below a row that may be a header, one is not proof enough."""
+    wanted, needed = set(map(_loose, titles)), 1
     for place, row in enumerate(rows):
         filled = [_loose(cell) for cell in row if cell.strip()]
-        if not wanted.isdisjoint(filled):
+        if len(wanted.intersection(filled)) >= needed:
             return place
         if len(filled) > 1:
-            break
+            needed = 2
     return None
 
 

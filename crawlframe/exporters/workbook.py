@@ -38,6 +38,7 @@ class Workbook:
         self._name = sheet_name or _DEFAULT_SHEET
         self._old: IO[bytes] | None = None
         self._is_own = True
+        self._tops: dict[str, list[list[str]]] = {}  # the first rows of each sheet
         self._top_rows: list[list[str]] = []
         self._header_place: int | None = None
 
@@ -57,19 +58,22 @@ class Workbook:
             raise ValueError("it has charts, pictures, macros or controls, which would be lost")
 
     def _read_top(self, book: Any) -> None:
-        titles = [sheet.title for sheet in book.worksheets]
-        if self._name not in titles and self._chosen_name is None:
-            self._name = titles[0]
-        self._is_own = self._is_own and self._name == titles[0]
-        if self._name not in titles:  # the rows get a sheet of their own beside the others
-            return
-        sheet = book[self._name]
-        sheet.reset_dimensions()  # some programs state them wrongly
-        for row in islice(sheet.iter_rows(values_only=True), TOP_ROWS):
-            self._top_rows.append(["" if value is None else str(value) for value in row])
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # some programs state them wrongly
+            rows = islice(sheet.iter_rows(values_only=True), TOP_ROWS)
+            self._tops[sheet.title] = [["" if value is None else str(value) for value in row] for row in rows]
+
+    def _choose_sheet(self, titles: list[str]) -> None:
+        """Unless it is named, it is the first that has such columns. One that is named may be new."""
+        if self._chosen_name is None and self._tops and self._name not in self._tops:
+            fitting = (name for name, rows in self._tops.items() if header_among(rows, titles) is not None)
+            self._name = next(chain(fitting, self._tops))
+        self._is_own = self._is_own and self._name == next(iter(self._tops), self._name)
+        self._top_rows = self._tops.get(self._name, [])
 
     def header_for(self, titles: list[str]) -> list[str]:
         """Give the header that the sheet has, as wide as the rows at its top."""
+        self._choose_sheet(titles)
         place = 0 if self._is_own and self._top_rows else header_among(self._top_rows, titles)
         place = self._header_place = first_filled(self._top_rows) if place is None else place
         if place is None:

@@ -9,6 +9,7 @@ import pickle
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from numbers import Integral
 from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple
 
@@ -131,8 +132,8 @@ def _typed(value: Any) -> Any:
     """Give a number, a date or a time as Excel can hold it, or None if it cannot."""
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
-    if isinstance(value, int):
-        return int(value) if abs(value) < 10**_MAX_DIGITS else None
+    if isinstance(value, Integral):
+        return int(value) if abs(int(value)) < 10**_MAX_DIGITS else None
     if isinstance(value, Decimal):
         return float(value) if value.is_finite() and Decimal(f"{float(value):.{_MAX_DIGITS}g}") == value else None
     if isinstance(value, datetime.timedelta):

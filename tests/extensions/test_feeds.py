@@ -144,7 +144,6 @@ async def test_a_file_that_another_program_saved_is_continued(tmp_path, suffix, 
         ("xml", b'<?xml version="1.0" encoding="latin-1"?><items></items>', "not in the encoding utf-8"),
         ("csv", b'a,b\r\n1,"cut o', "ends inside a quoted cell"),
         pytest.param("csv", b"a\r\n" + b"1\r\n" * 50_000 + b"\xe9\r\n", "not in the encoding utf-8", id="late-byte"),
-        ("csv", b"a;b\r\n1;2\r\n", "separated by ';'"),
         ("csv", "a,b\r\né,1\r\n".encode("cp1252"), "not in the encoding utf-8"),
     ],
 )

@@ -41,6 +41,10 @@ async def test_items_of_several_classes_share_the_columns(tmp_path):
         (b"Teas\r\n\r\nb,a\r\n\r\n2\r\n", b"Teas\r\n\r\nb,a,c\r\n\r\n2,,\r\n5,4,6\r\n"),
         (b"b,a\r\n2,1,untitled\r\n", b"b,a,,c\r\n2,1,untitled,\r\n5,4,,6\r\n"),
         (b"a,a,b,\r\n", b"a,a,b,,c\r\n4,,5,,6\r\n"),
+        (b'b;a\r\n"2,";1\r\n', b'b;a;c\r\n"2,";1;\r\n5;4;6\r\n'),
+        (b"b\ta\r\n", b"b\ta\tc\r\n5\t4\t6\r\n"),
+        (b"sep=;\r\nb;a;c\r\n", b"sep=;\r\nb;a;c\r\n5;4;6\r\n"),
+        (b"Tea,Shop\r\nb,a\r\n", b"Tea,Shop\r\nb,a,c\r\n5,4,6\r\n"),
         (b"A,a,b,c\r\n", b"A,a,b,c\r\n,4,5,6\r\n"),
         (b'"x, y"\r\n0\r\n', b'"x, y",a,b,c\r\n0,,,\r\n,4,5,6\r\n'),
     ],
@@ -56,6 +60,16 @@ async def test_appending_keeps_the_files_own_columns_and_bytes(tmp_path, old, ne
     else:
         await export(path, [{"a": 4, "b": 5, "c": 6}], fields=fields)
     assert path.read_bytes() == new
+
+
+async def test_a_delimiter_that_was_asked_for_is_not_given_up_and_one_in_a_title_is_not_taken(tmp_path):
+    path = tmp_path / "items.csv"
+    for _ in range(2):
+        await export(path, [{"a;b": 1}])
+    assert path.read_bytes() == b"a;b\r\n1\r\n1\r\n"
+    path.write_bytes(b"a;b\r\n1;2\r\n")
+    with pytest.raises(ValueError, match="separated by ';', not by ','"):
+        await export(path, [{"a": 1}], item_export_kwargs={"delimiter": ","})
 
 
 async def test_a_link_stays_a_link_and_a_file_keeps_its_mode(tmp_path):

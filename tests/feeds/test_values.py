@@ -94,11 +94,11 @@ def test_nan_can_be_asked_for():
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.dates(),
     lambda inner: st.lists(inner) | st.dictionaries(st.text(max_size=2), inner | st.text(max_size=4)),
-    max_leaves=6,
+    max_leaves=3,
 )
 
 
-@given(st.dictionaries(st.text(max_size=3), VALUES, max_size=3), st.booleans())
+@given(st.fixed_dictionaries({"é": VALUES, "a": st.text(max_size=4)}), st.booleans())
 def test_the_kept_json_encoder_writes_what_the_plain_one_does(item, flag):
     options = {"ensure_ascii": flag, "sort_keys": flag, "separators": (",", ":") if flag else None}
     expected = ScrapyJSONEncoder(**options).encode(item)

@@ -105,10 +105,10 @@ async def test_a_workbook_that_a_person_has_worked_on_keeps_their_work(path):
         book.active.append(row)
     book.active["A3"].font = book.active["A9"].font = Font(bold=True)
     book.active.column_dimensions["B"].width = 40
-    book.create_sheet("Notes").append(["keep"])
+    book.create_sheet("Notes", 0).append(["keep"])
     book.save(path)
     await export(path, [{"name": "=jam", "price": 3, "late": True}])
-    sheet = openpyxl.load_workbook(path).active
+    sheet = openpyxl.load_workbook(path)["Sheet"]
     assert sheets(path)["Sheet"][2:5] == [
         ["Price", "Name", "Double", "late"],
         [2, "tea", "=A4*2", None],
