@@ -85,7 +85,8 @@ class CsvItemExporter(TableExporter):
             return size - len(self.stream.encode(tail))
         self._start = 0
         self.stream.lead = "" if tail.endswith(("\n", "\r")) else self.csv_writer.dialect.lineterminator
-        self._adopt_delimiter(head.lstrip("\r\n"))
+        if self.include_headers_line:
+            self._adopt_delimiter(head.lstrip("\r\n"))
         if size <= MAX_CHECKED_BYTES:
             self._read_through(existing)
         if self.include_headers_line:
@@ -98,7 +99,7 @@ class CsvItemExporter(TableExporter):
 
         def widths(delimiter: str) -> list[int]:
             rows = read_rows(StringIO(head, newline=""), options | {"delimiter": delimiter})
-            return [len(row) for row in islice(filter(None, rows), 2)]
+            return [len(row) for row in islice(filter(None, rows), 2)] or [1]
 
         own = options["delimiter"]
         others = (each for each in ",;\t|" if min(widths(each)) > 1) if widths(own)[0] == 1 else iter(())

@@ -94,8 +94,10 @@ class FeedSlot:
     @property
     def overwrites(self) -> bool | None:
         """None: a user's storage does not say."""
+        if self.path:
+            return bool(self.storage.write_mode == "wb")
         answer = getattr(self.storage, "overwrite", self.feed_options.get("overwrite"))
-        return self.storage.write_mode == "wb" if self.path else None if answer is None else bool(answer)
+        return None if answer is None else bool(answer)
 
     @cached_property
     def _uses_draft(self) -> bool:

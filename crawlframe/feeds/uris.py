@@ -13,10 +13,11 @@ logger = logging.getLogger(__name__)
 
 PARAMETER = re.compile(r"%\((\w+)\)[-#0 +]*\d*(?:\.\d+)?[sdifr]")
 
-_SEPARATOR = re.compile(r"(/|\\|%2[fF]|%5[cC])")
-_ROOT = re.compile(r"\A(?:[/\\]|[a-zA-Z][\w+.-]*:(?=[/\\])|[a-zA-Z]:|file:|\Z)")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
-_FORMER_LOGIN = re.compile(r"(?<=://)([^/:@]*):[^/]*@")
+# Few crawls need these, so they are compiled on first use.
+_SEPARATOR = r"(/|\\|%2[fF]|%5[cC])"
+_ROOT = r"\A(?:[/\\]|[a-zA-Z][\w+.-]*:(?=[/\\])|[a-zA-Z]:|file:|\Z)"
+_CONTROL = r"[\x00-\x1f\x7f]"
+_FORMER_LOGIN = r"(?<=://)([^/:@]*):[^/]*@"
 
 
 def hide_password(uri: str) -> str:
@@ -35,7 +36,7 @@ def with_password_of(uri: str, safe_uri: str) -> str:
 
 def former_name(uri: str) -> str:
     """What jobs and workers' folders of format 1 may know a feed by. It can hold a password: never show it."""
-    return _FORMER_LOGIN.sub(r"\1:***@", uri)
+    return re.sub(_FORMER_LOGIN, r"\1:***@", uri)
 
 
 class UriTemplate:
@@ -72,10 +73,10 @@ class UriTemplate:
         folder = self._first_start[: max(map(self._first_start.rfind, "/\\")) + 1]
         if folder and text.startswith(folder):
             return folder + _confined(text[len(folder) :])
-        return folder + _ROOT.sub("_", _confined(text))
+        return folder + re.sub(_ROOT, "_", _confined(text))
 
 
 def _confined(text: str) -> str:
     # Windows drops the spaces at the end of a name.
-    names = _SEPARATOR.split(_CONTROL.sub("_", text))
+    names = re.split(_SEPARATOR, re.sub(_CONTROL, "_", text))
     return "".join("__" if unquote(name).rstrip(" ") == ".." else name for name in names)
