@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+import json
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from crawlframe import signals
 from crawlframe.commands import SpiderCommand
+from crawlframe.crawler.isolated import NO_ENDING
 from crawlframe.exceptions import UsageError
 from crawlframe.http import Request
 from crawlframe.settings import SETTINGS_PRIORITIES, default_settings
 from crawlframe.spiders import Spider
+from crawlframe.utils.project import inside_project
 from crawlframe.utils.spider import spidercls_for_request
 
 if TYPE_CHECKING:
@@ -20,6 +25,28 @@ if TYPE_CHECKING:
 
 # Over a spider's own settings, but under `-s`.
 _PRIORITY = SETTINGS_PRIORITIES["cmdline"] - 1
+# The settings that switch on built-in pipelines.
+PIPELINE_SWITCHES = [
+    *(name for name in vars(default_settings) if name.startswith("ITEMPROCESS_")),
+    *("ITEMSTORE_MONGO_URL", "ITEMSTORE_REDIS_URL"),
+]
+
+
+def is_file_name(name: str) -> bool:
+    return name.endswith((".py", ".pyw"))
+
+
+def show(text: str) -> None:
+    """Print scraped text, also where the terminal's encoding lacks some of its letters."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def json_object(text: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    raise ArgumentTypeError(f"""{text!r} is not a JSON object, such as '{{"page": 2}}'""")
 
 
 class TrialCommand(SpiderCommand):
@@ -28,21 +55,36 @@ class TrialCommand(SpiderCommand):
     def overrides(self, opts: Namespace) -> dict[str, Any]:
         """Give the settings that keep a trial away from the output and the queue of the project's real crawls."""
         return {
+            **NO_ENDING,
+            **dict.fromkeys(PIPELINE_SWITCHES),
             "DUPEFILTER_CLASS": default_settings.DUPEFILTER_CLASS,
             "FEEDS": {},
             "FEED_URI": None,
-            "ITEMSTORE_MONGO_URL": None,
-            "ITEMSTORE_REDIS_URL": None,
             "ITEM_PIPELINES": {},
             "FRONTIER_URL": None,
             "JOBDIR": None,
             "LOG_STDOUT": False,
+            "REPLAY_RECORD_DIR": None,
             "SCHEDULER": default_settings.SCHEDULER,
+            "URLLIST_FILE": None,
         }
 
     def process_options(self, args: list[str], opts: Namespace) -> None:
         super().process_options(args, opts)
         self.settings.update(self.overrides(opts), _PRIORITY)
+
+    def require_project_unless(self, has_spider_files: bool, name: str) -> None:
+        if not (has_spider_files or inside_project()):
+            lack = "there is no crawlframe.cfg or scrapy.cfg in or above this folder"
+            raise UsageError(f"{name} works only in a project, and {lack}", print_help=False)
+
+    def spider_class(self, name: str) -> type[Spider]:
+        """Give the project's spider of that name, or the one in the Python file of that name."""
+        if is_file_name(name):
+            from crawlframe.commands.runspider import spider_in
+
+            return spider_in(name)
+        return cast("type[Spider]", self.crawler_process.spider_loader.load(name))
 
     def trial_crawler(self, spidercls: type[Spider], start: Callable[[Spider], AsyncIterator[Any]]) -> Crawler:
         def replace_start(spider: Spider) -> None:

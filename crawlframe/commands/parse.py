@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import suppress
 from functools import wraps
 from importlib import import_module
 from pprint import pformat
@@ -17,7 +15,7 @@ from typing import Any
 from twisted.python.failure import Failure
 
 from crawlframe.commands import BaseRunSpiderCommand
-from crawlframe.commands._trial import UrlCommand
+from crawlframe.commands._trial import PIPELINE_SWITCHES, UrlCommand, json_object
 from crawlframe.exceptions import CloseSpider, UsageError
 from crawlframe.http import Request
 from crawlframe.outputs import is_asynchronous, iterate
@@ -39,8 +37,8 @@ class Command(UrlCommand, BaseRunSpiderCommand):
         add = parser.add_argument
         add("-c", "--callback", metavar="METHOD", help="the callback to use, in place of parse")
         add("-r", "--rules", action="store_true", help="use the callback of the first CrawlSpider rule that fits")
-        add("-m", "--meta", type=_json_object, default={}, metavar="JSON", help="the request's meta")
-        add("--cbkwargs", type=_json_object, default={}, metavar="JSON", help="keyword arguments for the callback")
+        add("-m", "--meta", type=json_object, default={}, metavar="JSON", help="the request's meta")
+        add("--cbkwargs", type=json_object, default={}, metavar="JSON", help="keyword arguments for the callback")
         add("-d", "--depth", type=int, default=1, help="follow the requests down to this depth (default: 1)")
         add("--pipelines", action="store_true", help="send the items through the pipelines")
         add("--noitems", action="store_true", help="do not show the items")
@@ -51,7 +49,8 @@ class Command(UrlCommand, BaseRunSpiderCommand):
     def overrides(self, opts: Namespace) -> dict[str, Any]:
         overrides = super().overrides(opts)
         if _sends_items_on(opts):
-            del overrides["ITEM_PIPELINES"], overrides["ITEMSTORE_MONGO_URL"], overrides["ITEMSTORE_REDIS_URL"]
+            for name in ("ITEM_PIPELINES", *PIPELINE_SWITCHES):
+                del overrides[name]
         return overrides
 
     def run(self, args: list[str], opts: Namespace) -> None:
@@ -131,13 +130,6 @@ class Findings:
 
 def _sends_items_on(opts: Namespace) -> bool:
     return bool(opts.pipelines or opts.output or opts.overwrite_output)
-
-
-def _json_object(text: str) -> dict[str, Any]:
-    with suppress(ValueError):
-        if isinstance(value := json.loads(text), dict):
-            return value
-    raise ArgumentTypeError(f"""{text!r} is not a JSON object, such as '{{"page": 2}}'""")
 
 
 def _first_callback(spider: Spider, url: str, opts: Namespace) -> tuple[_Callback, dict[str, Any]]:

@@ -1,0 +1,110 @@
+"""A crawl that only looks: it keeps away from all that the project's real crawls write."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from crawlframe import signals
+from crawlframe.core.engine import ExecutionEngine
+from crawlframe.crawler.crawler import Crawler
+from crawlframe.crawler.hooks import SpiderHooks
+from crawlframe.settings import Settings, default_settings
+from crawlframe.waiting import spawn, taskless
+
+_ABOVE_ALL = 100  # a priority of settings
+# A trial neither replaces the project's report nor is held to its thresholds.
+NO_ENDING: dict[str, Any] = {
+    "ENDING_MAX_ERRORS": None,
+    "ENDING_MIN_ITEMS": None,
+    "ENDING_REPORT": None,
+    "ENDING_STRICT": False,
+    "ENDING_SUMMARY": False,
+    "STOP_ON_TYPOS": False,
+}
+_ISOLATION: dict[str, Any] = {
+    "DUPEFILTER_CLASS": default_settings.DUPEFILTER_CLASS,
+    "EXTENSIONS": {},
+    "EXTENSIONS_BASE": {},
+    "FEEDS": {},
+    "FEED_URI": None,
+    "FRONTIER_URL": None,
+    "ITEM_PIPELINES": {},
+    "ITEM_PIPELINES_BASE": {},
+    "ITEM_PROCESSOR": default_settings.ITEM_PROCESSOR,
+    "JOBDIR": None,
+    "SCHEDULER": default_settings.SCHEDULER,
+}
+# These are acted on before the others.
+_AT_ONCE = NO_ENDING | {"REPLAY_RECORD_DIR": None, "STATS_CLASS": default_settings.STATS_CLASS}
+
+
+class DrivenEngine(ExecutionEngine):
+    """It does not read `start()`, and does not close by itself. It runs the crawler's `drive`, and then stops."""
+
+    crawler: IsolatedCrawler
+
+    def _read_start(self) -> None:
+        self._start.finished = True
+        spawn(self._drive())
+
+    async def _drive(self) -> None:
+        try:
+            await self.crawler.drive()
+        except Exception as error:
+            self.crawler.error = error
+        await self.stop_async("finished")
+
+    def _spider_idle(self, reason: str | None = None) -> None:
+        self.crawler.when_idle()
+
+    async def _close(self, reason: str) -> None:
+        """What a spider does at its end, such as writing or mailing its results, is for real crawls."""
+        assert self.spider is not None
+        for receiver in self.signals.receivers():
+            owner = getattr(receiver, "__self__", None)
+            if owner is self.spider or isinstance(owner, SpiderHooks) or receiver == type(self.spider).close:
+                self.signals.disconnect(receiver, signals.spider_closed)
+        await super()._close(reason)
+
+
+class IsolatedCrawler(Crawler):
+    """`real_settings` are those that a real crawl would have."""
+
+    engine_class: type[DrivenEngine] = DrivenEngine
+    real_settings: Settings
+    error: Exception | None = None
+
+    @taskless
+    async def drive(self) -> None:
+        """Do the work, once the spider is open."""
+        raise NotImplementedError
+
+    @property
+    def may_read_start(self) -> bool:
+        """A spider of scrapy-redis takes its start URLs off a list that the real crawl needs."""
+        return not hasattr(self.spider, "redis_key")
+
+    def when_idle(self) -> None:
+        """No request or item is under way."""
+
+    def isolation(self) -> dict[str, Any]:
+        """Give the settings that prevail over all others."""
+        return dict(_ISOLATION)
+
+    def raise_error(self) -> None:
+        """Once the crawl is over: raise what `drive` raised."""
+        if self.error is not None:
+            raise self.error
+
+    def _create_spider(self, *args: Any, **kwargs: Any) -> Any:
+        spider = super()._create_spider(*args, **kwargs)
+        self.settings.update(_AT_ONCE, _ABOVE_ALL)
+        return spider
+
+    def _create_job(self) -> None:
+        """By now the spider and the add-ons have had their say, and nothing that writes has been built."""
+        self.real_settings = self.settings.copy()
+        self.settings.update(self.isolation(), _ABOVE_ALL)
+
+    def _create_engine(self) -> ExecutionEngine:
+        return self.engine_class(self)

@@ -1,0 +1,245 @@
+"""Giving recorded responses to a spider's callbacks, in a crawl that can download nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from twisted.python.failure import Failure
+
+from crawlframe import signals
+from crawlframe.crawler.isolated import DrivenEngine, IsolatedCrawler
+from crawlframe.exceptions import USER_ERRORS, NotSupported
+from crawlframe.http import Request, Response
+from crawlframe.outputs import iterate
+from crawlframe.redaction import Redactor
+from crawlframe.replay import pages
+from crawlframe.replay.differences import Comparison, Output, frames_of
+from crawlframe.replay.names import ReplayError
+from crawlframe.replay.pages import Page
+from crawlframe.replay.report import Report, Result
+from crawlframe.replay.successors import Successors, address_of
+from crawlframe.replay.values import Values
+from crawlframe.settings import Settings
+from crawlframe.spidermiddlewares.httperror import HttpError
+from crawlframe.spiders import Spider
+from crawlframe.tracebacks import blame, describe
+from crawlframe.waiting import Turn, begin, taskless, wait_for
+
+_START_SECONDS = 5
+_NO_COMPONENTS = ("DOWNLOADER_MIDDLEWARES", "DOWNLOAD_HANDLERS", "SPIDER_MIDDLEWARES")
+
+
+@dataclass(frozen=True)
+class Options:
+    ignore: Sequence[str] = ()
+    rename: Mapping[str, str] = field(default_factory=dict)
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    accept: bool = False
+
+
+class _Call(NamedTuple):
+    given: list[Any]
+    stored: list[Output]  # as each was when it was given, and then the error if there was one
+    frames: Sequence[str]  # of that error
+
+
+class _OfflineEngine(DrivenEngine):
+    crawler: Player
+
+    def schedule(self, request: Request) -> bool:
+        return False
+
+    @taskless
+    async def download_async(self, request: Request) -> Response:
+        return self.crawler.recorded_download(request)
+
+
+class Player(IsolatedCrawler):
+    """Replays the pages that were recorded with one setup of one spider, in the order of their recording."""
+
+    engine_class = _OfflineEngine
+    spider: Spider
+
+    def __init__(
+        self, spidercls: type[Spider], settings: Settings, recorded: list[Page], options: Options, report: Report
+    ) -> None:
+        super().__init__(spidercls, settings)
+        self._pages = sorted(
+            (page for page in recorded if "output" in page.data), key=lambda page: page.data["recorded"]
+        )
+        self._downloads: dict[Any, list[Page]] = {}
+        for page in sorted(recorded, key=lambda page: page.data["recorded"]):
+            if "output" not in page.data:
+                self._downloads.setdefault(address_of(page.request), []).append(page)
+        self._setup = recorded[0].data["setup"]
+        self._options = options
+        self._report = report
+        self._successors = Successors(self._pages)
+
+    def isolation(self) -> dict[str, Any]:
+        none: dict[str, Any] = {name + suffix: {} for name in _NO_COMPONENTS for suffix in ("", "_BASE")}
+        return super().isolation() | none | {"URLLIST_FILE": None}
+
+    def _create_spider(self, *args: Any, **kwargs: Any) -> Spider:
+        with blame(f"Cannot restore the arguments of the spider {self.spidercls.name} from the recording"):
+            setup = Values(object.__new__(self.spidercls)).restore(self._setup)
+        self.settings.update(setup.get("settings"), "spider")
+        spider: Spider = super()._create_spider(**setup.get("arguments", {}) | dict(self._options.arguments))
+        if setup.get("has_state"):
+            vars(spider)["state"] = {}
+        return spider
+
+    def _create_engine(self) -> Any:
+        for receiver in self.signals.receivers() if self.has_sessions else ():
+            if getattr(receiver, "__self__", None) is self.sessions:  # it would start the browsers
+                self.signals.disconnect(receiver, signals.spider_opened)
+        return super()._create_engine()
+
+    @taskless
+    async def drive(self) -> None:
+        self._values = Values(self.spider)
+        self._redactor = Redactor(self.settings)
+        self._comparison = Comparison([*self.settings.getlist("REPLAY_IGNORE_FIELDS"), *self._options.ignore])
+        if self.may_read_start:
+            await self._begin_start()
+        turn = Turn()
+        for page in self._pages:
+            if not self.engine.running:
+                return
+            try:
+                self._report.results.append(await self._play(page))
+            except ReplayError as error:
+                self._report.results.append(Result(page.path, page.request["url"], fault=str(error)))
+            if turn.is_over():
+                await turn.give_way(self.engine.clock)
+
+    async def _begin_start(self) -> None:
+        """Run `start()` as far as its first output: spiders set attributes there."""
+
+        async def first_output() -> None:
+            async with aclosing(iterate(self.spider.start())) as outputs:  # type: ignore[type-var]
+                await anext(outputs, None)
+
+        running = begin(first_output())
+        timer = self.engine.clock.callLater(_START_SECONDS, running.fail, TimeoutError("it gave nothing in time"))
+        try:
+            await running
+        except Exception as error:
+            self._report.notes.append(self._redactor.text(f"start() of {self.spider.name} failed: {describe(error)}"))
+        if timer.active():
+            timer.cancel()
+
+    async def _play(self, page: Page) -> Result:
+        body = page.read_body()
+        is_edited = pages.checksum(body) != page.data["response"]["sha256"]
+        if is_edited and not self._options.accept:
+            raise ReplayError(
+                f"its body {page.body_path.name} is not as recorded. Restore it, or keep it with --accept"
+            )
+        try:
+            successor = self._successors.take(page.request, self._values)
+            request, has_new_parent = successor or (self._recorded_request(page), False)
+            response = page.response(request, body)
+        except ReplayError:
+            raise
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+            raise ReplayError(f"it does not fit the code, or is damaged: {describe(error)}") from None
+        asked = pages.hidden_message(self._values.store_request(request), self._redactor)
+        call = await self._call(request, response, page.data.get("for_errback", False))
+        result = Result(page.path, page.request["url"], _callback_in(asked, page), frames=call.frames)
+        result.has_raised = any("error" in each for each in call.stored)
+        output = self._compare(page, call, result)
+        # A page's request must stay the one that its parent's page has, or the two are no longer known as such.
+        now = {"spider": self.spider.name, "request": asked if has_new_parent else page.request | _code_in(asked)}
+        data = page.data | now | ({"output": output} if result.differences else {})
+        if self._options.accept and (is_edited or result.differences or data != page.data):
+            with blame(f"Cannot rewrite {page.path}"):
+                Page(page.path, data).write(body if is_edited else None)
+            result.is_accepted = True
+        return result
+
+    def _compare(self, page: Page, call: _Call, result: Result) -> list[Output]:
+        """Enter the differences in the result, and give the new output as it would be recorded."""
+        self._redactor.learn_attributes(self.spider)
+        for _ in range(2):  # as when recording
+            old = [pages.hidden_output(each, self._redactor) for each in page.data["output"]]
+            new = [pages.hidden_output(each, self._redactor) for each in call.stored]
+        pairs = self._comparison.pairs(old, new)
+        for was, now in pairs:
+            pair = None if was is None else old[was], None if now is None else new[now]
+            if difference := self._comparison.difference(*pair):
+                result.differences.append(difference)
+        is_accepted = self._options.accept and bool(result.differences)
+        for was, now in pairs:
+            if was is not None and now is not None and "request" in old[was]:
+                self._successors.offer(old[was]["request"], call.stored[now]["request"], call.given[now], is_accepted)
+        return new
+
+    def _recorded_request(self, page: Page) -> Request:
+        rename = self._options.rename
+        stored = page.request | {role: rename.get(name, name) for role, name in _code_in(page.request).items()}
+        request = self._values.restore_request(stored)
+        if page.data.get("for_errback"):
+            request.errback = self._values.method(stored.get("errback"))
+        if "rule" in stored:
+            self._choose_rule(request, stored["rule"])
+        return request
+
+    def _choose_rule(self, request: Request, name: str) -> None:
+        for number in (request.meta.get("rule"), *range(len(getattr(self.spider, "_rules", ())))):
+            request.meta["rule"] = number
+            if self._values.rule_name(request) == name:
+                return
+        raise ReplayError(f"no rule has the callback {name}. If it was renamed, add --rename {name}=NEW")
+
+    async def _call(self, request: Request, response: Response, for_errback: bool) -> _Call:
+        given: list[Any] = []
+        stored: list[Output] = []
+
+        async def read() -> None:
+            if for_errback:
+                result = _call_errback(request, response)
+            else:
+                result = (request.callback or self.spider._parse)(response, **request.cb_kwargs)
+            async for output in iterate(result):
+                if isinstance(output, Failure):
+                    output.raiseException()
+                if output is not None:
+                    given.append(output)
+                    stored.append(pages.stored_output(output, self._values))
+
+        async def call() -> _Call:
+            try:
+                await read()
+            except USER_ERRORS as error:
+                return _Call(given, [*stored, pages.stored_error(error)], frames_of(error))
+            return _Call(given, stored, ())
+
+        outcome: _Call = await wait_for(call())  # in a task, as asyncio libraries expect
+        return outcome
+
+    def recorded_download(self, request: Request) -> Response:
+        """Answer `engine.download`. Of several responses to one request, each is given in turn."""
+        stored = pages.hidden_message(self._values.store_request(request), self._redactor)
+        if not (recorded := self._downloads.get(address_of(stored))):
+            raise NotSupported(f"A replay downloads nothing, and {stored['url']} is not in the recording")
+        page = recorded.pop(0) if len(recorded) > 1 else recorded[0]
+        return page.response(request, page.read_body())
+
+
+def _call_errback(request: Request, response: Response) -> Any:
+    failure = Failure(HttpError(response, f"Ignoring the status {response.status}"))  # type: ignore[no-untyped-call]
+    failure.request = request  # type: ignore[attr-defined]
+    return failure if request.errback is None else request.errback(failure)
+
+
+def _code_in(request: dict[str, Any]) -> dict[str, str]:
+    return {role: request[role] for role in ("callback", "errback", "rule") if role in request}
+
+
+def _callback_in(request: dict[str, Any], page: Page) -> str:
+    name = request.get("errback") if page.data.get("for_errback") else request.get("rule") or request.get("callback")
+    return name or "parse"
