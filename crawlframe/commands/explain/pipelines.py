@@ -1,0 +1,145 @@
+"""Sending items through the project's pipelines, one pipeline and one item at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from crawlframe import signals
+from crawlframe.commands.explain.guard import guarded, why_it_stores
+from crawlframe.commands.explain.steps import Narrator, Step, label
+from crawlframe.components import load_component, name_of
+from crawlframe.crawler.isolated import IsolatedCrawler
+from crawlframe.exceptions import DropItem, NotConfigured
+from crawlframe.interfaces import IItemPipeline
+from crawlframe.pipelines import ItemPipelineManager
+from crawlframe.signalmanager import SignalManager
+from crawlframe.tracebacks import describe
+from crawlframe.utils.misc import load_object
+from crawlframe.waiting import begin, wait_for
+
+# A pipeline whose connection was refused may wait for it without end.
+_PATIENCE_SECONDS = 20
+
+
+@dataclass
+class _Stage:
+    name: str
+    runner: ItemPipelineManager | None = None
+    skipped: str = ""
+    failure: Step | None = None  # a real crawl would not start
+    stores: bool = False
+
+
+class Pipelines:
+    """`mode` is "safe", "all" or "none". Only with "all" do they store, get closed, and hear the crawl's signals."""
+
+    def __init__(self, crawler: IsolatedCrawler, narrator: Narrator, mode: str) -> None:
+        self._crawler = crawler
+        self._narrator = narrator
+        self._mode = mode
+        self._signals = SignalManager(crawler)
+        self._stages: list[_Stage] = []
+
+    @property
+    def held_back(self) -> list[str]:
+        return [stage.name for stage in self._stages if stage.stores]
+
+    async def open(self) -> None:
+        crawler = self._crawler
+        for hook, name in crawler.engine.scraper.itemproc.first_hooks:
+            runner = ItemPipelineManager(crawler=crawler)
+            runner.put_first(hook, name)
+            self._stages.append(_Stage(name, runner))
+            method = getattr(crawler.spider, name.rpartition(".")[2], None)
+            self._judge(self._stages[-1], getattr(method, "__func__", None))
+        for path in crawler.real_settings.component_list("ITEM_PIPELINES"):
+            self._stages.append(stage := _Stage(name_of(path)))
+            try:
+                cls = load_object(path)
+                stage.name = label(cls) if isinstance(cls, type) else stage.name
+                self._judge(stage, cls)
+                if not stage.skipped:
+                    await self._attempt(stage, lambda: self._build(stage, path))  # noqa: B023 - called at once
+            except NotConfigured as reason:
+                stage.skipped = f"switched off: {reason}" if reason.args else "switched off"
+            except Exception as error:
+                stage.failure = Step(stage.name, stop=f"it cannot start: {describe(error)}", error=error)
+
+    def _judge(self, stage: _Stage, code: Any) -> None:
+        if self._mode == "none":
+            stage.skipped, stage.stores = "not run, by --pipelines none", True
+        elif self._mode == "safe" and (why := why_it_stores(code)):
+            stage.skipped, stage.stores = f"not run: {why}", True
+
+    async def _build(self, stage: _Stage, path: Any) -> None:
+        """Many a pipeline opens its file in a receiver of `spider_opened`, so that signal is sent to it alone."""
+        crawler, own = self._crawler, self._crawler.signals
+        crawler.signals = self._signals
+        try:
+            pipeline = load_component(crawler, "ITEM_PIPELINES", IItemPipeline, path)
+            stage.runner = ItemPipelineManager(pipeline, crawler=crawler)
+            await wait_for(stage.runner.open_spider_async())
+            await self._signals.send_catch_log_async(signals.spider_opened, spider=crawler.spider)
+        finally:
+            crawler.signals = own
+            self._signals.disconnect_all(signals.spider_opened)
+
+    async def _attempt(self, stage: _Stage, work: Callable[[], Awaitable[Any]]) -> Any:
+        """Give the result of the work, unless it tried to store something. Then the stage is skipped from now on."""
+        if self._mode == "all":
+            return await wait_for(work())
+        with guarded() as refused:
+            running = begin(work())
+            timeout = TimeoutError(f"it gave no answer in {_PATIENCE_SECONDS} seconds")
+            timer = self._crawler.engine.clock.callLater(_PATIENCE_SECONDS, running.fail, timeout)
+            try:
+                return await running
+            except Exception:
+                if not refused:
+                    raise
+            finally:
+                if timer.active():
+                    timer.cancel()
+                if refused:
+                    stage.skipped, stage.stores = f"not run: it {refused[0]}", True
+        return None
+
+    async def process(self, item: Any) -> list[Step]:
+        steps = []
+        for stage in self._stages:
+            step, item = await self._through(stage, item)
+            steps.append(step)
+            if step.stop:
+                return steps
+        if self._mode == "all":
+            send = self._signals.send_catch_log_async
+            await send(signals.item_scraped, item=item, response=None, spider=self._crawler.spider)
+        return steps
+
+    async def _through(self, stage: _Stage, item: Any) -> tuple[Step, Any]:
+        if stage.failure is not None:
+            return stage.failure, item
+        step, result = Step(stage.name, self._narrator.snapshot(item)), None
+        if not stage.skipped and (runner := stage.runner) is not None:
+            try:
+                result = await self._attempt(stage, lambda: runner.process_item_async(item))
+            except DropItem as drop:
+                step.stop = f"it dropped the item: {drop}" if str(drop) else "it dropped the item"
+            except Exception as error:
+                step.stop, step.error = f"it raised {describe(error)}", error
+        if stage.skipped:
+            step.note, result = stage.skipped, item
+        elif result is None and not step.stop:
+            step.stop = "it returned None, not the item"
+        step.after = None if step.stop else self._narrator.snapshot(result)
+        return step, result
+
+    async def close(self) -> None:
+        if self._mode == "all":
+            for stage in reversed(self._stages):
+                await wait_for(stage.runner and stage.runner.close_spider_async())
+            await self._signals.send_catch_log_async(
+                signals.spider_closed, spider=self._crawler.spider, reason="finished"
+            )
