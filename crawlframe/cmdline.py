@@ -74,7 +74,8 @@ def _run(arguments: list[str], settings: Settings | None, start_report: StartRep
     opts, args = parser.parse_known_args(_with_stdout_attached(arguments))
     try:
         if unknown := [argument for argument in args if argument.startswith("-") and argument != "-"]:
-            raise UsageError(f"unknown option {unknown[0]}")
+            hint = did_you_mean(unknown[0].partition("=")[0], parser._option_string_actions)
+            raise UsageError(f"unknown option {unknown[0]}{'.' * bool(hint)}{hint}")
         command.process_options(args, opts)
         if command.requires_crawler_process:
             command.crawler_process = _crawler_process(settings)

@@ -84,7 +84,7 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
 
 
-def explain(error: BaseException) -> str:
+def explain(error: BaseException, *, with_frames: bool = True) -> str:
     """Say why a command could not start: what it was doing, the cause, and the user's lines that led there."""
     frames = [
         frame
@@ -98,7 +98,7 @@ def explain(error: BaseException) -> str:
     else:
         cause = str(error.args[0]) if isinstance(error, KeyError) else str(error)
     summary = ": ".join(filter(None, [*getattr(error, "__notes__", ())[:1], cause]))  # the innermost note says most
-    lines = (re.sub(_PASSWORD, r"\1***@", line.rstrip()) for line in traceback.format_list(frames))
+    lines = (re.sub(_PASSWORD, r"\1***@", line.rstrip()) for line in traceback.format_list(frames) if with_frames)
     return "\n".join([summary, *getattr(error, "_details", ()), *lines])
 
 

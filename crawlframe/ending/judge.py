@@ -20,7 +20,7 @@ from crawlframe.exceptions import UsageError
 from crawlframe.extensions.corestats import CoreStats
 from crawlframe.statscollectors import DummyStatsCollector
 from crawlframe.tally import ERRORS, LAST_LOGGED_ERROR, one_line
-from crawlframe.tracebacks import explain
+from crawlframe.tracebacks import describe, explain
 from crawlframe.utils.log import log_is_on_stderr, shows_progress
 from crawlframe.waiting import spawn
 
@@ -191,7 +191,7 @@ def unstarted(spider: str | None, error: BaseException) -> Ending:
     if isinstance(error, KeyboardInterrupt):
         return Ending(spider, Outcome.INTERRUPTED, 130, _NOT_STARTED)
     status = status_asked_by(error) if isinstance(error, SystemExit) else 2 if isinstance(error, UsageError) else 1
-    problem = one_line(explain(error).partition('\n  File "')[0])
+    problem = one_line(describe(error) if isinstance(error, SystemExit) else explain(error, with_frames=False))
     return Ending(spider, Outcome.FAILED if status else Outcome.STOPPED, status, _NOT_STARTED, problem)
 
 

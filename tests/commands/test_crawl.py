@@ -114,6 +114,7 @@ def test_a_spider_file_may_share_its_name_with_a_module_and_import_its_neighbour
         (["crawl", "tea", "-a", "start_urls=shop.test"], 1, "it is one string, not a list"),
         (["crawl", "tea", "--urls", "a", "--urls", "b"], 2, "--urls takes one file"),
         (["crawl", "tea", "--urls-sheet", "a"], 2, "go with --urls"),
+        (["crawl", "tea", "--minitems=1"], 2, "Did you mean --min-items?"),
         (["runspider", "missing.py"], 2, "File not found: missing.py"),
         (["runspider", "shop/items.py"], 2, "No spider found"),
     ],

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from pathlib import Path
 
 import pytest
 
@@ -9,8 +10,9 @@ from crawlframe import Request, Spider, signals
 from crawlframe.ending.summary import summary_of
 from crawlframe.ending.watch import MOST_CAUSES
 from crawlframe.exceptions import DropItem, IgnoreRequest
-from crawlframe.tally import EXAMPLE, one_line
+from crawlframe.tally import ERRORS, EXAMPLE, one_line
 from tests.support.crawling import Follower, Yielder, crawl, path_of
+from tests.support.fleet import until
 from tests.support.jobs import grow_tree
 from tests.support.library import Pages, run
 from tests.support.site import Page, links, unused_port
@@ -182,6 +184,16 @@ async def test_a_job_tells_of_all_its_runs(site, jobs):
     assert cases(ending.left_out) == {("duplicate", None): (11, site / 1)}
 
 
+async def test_a_job_that_was_killed_counts_nothing_twice(site, jobs):
+    with_faults(site)
+    site["/0"] = links("bad0", 1, 2, 3)
+    settings = {"ENDING_REPORT": "report.json", "CONCURRENT_REQUESTS": 1}
+    await jobs.kill(Shop, settings, after=8, start_urls=[site / 0])
+    assert json.loads(Path("report.json").read_text())["outcome"] == "running"
+    ending = (await jobs.run(Shop, settings, start_urls=[site / 0])).crawler.ending
+    assert (ending.outcome, ending.pages, ending.items, ending.errors) == ("finished", 17, 13, 4)
+
+
 async def test_a_job_that_had_too_many_errors_goes_on_once_they_are_mended(site, jobs):
     site.default, site["/"] = "", links(*(f"bad{n}" for n in range(9)))
     settings = {"ENDING_MAX_ERRORS": 1, "CONCURRENT_REQUESTS": 1}
@@ -199,6 +211,23 @@ async def test_each_worker_in_redis_tells_of_the_whole_crawl(site, fleet):
         assert (ending.outcome, ending.pages, ending.items, ending.errors) == ("finished", 16, 13, 3)
         assert cases(ending.left_out) == {("duplicate", None): (12, site / 1)}
         assert ending.failures[0].example.startswith(site / "bad")
+
+
+async def test_the_errors_of_one_worker_in_redis_stop_the_others(site, fleet):
+    site.default, settings = "", {"ENDING_MAX_ERRORS": 1, "FRONTIER_WAIT": True}
+
+    class Onlooker(Shop):
+        def closed(self, reason):
+            self.errors = self.crawler.stats.get_value(ERRORS)
+
+    onlooker = fleet.start(Onlooker, settings, start_urls=[site / "tea"])
+    await until(lambda: onlooker.items)
+    onlooker.crawler.engine.pause()
+    receivers = {signals.spider_opened: lambda sender: [sender.engine.crawl(Request(site / f"bad{n}")) for n in "12"]}
+    await fleet.run(Shop, settings, receivers=receivers)
+    ending = (await onlooker.end()).crawler.ending
+    assert (ending.reason, ending.errors, ending.exit_status) == ("too_many_errors", 2, 4)
+    assert onlooker.crawler.spider.errors is None
 
 
 async def test_run_gives_the_ending_and_holds_the_crawl_to_its_thresholds(site, tmp_path):

@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 
+import openpyxl
 import pytest
 
 from crawlframe import Field, Item, ItemList
@@ -53,3 +54,10 @@ def test_an_item_that_cannot_be_written_is_named_and_the_old_file_stays(tmp_path
     with pytest.raises(TypeError, match=r"Write \['a', 'b'\]"):
         write([{"a": 1}], path, fields="a,b")
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("items.json", "old")]
+
+
+def test_a_workbook_has_a_row_for_each_item(tmp_path):
+    ItemList([{"name": "tea"}, {"name": "=1+1", "price": 2}]).to_xlsx(tmp_path / "items.xlsx")
+    sheet = openpyxl.load_workbook(tmp_path / "items.xlsx").active
+    assert list(sheet.values) == [("name", "price"), ("tea", None), ("=1+1", 2)]
+    assert sheet["A3"].data_type == "s"

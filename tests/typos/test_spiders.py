@@ -19,6 +19,12 @@ from crawlframe.spiders import CrawlSpider, Rule, SitemapSpider, Spider
 STARTS = "start_urls = [SITE]\n"
 PARSES = "\ndef parse(self, response): pass"
 WORKS = STARTS + "def parse(self, response): pass\n"
+SHARED_BASE = """
+class Base(Spider):
+    allowed_domain = "shop.test"
+class Other(Base):
+    def host(self): return self.allowed_domain
+"""
 _numbers = count()
 
 
@@ -52,7 +58,6 @@ def attempt(site, tmp_path, monkeypatch):
         ("Spider", WORKS + "custom_setting = {'DOWNLOAD_DELAY': 1}", "Did you mean custom_settings?"),
         ("Spider", WORKS + "CUSTOM_SETTINGS = {'DOWNLOAD_DELAY': 1}", "Did you mean custom_settings?"),
         ("Spider", WORKS + "allowed_domain = ['shop.test']", "Did you mean allowed_domains?"),
-        ("Spider", WORKS + "allowed_hosts = ['shop.test']", "Did you mean allowed_domains?"),
         ("Spider", WORKS + "custom_settings = {'DOWNLOAD_DELAY', 1}", "is a set, not a dict"),
         ("Spider", WORKS + "handle_httpstatus_list = 404", "Did you mean [404]?"),
         ("Spider", WORKS + "handle_httpstatus_list = ['404', 500]", "Did you mean [404, 500]?"),
@@ -79,6 +84,7 @@ async def test_a_typo_that_spoils_the_crawl_stops_it_before_the_first_request(at
     ("body", "message"),
     [
         ("download_deley = 0", "Did you mean download_delay?"),
+        ("allowed_hosts = ['shop.test']", "Did you mean allowed_domains?"),
         ("useragent = 'tea'", "Did you mean user_agent?"),
         ("handle_http_status_list = [404]", "Did you mean handle_httpstatus_list?"),
         ("def cloesd(self, reason): pass", "Did you mean closed?"),
@@ -127,6 +133,7 @@ async def test_a_start_request_that_is_dropped_as_offsite_is_warned_about(attemp
         (WORKS + "allowed_domain = 'a'", {"outside": "def host(crawling): return crawling.allowed_domain"}),
         (WORKS + "custom_setting = 1", {"outside": "def of(thing): return getattr(thing, 'custom_setting')"}),
         (WORKS + "allowed_domain = 'a'", {"settings": {"SHOP_FOLDER": "%(allowed_domain)s"}}),
+        (WORKS, {"base": "Base", "outside": SHARED_BASE}),
         (WORKS + "custom_settings_dev = {}\ncustom_settings2 = {}\n_allowed_domains = []", {}),
         (WORKS + "domain = start_date = start_page = names = state = url = urls = rule = headers = 1", {}),
         (WORKS + "def parse_item(self): pass\ndef parse_start(self): pass\ndef closed(self, reason): pass", {}),

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from crawlframe.crawler.typos.attributes import check_start_urls, wrong_attributes
 from crawlframe.crawler.typos.finding import Finding
 from crawlframe.crawler.typos.names import misspelt_names
-from crawlframe.crawler.typos.places import places_of_settings_in
+from crawlframe.crawler.typos.places import places_of_settings_in, settings_with_values_in
 from crawlframe.crawler.typos.values import bad_values, idle_variables
 from crawlframe.settings.review import review
 from crawlframe.tracebacks import add_detail, blame, explain
@@ -41,11 +41,12 @@ def check_setting_values(crawler: Crawler) -> None:
 
 def trace_to_settings(crawler: Crawler, error: BaseException) -> None:
     """Add to an error that prevented the start which bad values may have caused it, and where they were set."""
-    told = explain(error)
+    told = explain(error, with_frames=False)
     for finding in bad_values(crawler.settings):
         if finding.setting not in told:
             add_detail(error, finding.message)
-    for place in places_of_settings_in(explain(error), crawler):
+    told = explain(error, with_frames=False)
+    for place in places_of_settings_in(" ".join([told, *settings_with_values_in(told, crawler.settings)]), crawler):
         add_detail(error, place)
 
 

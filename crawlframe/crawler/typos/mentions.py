@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crawlframe.components import is_built_in
+from crawlframe.spiders.uses import uses_in_spider
 from crawlframe.tracebacks import is_users_file
 
 if TYPE_CHECKING:
@@ -25,15 +26,24 @@ def is_mentioned(name: str, crawler: Crawler) -> bool:
     if any(getattr(each, "__name__", None) == name for each in held):
         return True
     classes = [base for base in type(spider).__mro__ if not is_built_in(base)]
+    if any(name in uses_in_spider(heir).read for cls in classes if name in vars(cls) for heir in _heirs(cls)):
+        return True
     names = {cls.__name__ for cls in classes}
-    trees = _modules_with(name, {cls.__module__ for cls in classes})
+    trees = _modules_with(name, {cls.__module__.partition(".")[0] for cls in classes})
     return any(_is_use(node, name, names) for tree in trees for node in ast.walk(tree))
 
 
-def _modules_with(name: str, also: set[str]) -> Iterator[ast.Module]:
+def _heirs(cls: type) -> Iterator[type]:
+    for heir in type.__subclasses__(cls):
+        yield heir
+        yield from _heirs(heir)
+
+
+def _modules_with(name: str, packages: set[str]) -> Iterator[ast.Module]:
+    """The packages are the user's even if they are installed among the libraries."""
     for module_name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and (module_name in also or is_users_file(file)):
+        if isinstance(file, str) and (module_name.partition(".")[0] in packages or is_users_file(file)):
             try:
                 if name.encode() in (source := Path(file).read_bytes()):
                     yield ast.parse(source)

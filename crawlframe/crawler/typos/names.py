@@ -52,7 +52,9 @@ def misspelt_names(crawler: Crawler) -> Iterator[Finding]:
         meant = _meant(name, [each for each in known if each not in own and known[each] == is_method])
         if meant and not _is_used(crawler, name):
             what = f"a method {name}(), which nothing calls" if is_method else f"{name}, which nothing reads"
-            is_certain = _is_missed(crawler, meant) or (meant in _VITAL and name in in_classes)
+            is_certain = _is_missed(crawler, meant) or (
+                meant in _VITAL and name in in_classes and name not in _OTHER_WORDS
+            )
             yield Finding(f"{cls.__name__} has {what}. Did you mean {meant}?", is_certain)
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe.components import is_built_in
 from crawlframe.crawler.shortforms import OLD_ATTRIBUTES, SHORT_FORMS
-from crawlframe.settings import SETTINGS_PRIORITIES
+from crawlframe.settings import SETTINGS_PRIORITIES, BaseSettings
 from crawlframe.utils.conf import settings_module
 
 if TYPE_CHECKING:
@@ -27,6 +27,15 @@ def places_of_settings_in(text: str, crawler: Crawler) -> Iterator[str]:
         place = _place(name, crawler)
         if place and not (place.startswith("on ") and f"{name} (from -s)" in text):
             yield f"{name} is set {place}."
+
+
+def settings_with_values_in(text: str, settings: BaseSettings) -> Iterator[str]:
+    """Give the settings that the user has set to something which the text quotes."""
+    words = set(re.split(r"""[:,.]?\s+|['"]""", text))
+    for name in filter(settings.getpriority, settings):
+        values = value if isinstance(value := settings[name], list | tuple) else [value]
+        if name != "BOT_NAME" and any(isinstance(each, str) and len(each) > 2 and each in words for each in values):
+            yield str(name)
 
 
 def _place(name: str, crawler: Crawler) -> str | None:

@@ -34,6 +34,7 @@ _LEVEL: _Kind = "DEBUG, INFO, WARNING, ERROR or CRITICAL", level_number
 _ENCODING: _Kind = "the name of an encoding", codecs.lookup
 _STATUSES: _Kind = "a list of HTTP statuses", lambda value: all(0 <= int(each) < 1000 for each in to_list(value))
 _LAYOUT: _Kind = "a format with the placeholders of logging", logging.Formatter
+_ADDRESS: _Kind = "a host, or a host and a port", lambda value: isinstance(value, str) or len(value) == 2
 _LINE: _Kind = "one line of text", lambda value: isinstance(value, str | bytes) and len(value.splitlines()) <= 1
 
 # By how the name ends, where the default does not tell. The first that fits counts.
@@ -49,9 +50,10 @@ _BY_ENDING: dict[tuple[str, ...], tuple[_Kind, ...]] = {
     ("LOG_FORMAT",): (_LAYOUT,),
     ("USER_AGENT",): (_LINE,),
     ("_EXPORT_FIELDS",): (_FIELDS,),
+    ("_BIND_ADDRESS",): (_ADDRESS,),
     ("_THUMBS",): (_DICT,),
     ("_EVENT_LOOP", "_URI_PARAMS"): (_CLASS,),
-    ("DIR", "_FIELD", "_FILE", "_STORE", "_URI", "_URL"): (_TEXT,),
+    ("DIR", "_DOMAIN", "_FIELD", "_FILE", "_NAME", "_STORE", "_URI", "_URL"): (_TEXT,),
 }
 _OF_SEVERAL_KINDS = frozenset({"HTTPPROXY_POOL", "REFERRER_POLICY", "SPIDER_MODULES"})
 # Below 0 these act as they do at 0.
