@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import asyncio
 import gc
 import logging
 import os
@@ -19,6 +20,9 @@ from crawlframe.waiting import Waiter, begin, spawn
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.workers.launch import Brief
+
+_PLUGINS = "crawlframe.extensions.postprocessing"
+_COMPRESSORS = {"bz2": "Bz2Plugin", "gz": "GzipPlugin", "xz": "LZMAPlugin"}
 
 
 class ScrapyHelpFormatter(argparse.HelpFormatter):
@@ -90,10 +94,16 @@ class ScrapyCommand:
             except USER_ERRORS as error:
                 errors.append(error)
 
-        for crawler in crawlers:
-            spawn(watch(begin(process.crawl(crawler, **spider_arguments))))
+        crawls = [process.crawl(crawler, **spider_arguments) for crawler in crawlers]
+        for crawl in crawls:
+            spawn(watch(begin(crawl)))
         _spare_the_garbage_collector()
         process.start(**{} if handles_signals else {"install_signal_handlers": False})
+        # The loop may have stopped between a task's end and its callbacks.
+        ended = [
+            crawl for crawl in crawls if isinstance(crawl, asyncio.Task) and crawl.done() and not crawl.cancelled()
+        ]
+        errors += filter(None, (task.exception() for task in ended))
         if errors:
             raise errors[0]
         statuses = [each.ending.exit_status if each.ending else int(each.failed) for each in crawlers]
@@ -151,7 +161,11 @@ class BaseRunSpiderCommand(SpiderCommand):
         uri, _, named = target.rpartition(":")
         if not uri or not named.isidentifier():
             uri, named = target, ""
-        fallback = Path(uri).suffix[1:].lower() or ("jsonlines" if uri == "-" else "")
+        inner, outer = Path(Path(uri).stem).suffix[1:].lower(), Path(uri).suffix[1:].lower()
+        is_own_format = named or default_format or outer in self.settings["FEED_EXPORTERS"]
+        if inner and outer in _COMPRESSORS and not is_own_format:
+            return uri, {"format": inner, "postprocessing": [f"{_PLUGINS}.{_COMPRESSORS[outer]}"]}
+        fallback = outer or ("jsonlines" if uri == "-" else "")
         chosen = named or default_format or fallback
         if not chosen:
             raise UsageError(f"The name {uri} shows no format. End it in .json, or add -t json", print_help=False)

@@ -43,7 +43,7 @@ class Counts:
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
-        self.stats: dict[Any, Any] = dict(crawler.stats.get_stats())
+        self.stats: dict[Any, Any] = dict(crawler.stats.get_stats() or {})
         own_items = self["item_scraped_count"]
         shared = (crawler.job and crawler.job.crawl_stats) or {}
         if _whole(shared.get("item_scraped_count")) >= own_items:  # or else a new round has begun, and emptied them

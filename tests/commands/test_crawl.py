@@ -1,6 +1,8 @@
 """`crawl` and `runspider`: flags, exit statuses and bad input."""
 
+import gzip
 import json
+import lzma
 import os
 
 import pytest
@@ -64,6 +66,18 @@ def test_every_entry_point_crawls_in_its_own_process(project, entry):
     project.spider("async def start(self):\n    import os\n    yield {'parent': os.getppid()}")
     assert project.python(*entry).returncode == 0
     assert project.json("o.json") == [{"parent": os.getpid()}]
+
+
+def test_a_feed_is_compressed_as_its_name_says(cli):
+    cli.spider(ECHO, "tea.py")
+    cli("runspider", "tea.py", "-O", "a.jsonl.gz", "-o", "b.csv.xz", "-o", "plain.jsonl.gz:jsonl")
+    assert gzip.decompress((cli.folder / "a.jsonl.gz").read_bytes()) == (cli.folder / "plain.jsonl.gz").read_bytes()
+    assert lzma.decompress((cli.folder / "b.csv.xz").read_bytes()).startswith(b"word,a")
+
+
+def test_an_error_just_after_the_engine_has_stopped_is_not_lost(cli):
+    cli.spider("async def on_start(self): raise OSError('no shelf')", "tea.py")
+    assert "no shelf" in refusal(cli("runspider", "tea.py"))
 
 
 def test_piped_output_is_a_plain_log(project):

@@ -34,7 +34,8 @@ def is_mentioned(name: str, crawler: Crawler) -> bool:
 
 
 def _heirs(cls: type) -> Iterator[type]:
-    for heir in type.__subclasses__(cls):
+    heirs: list[type] = cls.__subclasses__()
+    for heir in heirs:
         yield heir
         yield from _heirs(heir)
 
