@@ -65,7 +65,7 @@ class Scraper:
 
     async def scrape(self, result: Response | Failure, request: Request) -> None:
         """Return when the callback or errback is exhausted and its items have left the pipelines."""
-        size = max(len(result.body), MIN_RESPONSE_SIZE) if isinstance(result, Response) else MIN_RESPONSE_SIZE
+        size = max(result.body_size, MIN_RESPONSE_SIZE) if isinstance(result, Response) else MIN_RESPONSE_SIZE
         self.active_size += size
         self.active_responses += 1
         items = ItemFlow(self, result)

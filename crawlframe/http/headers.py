@@ -123,9 +123,12 @@ class Headers(dict[bytes, Any]):
     def update(self, seq: Any) -> None:  # type: ignore[override]
         """Replace the headers that `seq` names. A name that it repeats gets each of the values."""
         given: dict[bytes, list[bytes]] = {}
-        for key, value in seq.items() if isinstance(seq, Mapping) else seq:
-            name = stored_names[key]
-            given.setdefault(name if name == key else self._note_spelling(key), []).extend(self.normvalue(value))
+        if type(seq) is type(self) is Headers:  # in stored form already
+            given = {name: values.copy() for name, values in seq.items()}
+        else:
+            for key, value in seq.items() if isinstance(seq, Mapping) else seq:
+                name = stored_names[key]
+                given.setdefault(name if name == key else self._note_spelling(key), []).extend(self.normvalue(value))
         dict.update(self, given)
         if isinstance(seq, Headers) and seq.spellings:
             self.spellings = self.spellings | seq.spellings if self.spellings else seq.spellings

@@ -12,6 +12,7 @@ from typing import Any
 from twisted.internet.protocol import Factory
 from twisted.protocols.basic import Int32StringReceiver
 
+from crawlframe.core.client.direct import write_at_once
 from crawlframe.waiting import call_soon, get_reactor
 
 
@@ -30,6 +31,9 @@ class Channel(Int32StringReceiver):
             end.setblocking(False)
             get_reactor().adoptStreamConnection(end.fileno(), end.family, Factory.forProtocol(lambda: self))
 
+    def connectionMade(self) -> None:
+        write_at_once(self.transport)  # in a busy worker, the reactor's next turn comes after the next callback
+
     def send(self, *message: Any) -> None:
         if not self._outbox:
             call_soon(self.flush)
@@ -40,21 +44,12 @@ class Channel(Int32StringReceiver):
             if self._outbox and self.is_open:
                 self.before_flush()
                 data = pickle.dumps(self._outbox, pickle.HIGHEST_PROTOCOL)
-                self._write(len(data).to_bytes(4, "big") + data)
+                self.sendString(data)  # type: ignore[no-untyped-call]
         except Exception:
             # The other end would wait for these messages for ever. A worker's log goes this way too, so it is no use.
             traceback.print_exc()
             self.abort()
         self._outbox = []
-
-    def _write(self, data: bytes) -> None:
-        """Twisted would write only on its next turn, which in a busy worker comes after the next callback."""
-        transport: Any = self.transport
-        if not transport.dataBuffer and not transport._tempDataLen:
-            written = transport.writeSomeData(data)
-            data = data[written:] if isinstance(written, int) else data
-        if data:
-            transport.write(data)
 
     def stringReceived(self, string: bytes) -> None:
         for name, *arguments in pickle.loads(string):

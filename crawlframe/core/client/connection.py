@@ -27,7 +27,6 @@ class Connection(Protocol):
         self._pool = pool
         self._exchange: tuple[Transfer, ResponseReader, bytes] | None = None
         self._reused = False
-        self._writes_directly = route.first_hop.scheme == "http" and route.tunnel_to is None
 
     def connectionMade(self) -> None:
         self._pool.connections.add(self)
@@ -38,13 +37,6 @@ class Connection(Protocol):
             return
         self._exchange = transfer, ResponseReader(transfer.request.method != "HEAD"), message
         transfer.abort = self.drop
-        if self._writes_directly:
-            # `write` would wait for the reactor to report a writable socket: two system calls and a turn of the loop.
-            written = self.transport.writeSomeData(message)
-            if written == len(message):
-                return
-            self._writes_directly = False  # from here on Twisted may hold bytes that must go out first
-            message = message[written:] if isinstance(written, int) else message
         self.transport.write(message)
 
     def drop(self) -> None:

@@ -13,6 +13,7 @@ from twisted.protocols.tls import TLSMemoryBIOFactory, TLSMemoryBIOProtocol
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
+from crawlframe.core.client.direct import write_at_once
 from crawlframe.core.client.reader import ResponseReader
 from crawlframe.core.client.route import SOCKS_SCHEMES, Route
 from crawlframe.core.client.socks import Handshake
@@ -174,6 +175,7 @@ class _Layer(Protocol):
     def connectionMade(self) -> None:
         if not self._waits_for_handshake:
             self.transport.setTcpNoDelay(True)
+            write_at_once(self.transport)
             self.step.resolve()
 
     def handshakeCompleted(self) -> None:

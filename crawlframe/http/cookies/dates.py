@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from datetime import datetime, timezone
+from functools import lru_cache
 
 _MONTHS = b"jan feb mar apr may jun jul aug sep oct nov dec".split()
 _TOKEN = re.compile(rb"[^\t\x20-\x2f\x3b-\x40\x5b-\x60\x7b-\x7e]+")
@@ -15,6 +16,7 @@ _PARTS = {
 }
 
 
+@lru_cache(maxsize=64)  # a site sets the same date again and again
 def parse_cookie_date(text: bytes) -> float | None:
     found: dict[str, re.Match[bytes]] = {}
     for token in _TOKEN.findall(text.lower()):

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from crawlframe.http.cookies.dates import parse_cookie_date
@@ -40,7 +40,7 @@ def parse_set_cookie(header: bytes, now: float) -> Cookie | None:
     if len(header) > MAX_COOKIE_BYTES or _CONTROL.search(header):
         return None
     pair, *attributes = header.split(b";")
-    name, value = (part.strip() for part in (pair.split(b"=", 1) if b"=" in pair else (b"", pair)))
+    name, value = map(bytes.strip, pair.split(b"=", 1) if b"=" in pair else (b"", pair))
     if not name and (not value or b"=" in value):  # it would come back as nothing, or as another cookie
         return None
     cookie, max_age = Cookie(name, value), None
@@ -129,7 +129,7 @@ class CookieStore:
             if (domain == host or not cookie.host_only)
             and (scheme == "https" or not cookie.secure)
             and (cookie.expires is None or cookie.expires > now)
-            and (path == cookie.path or path.startswith(cookie.path.removesuffix("/") + "/"))
+            and (cookie.path in ("/", path) or path.startswith(cookie.path.removesuffix("/") + "/"))
             and self._sends(cookie, url)
         ]
         chosen.sort(key=lambda cookie: (-len(cookie.path), cookie.age_rank))
@@ -148,12 +148,13 @@ def _path_of(url: str) -> str:
     return url[length:].partition("#")[0].partition("?")[0] if length else "/"
 
 
-def _domains_of(host: str) -> list[str]:
+@lru_cache(maxsize=1024)
+def _domains_of(host: str) -> tuple[str, ...]:
     """Give the host and each domain above it."""
     if _IP_ADDRESS.fullmatch(host):
-        return [host]
+        return (host,)
     labels = host.split(".")
-    return [".".join(labels[start:]) for start in range(len(labels))]
+    return tuple(".".join(labels[start:]) for start in range(len(labels)))
 
 
 def _is_public_suffix(domain: str) -> bool:
