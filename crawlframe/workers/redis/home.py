@@ -15,7 +15,7 @@ from urllib.request import url2pathname
 from crawlframe.exceptions import JobError
 from crawlframe.feeds import direct
 from crawlframe.feeds.marks import Mark
-from crawlframe.feeds.slot import hide_password
+from crawlframe.feeds.uris import former_name, hide_password
 from crawlframe.frontier.codec import Codec
 from crawlframe.frontier.database import Database
 from crawlframe.jobs.store import JobStore
@@ -69,8 +69,8 @@ class Home:
             lock.execute("BEGIN EXCLUSIVE")
         except sqlite3.OperationalError:
             raise JobError(
-                f"Another worker is writing to {output}. Give each its own feed: another -o, or a name such as "
-                "items-%(part)s.jsonl with -a part=2"
+                f"Another worker is writing to {hide_password(output)}. Give each its own feed: another -o, or a name "
+                "such as items-%(part)s.jsonl with -a part=2"
             ) from None
 
     def mend_old_feeds(self) -> None:
@@ -99,7 +99,7 @@ def _place_of(uri: str, spider: Any) -> str | None:
     if uri.startswith("file:"):
         uri = url2pathname(urlsplit(uri).path)
     elif "://" in uri:
-        return hide_password(uri)
+        return former_name(uri)
     with suppress(OSError):
         if os.path.exists(uri) and not os.path.isfile(uri):
             return None
