@@ -18,6 +18,7 @@ from crawlframe.frontier.safecodec import SafeCodec
 from crawlframe.waiting import Waiter, begin, get_reactor, reactor_loop, spawn, taskless, wait_for
 from crawlframe.workers.desk import Desk
 from crawlframe.workers.messages import CookieChange, Outcome, Pace, Task
+from crawlframe.workers.redis.answers import Answers
 from crawlframe.workers.redis.courier import Courier
 from crawlframe.workers.redis.heartbeat import Heartbeat
 from crawlframe.workers.redis.home import Home
@@ -60,6 +61,7 @@ class RedisJob(RemoteJob):
         self.predecessor = ""  # the worker that had this one's folder, and so is known to be dead
         self.is_closing = False
         self._claims: dict[int, list[tuple[int, str]]] = {}  # the shards and fingerprints, by the `id` of an outcome
+        self._answers = Answers()
         self._heartbeat: Heartbeat | None = None
         self._witness: Witness | None = None  # while a monitor watches the crawl
         self._dismissed = 0  # when the crawl's workers were last told to leave, before this one joined
@@ -212,9 +214,9 @@ class RedisJob(RemoteJob):
     async def ask(self, shard: int, question: dict[str, Any]) -> bool:
         if self._failure is not None:
             raise self._failure
-        self.shards[shard].questions.append((question, answer := Waiter()))
+        self.shards[shard].questions.append((question, reply := Waiter()))
         self._courier.wake()
-        return bool(await answer)
+        return bool(await self._answers.in_turn(reply))
 
     @taskless
     async def work_on_start(self, output: Any, work: Coroutine[Any, Any, Any]) -> None:

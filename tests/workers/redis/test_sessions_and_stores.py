@@ -160,6 +160,17 @@ async def test_what_a_worker_could_not_store_is_scraped_by_the_next(fleet, site,
     assert database.values("path") == pages
 
 
+async def test_a_pages_items_keep_their_order_while_several_shards_check_them_for_duplicates(fleet):
+    class Counting(Spider):
+        start_urls = ["data:,"]
+
+        def parse(self, response):
+            return [{"number": number % 30} for number in range(40)]
+
+    worker = await fleet.run(Counting, {"FRONTIER_SHARDS": 4, "ITEMPROCESS_UNIQUE": "number"})
+    assert [item["number"] for item in worker.items] == list(range(30))
+
+
 async def test_workers_share_a_json_file(fleet, site):
     pages, gate = held_tree(site, 40, first_held=13)
     settings = {"ITEM_PIPELINES": {"crawlframe.pipelines.jsonfiles.JsonFilesPipeline": 1}, "JSONFILES_PATH": "all.json"}
