@@ -246,6 +246,18 @@ async def test_a_users_middleware_that_ends_the_way_is_named(explain, table, mid
     assert expected in await explain(Shop, "/p/tea", {f"{table}_MIDDLEWARES": {middleware: 500}})
 
 
+async def test_a_spider_middleware_that_raises_is_not_taken_for_the_callback(explain, site):
+    class Fragile:
+        def process_spider_output(self, response, result):
+            for output in result:
+                yield output.missing if "first" in output.url else output
+
+    site["/list"] = links("p/first", "p/tea")
+    settings = {"SPIDER_MIDDLEWARES": {Fragile: 1}}
+    assert "Fragile stops the request: it raised AttributeError" in (await explain(Shop, "/p/first", settings)).verdict
+    assert "on that page a spider middleware raised" in (await explain(Shop, "/p/tea", settings)).verdict
+
+
 async def test_a_dupe_filter_is_asked_unless_it_may_have_a_store(explain):
     class Strict(RFPDupeFilter):
         def request_seen(self, request):

@@ -71,7 +71,11 @@ class Command(TrialCommand):
             verbose=opts.verbose,
         )
         inquiry = Inquiry(self.spider_class(args[0]), self.settings, question, show)
-        self.run_crawlers([inquiry], opts.spargs)
+        try:
+            self.run_crawlers([inquiry], opts.spargs)
+        except SystemExit:
+            show("The spider called sys.exit() before there was a verdict.")
+            raise
         inquiry.raise_error()
         if inquiry.has_verdict:
             self.exitcode = 0  # also where a crawl of that one page would count as failed

@@ -157,5 +157,7 @@ def _setback(visit: Visit) -> str:
         return f"the download {visit.download.transfer}"
     if visit.closed is not None:
         return f"the spider closed ({visit.closed})"
+    if broken := next(iter(visit.passage.errors.values()), None):
+        return f"a spider middleware raised {describe(broken)}"
     error = visit.passage.error or next(iter(visit.errors), None)
     return f"the callback raised {describe(error)}" if error else ""
