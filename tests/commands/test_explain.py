@@ -479,7 +479,7 @@ async def test_pipelines_that_store_are_named_and_store_nothing(explain, site, t
         "HasConnection not run: its code calls execute()",
         "Calls not run: it connects to a server",
         "FilesPipeline not run: it downloads and stores files",
-        "RedisPipeline not run: it stores items in a database",
+        "RedisPipeline not run: it stores items",
         "Upper ~ name: 'Tea' -> 'TEA!'",
     ):
         assert line in told

@@ -488,6 +488,14 @@ def test_a_replay_starts_no_session(site, tape):
     assert starts == ["main"]
 
 
+def test_a_resumed_job_adds_to_its_recording(site, tape, tmp_path):
+    site["/"], site.default = links(*"abcd"), "<h1>Tea</h1>"
+    job = {"JOBDIR": str(tmp_path / "job"), "CONCURRENT_REQUESTS": 1}
+    assert len(tape.record(Shop, job | {"CLOSESPIDER_PAGECOUNT": 2}, start_urls=[site.url]).items) < 4
+    tape.record(Shop, job, start_urls=[site.url])
+    assert tape.replay(Shop).text() == "5 recorded pages: 5 unchanged"
+
+
 def test_the_limit_counts_for_each_callback(site, tape):
     site["/"], site.default = links(*"abcd"), "<h1>Tea</h1>"
     result = tape.record(Shop, {"REPLAY_RECORD_LIMIT": 2}, start_urls=[site.url])

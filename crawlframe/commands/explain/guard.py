@@ -45,7 +45,7 @@ def why_it_stores(cls: Any) -> str:
     if issubclass(cls, MediaPipeline):
         return "it downloads and stores files"
     if issubclass(cls, StoragePipeline):
-        return "it stores items in a database"
+        return "it stores items"
     members = [
         getattr(member, "__func__", member)
         for base in cls.__mro__
