@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Awaitable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crawlframe.exceptions import DownloadCancelledError
 from crawlframe.http import Request, Response
-from crawlframe.http.spool import DOWNLOAD_TO
+from crawlframe.http.spool import DOWNLOAD_TO, target_in
 from crawlframe.waiting import taskless, wait_for
 
 if TYPE_CHECKING:
@@ -29,18 +28,17 @@ class DownloadToMiddleware:
             return response
         is_asked_part = response.status == 206 and b"Range" in request.headers
         is_wanted = (response.status in WHOLE_FILE_STATUSES or is_asked_part) and request.method != "HEAD"
-        target = request.meta[DOWNLOAD_TO]
-        return self._save(response, target) if target and is_wanted else response
+        return self._save(response, target_in(request.meta)) if is_wanted and request.meta[DOWNLOAD_TO] else response
 
     @taskless
-    async def _save(self, response: Response, target: str | os.PathLike[str]) -> Response:
+    async def _save(self, response: Response, target: str) -> Response:
         from twisted.internet.threads import deferToThread
 
         from crawlframe.http.saving import save_whole
 
         try:
             await wait_for(deferToThread(save_whole, Path(target), response.open_body(), durably=True))
-        except (OSError, ValueError) as error:
+        except OSError as error:
             raise DownloadCancelledError(f"Cannot save {response} as {target} (download_to): {error}") from None
         kept = {name: getattr(response, name) for name in Response.attributes if name not in ("body", "flags")}
         return Response(flags=[*response.flags, "saved"], **kept)

@@ -23,6 +23,14 @@ DOWNLOAD_TO = "download_to"
 ENOUGH_BYTES = "_enough_bytes"
 
 
+def target_in(meta: Mapping[str, Any]) -> str:
+    given = meta[DOWNLOAD_TO]
+    path = os.fsdecode(given) if isinstance(given, str | bytes | os.PathLike) else ""
+    if not os.path.basename(path) or "\0" in path or os.path.isdir(path):
+        raise DownloadCancelledError(f"download_to must be the path of a file, such as 'files/a.zip', not {given!r}")
+    return path
+
+
 class Spool:
     """The file has no name, so nothing is left of it after any stop. It lies beside the request's `download_to`."""
 
@@ -31,8 +39,7 @@ class Spool:
 
         self.size = 0
         self._lock = Lock()
-        target = meta.get(DOWNLOAD_TO)
-        self._folder = os.path.dirname(os.path.abspath(target)) if target else None
+        self._folder = os.path.dirname(os.path.abspath(target_in(meta))) if meta.get(DOWNLOAD_TO) else None
         with self._naming_the_folder():
             if self._folder:
                 os.makedirs(self._folder, exist_ok=True)

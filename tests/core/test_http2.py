@@ -391,3 +391,9 @@ async def test_frames_that_bring_nothing_have_a_limit(scripted, frame):
 
     (error,) = await together(scripted(flood).url)
     assert f"limit of {MAX_IDLE_FRAMES} frames" in str(error)
+
+
+async def test_a_large_body_is_saved_to_its_file(server, tmp_path):
+    body = bytes(range(256)) * 36_000
+    await fetch(Request(server / "echo", method="POST", body=body, meta={"download_to": tmp_path / "big"}))
+    assert (tmp_path / "big").read_bytes() == body

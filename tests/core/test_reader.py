@@ -55,6 +55,7 @@ async def test_what_browsers_read_is_read_and_does_not_spoil_the_next_request(si
         (OK + b"Content-Length: 4\r\n" + END, "conflicting lengths"),
         (OK + b"Transfer-Encoding: chunked\r\n\r\nzz\r\n", "body is malformed"),
         (CHUNKED + b"2\r\ntea\r\n", "a chunk is longer than it says"),
+        (lambda: itertools.chain([CHUNKED], itertools.repeat(b"1;" + b"x" * 9000 + b"\r\na\r\n")), "extensions exceed"),
         (b"<html>no head", "not HTTP"),
         (b"HTTP/1.1 2000 OK\r\n" + END, "status is malformed"),
         (b"HTTP/1.1 099 OK\r\n" + END, "status is malformed"),

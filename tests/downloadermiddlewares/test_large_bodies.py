@@ -96,6 +96,15 @@ async def test_a_place_that_cannot_be_written_is_named(site, tmp_path, page):
     assert str(tmp_path / "file") in str(error)
 
 
+async def test_what_is_not_the_path_of_a_file_is_refused(tmp_path):
+    targets = [True, tmp_path, f"{tmp_path}/new/", f"{tmp_path}/a\0"]
+    result = await crawling.fetch(
+        *(Request("data:,tea", meta={"download_to": each}, dont_filter=True) for each in targets)
+    )
+    assert ["download_to must be the path of a file" in str(error) for error in result.errors] == [True] * 4
+    assert contents_of(tmp_path) == {}
+
+
 async def test_a_full_disk_is_named(site, monkeypatch):
     class Full(io.BytesIO):
         def write(self, data):

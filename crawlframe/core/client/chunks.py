@@ -11,20 +11,22 @@ from crawlframe.exceptions import DownloadFailedError
 
 MAX_CHUNK_LINE_BYTES = 16 * 1024  # as in Chromium
 
+_PLAIN_LINE_BYTES = 32
 _SIZE_LINE = re.compile(rb"([0-9A-Fa-f]+)[ \t]*(?:;.*)?\r?\n")
 
 
 class ChunkedBody:
-    """Feed it the bytes after the head. Extensions and trailers are passed over."""
+    """Feed it the bytes after the head. Extensions and trailers are passed over, up to `max_extra_bytes` of each."""
 
     complete = False
     has_surplus = False  # whether bytes came after the end
 
-    def __init__(self, max_trailer_bytes: int) -> None:
-        self._max_trailer_bytes = max_trailer_bytes
+    def __init__(self, max_extra_bytes: int) -> None:
+        self._max_extra_bytes = max_extra_bytes
         self._line = b""  # the start of a line whose end is still to come
         self._data_left = 0
         self._after_data = False
+        self._excess = 0  # by how much the size lines so far outweigh their chunks
         self._trailer_bytes: int | None = None  # None until the last chunk
 
     def feed(self, data: bytes) -> bytes:
@@ -58,6 +60,11 @@ class ChunkedBody:
             self._after_data = False
         elif size := _SIZE_LINE.fullmatch(line):
             self._data_left, self._after_data = int(size[1], 16), True
+            self._excess = max(self._excess + len(line) - _PLAIN_LINE_BYTES - self._data_left, 0)
+            if self._excess > self._max_extra_bytes:
+                raise DownloadFailedError(
+                    f"The reply's chunk extensions exceed the limit of {self._max_extra_bytes} bytes"
+                )
             if not self._data_left:
                 self._trailer_bytes = 0
         else:
@@ -67,5 +74,5 @@ class ChunkedBody:
         if self._trailer_bytes is None:
             if len(line) > MAX_CHUNK_LINE_BYTES:
                 raise DownloadFailedError(f"A chunk's size line exceeds the limit of {MAX_CHUNK_LINE_BYTES} bytes")
-        elif self._trailer_bytes + len(line) > self._max_trailer_bytes:
-            raise DownloadFailedError(f"The reply's trailers exceed the limit of {self._max_trailer_bytes} bytes")
+        elif self._trailer_bytes + len(line) > self._max_extra_bytes:
+            raise DownloadFailedError(f"The reply's trailers exceed the limit of {self._max_extra_bytes} bytes")
