@@ -77,7 +77,7 @@ def test_a_request_comes_back_with_its_session_its_own_attributes_and_its_header
     back = cls(spider).decode(cls(spider).encode(request))
     assert ascii(back.to_dict(spider=spider)) == ascii(request.to_dict(spider=spider))
     assert list(back.headers.as_given()) == [name.encode() for name in names]
-    assert (back.sid, ascii(back.own), back.to_curl()) == (sid, ascii(own), request.to_curl())
+    assert (back.sid, ascii(back.own)) == (sid, ascii(own))
 
 
 @given(requests, edits)

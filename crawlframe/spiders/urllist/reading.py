@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import logging
 import os
+import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
@@ -64,7 +65,9 @@ class ListReader:
                 if top:
                     yield from self._urls(chain(top, rows), self._layout_of(top), delimiter)
             except OSError as error:
-                raise ValueError(error.strerror or error) from None
+                is_remote = re.search(r"\bhttps?:/", self._path)
+                advice = ". It takes a file, not a URL: curl -sSL URL | crawlframe ... --urls -" if is_remote else ""
+                raise ValueError(f"{error.strerror or error}{advice}") from None
             except (EOFError, zlib.error, csv.Error) as error:
                 raise ValueError(f"it is damaged: {error}") from None
             if self._counts[_BAD] and not (self._skips_bad_lines and self._listed):

@@ -216,7 +216,8 @@ def test_a_bad_line_stops_the_command_before_any_request_or_feed(cli, site):
     assert (site.hits, cli.read("items.json")) == ([], "[1]")
 
 
-async def test_a_file_that_is_not_there_is_named(tmp_path):
-    with pytest.raises(ValueError, match="No such file") as raised:
-        await crawl(Follower, {"URLLIST_FILE": tmp_path / "none.txt"})
-    assert raised.value.__notes__ == [f"Cannot take start URLs from {tmp_path / 'none.txt'}"]
+@pytest.mark.parametrize(("path", "cause"), [("none.txt", "No such file"), ("https://a.test/list", "not a URL")])
+async def test_a_file_that_is_not_there_is_named(path, cause):
+    with pytest.raises(ValueError, match=cause) as raised:
+        await crawl(Follower, {"URLLIST_FILE": path})
+    assert raised.value.__notes__ == [f"Cannot take start URLs from {path}"]
