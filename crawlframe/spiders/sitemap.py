@@ -85,7 +85,7 @@ class SitemapSpider(Spider):
             yield request
         if not is_used:
             rules = "sitemap_follow" if is_index else "sitemap_rules"
-            self._note_unused(response, f"none of its URLs fits {rules}. The first is {first}")
+            self._note_unused(response, f"none of its good URLs fits {rules}. The first is {first}")
 
     def _note_unused(self, response: Response, cause: str) -> None:
         """It may well be meant, and for hundreds of sitemaps, so only the first is a warning."""
@@ -133,7 +133,8 @@ class SitemapSpider(Spider):
 
 def _is_robots_txt(response: Response) -> bool:
     """A redirect may have led from it to a file of another name."""
-    return urlsplit(response.url).path.endswith("/robots.txt") or looks_like_robots_txt(response.body)
+    has_its_name = urlsplit(response.url).path.endswith("/robots.txt")
+    return has_its_name or (looks_like_robots_txt(response.body) and not looks_like_sitemap(response.body))
 
 
 def _absolute(location: str, base: str) -> str:

@@ -92,8 +92,8 @@ async def test_robots_txt_is_read_in_utf_16_or_under_another_name(site, path, en
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"sitemap_rules": [("/tea", "parse")]}, "none of its URLs fits sitemap_rules. The first is /jam"),
-        ({"sitemap_follow": ["/tea"]}, "none of its URLs fits sitemap_follow. The first is /1"),
+        ({"sitemap_rules": [("/tea", "parse")]}, "none of its good URLs fits sitemap_rules. The first is /jam"),
+        ({"sitemap_follow": ["/tea"]}, "none of its good URLs fits sitemap_follow. The first is /1"),
         ({"sitemap_filter": lambda entries: [e for e in entries if e["loc"] != "/jam"]}, "has kept none"),
     ],
 )
@@ -144,6 +144,7 @@ async def test_a_subclass_can_step_in_where_it_could_in_scrapy(site):
         ("map", urlset("/a", "/long")[:-23], ["/a"], "not well-formed XML"),
         ("map", urlset("/a", "/b?x&y").replace("</loc>", "</loc><b>", 1), ["/a", "/b?x&y"], "mismatch"),
         ("map", urlset("file:///notes.txt", "http://[bad", "/a"), ["/a"], "left out: 2. The first is 'file:"),
+        ("map", "Sitemap: of the shop\nSITE/a", ["/a"], "no URL: 1"),
         ("map", "", [], "It is empty"),
         ("map", urlset(), [], "There is no <url> in the <urlset> of http"),
         ("map", urlset("/a", ""), ["/a"], "have no <loc> with a URL: 1"),

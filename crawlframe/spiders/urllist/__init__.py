@@ -73,7 +73,7 @@ def _reads(cls: type, attribute: str) -> bool:
 
 async def _start_like(start: Callable[[], Any], urls: UrlList) -> AsyncIterator[Any]:
     """Run a spider's own `start` up to its first request, and send a copy of that to each URL instead."""
-    model = None
+    model, urls.was_read = None, False  # a component may have looked at it
     async with aclosing(iterate(start())) as outputs:  # type: ignore[type-var]
         async for output in outputs:
             if isinstance(output, Request) and not urls.was_read:

@@ -39,6 +39,7 @@ class UrlList(UserList[str]):
 
     @cached_property
     def data(self) -> list[str]:  # type: ignore[override]
+        self.was_read = True
         return list(self._stored())
 
     @property
@@ -46,7 +47,6 @@ class UrlList(UserList[str]):
         return "data" not in vars(self)
 
     def _stored(self) -> Iterator[str]:
-        self.was_read = True
         for start in range(0, self._count(), _BATCH):
             yield from self._range(start, _BATCH)
 
@@ -58,6 +58,7 @@ class UrlList(UserList[str]):
         return int(self._database.execute("SELECT max(rowid) FROM urls").fetchone()[0] or 0)
 
     def __iter__(self) -> Iterator[str]:
+        self.was_read = True
         return self._stored() if self._is_on_disk else iter(self.data)
 
     def __len__(self) -> int:

@@ -2,7 +2,7 @@ import tracemalloc
 
 import pytest
 
-from crawlframe import FormRequest, Request, Spider
+from crawlframe import FormRequest, Request, Spider, signals
 from crawlframe.crawler import Crawler
 from crawlframe.spiders import SitemapSpider
 from crawlframe.spiders.urllist import start_from_list
@@ -90,6 +90,16 @@ async def test_the_list_takes_the_place_of_a_spiders_own_urls_and_goes_to_its_ow
     assert sorted(paths(result)) == sorted(site.paths) == PATHS
     assert {item["tag"] for item in result.items} == {"own"}
     assert not result.crawler.failed
+
+
+async def test_a_component_that_looks_at_the_list_does_not_keep_it_from_being_crawled(site, listed):
+    class Once(Follower):
+        async def start(self):
+            yield Request(site / "own")
+
+    seen = []
+    result = await crawl(Once, listed, receivers={signals.spider_opened: lambda spider: seen.extend(spider.start_urls)})
+    assert (len(seen), sorted(paths(result))) == (12, PATHS)
 
 
 async def test_a_property_gives_way_to_the_list_too(site, listed):
