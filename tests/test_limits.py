@@ -29,7 +29,7 @@ NO_LIMITS = (
     # Settings that are a version, or have no effect.
     *("DOWNLOAD_TLS_MAX_VERSION", "REMOTE_CONTROL_*"),
     # Caches, and steps of a calculation.
-    *("*:_MAX_REMEMBERED_*", "*:_LONGEST_REMEMBERED_*", "*:_LONGEST_PAUSE_SECONDS", "*:_MOST_DOUBLINGS"),
+    *("*_REMEMBERED_*", "*:_MAX_RESOLVED", "*:_LONGEST_PAUSE_SECONDS", "*:_MOST_DOUBLINGS"),
     *("*:_MAX_LENGTH_DIGITS", "*:_MOST_NULS", "*:_LONGEST_WAY_SECONDS", "*:_LONGEST_TOKEN", "*:_MOST_PLACES"),
     # How long a message or a listing gets.
     *("commands.explain.*", "*.report:*", "ending.summary:*", "replay.differences:*", "exporters.values:*"),
