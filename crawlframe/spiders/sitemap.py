@@ -6,9 +6,10 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from crawlframe import signals
 from crawlframe.http import Request, Response, XmlResponse
 from crawlframe.http.urls import join_url, may_lead_to, origin_of
 from crawlframe.spiders.base import Spider, method_named
@@ -16,6 +17,9 @@ from crawlframe.spiders.unpacking import unpack
 from crawlframe.utils.gz import gzip_magic_number
 from crawlframe.utils.misc import arg_to_iter
 from crawlframe.utils.sitemap import Sitemap, looks_like_robots_txt, looks_like_sitemap, sitemap_urls_from_robots
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +44,16 @@ class SitemapSpider(Spider):
         super().__init__(*args, **kwargs)
         self._cbs = [self._compile_rule(rule) for rule in self.sitemap_rules]
         self._follow = [re.compile(pattern) for pattern in arg_to_iter(self.sitemap_follow)]
+
+    def _set_crawler(self, crawler: Crawler) -> None:
+        super()._set_crawler(crawler)
+        crawler.signals.connect(self._note_failure, signals.request_failed)
+
+    def _note_failure(self, request: Request, error: Exception) -> None:
+        """A page with a bad status is only INFO in the log, but a sitemap stands for many pages."""
+        status = getattr(getattr(error, "response", None), "status", None)
+        if status and request.callback == self._parse_sitemap:
+            logger.warning("Nothing is crawled from %s: its status is %d", request.url, status, extra={"spider": self})
 
     def _compile_rule(self, rule: Any) -> tuple[re.Pattern[str], _Callback]:
         if not isinstance(rule, tuple | list) or len(rule) != 2:

@@ -63,7 +63,7 @@ FORMS = {
 @pytest.mark.parametrize("media_type", ["text/html", "application/octet-stream"])
 async def test_a_sitemap_is_known_by_its_content(site, form, media_type, caplog):
     site["/map?part=1"] = Page(FORMS[form](site / "a", site / "b?x=1&y=2"), headers={"Content-Type": media_type})
-    assert sorted(paths(await crawl(Mapped, sitemap_urls=site / "map?part=1"))) == ["/a", "/b?x=1&y=2"]
+    assert sorted(paths(await crawl(Mapped, sitemap_urls=[site / "map?part=1"]))) == ["/a", "/b?x=1&y=2"]
     assert "WARNING" not in caplog.text
 
 
@@ -169,3 +169,11 @@ async def test_start_urls_in_the_place_of_sitemap_urls_are_pointed_out(site, cap
 def test_a_bad_rule_stops_the_spider_from_being_built(rules, message):
     with pytest.raises(ValueError, match=message):
         Mapped("test", sitemap_rules=rules)
+
+
+async def test_a_sitemap_that_is_not_there_is_named(site, caplog):
+    site["/index"], site["/gone"], site["/map"] = index("/gone", "/map"), Page(status=404), urlset("/a")
+    site["/a"] = Page(status=404)
+    await crawl(Mapped, sitemap_urls=[site / "index"])
+    (warning,) = [record.message for record in caplog.records if record.levelname == "WARNING"]
+    assert warning == f"Nothing is crawled from {site / 'gone'}: its status is 404"
