@@ -32,7 +32,7 @@ NO_LIMITS = (
     *("*_REMEMBERED_*", "*:_MAX_RESOLVED", "*:_LONGEST_PAUSE_SECONDS", "*:_MOST_DOUBLINGS"),
     *("*:_MAX_LENGTH_DIGITS", "*:_MOST_NULS", "*:_LONGEST_WAY_SECONDS", "*:_LONGEST_TOKEN", "*:_MOST_PLACES"),
     # How long a message or a listing gets.
-    *("commands.explain.*", "*.report:*", "ending.summary:*", "replay.differences:*", "exporters.values:*"),
+    *("commands.explain.*", "*.report:*", "*_GLIMPSED", "replay.differences:*", "exporters.values:*"),
     *("monitor.latest:*", "monitor.redis:*"),
 )
 
