@@ -112,13 +112,12 @@ class Command(BaseRunSpiderCommand):
         from crawlframe.commands.process.report import Report
         from crawlframe.spiders import Spider
 
-        report = Report(opts.dropped)
-        feeder = Feeder(paths, opts, list(map(_item_class, opts.item_class)), report)
+        feeder = Feeder(paths, opts, list(map(_item_class, opts.item_class)))
         base = self.crawler_process.spider_loader.load(opts.spider) if opts.spider else Spider
         feeder.check()
-        crawler = self.crawler_process.create_crawler(feeder.spider_class(base))
-        keep_from_crawling(crawler)
-        with closing(report):
+        with closing(Report(opts.dropped)) as report:
+            crawler = self.crawler_process.create_crawler(feeder.spider_class(base, report))
+            keep_from_crawling(crawler)
             self.run_crawlers([crawler], opts.spargs)
         stats = crawler.stats.get_stats()
         if not feeder.is_through:

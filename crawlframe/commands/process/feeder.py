@@ -27,11 +27,10 @@ _MOST_PLACES = 100_000
 
 
 class Feeder:
-    def __init__(self, paths: Sequence[str], opts: Namespace, classes: Sequence[type], report: Report) -> None:
+    def __init__(self, paths: Sequence[str], opts: Namespace, classes: Sequence[type]) -> None:
         self._paths = paths
         self._opts = opts
         self._classes = classes
-        self._report = report
         self._begun: dict[str, Iterator[Record]] = {}
         self._places: dict[int, str] = {}  # by the `id` of an item that is in the pipelines
         self.is_through = False
@@ -51,11 +50,12 @@ class Feeder:
             if path == STANDARD_INPUT or not identity_of(path) or len(self._paths) == 1:  # a pipe is read only once
                 self._begun[path] = chain(first, records)
 
-    def spider_class(self, base: type[Spider]) -> type[Spider]:
+    def spider_class(self, base: type[Spider], report: Report) -> type[Spider]:
         """Pipelines get a spider with the name, settings and attributes of `base`."""
+        self._report = report
 
         async def start(spider: Spider) -> AsyncIterator[Any]:
-            self._report.open()
+            self._report.begin()
             self._connect(spider.crawler)
             for path in self._paths:
                 for item in self._items(path, spider.crawler):

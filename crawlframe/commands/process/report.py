@@ -10,8 +10,9 @@ from typing import IO, Any
 
 from itemadapter import ItemAdapter
 
+from crawlframe.commands.process.guard import identity_of
 from crawlframe.pipelines.processing import Rejected
-from crawlframe.tracebacks import describe
+from crawlframe.tracebacks import blame, describe
 from crawlframe.utils.serialize import ScrapyJSONEncoder
 
 _MOST_REASONS = 20
@@ -32,17 +33,20 @@ class Report:
     """With a `path`, each record that is not kept is listed there as a line of JSON."""
 
     def __init__(self, path: str | None) -> None:
-        self._path = path
         self._file: IO[str] | None = None
+        if path:
+            with blame(f"Cannot write {path} (from --dropped)"):
+                Path(path).parent.mkdir(parents=True, exist_ok=True)
+                self._file = open(path, "a", encoding="utf-8", errors="backslashreplace")  # noqa: SIM115
         self.read = self.kept = 0
         self.fates: Counter[str] = Counter()
         self.unfinished: list[str] = []
         self._groups: dict[tuple[str, str], _Group] = {}
 
-    def open(self) -> None:
-        if self._path:
-            Path(self._path).parent.mkdir(parents=True, exist_ok=True)
-            self._file = open(self._path, "w", encoding="utf-8", errors="backslashreplace")  # noqa: SIM115
+    def begin(self) -> None:
+        """Only now is an old list replaced, so that a run which cannot start leaves it."""
+        if self._file is not None and identity_of(self._file.fileno()):
+            self._file.truncate(0)
 
     def close(self) -> None:
         if self._file is not None:

@@ -20,6 +20,7 @@ def settings(**rules):
 
 def test_a_feed_is_processed_with_no_project_and_the_summary_says_what_was_left_out(cli):
     cli.write("in.jsonl", FEED)
+    cli.write("dropped.jsonl", "old")
     rules = settings(markup="title", dates="at", required="title", unique="url")
     done = cli("process", "in.jsonl", "-O", "out.csv", "--dropped", "dropped.jsonl", *rules)
     assert done.returncode == 1
@@ -115,6 +116,7 @@ def test_nothing_can_write_to_the_input(cli, arguments, status):
     [
         (["in.jsonl", "absent.csv"], 1, "Cannot read absent.csv: No such file or directory"),
         (["in.jsonl", "--encoding", "gbq"], 2, "'gbq' is not an encoding"),
+        (["in.jsonl", "--dropped", "in.jsonl/x"], 1, "Cannot write in.jsonl/x (from --dropped)"),
         (["in.jsonl", "-s", "JOBDIR=job"], 2, "process does not go with JOBDIR"),
         (["in.jsonl", *settings(required="*")], 1, "ITEMPROCESS_REQUIRED is wrong"),
     ],
@@ -123,7 +125,7 @@ def test_a_wrong_command_leaves_the_outputs_as_they_were(cli, arguments, status,
     cli.write("in.jsonl", FEED)
     cli.write("out.json", "[1]")
     cli.write("dropped.jsonl", "2")
-    assert message in refusal(cli("process", *arguments, "-O", "out.json", "--dropped", "dropped.jsonl"), status)
+    assert message in refusal(cli("process", "-O", "out.json", "--dropped", "dropped.jsonl", *arguments), status)
     assert (cli.json("out.json"), cli.json("dropped.jsonl")) == ([1], 2)
 
 
@@ -140,3 +142,26 @@ def test_a_whole_file_is_converted_or_not_at_all(cli):
     assert cli("process", "a.html", "--text", "-O", "b.html").returncode == 0
     assert "line 2 is not utf-8" in refusal(cli("process", "a.html", "--text", "--encoding", "utf-8", "-O", "b.html"))
     assert (cli.folder / "b.html").read_bytes() == page.format("utf-8").encode()
+
+
+def test_a_scrapy_project_s_pipelines_and_older_spider_work(cli):
+    cli.add_scrapy_project()
+    cli.write(
+        "shop/spiders/old.py",
+        """
+        import scrapy
+
+        class Named:
+            def process_item(self, item, spider):
+                return {**item, "by": spider.name}
+
+        class Old(scrapy.Spider):
+            name = "old"
+            custom_settings = {"ITEM_PIPELINES": {Named: 1}}
+
+            def start_requests(self):
+                yield {"crawled": True}
+        """,
+    )
+    done = cli("process", "-", "--spider", "old", "-o", "-", input='{"a": 1}')
+    assert (done.returncode, done.stdout) == (0, '{"a": 1, "by": "old"}\n')
