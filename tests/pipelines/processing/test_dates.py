@@ -90,6 +90,7 @@ async def test_relative_dates_count_from_the_clock_or_from_a_field():
 
 async def test_an_ambiguous_date_is_left_and_reported(caplog):
     values = ["01/02/2024", "01.02.2024 10:30", "1 2 2024", "24-02-01", "02-01 10:30", "Feb 1, 2024 10:00 CST"]
+    values += ["Thu 01/02", "01/02, 2024 at 5pm", "2024年2月1日 晚上12:30"]
     found, counted = await read(values)
     assert list(found.values()) == values
     assert counted == {"dates/ambiguous": len(values)}
@@ -111,6 +112,7 @@ async def test_the_order_settles_a_date_and_is_never_swapped(order, expected):
 
 async def test_what_is_no_whole_date_is_kept():
     values = ["N/A", "12", "may", "10:30", "March 2024", "2024年2月", "2024-13-01", "2024-02-30", "2024-02-01 25:00"]
+    values += ["2月", "1999年", "15日", "3 days"]
     values += ["2024-02-01 to 2024-02-03", "99999999999 days ago", 7, True, b"2024", "1" * 5000]
     found, counted = await read([*values, "", None])
     assert list(found.values()) == [*values, "", None]

@@ -8,7 +8,7 @@ from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
 from typing import Any
 
-from crawlframe.pipelines.processing.dates.spelling import Unread, latest, needing, split_date, tidied
+from crawlframe.pipelines.processing.dates.spelling import Unread, latest, needing, only_one, split_date, tidied
 
 _LONGEST = 200
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?P<time>[T ]\d\d:\d\d[\d:.+Z-]*)?")
@@ -23,6 +23,7 @@ _PARSERS: dict[str, dict[str, Any]] = {
     "whole": {"PARSERS": ["absolute-time"], "STRICT_PARSING": True},
     "yearless": {"PARSERS": ["absolute-time"], "REQUIRE_PARTS": ["day", "month"]},
     "relative": {"PARSERS": ["relative-time"]},
+    "ahead": {"PARSERS": ["relative-time"], "PREFER_DATES_FROM": "future"},
 }
 
 
@@ -76,13 +77,20 @@ class DateReader:
             return found
         if not any(map(str.isalpha, text)):  # dateparser would choose an order for bare numbers
             raise Unread
-        if found := self._parse("whole", text):
+        if found := self._parse_in_order("whole", text):
             return found
-        if self._parse("relative", text):
+        if found := self._parse("relative", text):
+            if found != self._parse("ahead", text):  # with no word such as "ago", it is a length of time or a month
+                raise Unread
             return self._count_from(needing(now), text)
-        if (found := self._parse("yearless", text)) and (day := latest(found.month, found.day, needing(now))):
+        if (found := self._parse_in_order("yearless", text)) and (day := latest(found.month, found.day, needing(now))):
             return found.replace(year=day.year)
         raise Unread
+
+    def _parse_in_order(self, kind: str, text: str) -> date | None:
+        """Among the words there may be numbers whose order matters."""
+        orders = [self._order] if self._order else ["DMY", "MDY"]
+        return only_one({found for order in orders if (found := self._parse(kind, text, order=order))})
 
     def _count_from(self, now: datetime, text: str) -> date:
         """dateparser sets itself up anew for each base time, so it gets two a day. They show if the hour matters."""
@@ -94,15 +102,15 @@ class DateReader:
             return (now.replace(microsecond=0).astimezone(timezone.utc) + (early - midnight)).astimezone(now.tzinfo)
         return early
 
-    def _parse(self, kind: str, text: str, base: datetime = _LEAP_YEAR) -> date | None:
-        data = _parser(kind, self._languages, self._order, base).get_date_data(text)
+    def _parse(self, kind: str, text: str, base: datetime = _LEAP_YEAR, order: str = "YMD") -> date | None:
+        data = _parser(kind, self._languages, order, base).get_date_data(text)
         found: datetime | None = data.date_obj
         return found if found is None or data.period == "time" else found.date()
 
 
 @lru_cache(maxsize=64)
-def _parser(kind: str, languages: tuple[str, ...], order: str | None, base: datetime) -> Any:
+def _parser(kind: str, languages: tuple[str, ...], order: str, base: datetime) -> Any:
     from dateparser.date import DateDataParser
 
-    settings = {**_PARSERS[kind], "RELATIVE_BASE": base, "RETURN_TIME_AS_PERIOD": True}
-    return DateDataParser(languages=list(languages), settings=settings | ({"DATE_ORDER": order} if order else {}))
+    settings = {**_PARSERS[kind], "RELATIVE_BASE": base, "RETURN_TIME_AS_PERIOD": True, "DATE_ORDER": order}
+    return DateDataParser(languages=list(languages), settings=settings)

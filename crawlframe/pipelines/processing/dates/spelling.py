@@ -19,6 +19,7 @@ _NUMERAL = re.compile(r"(?<![周週期拜])[〇零一二两兩三四五六七八
 _CHINESE_CLOCK = re.compile(r"(?<![\d小])(\d{1,2})[点點时時](?:(半)|(\d{1,2})分?(?:(\d{1,2})秒)?)?整?")
 _CHINESE_DATE = re.compile(r"(?<!\d)(?:(\d{4}|\d\d) ?年 ?)?(\d{1,2}) ?月 ?(\d{1,2})(?!\d) ?[日号號]?")
 _WORDS = {"昨日": "昨天", "今日": "今天", "前日": "前天", "昨晚": "昨天 晚上", "今晚": "今天 晚上"}
+_MIDNIGHT = re.compile(r"晚[上间間]? ?12:")
 _BEIJING = re.compile(r"\(?北京(?:时间|時間)\)?")
 _THREE_NUMBERS = re.compile(r"(?<![\d:.+])(\d{4}|\d{1,2})( ?[-/.] ?| )(\d{1,2})\2(\d{4}|\d{1,2})(?![\d:])T?")
 _TWO_NUMBERS = re.compile(r"^(\d{1,2})[-/](\d{1,2})(?= |$)")
@@ -50,6 +51,8 @@ def tidied(text: str) -> str:
     text = _CHINESE_CLOCK.sub(lambda at: f"{at[1]}:{30 if at[2] else int(at[3] or 0):02}:{int(at[4] or 0):02}", text)
     for word, usual in _WORDS.items():
         text = text.replace(word, usual)
+    if _MIDNIGHT.search(text):
+        raise Unread("twelve at night may begin that day or end it", "ambiguous")
     text, in_beijing = _BEIJING.subn("", text)
     return text.strip() + " +0800" * (bool(in_beijing) and ":" in text)
 
@@ -77,13 +80,17 @@ def split_date(text: str, order: str | None, now: datetime | None) -> tuple[date
         readings = [day_first, month_first] if order is None else [day_first if order == "DMY" else month_first]
     else:
         return None, text
-    dates = sorted({day for reading in readings if (day := _date(*reading, now))})
-    if not dates:
+    day = only_one({each for reading in readings if (each := _date(*reading, now))})
+    if day is None:
         raise Unread(f"it is no date in the order {order}" if order else "there is no such day")
-    if len(dates) > 1:
-        choices = " or ".join(map(str, dates))
+    return day, f"{text[: found.start()]} {clock}{text[found.end() :]}".strip()
+
+
+def only_one(readings: set[date]) -> date | None:
+    if len(readings) > 1:
+        choices = " or ".join(sorted(map(str, readings)))
         raise Unread(f"it may be {choices}. Set the option order to one of {', '.join(ORDERS)}", "ambiguous")
-    return dates[0], f"{text[: found.start()]} {clock}{text[found.end() :]}".strip()
+    return next(iter(readings), None)
 
 
 def _date(year: str | None, month: str, day: str, now: datetime | None) -> date | None:
