@@ -53,7 +53,7 @@ async def test_each_slip_is_named_wherever_it_is_nested(tmp_path, form):
         "f is a list: ": {"f": loop()},
         "g is bytes: missing .decode()?": {"g": b"\xff"},
     }
-    (report,) = reports(await export(tmp_path / f"items.{form}", list(causes.values())))
+    (report,) = reports(await export(tmp_path / f"items.{form}", iter(causes.values())))
     assert [found[: len(cause)] for found, cause in zip(report.unwritten, causes, strict=True)] == list(causes)
 
 
