@@ -8,6 +8,7 @@ from zope.interface import implementer
 from crawlframe import interfaces
 from crawlframe.exceptions import ContractError, NotConfigured
 from crawlframe.signalmanager import SignalManager
+from crawlframe.utils.misc import load_object
 from tests.support.crawling import fetch
 
 
@@ -126,3 +127,8 @@ def test_a_receiver_gets_the_arguments_that_it_names_and_its_error_stops_no_othe
     assert "Error caught on signal handler" in caplog.text
     manager.disconnect(receivers[0], signal)
     assert len(manager.send_catch_log(signal, a=1, b=2)) == 3
+
+
+def test_a_misspelt_class_gets_the_nearest_name():
+    with pytest.raises(NameError, match=r"Did you mean RetryMiddleware\?"):
+        load_object("crawlframe.downloadermiddlewares.retry.RetryMidleware")

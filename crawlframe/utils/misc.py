@@ -39,7 +39,10 @@ def load_object(path: Any) -> Any:
         raise ValueError(f"{path!r} is not a full dotted path, such as 'myproject.pipelines.{path}'")
     module = import_module(module_name)
     if not hasattr(module, name):
-        raise NameError(f"The module {module_name} has nothing named {name!r}")
+        from crawlframe.settings.spelling import did_you_mean  # the settings import this module
+
+        hint = did_you_mean(name, [each for each in dir(module) if not each.startswith("_")], 0.85)
+        raise NameError(f"The module {module_name} has nothing named {name!r}{'.' * bool(hint)}{hint}")
     return getattr(module, name)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crawlframe.commands.doctor.components import check_orders
+from crawlframe.crawler.typos.values import bad_values
 from crawlframe.settings import BaseSettings, iter_default_settings, source_of
 from crawlframe.settings.review import review
 from crawlframe.settings.spelling import did_you_mean
@@ -31,11 +32,10 @@ def remarks_on(settings: BaseSettings, read_names: set[str]) -> Iterator[Remark]
         yield Remark(name, message)
     defaults = dict(iter_default_settings())
     for name in settings:
-        if name in defaults:
-            yield from _check_type(settings, name, defaults[name])
-        elif name not in reviewed and not _is_read(str(name), read_names):
+        if name not in defaults and name not in reviewed and not _is_read(str(name), read_names):
             source = source_of(settings.getpriority(name))
             yield Remark(name, f"Unknown setting {name} (from {source}): no code in sight reads it.")
+    yield from (Remark(each.setting, each.message, each.is_certain) for each in bad_values(settings))
     yield from (Remark(name, reason, is_error=True) for name, reason in check_orders(settings))
     yield from _check_feed_formats(settings)
 
@@ -44,16 +44,6 @@ def _is_read(name: str, read_names: set[str]) -> bool:
     # A subclass of the files or images pipeline reads their settings with its own name in front too.
     prefixed = re.fullmatch(r"[A-Z0-9]+_((?:FILES|IMAGES|MEDIA)_\w+)", name)
     return name in read_names or (prefixed is not None and prefixed[1] in read_names)
-
-
-def _check_type(settings: BaseSettings, name: str, default: object) -> Iterator[Remark]:
-    try:
-        if isinstance(default, bool):
-            settings.getbool(name)
-        elif isinstance(default, int | float):
-            settings.getfloat(name)
-    except ValueError as error:
-        yield Remark(name, str(error), is_error=True)
 
 
 def _check_feed_formats(settings: BaseSettings) -> Iterator[Remark]:
