@@ -49,13 +49,15 @@ def value_of(found):
     return value * int(found["factor"] or 1)
 
 
-@pytest.mark.parametrize("found", OF_SETTING.finditer(PAGE), ids=lambda found: found["name"])
+@pytest.mark.parametrize("found", list(OF_SETTING.finditer(PAGE)), ids=lambda found: found["name"])
 def test_a_settings_figure_is_its_default(found):
     assert stated(found) == (getattr(default_settings, found["name"]) or 0)
     assert bool(found["dagger"]) == (SCRAPY_DEFAULTS.get(found["name"], "the same") in (0, None))
 
 
-@pytest.mark.parametrize("found", OF_CONSTANT.finditer(PAGE), ids=lambda found: f"{found['module']}:{found['name']}")
+@pytest.mark.parametrize(
+    "found", list(OF_CONSTANT.finditer(PAGE)), ids=lambda found: f"{found['module']}:{found['name']}"
+)
 def test_a_fixed_figure_is_the_one_in_the_code(found):
     assert stated(found) == value_of(found)
 
