@@ -145,10 +145,14 @@ def _with_stdout_attached(arguments: list[str]) -> list[str]:
 
 
 def _crawler_process(settings: Settings) -> Any:
-    from crawlframe.crawler import AsyncCrawlerProcess, CrawlerProcess
+    from crawlframe.crawler import AsyncCrawlerProcess, CrawlerProcess, typos
 
     on_asyncio = settings["TWISTED_REACTOR"] == ASYNCIO_REACTOR and not settings.getbool("FORCE_CRAWLER_PROCESS")
-    return (AsyncCrawlerProcess if on_asyncio else CrawlerProcess)(settings)
+    try:
+        return (AsyncCrawlerProcess if on_asyncio else CrawlerProcess)(settings)
+    except Exception as error:
+        typos.trace_to_settings(error, settings)
+        raise
 
 
 def _load_command(name: str, settings: Settings) -> Any:

@@ -133,7 +133,7 @@ class Crawler:
             self.engine = self._create_engine()
             typos.check_setting_values(self)
         except Exception as error:
-            typos.trace_to_settings(self, error)
+            typos.trace_to_settings(error, self.settings, self)
             raise
 
     def crawl(self, *args: Any, **kwargs: Any) -> Deferred[None]:

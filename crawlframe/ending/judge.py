@@ -43,6 +43,7 @@ class Judge:
         self._report: Report | None = None
         self._reason: str | None = None
         self._errors = 0
+        self._has_summary = False
         self._began = monotonic()
         self.owns_process = False  # true under a `CrawlerProcess`
         self.exit_asked: int | None = None  # the status that the user's code gave to `sys.exit`
@@ -59,8 +60,10 @@ class Judge:
         if crawler.worker is not None:
             return
         self._demands = demands = Demands.from_settings(crawler.settings)
-        if (demands.min_items is not None or demands.max_errors is not None) and not self._has_counts():
-            raise ValueError("--min-items and --max-errors need the extension CoreStats, and a STATS_CLASS that counts")
+        self._has_summary = crawler.settings.getbool("ENDING_SUMMARY") and self._has_counts()
+        needs_counts = demands.min_items is not None or demands.max_errors is not None
+        if (needs_counts or crawler.settings["ENDING_REPORT"]) and not self._has_counts():
+            raise ValueError("A threshold or a report needs the extension CoreStats, and a STATS_CLASS that counts")
         if demands.max_errors is not None:
             crawler.signals.connect(self._opened, signals.spider_opened)
             crawler.signals.connect(lambda added: self._count_errors(added.get(ERRORS, 0)), signals.stats_merged)
@@ -117,7 +120,8 @@ class Judge:
         else:
             ending = judged(ending, self._demands, knows_items=self._has_counts())
         ending = self._publish(ending, counts.stats)
-        if crawler.worker is None and crawler.settings.getbool("ENDING_SUMMARY"):
+        # A program that has cut its crawl short is not waiting for it any more.
+        if self._has_summary and not (forced_by and crawler.given_spider):
             self._show(ending)
         return ending
 

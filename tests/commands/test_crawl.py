@@ -75,7 +75,7 @@ def test_a_feed_is_compressed_as_its_name_says(cli):
     assert lzma.decompress((cli.folder / "b.csv.xz").read_bytes()).startswith(b"word,a")
 
 
-def test_an_error_just_after_the_engine_has_stopped_is_not_lost(cli):
+def test_an_error_that_ends_the_crawl_as_it_opens_is_shown(cli):
     cli.spider("async def on_start(self): raise OSError('no shelf')", "tea.py")
     assert "no shelf" in refusal(cli("runspider", "tea.py"))
 

@@ -95,6 +95,13 @@ def test_each_place_is_named_with_its_line(project, monkeypatch):
     }
 
 
+def test_a_setting_that_is_read_before_there_is_a_spider_is_traced_too(project):
+    project.add_settings(LOG_FORMAT="%(message")
+    message = refusal(project("crawl", "tea"))
+    assert "The setting LOG_FORMAT (from the project) must be a format" in message
+    assert "LOG_FORMAT is set at shop/settings.py:" in message
+
+
 def test_a_settings_module_is_traced_to_the_environment(project, monkeypatch):
     monkeypatch.setenv("CRAWLFRAME_SETTINGS_MODULE", "shop.setings")
     assert "(from the environment variable CRAWLFRAME_SETTINGS_MODULE)" in refusal(project("crawl", "tea"))

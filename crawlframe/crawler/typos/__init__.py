@@ -14,6 +14,7 @@ from crawlframe.crawler.typos.finding import Finding
 from crawlframe.crawler.typos.names import misspelt_names
 from crawlframe.crawler.typos.places import places_of_settings_in, settings_with_values_in
 from crawlframe.crawler.typos.values import bad_values, idle_variables
+from crawlframe.settings import BaseSettings
 from crawlframe.settings.review import review
 from crawlframe.tracebacks import add_detail, blame, explain
 
@@ -39,14 +40,14 @@ def check_setting_values(crawler: Crawler) -> None:
     _report(crawler, bad_values(crawler.settings))
 
 
-def trace_to_settings(crawler: Crawler, error: BaseException) -> None:
+def trace_to_settings(error: BaseException, settings: BaseSettings, crawler: Crawler | None = None) -> None:
     """Add to an error that prevented the start which bad values may have caused it, and where they were set."""
     told = explain(error, with_frames=False)
-    for finding in bad_values(crawler.settings):
+    for finding in bad_values(settings):
         if finding.setting not in told:
             add_detail(error, finding.message)
     told = explain(error, with_frames=False)
-    for place in places_of_settings_in(" ".join([told, *settings_with_values_in(told, crawler.settings)]), crawler):
+    for place in places_of_settings_in(" ".join([told, *settings_with_values_in(told, settings)]), settings, crawler):
         add_detail(error, place)
 
 
@@ -56,7 +57,7 @@ def _report(crawler: Crawler, findings: Iterable[Finding]) -> None:
         if finding.is_certain and crawler.settings.getbool("STOP_ON_TYPOS"):
             stopping.append(finding.message)
             continue
-        places = places_of_settings_in(finding.setting, crawler)
+        places = places_of_settings_in(finding.setting and finding.message, crawler.settings, crawler)
         crawler.typos.append(message := " ".join([finding.message, *places]))
         logger.warning("%s", message, extra={"spider": crawler.spider})
     if stopping:

@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 _VARIABLE = r"""(?:environ(?:\.get\(|\[)|getenv\()\s*["'](\w+)"""
 
 
-def places_of_settings_in(text: str, crawler: Crawler) -> Iterator[str]:
+def places_of_settings_in(text: str, settings: BaseSettings, crawler: Crawler | None) -> Iterator[str]:
     """Give a sentence for each setting that the text names, and that the user has set."""
     for name in dict.fromkeys(re.findall(r"\b[A-Z][A-Z0-9_]+\b", text)):
-        place = _place(name, crawler)
+        place = _place(name, settings.getpriority(name), crawler)
         if place and not (place.startswith("on ") and f"{name} (from -s)" in text):
             yield f"{name} is set {place}."
 
@@ -38,11 +38,10 @@ def settings_with_values_in(text: str, settings: BaseSettings) -> Iterator[str]:
             yield str(name)
 
 
-def _place(name: str, crawler: Crawler) -> str | None:
-    priority = crawler.settings.getpriority(name)
+def _place(name: str, priority: int | None, crawler: Crawler | None) -> str | None:
     if priority == SETTINGS_PRIORITIES["cmdline"]:
         return "on the command line"
-    if priority == SETTINGS_PRIORITIES["spider"]:
+    if priority == SETTINGS_PRIORITIES["spider"] and crawler is not None:
         return _place_in_spider(name, crawler)
     if priority == SETTINGS_PRIORITIES["project"]:
         with suppress(ValueError):  # a script's settings need no project
