@@ -8,6 +8,7 @@ from typing import Any
 
 from crawlframe.commands import CrawlCommand
 from crawlframe.commands._flags import report_named_in
+from crawlframe.settings import BaseSettings
 from crawlframe.tracebacks import explain
 
 
@@ -28,11 +29,13 @@ class StartReport:
             return
         from crawlframe.ending.judge import unstarted
         from crawlframe.ending.report import Report
+        from crawlframe.ending.secrets import without_secrets
 
-        settings = getattr(self.command, "settings", {})
+        settings = getattr(self.command, "settings", BaseSettings())
         if target := report_named_in(self._arguments) or settings.get("ENDING_REPORT"):
+            ending = without_secrets(unstarted(self._spider(), error), settings, None)
             try:
-                Report(target, self._spider(), settings).write(unstarted(self._spider(), error), {})
+                Report(target, self._spider(), settings).write(ending, {})
             except Exception as failure:
                 print(f"crawlframe: {explain(failure)}", file=sys.stderr)
 

@@ -12,7 +12,6 @@ from crawlframe.components import is_built_in
 from crawlframe.ending.counts import Counts
 from crawlframe.ending.record import Ending, Outcome
 from crawlframe.ending.report import Report
-from crawlframe.ending.secrets import without_secrets
 from crawlframe.ending.summary import summary_of
 from crawlframe.ending.verdict import TOO_MANY_ERRORS, Demands, judged
 from crawlframe.ending.watch import Watch, status_asked_by
@@ -156,7 +155,10 @@ class Judge:
     def _publish(self, ending: Ending, stats: dict[Any, Any]) -> Ending:
         """Write the report. A crawl whose report is lost has failed."""
         crawler = self._crawler
-        ending = without_secrets(ending, crawler.settings, crawler.spider_arguments)
+        if ending.problem or ending.failures or crawler.settings["ENDING_REPORT"]:  # it is slow to import
+            from crawlframe.ending.secrets import without_secrets
+
+            ending = without_secrets(ending, crawler.settings, crawler.spider or crawler.spidercls)
         try:
             if report := self._take_report():
                 report.write(ending, stats)

@@ -34,9 +34,12 @@ DEFAULT_LOGGING: dict[str, Any] = {
     "loggers": {
         "crawlframe": {"level": "DEBUG"},
         "botocore": {"level": "INFO"},  # below that it logs what it signs, with the session token
+        "htmldate": {"level": "CRITICAL"},
         "httpx": {"level": "WARNING"},
         "pymongo": {"level": "WARNING"},  # below that it logs each command, with its documents
         "redis": {"level": "WARNING"},
+        "trafilatura": {"level": "CRITICAL"},  # below that it logs each step, and a page with no text as an error
+        "tzlocal": {"level": "WARNING"},
         **{chatty: {"level": "ERROR"} for chatty in ("filelock", "hpack", "httpcore", "parso", "twisted")},
     },
 }

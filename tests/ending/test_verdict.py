@@ -148,6 +148,13 @@ async def test_the_report_says_running_until_the_end_and_has_no_credentials(site
     assert list(path.parent.iterdir()) == [path]
 
 
+async def test_an_argument_or_a_setting_that_holds_itself_does_no_harm():
+    loop = []
+    loop.append(loop)
+    result = await crawl(Scripted, {"SHOP_LOOP": loop}, script="item error", loop=loop)
+    assert result.crawler.ending.errors == 1
+
+
 async def test_a_report_that_is_lost_at_the_end_fails_the_crawl(tmp_path):
     path = tmp_path / "report.json"
     receivers = {signals.spider_closed: lambda: (path.unlink(), path.mkdir())}

@@ -13,6 +13,7 @@ from typing import Any
 from crawlframe.crawler.typos.finding import Finding
 from crawlframe.settings import SETTINGS_PRIORITIES, BaseSettings, default_settings, quoted, source_of
 from crawlframe.settings.convert import to_bool, to_dict, to_dict_or_list, to_list
+from crawlframe.settings.passwords import shown_value
 from crawlframe.settings.review import WITHOUT_EFFECT
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.utils.log import level_number
@@ -69,7 +70,7 @@ def bad_values(settings: BaseSettings) -> Iterator[Finding]:
         if isinstance(name, str) and hasattr(default_settings, name) and name not in WITHOUT_EFFECT:
             value = settings[name]
             if value is not None and (expected := _unmet(name, value)):
-                message = f"{_title(settings, name)} must be {expected}, not {quoted(value)}."
+                message = f"{_title(settings, name)} must be {expected}, not {quoted(shown_value(name, value))}."
                 yield Finding(message, _is_in_use(settings, name), name)
     yield from _bad_slots(settings)
     yield from _idle_entries(settings)
