@@ -20,6 +20,11 @@ settings.load_profile("quick")
 collect_ignore = ["plugins"]
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Bytes make no readable name, and those of gzip hold the time, so parallel workers would disagree on it."""
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_pycollect_makeitem(name, obj):
     if name.startswith("test") and inspect.iscoroutinefunction(obj):
         pytest_twisted.ensureDeferred(obj)
