@@ -29,11 +29,10 @@ class StartReport:
             return
         from crawlframe.ending.judge import unstarted
         from crawlframe.ending.report import Report
-        from crawlframe.ending.secrets import without_secrets
 
         settings = getattr(self.command, "settings", BaseSettings())
         if target := report_named_in(self._arguments) or settings.get("ENDING_REPORT"):
-            ending = without_secrets(unstarted(self._spider(), error), settings, None)
+            ending = unstarted(self._spider(), error).without_secrets(settings, None)
             try:
                 Report(target, self._spider(), settings).write(ending, {})
             except Exception as failure:

@@ -12,6 +12,7 @@ from crawlframe.exceptions import UsageError
 from crawlframe.feeds.uris import hide_password
 from crawlframe.http import Request
 from crawlframe.jobs.report import read_report, retry_failed
+from crawlframe.wording import printable
 
 _HOSTS_SHOWN = 20
 _FAILURES_SHOWN = 10
@@ -51,7 +52,7 @@ class Command(ScrapyCommand):
             raise UsageError(f"--{flags[0]} is for a crawl in Redis, not for a job directory")
         else:
             lines = _in_directory(args[0], opts)
-        print(*map(_printable, lines), sep="\n")
+        print(*map(printable, lines), sep="\n")
 
 
 def _in_directory(directory: str, opts: Namespace) -> list[str]:
@@ -132,8 +133,3 @@ def _requests(hosts: dict[str, Counter[str]], failures: Sequence[tuple[str, Any,
     if len(rows) <= len(ranked) or len(failures) < total["failed"]:
         lines += ["", "Not everything is listed. --all shows the rest."]
     return lines
-
-
-def _printable(line: str) -> str:
-    """A site chose these words, and must not get to steer the terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)

@@ -21,8 +21,8 @@ from crawlframe.ending.judge import Judge
 from crawlframe.exceptions import USER_ERRORS
 from crawlframe.extension import ExtensionManager
 from crawlframe.interfaces import ILogFormatter, IRequestFingerprinter, IStatsCollector
+from crawlframe.redaction import shown_value
 from crawlframe.settings import Settings, overridden_settings
-from crawlframe.settings.passwords import shown_value
 from crawlframe.signalmanager import SignalManager
 from crawlframe.spiders import Spider
 from crawlframe.spiders.offered import building

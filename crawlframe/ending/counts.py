@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.ending.record import Case, Output
+from crawlframe.ending.tally import EXAMPLE
 from crawlframe.ending.watch import FAILED, LEFT_OUT
 from crawlframe.extensions.feedexport import FeedExporter
-from crawlframe.tally import EXAMPLE, one_line
+from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

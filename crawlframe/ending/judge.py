@@ -13,15 +13,16 @@ from crawlframe.ending.counts import Counts
 from crawlframe.ending.record import Ending, Outcome
 from crawlframe.ending.report import Report
 from crawlframe.ending.summary import summary_of
+from crawlframe.ending.tally import ERRORS
 from crawlframe.ending.verdict import TOO_MANY_ERRORS, Demands, judged
 from crawlframe.ending.watch import Watch, status_asked_by
 from crawlframe.exceptions import UsageError
 from crawlframe.extensions.corestats import CoreStats
 from crawlframe.statscollectors import DummyStatsCollector
-from crawlframe.tally import ERRORS, LAST_LOGGED_ERROR, one_line
 from crawlframe.tracebacks import describe, explain
-from crawlframe.utils.log import log_is_on_stderr, shows_progress
+from crawlframe.utils.log import LAST_LOGGED_ERROR, log_is_on_stderr, shows_progress
 from crawlframe.waiting import spawn
+from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -155,10 +156,8 @@ class Judge:
     def _publish(self, ending: Ending, stats: dict[Any, Any]) -> Ending:
         """Write the report. A crawl whose report is lost has failed."""
         crawler = self._crawler
-        if ending.problem or ending.failures or crawler.settings["ENDING_REPORT"]:  # it is slow to import
-            from crawlframe.ending.secrets import without_secrets
-
-            ending = without_secrets(ending, crawler.settings, crawler.spider or crawler.spidercls)
+        if ending.problem or ending.failures or crawler.settings["ENDING_REPORT"]:  # it is slow
+            ending = ending.without_secrets(crawler.settings, crawler.spider or crawler.spidercls)
         try:
             if report := self._take_report():
                 report.write(ending, stats)

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from crawlframe.ending.record import Ending
+from crawlframe.ending.tally import PREFIX
 from crawlframe.files import replace_file
-from crawlframe.tally import PREFIX, one_line
 from crawlframe.tracebacks import blame
 from crawlframe.version import __version__
+from crawlframe.wording import one_line
 
 FORMAT = 1
 

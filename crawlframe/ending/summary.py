@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from crawlframe.ending.record import Case, Ending, Outcome, Output
+from crawlframe.wording import counted
 
 _MOST_OUTPUTS = 4
 _MOST_FAILURES = 5
@@ -65,14 +66,14 @@ def _outputs(ending: Ending, hands_over_items: bool) -> Iterator[str]:
     outputs = sorted(ending.outputs, key=lambda output: (output.state == "stored", output.kind == "feed"))
     yield from map(_output, outputs[:_MOST_OUTPUTS])
     if rest := outputs[_MOST_OUTPUTS:]:
-        yield f"{sum(output.written for output in rest):,} more in {_some(len(rest), 'other place')}"
+        yield f"{sum(output.written for output in rest):,} more in {counted(len(rest), 'other place')}"
     if ending.items and not outputs and not hands_over_items:
         through = f"The items went through {', '.join(ending.pipelines)}, and to no feed"
         yield through if ending.pipelines else "No feed or pipeline kept the items. Add -o items.jsonl"
 
 
 def _output(output: Output) -> str:
-    written = _some(output.written, "file" if output.kind == "files" else "item")
+    written = counted(output.written, "file" if output.kind == "files" else "item")
     return _FEED_STATES.get(output.state, "{written} in {place}").format(written=written, place=output.place)
 
 
@@ -82,11 +83,7 @@ def _cases(title: str, cases: Sequence[Case], most: int) -> Iterator[str]:
     ranked = sorted(cases, key=lambda case: firsts[case.kind] is not case)
     for case in sorted(ranked[:most], key=lambda case: -case.times):
         noun, words = _WORDS.get(case.kind, (case.kind, "{cause}"))  # a newer worker may know more kinds
-        line = f"{title}: {_some(case.times, noun)} {words.format(cause=case.cause)}".rstrip()
+        line = f"{title}: {counted(case.times, noun)} {words.format(cause=case.cause)}".rstrip()
         yield f"{line}{', such as' if case.times > 1 else ':'} {case.example}" if case.example else line
     if rest := ranked[most:]:
-        yield f"{title}: {sum(case.times for case in rest):,} more, for {_some(len(rest), 'other cause')}"
-
-
-def _some(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+        yield f"{title}: {sum(case.times for case in rest):,} more, for {counted(len(rest), 'other cause')}"

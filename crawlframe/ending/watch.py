@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 from twisted.python.failure import Failure
 
 from crawlframe import signals
+from crawlframe.ending.tally import ERRORS, PREFIX, keep_example
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request, Response
-from crawlframe.tally import ERRORS, PREFIX, keep_example, one_line
 from crawlframe.tracebacks import raising_module, user_place
+from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

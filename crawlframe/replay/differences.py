@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import traceback
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -13,7 +12,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import parse_qsl
 
-from crawlframe.tracebacks import user_traceback
+from crawlframe.wording import printable
 
 _WIDEST = 100
 _LEAD = 20  # the letters shown before the first that differs
@@ -209,14 +208,3 @@ def _literal(value: Any) -> str:
 def _cut(text: str, skip: int) -> str:
     text = f"...{text[skip:]}" if skip > 0 else text
     return text if len(text) <= _WIDEST else f"{text[: _WIDEST - 3]}..."
-
-
-def frames_of(error: BaseException) -> list[str]:
-    """Name the user's lines that an error came through. Their source is left out, as it may hold a password."""
-    frames = traceback.extract_tb(user_traceback(error))
-    return [f'File "{frame.filename}", line {frame.lineno}, in {frame.name}' for frame in frames]
-
-
-def printable(text: object) -> str:
-    """Escape what a terminal would act on, since it may come from a page."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))

@@ -15,7 +15,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from crawlframe import http
-from crawlframe.redaction import Redactor
+from crawlframe.redaction.redactor import Redactor
 from crawlframe.replay.names import ReplayError
 from crawlframe.replay.values import Values, restored_headers, stored_headers, without_addresses
 from crawlframe.tracebacks import describe

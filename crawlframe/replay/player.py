@@ -14,9 +14,9 @@ from crawlframe.crawler.isolated import DrivenEngine, IsolatedCrawler
 from crawlframe.exceptions import USER_ERRORS, NotSupported
 from crawlframe.http import Request, Response
 from crawlframe.outputs import iterate
-from crawlframe.redaction import Redactor
+from crawlframe.redaction.redactor import Redactor
 from crawlframe.replay import pages
-from crawlframe.replay.differences import Comparison, Output, frames_of
+from crawlframe.replay.differences import Comparison, Output
 from crawlframe.replay.names import ReplayError
 from crawlframe.replay.pages import Page
 from crawlframe.replay.report import Report, Result
@@ -25,7 +25,7 @@ from crawlframe.replay.values import Values
 from crawlframe.settings import Settings
 from crawlframe.spidermiddlewares.httperror import HttpError
 from crawlframe.spiders import Spider
-from crawlframe.tracebacks import blame, describe
+from crawlframe.tracebacks import blame, describe, frames_of
 from crawlframe.waiting import Turn, begin, taskless, wait_for
 
 _START_SECONDS = 5

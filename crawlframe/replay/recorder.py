@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 from crawlframe import signals
 from crawlframe.http import Request, Response, TextResponse
 from crawlframe.http.request import NO_CALLBACK
-from crawlframe.redaction import Redactor
+from crawlframe.redaction.redactor import Redactor
 from crawlframe.replay import pages
 from crawlframe.replay.values import Values
 from crawlframe.settings import SETTINGS_PRIORITIES, default_settings

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from crawlframe.redaction import HIDDEN
-from crawlframe.replay.differences import Difference, printable
+from crawlframe.redaction.redactor import HIDDEN
+from crawlframe.replay.differences import Difference
+from crawlframe.wording import counted, printable
 
 _MOST_PAGES = 20
 _MOST_LINES = 30
@@ -83,7 +84,7 @@ class Report:
             "not reached": self.expected - len(self.results),
         }
         parts = ", ".join(f"{count} {state}" for state, count in counts.items() if count)
-        yield f"{self.expected} recorded page{'s' * (self.expected != 1)}: {parts}"
+        yield f"{counted(self.expected, 'recorded page')}: {parts}"
         if raising := sum(result.has_raised for result in same):
             yield f"On {raising} of the unchanged, the callback raises as it did when recorded"
         if accepted := sum(result.is_accepted for result in self.results):

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 from twisted.python import log as twisted_log
 from twisted.python.failure import Failure
 
-from crawlframe.repeats import RepeatFilter
 from crawlframe.settings import Settings, source_of
-from crawlframe.tally import LAST_LOGGED_ERROR, one_line
 from crawlframe.tracebacks import ExcInfo, blame, describe
+from crawlframe.tracebacks.repeats import RepeatFilter
+from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -45,6 +45,8 @@ DEFAULT_LOGGING: dict[str, Any] = {
 }
 # SGR codes: faint, yellow, red, bold red.
 _COLORS = {logging.DEBUG: "2", logging.WARNING: "33", logging.ERROR: "31", logging.CRITICAL: "1;31"}
+
+LAST_LOGGED_ERROR = "ending/example/log_count/ERROR"  # a stat
 
 _root_handler: logging.Handler | None = None
 _twisted_observer: Any = None

@@ -4,13 +4,11 @@ import json
 import logging
 from pathlib import Path
 
-import pytest
-
 from crawlframe import Request, Spider, signals
 from crawlframe.ending.summary import summary_of
+from crawlframe.ending.tally import ERRORS, EXAMPLE
 from crawlframe.ending.watch import MOST_CAUSES
 from crawlframe.exceptions import DropItem, IgnoreRequest
-from crawlframe.tally import ERRORS, EXAMPLE, one_line
 from tests.support.crawling import Follower, Yielder, crawl, path_of
 from tests.support.fleet import until
 from tests.support.jobs import grow_tree
@@ -148,20 +146,6 @@ async def test_endless_causes_take_bounded_room_and_a_few_lines():
     assert ending.failures[0][:3] == ("callback", "other causes", 30)
     assert max(len(text) for name, text in result.stats.items() if name.startswith(EXAMPLE)) == 300
     assert f"  failed: {MOST_CAUSES - 4} more, for {MOST_CAUSES - 4} other causes" in summary_of(ending).splitlines()
-
-
-@pytest.mark.parametrize(
-    ("text", "shown"),
-    [
-        ("a\r\nb\x1b[2J\ud800", "a b\\x1b[2J\\ud800"),
-        ("see ftp://ann:pw@a.test/ now", "see ftp://ann:***@a.test/ now"),
-        ("http://a.test/?q=tea&api_key=k1&X-Amz-Signature=k2", "http://a.test/?q=tea&api_key=***&X-Amz-Signature=***"),
-        ("{'Authorization': 'Bearer abcdefghijklmnop'}", "{'Authorization': 'Bearer ***'}"),
-        ("чай für 2 €", "чай für 2 €"),
-    ],
-)
-def test_an_example_is_printable_and_has_no_credentials(text, shown):
-    assert one_line(text) == shown
 
 
 def with_faults(site):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crawlframe import Spider
-from crawlframe.redaction import Redactor
+from crawlframe.redaction.redactor import Redactor
 from crawlframe.replay.differences import Comparison, changes
 from crawlframe.replay.values import Values
 from crawlframe.settings import Settings

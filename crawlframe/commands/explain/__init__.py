@@ -8,7 +8,7 @@ from typing import Any
 from crawlframe.commands._trial import TrialCommand, is_file_name, json_object, show
 from crawlframe.exceptions import UsageError
 from crawlframe.http import Request
-from crawlframe.settings.passwords import without_passwords
+from crawlframe.redaction import without_passwords
 
 
 class Command(TrialCommand):

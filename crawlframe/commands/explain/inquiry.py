@@ -12,16 +12,17 @@ from crawlframe.commands.explain.pipelines import Pipelines
 from crawlframe.commands.explain.question import Question
 from crawlframe.commands.explain.search import Finding, Search
 from crawlframe.commands.explain.stepper import HoldingItems, HoldingScheduler, SteppedEngine, Stepper
-from crawlframe.commands.explain.steps import Narrator, counted
+from crawlframe.commands.explain.steps import Narrator
 from crawlframe.crawler.isolated import IsolatedCrawler
 from crawlframe.exceptions import UsageError
 from crawlframe.http import Request, Response
 from crawlframe.http.urls import join_url
-from crawlframe.redaction import Redactor
+from crawlframe.redaction.redactor import Redactor
 from crawlframe.settings import Settings
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.spiders import SitemapSpider, Spider
 from crawlframe.waiting import taskless
+from crawlframe.wording import counted
 
 
 class Inquiry(IsolatedCrawler):

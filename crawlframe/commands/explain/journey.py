@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from crawlframe.commands.explain.outputs import Trail
 from crawlframe.commands.explain.pipelines import Pipelines
 from crawlframe.commands.explain.stepper import Stepper, Visit
-from crawlframe.commands.explain.steps import Narrator, Step, counted
+from crawlframe.commands.explain.steps import Narrator, Step
 from crawlframe.exceptions import CloseSpider
 from crawlframe.http import Request
 from crawlframe.spiders import CrawlSpider, Spider
 from crawlframe.tracebacks import describe
+from crawlframe.wording import counted
 
 _MOST_SHOWN = 5
 _MOST_ATTEMPTS = 60

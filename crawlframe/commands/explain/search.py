@@ -11,10 +11,11 @@ from crawlframe.commands.explain import rules
 from crawlframe.commands.explain.outputs import Trail
 from crawlframe.commands.explain.question import is_same_page
 from crawlframe.commands.explain.stepper import Stepper, Visit
-from crawlframe.commands.explain.steps import Narrator, counted
+from crawlframe.commands.explain.steps import Narrator
 from crawlframe.http import Request, Response
 from crawlframe.spiders import CrawlSpider, SitemapSpider, Spider
 from crawlframe.tracebacks import describe
+from crawlframe.wording import counted
 
 _MOST_SETBACKS = 5
 

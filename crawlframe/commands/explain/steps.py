@@ -9,11 +9,13 @@ from typing import Any
 
 from crawlframe.components import is_built_in, name_of
 from crawlframe.http import Response
-from crawlframe.redaction import Redactor
+from crawlframe.redaction.redactor import Redactor
 from crawlframe.replay import pages
-from crawlframe.replay.differences import changes, frames_of, printable, shown
+from crawlframe.replay.differences import changes, shown
 from crawlframe.replay.values import Values
 from crawlframe.spiders import Spider
+from crawlframe.tracebacks import frames_of
+from crawlframe.wording import printable
 
 Snapshot = dict[str, Any]
 
@@ -37,10 +39,6 @@ def label(component: Any) -> str:
     """Give the class name of a built-in component, and the dotted path of any other."""
     cls = component if isinstance(component, type) else type(component)
     return cls.__name__ if is_built_in(cls) else name_of(cls)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 class Narrator:

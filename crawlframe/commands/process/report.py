@@ -14,13 +14,13 @@ from crawlframe.commands.process.guard import identity_of
 from crawlframe.pipelines.processing import Rejected
 from crawlframe.tracebacks import blame, describe
 from crawlframe.utils.serialize import ScrapyJSONEncoder
+from crawlframe.wording import counted, printable
 
 _MOST_REASONS = 20
 _MOST_PLACES = 3
 _OTHER_REASONS = "other reasons"
 # A pipeline's message often ends in the item or one of its values, which would make each reason differ.
 _PARTICULARS = re.compile(r"""\s*(?:[:{\[(<\n]|(?<=\s)['"\d]|https?://).*""", re.DOTALL)
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 @dataclass
@@ -73,7 +73,7 @@ class Report:
 
     def summary(self, stats: dict[str, Any]) -> str:
         fates = [f"{self.fates[fate]} {fate}" for fate in ("dropped", "failed", "unreadable") if self.fates[fate]]
-        lines = [f"Read {self.read} record{'s' * (self.read != 1)}: {', '.join([f'{self.kept} kept', *fates])}"]
+        lines = [f"Read {counted(self.read, 'record')}: {', '.join([f'{self.kept} kept', *fates])}"]
         for (fate, reason), group in sorted(self._groups.items(), key=lambda entry: -entry[1].count):
             more = ", …" * (group.count > len(group.places))
             lines.append(f"  {group.count} {fate}: {reason} ({', '.join(group.places)}{more})")
@@ -81,7 +81,7 @@ class Report:
         lines += (
             f"  {key}: {value}" for key, value in counts if not key.endswith("/dropped") and "/missing/" not in key
         )
-        return "\n".join(_UNPRINTABLE.sub("?", line) for line in [*lines, *self.unfinished])
+        return "\n".join(map(printable, [*lines, *self.unfinished]))
 
 
 def _line(about: dict[str, str], item: Any) -> str:

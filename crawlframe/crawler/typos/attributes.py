@@ -13,9 +13,9 @@ from crawlframe.http import Request
 from crawlframe.http.urls import origin_of
 from crawlframe.settings.spelling import did_you_mean, nearest
 from crawlframe.spiders import Spider
-from crawlframe.tally import one_line
 from crawlframe.tracebacks import blame
 from crawlframe.utils.misc import arg_to_iter
+from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

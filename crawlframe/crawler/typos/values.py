@@ -11,9 +11,9 @@ from numbers import Real
 from typing import Any
 
 from crawlframe.crawler.typos.finding import Finding
+from crawlframe.redaction import shown_value
 from crawlframe.settings import SETTINGS_PRIORITIES, BaseSettings, default_settings, quoted, source_of
 from crawlframe.settings.convert import to_bool, to_dict, to_dict_or_list, to_list
-from crawlframe.settings.passwords import shown_value
 from crawlframe.settings.review import WITHOUT_EFFECT
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.utils.log import level_number

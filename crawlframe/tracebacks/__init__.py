@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sysconfig
 import traceback
 from collections.abc import Iterator
@@ -13,17 +12,17 @@ from types import TracebackType
 import twisted
 
 from crawlframe.exceptions import ContractError
+from crawlframe.redaction import without_logins
 
 ExcInfo = tuple[type[BaseException], BaseException, TracebackType | None]
 
 _FRAMEWORK = (
-    os.path.dirname(__file__) + os.sep,
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
     os.path.dirname(twisted.__file__) + os.sep,
     os.path.join(sysconfig.get_path("stdlib"), "importlib", ""),
     "<frozen ",
 )
 _LIBRARIES = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
-_PASSWORD = r"""(["'/][^\s"'/:@]+:)(?!//)[^\s"']+@"""  # in a line of source: "user:password@host"
 
 
 @contextmanager
@@ -74,6 +73,12 @@ def user_place(error: BaseException) -> str | None:
     return f"{os.path.basename(places[-1][0])}:{places[-1][1]}" if places else None
 
 
+def frames_of(error: BaseException) -> list[str]:
+    """Name the user's lines that an error came through. Their source is left out, as it may hold a password."""
+    frames = traceback.extract_tb(user_traceback(error))
+    return [f'File "{frame.filename}", line {frame.lineno}, in {frame.name}' for frame in frames]
+
+
 def raising_module(error: BaseException) -> str:
     entries = list(_entries(error.__traceback__))
     return str(entries[-1].tb_frame.f_globals.get("__name__", "")) if entries else ""
@@ -98,7 +103,7 @@ def explain(error: BaseException, *, with_frames: bool = True) -> str:
     else:
         cause = str(error.args[0]) if isinstance(error, KeyError) else str(error)
     summary = ": ".join(filter(None, [*getattr(error, "__notes__", ())[:1], cause]))  # the innermost note says most
-    lines = (re.sub(_PASSWORD, r"\1***@", line.rstrip()) for line in traceback.format_list(frames) if with_frames)
+    lines = (without_logins(line.rstrip()) for line in traceback.format_list(frames) if with_frames)
     return "\n".join([summary, *getattr(error, "_details", ()), *lines])
 
 

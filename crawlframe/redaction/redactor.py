@@ -1,4 +1,4 @@
-"""Keeping credentials out of recordings and explanations.
+"""`Redactor`: keeps credentials out of recordings, explanations and endings.
 
 A value is a credential by the name that it goes under. From then on it is known, and is hidden wherever else it turns
 up, as when a page repeats it.
@@ -11,25 +11,15 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from functools import lru_cache
 from itertools import islice
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote_plus
 
+from crawlframe.redaction.names import is_secret, looks_random, words_of
 from crawlframe.settings import BaseSettings
 
 # Letters only, so that it stays the same in a URL, in JSON and in HTML.
 HIDDEN = "REDACTED"
-
-# How a name ends, in lower case with an underscore before each word.
-_ALWAYS = re.compile(
-    r"(password|passwd|passphrase|_secret|api_?key|(secret|private|access)_key|(access|refresh|auth|api)_?token)\d?$"
-)
-_OUTSIDE_ITEMS = re.compile(r"_(pass|pwd|auth|authorization|credentials?|cookies?)$")
-_TOKEN = re.compile(r"(token|_jwt|_csrf|_xsrf|sess(ion)?_?id)$")
-_IF_RANDOM = re.compile(r"_(key|session|sid|sig|signature|(http|httpauth)_user)$")
-_PAGING = re.compile(r"page|next|cursor|continuation")
-_RANDOM = re.compile(r"(?=.*\d)\S{16,}")
 
 _LOGIN = re.compile(r"(?<=://)(?P<user>[^\s/:@\"'<>?#]*)(?::(?P<password>[^\s/\"'<>]*))?@")
 _PAIRS = [
@@ -42,7 +32,6 @@ _PAIRS = [
     )
 ]
 _COOKIE_VALUE = re.compile(r"(?<==)[^;]+")
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z\d]+")
 _NOT_WORTH_KNOWING = re.compile(r"(?i).{0,3}|\d{,11}|true|false|none|null|pass|password|secret|token")
 # Some sites hand out a token with each page, and every known value is searched for in every text.
 _MOST_KNOWN = 500
@@ -54,7 +43,7 @@ class Redactor:
     """It knows the credentials among the settings and the environment variables from the start."""
 
     def __init__(self, settings: BaseSettings) -> None:
-        self._own_names = tuple(map(_words, settings.getlist("REPLAY_SECRET_NAMES")))
+        self._own_names = tuple(words_of(str(name)) for name in _own_names(settings))
         self._known: dict[str, None] = {}
         self._lasting: list[str] = []
         self.learn({name: settings[name] for name in settings if settings.getpriority(name)})
@@ -62,16 +51,19 @@ class Redactor:
         self._lasting, self._known = list(self._known), {}
 
     def learn(self, data: Any) -> None:
-        self.hide(data)
+        self.hide(_glimpse(data, depth=10))
 
     def learn_attributes(self, spider: object) -> None:
-        for owner in (*type(spider).__mro__, spider):
-            self.learn({name: _glimpse(each, depth=3) for name, each in getattr(owner, "__dict__", {}).items()})
+        """Only the first few values in each are read: a spider's memory of pages is long, and is looked at often."""
+        for owner in spider.__mro__ if isinstance(spider, type) else (*type(spider).__mro__, spider):
+            for name, value in getattr(owner, "__dict__", {}).items():
+                if isinstance(value, str | dict | list | tuple):
+                    self._member(name, _glimpse(value, 3, _MOST_GLIMPSED), in_item=False)
 
     def learn_page(self, text: str) -> None:
         """Only what looks random counts: under the same names, a page has labels and messages too."""
         for found in (found for pattern in _PAIRS for found in pattern.finditer(text)):
-            if _RANDOM.fullmatch(found["value"]) and self._is_secret(found["name"], found["value"], in_item=False):
+            if looks_random(found["value"]) and self._is_secret(found["name"], found["value"], in_item=False):
                 self._know(found["value"])
 
     def hide(self, data: Any, *, in_item: bool = False) -> Any:
@@ -113,23 +105,14 @@ class Redactor:
     def _member(self, name: str, value: Any, in_item: bool) -> Any:
         if _names_a_type(name, value):
             return value
-        if isinstance(value, str) and "://" not in value and _words(name).endswith("_proxy"):
+        if isinstance(value, str) and "://" not in value and words_of(name).endswith("_proxy"):
             return self.text(f"://{value}")[3:]  # it may have a login though it has no scheme
         if not self._is_secret(name, value, in_item):
             return self.hide(value, in_item=in_item or name == "$fields")
-        return self._blank(value, _words(name))
+        return self._blank(value, words_of(name))
 
     def _is_secret(self, name: str, value: Any, in_item: bool) -> bool:
-        words = _words(name)
-        if _ALWAYS.search(words) or words.endswith(self._own_names):
-            return True
-        if in_item:  # its fields are scraped data, and may well be called "token" or "cookies"
-            return False
-        if _OUTSIDE_ITEMS.search(words):
-            return True
-        if not isinstance(value, str) or _PAGING.search(words):
-            return False
-        return len(value) >= 6 if _TOKEN.search(words) else bool(_IF_RANDOM.search(words) and _RANDOM.fullmatch(value))
+        return is_secret(name, value, in_item=in_item) or words_of(name).endswith(self._own_names)
 
     def _blank(self, value: Any, words: str) -> Any:
         """Keep the shape, and the names of cookies, for the code that reads them."""
@@ -158,7 +141,7 @@ class Redactor:
 
     def _hide_login(self, found: re.Match[str]) -> str:
         self._know(unquote_plus(found["password"] or ""))
-        if _RANDOM.fullmatch(found["user"]):
+        if looks_random(found["user"]):
             self._know(found["user"])
         return f"{HIDDEN}@"
 
@@ -181,20 +164,22 @@ class Redactor:
             del self._known[next(iter(self._known))]
 
 
-def _glimpse(value: Any, depth: int) -> Any:
-    """Give the first few texts in a value. A spider's memory of pages is long, and is looked at for each page."""
-    if isinstance(value, dict) and depth:
-        return {key: _glimpse(each, depth - 1) for key, each in islice(value.items(), _MOST_GLIMPSED)}
-    if isinstance(value, list | tuple) and depth:
-        return [_glimpse(each, depth - 1) for each in value[:_MOST_GLIMPSED]]
-    return value if isinstance(value, str) and len(value) < _LONGEST_GLIMPSED else None
+def _own_names(settings: BaseSettings) -> list[Any]:
+    try:
+        return settings.getlist("REPLAY_SECRET_NAMES")
+    except ValueError:  # the check of the settings reports that, and its message is to be hidden too
+        return []
+
+
+def _glimpse(value: Any, depth: int, most: int | None = None, within: tuple[int, ...] = ()) -> Any:
+    """Give the texts and numbers in a value as plain data, down to a depth. It may hold itself."""
+    if isinstance(value, dict | list | tuple | BaseSettings) and depth and id(value) not in within:
+        below = depth - 1, most, (*within, id(value))
+        if isinstance(value, list | tuple):
+            return [_glimpse(each, *below) for each in value[:most]]
+        return {key: _glimpse(each, *below) for key, each in islice(value.items(), most)}
+    return value if isinstance(value, int) or (isinstance(value, str) and len(value) < _LONGEST_GLIMPSED) else None
 
 
 def _names_a_type(name: str, value: Any) -> bool:
     return name.startswith("$") and isinstance(value, str) and name not in ("$bytes", "$text")
-
-
-@lru_cache(maxsize=4096)
-def _words(name: str) -> str:
-    """Give "_x_api_key" for X-Api-Key, xApiKey and X_API_KEY."""
-    return "".join(f"_{word.lower()}" for word in _WORDS.findall(name)) or f"_{name}"
