@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import shlex
+import sys
 from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 
@@ -11,5 +15,20 @@ def require(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        message = f"This needs the module {error.name or module}. Install it with: pip install 'crawlframe[{extra}]'"
+        message = f"This needs the module {error.name or module}. Install it with: {_install_command(extra)}"
         raise ModuleNotFoundError(message, name=error.name) from None
+
+
+def _install_command(extra: str) -> str:
+    """Give a command that adds the extra to this copy of crawlframe, whichever environment the user's shell has active.
+
+    No package index has crawlframe. Its bare name is right only for the environment that it is installed in, where the
+    installer takes the extra's requirements from the installed copy. Any other `pip` would look the name up.
+    """
+    from importlib.metadata import distributions  # slow to import, and a sound crawl never gets here
+
+    installed = next(iter(distributions(name="crawlframe")), None)
+    source = "crawlframe" if installed else str(Path(__file__).parent.parent)
+    if installed and (installed.read_text("INSTALLER") or "").strip() == "uv" and not find_spec("pip"):
+        return shlex.join(["uv", "pip", "install", "--python", sys.executable, f"{source}[{extra}]"])
+    return shlex.join([sys.executable, "-m", "pip", "install", f"{source}[{extra}]"])
