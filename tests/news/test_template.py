@@ -74,6 +74,14 @@ def test_csv_has_every_value_and_no_formula(paper, unlimited):
         ]
 
 
+def test_with_no_selector_for_the_body_the_library_finds_the_same_text(paper, unlimited):
+    spider, selector = "paper/spiders/news.py", ', body="article"'
+    assert selector in paper.read(spider)
+    paper.write(spider, paper.read(spider).replace(selector, ""))
+    assert paper(*PLAIN, "-a", f"url={unlimited.url}").returncode == 0
+    assert in_order(paper.json("output/articles.json")) == true_articles(unlimited.origin, rendered=False)
+
+
 def test_xml_has_every_value_also_from_two_processes(paper, unlimited):
     assert paper(*PLAIN, "-a", f"url={unlimited.url}", "-s", "OUTPUT_FORMAT=xml", "--workers", "2").returncode == 0
     truth = {"articles": true_articles(unlimited.origin, rendered=False), "comments": true_comments(unlimited.origin)}
