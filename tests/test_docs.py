@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from crawlframe.demo.bookshop import Bookshop
 from tests.support.servers import MongoServer, RedisServer
 
 ROOT = Path(__file__).parent.parent
@@ -20,10 +21,8 @@ DATABASES = {"127.0.0.1:27017": MongoServer, "127.0.0.1:6379": RedisServer}
 
 @pytest.fixture(scope="module")
 def bookshop():
-    command = [sys.executable, ROOT / "docs/examples/bookshop.py", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        yield re.search(r"127\.0\.0\.1:\d+", server.stdout.readline())[0]
-        server.terminate()
+    with Bookshop(port=0) as shop:
+        yield f"127.0.0.1:{shop.server_port}"
 
 
 @pytest.fixture

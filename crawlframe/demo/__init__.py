@@ -1,4 +1,7 @@
-"""A made-up news site on loopback, for the template `news` to crawl. `python -m crawlframe.demo` serves it."""
+"""Made-up sites on loopback: `bookshop` for the manual, and a news site for the template `news`.
+
+`python -m crawlframe.demo` serves the news site.
+"""
 
 from crawlframe.demo.content import Article, Comment, articles
 from crawlframe.demo.extension import DemoSite

@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 
 from crawlframe import signals
 from crawlframe.demo.content import HOME
-from crawlframe.demo.server import HOST, NewsServer
+from crawlframe.demo.loopback import HOST
+from crawlframe.demo.server import NewsServer
 from crawlframe.exceptions import NotConfigured
 
 if TYPE_CHECKING:

@@ -1,18 +1,17 @@
-"""The demo site's HTTP server, and its rate limit."""
+"""The news site's HTTP server, and its rate limit."""
 
 from __future__ import annotations
 
 import threading
-from contextlib import suppress
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from time import monotonic
 from typing import Any, NamedTuple
 
 from crawlframe.demo.content import HOME
+from crawlframe.demo.loopback import LoopbackServer
 from crawlframe.demo.pages import Page, all_pages
 
-HOST = "127.0.0.1"
 DEFAULT_PORT = 8766
 PAGES_AT_A_STRETCH = 25
 PAUSE_SECONDS = 1
@@ -24,31 +23,16 @@ class Hit(NamedTuple):
     status: int
 
 
-class NewsServer(ThreadingHTTPServer):
-    """After every `PAGES_AT_A_STRETCH` pages it answers 429 for a while. `log` has each request.
-
-    As a context manager it serves from a thread.
-    """
-
-    request_queue_size = 64
+class NewsServer(LoopbackServer):
+    """After every `PAGES_AT_A_STRETCH` pages it answers 429 for a while. `log` has each request."""
 
     def __init__(self, port: int = DEFAULT_PORT) -> None:
-        super().__init__((HOST, port), _Handler)
-        self.origin = f"http://{HOST}:{self.server_port}"
-        self.url = self.origin + HOME
+        super().__init__(port, _Handler, HOME)
         self.pages = all_pages()
         self.log: list[Hit] = []
         self._lock = threading.Lock()
         self._served = 0
         self._paused_until = 0.0
-
-    def __enter__(self) -> NewsServer:
-        threading.Thread(target=self.serve_forever, args=(0.02,), name="crawlframe-demo", daemon=True).start()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.shutdown()
-        self.server_close()
 
     def answer(self, path: str, user_agent: str) -> tuple[HTTPStatus, Page]:
         page = self.pages.get(path)
@@ -74,10 +58,6 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: NewsServer
-
-    def handle(self) -> None:
-        with suppress(ConnectionError):  # the client has gone
-            super().handle()
 
     def do_GET(self) -> None:
         status, page = self.server.answer(self.path, self.headers.get("User-Agent", ""))

@@ -1,12 +1,10 @@
 """Serve the practice bookshop, crawl it, and leave its books in items.json."""
 
-import threading
 from pathlib import Path
-
-from bookshop import server
 
 import crawlframe
 from crawlframe.crawler import CrawlerProcess
+from crawlframe.demo.bookshop import Bookshop
 
 
 class Books(crawlframe.Spider):
@@ -25,12 +23,10 @@ class Books(crawlframe.Spider):
 
 
 if __name__ == "__main__":
-    shop = server()
-    threading.Thread(target=shop.serve_forever, daemon=True).start()
-
     process = CrawlerProcess(
         {"FEEDS": {"items.json": {"overwrite": True, "encoding": "utf-8"}}, "LOG_LEVEL": "WARNING"}
     )
-    process.crawl(Books, start_urls=[f"http://127.0.0.1:{shop.server_port}/"])
-    process.start()
+    with Bookshop(port=0) as shop:
+        process.crawl(Books, start_urls=[shop.url])
+        process.start()
     print(Path("items.json").read_text(encoding="utf-8"))

@@ -1,7 +1,10 @@
-"""The demo site, and the extension that serves it."""
+"""The demo sites, and the extension that serves one."""
 
+import re
+import signal
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -43,12 +46,22 @@ async def test_a_crawl_serves_the_site_only_if_it_starts_there_and_only_while_it
     assert "refused" in str((await fetch(url, RETRY_ENABLED=False)).error).lower()
 
 
-async def test_the_site_can_be_served_by_itself(cli):
-    with subprocess.Popen([sys.executable, "-m", "crawlframe.demo", "0"], stdout=subprocess.PIPE, text=True) as server:
+@pytest.mark.parametrize(
+    ("module", "title"), [("crawlframe.demo", "首页 - 示例新闻网"), ("crawlframe.demo.bookshop", "Bookshop")]
+)
+async def test_a_site_is_served_by_itself_until_ctrl_c(cli, module, title):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-m", module, "0"], preexec_fn=heed_ctrl_c, **pipes) as server:
         try:
             url = server.stdout.readline().split()[-1]
-            assert len((await crawl(Titles, start_urls=[url])).items) == 1
-            second = cli.python("-m", "crawlframe.demo", url.split(":")[2].removesuffix("/demo/"))
+            assert (await fetch(url)).response.css("title::text").get() == title
+            second = cli.python("-m", module, str(urlsplit(url).port))
         finally:
-            server.terminate()
-    assert (second.returncode, second.stderr.startswith("Cannot serve the demo site on port")) == (1, True)
+            server.send_signal(signal.SIGINT)
+        assert (server.stderr.read(), server.wait()) == ("", 0)
+    assert second.returncode == 1
+    assert re.fullmatch(rf"Cannot serve .* in use. Name another, as in: python -m {module} 9000\n", second.stderr)
+
+
+def heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell ignores it for what it starts in the background
