@@ -27,8 +27,8 @@ class StartReport:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is None or (isinstance(error, SystemExit) and not error.code) or not self._is_owed():
             return
-        from crawlframe.ending.judge import unstarted
         from crawlframe.ending.report import Report
+        from crawlframe.ending.verdict import unstarted
 
         settings = getattr(self.command, "settings", BaseSettings())
         if target := report_named_in(self._arguments) or settings.get("ENDING_REPORT"):

@@ -1,37 +1,32 @@
-"""`Judge`: follows one crawl, holds it to its thresholds, and tells how it ended."""
+"""`Judge`: follows one crawl, holds it to its thresholds, and concludes how it ended."""
 
 from __future__ import annotations
 
 import logging
-import sys
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
-from crawlframe.components import is_built_in
+from crawlframe.ending.announce import SEE_LOG, announce
 from crawlframe.ending.counts import Counts
 from crawlframe.ending.record import Ending, Outcome
-from crawlframe.ending.report import Report
-from crawlframe.ending.summary import summary_of
 from crawlframe.ending.tally import ERRORS
-from crawlframe.ending.verdict import TOO_MANY_ERRORS, Demands, judged
-from crawlframe.ending.watch import Watch, status_asked_by
-from crawlframe.exceptions import UsageError
+from crawlframe.ending.verdict import NOT_STARTED, TOO_MANY_ERRORS, Demands, judged, unstarted
+from crawlframe.ending.watch import Watch
 from crawlframe.extensions.corestats import CoreStats
 from crawlframe.statscollectors import DummyStatsCollector
-from crawlframe.tracebacks import describe, explain
-from crawlframe.utils.log import LAST_LOGGED_ERROR, log_is_on_stderr, shows_progress
+from crawlframe.tracebacks import explain
+from crawlframe.utils.log import LAST_LOGGED_ERROR
 from crawlframe.waiting import spawn
 from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.ending.report import Report
 
 logger = logging.getLogger("crawlframe.ending")
 
 _EXIT = "exit_"  # a reason to close, followed by the status. That is how the parent of `--workers` learns of it
-_NOT_STARTED = "not_started"
-_SEE_LOG = "The errors in the log say why"
 
 
 class Judge:
@@ -74,6 +69,8 @@ class Judge:
     def _take_report(self) -> Report | None:
         settings = self._crawler.settings
         if self._report is None and settings["ENDING_REPORT"] and self._crawler.worker is None:
+            from crawlframe.ending.report import Report
+
             self._report = Report(settings["ENDING_REPORT"], self._name, settings)
         return self._report
 
@@ -122,7 +119,7 @@ class Judge:
         ending = self._publish(ending, counts.stats)
         # A program that has cut its crawl short is not waiting for it any more.
         if self._has_summary and not (forced_by and crawler.given_spider):
-            self._show(ending)
+            announce(ending, crawler, is_strict=self._demands.is_strict)
         return ending
 
     def conclude_unstarted(self, error: BaseException) -> Ending:
@@ -151,7 +148,7 @@ class Judge:
 
     def _failure(self, counts: Counts) -> str:
         logged = counts.stats.get(LAST_LOGGED_ERROR)
-        return f"The last error in the log: {logged}" if logged else _SEE_LOG
+        return f"The last error in the log: {logged}" if logged else SEE_LOG
 
     def _publish(self, ending: Ending, stats: dict[Any, Any]) -> Ending:
         """Write the report. A crawl whose report is lost has failed."""
@@ -163,44 +160,8 @@ class Judge:
                 report.write(ending, stats)
         except Exception as error:
             crawler.failed = True
-            if ending.reason != _NOT_STARTED:  # or else it is the very error, or a lesser one
+            if ending.reason != NOT_STARTED:  # or else it is the very error, or a lesser one
                 logger.error("%s", explain(error), extra={"spider": crawler.spider})
             if ending.outcome is not Outcome.FAILED:
                 return ending._replace(outcome=Outcome.FAILED, problem=one_line(explain(error)), exit_status=1)
         return ending
-
-    def _show(self, ending: Ending) -> None:
-        crawler, settings = self._crawler, self._crawler.settings
-        is_library = crawler.given_spider is not None
-        # Cron mails what is printed, and an exit status alone would not say why.
-        is_owed = self._demands.is_strict and ending.exit_status and not (is_library or log_is_on_stderr())
-        if crawler.failed and not (self.exit_asked or is_owed):
-            ending = ending._replace(problem=_SEE_LOG)
-        text = summary_of(ending, hands_over_items=is_library or self._is_listened_to())
-        is_printed = shows_progress(settings) or is_owed
-        if is_printed:
-            print(text, file=sys.stderr)
-        if not (is_printed and log_is_on_stderr()):
-            # In another program's log, each error is to stand only once.
-            level = _level(ending) if self.owns_process or is_library or self._demands.is_strict else logging.INFO
-            logger.log(level, "%s", text, extra={"spider": crawler.spider})
-
-    def _is_listened_to(self) -> bool:
-        """Tell whether the user's code may have taken the items from a signal."""
-        receivers = self._crawler.signals.receivers()
-        return hasattr(self._crawler.spider, "on_scraped_item") or not all(map(is_built_in, receivers))
-
-
-def unstarted(spider: str | None, error: BaseException) -> Ending:
-    """Give the ending of a crawl that the error kept from starting."""
-    if isinstance(error, KeyboardInterrupt):
-        return Ending(spider, Outcome.INTERRUPTED, 130, _NOT_STARTED)
-    status = status_asked_by(error) if isinstance(error, SystemExit) else 2 if isinstance(error, UsageError) else 1
-    problem = one_line(describe(error) if isinstance(error, SystemExit) else explain(error, with_frames=False))
-    return Ending(spider, Outcome.FAILED if status else Outcome.STOPPED, status, _NOT_STARTED, problem)
-
-
-def _level(ending: Ending) -> int:
-    if ending.outcome.is_bad:
-        return logging.ERROR
-    return logging.WARNING if ending.errors or ending.outcome is Outcome.INTERRUPTED else logging.INFO

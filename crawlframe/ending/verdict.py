@@ -6,10 +6,14 @@ from collections import Counter
 from typing import NamedTuple
 
 from crawlframe.ending.record import Ending, Outcome
+from crawlframe.exceptions import UsageError
 from crawlframe.settings import BaseSettings, source_of
-from crawlframe.tracebacks import blame
+from crawlframe.tracebacks import blame, describe, explain
+from crawlframe.wording import one_line
 
-TOO_MANY_ERRORS = "too_many_errors"  # a reason to close
+# Reasons to close.
+NOT_STARTED = "not_started"
+TOO_MANY_ERRORS = "too_many_errors"
 
 _STATUSES = {
     Outcome.FAILED: 1,
@@ -50,6 +54,20 @@ def judged(ending: Ending, demands: Demands, *, knows_items: bool) -> Ending:
     outcome, problem = _outcome(ending, demands, knows_items)
     is_waived = outcome in (Outcome.INTERRUPTED, Outcome.NOTHING_SUCCEEDED) and not demands.is_strict
     return ending._replace(outcome=outcome, problem=problem, exit_status=0 if is_waived else _STATUSES.get(outcome, 0))
+
+
+def unstarted(spider: str | None, error: BaseException) -> Ending:
+    """Give the ending of a crawl that the error kept from starting."""
+    if isinstance(error, KeyboardInterrupt):
+        return Ending(spider, Outcome.INTERRUPTED, 130, NOT_STARTED)
+    status = status_asked_by(error) if isinstance(error, SystemExit) else 2 if isinstance(error, UsageError) else 1
+    problem = one_line(describe(error) if isinstance(error, SystemExit) else explain(error, with_frames=False))
+    return Ending(spider, Outcome.FAILED if status else Outcome.STOPPED, status, NOT_STARTED, problem)
+
+
+def status_asked_by(exit: SystemExit) -> int:
+    """Give the status with which Python would end."""
+    return exit.code % 256 if isinstance(exit.code, int) else int(exit.code is not None)
 
 
 def _outcome(ending: Ending, demands: Demands, knows_items: bool) -> tuple[Outcome, str | None]:

@@ -9,6 +9,7 @@ from twisted.python.failure import Failure
 
 from crawlframe import signals
 from crawlframe.ending.tally import ERRORS, PREFIX, keep_example
+from crawlframe.ending.verdict import status_asked_by
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request, Response
 from crawlframe.tracebacks import raising_module, user_place
@@ -116,11 +117,6 @@ class Watch:
         stats = self._stats.get_stats()
         self._is_full = self._is_full or sum(str(key).startswith((FAILED, LEFT_OUT)) for key in stats) >= MOST_CAUSES
         return counter in stats or not self._is_full
-
-
-def status_asked_by(exit: SystemExit) -> int:
-    """Give the status with which Python would end."""
-    return exit.code % 256 if isinstance(exit.code, int) else int(exit.code is not None)
 
 
 def _drop_cause(error: BaseException) -> str:
