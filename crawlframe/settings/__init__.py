@@ -33,6 +33,7 @@ _SOURCES = {
     40: "-s",
 }
 _MISSING: Any = object()
+_IMMUTABLE = frozenset({bool, float, int, str, type(None)})
 
 
 def get_settings_priority(priority: Priority) -> int:
@@ -57,6 +58,13 @@ class SettingsAttribute:
         if priority >= self.priority:
             self.value = BaseSettings(value, priority) if isinstance(self.value, BaseSettings) else value
             self.priority = priority
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> SettingsAttribute:
+        """A crawl copies hundreds of these twice, and the general way costs a tenth of its start."""
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.value = self.value if type(self.value) in _IMMUTABLE else copy.deepcopy(self.value, memo)
+        twin.priority = self.priority
+        return twin
 
     def __repr__(self) -> str:
         return f"<SettingsAttribute value={self.value!r} priority={self.priority}>"
@@ -158,7 +166,7 @@ class BaseSettings(MutableMapping[Any, Any]):
         return sorted(table, key=table.__getitem__)
 
     def getpriority(self, name: Any) -> int | None:
-        return self.attributes[name].priority if name in self else None
+        return self.attributes[name].priority if name in self.attributes else None
 
     def maxpriority(self) -> int:
         return max((each.priority for each in self.attributes.values()), default=SETTINGS_PRIORITIES["default"])

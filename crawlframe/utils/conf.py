@@ -6,12 +6,14 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from configparser import ConfigParser
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crawlframe.settings import BaseSettings
 from crawlframe.tracebacks import blame
+
+if TYPE_CHECKING:
+    from configparser import ConfigParser
 
 
 class ProjectKind(NamedTuple):
@@ -88,6 +90,8 @@ def get_sources(use_closest: bool = True) -> list[str]:
 
 
 def get_config(use_closest: bool = True) -> ConfigParser:
+    from configparser import ConfigParser
+
     config = ConfigParser(inline_comment_prefixes=("#", ";"))
     with blame(f"Cannot read {project_kind().config_name}"):
         config.read(get_sources(use_closest), encoding="utf-8-sig")
@@ -100,7 +104,8 @@ def settings_module(project: str = "") -> str:
     if module := kind.getenv("SETTINGS_MODULE"):
         return module
     project = project or kind.getenv("PROJECT")
-    module = get_config().get("settings", project or "default", fallback="", raw=True).strip("'\"")
+    if any(map(os.path.isfile, get_sources())):  # or else its parser need not be imported
+        module = get_config().get("settings", project or "default", fallback="", raw=True).strip("'\"")
     if not module and (project or project_config_file()):
         lack = f"{kind.config_name} needs a line `{project or 'default'} = PACKAGE.settings` under [settings]"
         if kind.needs_settings:

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterable, Mapping, MutableMapping
 from contextlib import suppress
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from twisted.python import log as twisted_log
@@ -45,6 +46,9 @@ DEFAULT_LOGGING: dict[str, Any] = {
 }
 # SGR codes: faint, yellow, red, bold red.
 _COLORS = {logging.DEBUG: "2", logging.WARNING: "33", logging.ERROR: "31", logging.CRITICAL: "1;31"}
+
+# Asking these for their version is far quicker than searching the installed packages.
+_IMPORTED_ANYWAY = ("Twisted", "httptools", "lxml", "parsel", "w3lib")
 
 LAST_LOGGED_ERROR = "ending/example/log_count/ERROR"  # a stat
 
@@ -282,6 +286,8 @@ def _version(name: str) -> str:
         from lxml.etree import LIBXML_VERSION
 
         return ".".join(map(str, LIBXML_VERSION))
+    if name in _IMPORTED_ANYWAY and (version := getattr(import_module(name.lower()), "__version__", None)):
+        return str(version)
     from importlib import metadata
 
     try:
