@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.components import accepts
+from crawlframe.crawler.inspection import held_by_rules
 from crawlframe.exceptions import CloseSpider, DropItem
 from crawlframe.http import Request
 from crawlframe.spiders.uses import uses_outside
@@ -107,9 +108,5 @@ class SpiderHooks:
         receivers = self._crawler.signals.receivers()
         if name in self._crawler.uses.read or name in uses_outside(receivers).read:
             return True
-        rules = [
-            value
-            for rule in getattr(self._spider, "_rules", None) or ()
-            for value in getattr(rule, "__dict__", {}).values()
-        ]
-        return any(getattr(each, "func", each) == method for each in (*receivers, *rules) if callable(each))
+        held = (*receivers, *held_by_rules(self._spider))
+        return any(getattr(each, "func", each) == method for each in held if callable(each))

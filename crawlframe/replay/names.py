@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from crawlframe.crawler.inspection import rules_of
 from crawlframe.http import Request
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.spiders import Spider
@@ -41,7 +42,7 @@ class Names:
 
     def rule_name(self, request: Request) -> str | None:
         """Name a CrawlSpider's rule by its callback, since its number changes when another is added."""
-        rules: list[Any] = getattr(self._spider, "_rules", [])
+        rules = rules_of(self._spider)
         number = request.meta.get("rule", -1)
         if self.callback_name(request.callback) != "_callback" or number not in range(len(rules)):
             return None

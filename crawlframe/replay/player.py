@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from twisted.python.failure import Failure
 
 from crawlframe import signals
+from crawlframe.crawler.inspection import rules_of
 from crawlframe.crawler.isolated import DrivenEngine, IsolatedCrawler
 from crawlframe.exceptions import USER_ERRORS, NotSupported
 from crawlframe.http import Request, Response
@@ -189,7 +190,7 @@ class Player(IsolatedCrawler):
         return request
 
     def _choose_rule(self, request: Request, name: str) -> None:
-        for number in (request.meta.get("rule"), *range(len(getattr(self.spider, "_rules", ())))):
+        for number in (request.meta.get("rule"), *range(len(rules_of(self.spider)))):
             request.meta["rule"] = number
             if self._values.rule_name(request) == name:
                 return

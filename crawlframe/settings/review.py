@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from crawlframe.settings import BaseSettings, iter_default_settings, source_of
+from crawlframe.settings import BaseSettings, default_settings, source_of
 from crawlframe.settings.spelling import did_you_mean
 
 # High, since projects have settings of their own whose names resemble ours.
@@ -40,25 +40,27 @@ WITHOUT_EFFECT = {
 _HARMLESS = frozenset({"DNS_RESOLVER"})
 
 
-def review(settings: BaseSettings, *, thorough: bool = False) -> Iterator[str]:
-    """Give a warning for each setting that looks misspelt or has no effect.
+def review(
+    settings: BaseSettings, *, thorough: bool = False, is_read: Callable[[str], bool] = lambda name: False
+) -> Iterator[str]:
+    """Give a warning for each setting that has no effect, or that looks misspelt and of which `is_read` is false.
 
     One without effect is passed over at its default, or where it switches off what is absent anyway. A `thorough`
     review names each one that is set.
     """
-    defaults = dict(iter_default_settings())
-    known = {*defaults, *WITHOUT_EFFECT, *_HARMLESS}
+    known = {*filter(str.isupper, vars(default_settings)), *WITHOUT_EFFECT, *_HARMLESS}
     for name in settings:
-        priority = settings.getpriority(name)
         if name in WITHOUT_EFFECT:
-            if (thorough and priority) or _asks_for_something(name, settings[name], defaults.get(name)):
+            priority, default = settings.getpriority(name), getattr(default_settings, name, None)
+            if (thorough and priority) or _asks_for_something(name, settings[name], default):
                 yield f"The setting {name} (from {source_of(priority)}) has no effect: {WITHOUT_EFFECT[name]}."
         elif (
             isinstance(name, str)
             and not _is_deliberate(name, known)
             and (hint := did_you_mean(name, known, _TYPO_CUTOFF))
+            and not is_read(name)
         ):
-            yield f"Unknown setting {name} (from {source_of(priority)}).{hint}"
+            yield f"Unknown setting {name} (from {source_of(settings.getpriority(name))}).{hint}"
 
 
 def _is_deliberate(name: str, known: set[str]) -> bool:

@@ -12,7 +12,7 @@ from crawlframe.tracebacks import explain
 from tests.support.crawling import crawl
 
 HEAD = """
-from crawlframe import Request
+from crawlframe import Request, signals
 from crawlframe.linkextractors import LinkExtractor
 from crawlframe.spiders import CrawlSpider, Rule, SitemapSpider, Spider
 """
@@ -24,6 +24,22 @@ class Base(Spider):
     allowed_domain = "shop.test"
 class Other(Base):
     def host(self): return self.allowed_domain
+"""
+COLUMN = """
+class Column:
+    def __iter__(self): yield SITE
+    def __bool__(self): raise ValueError("The truth value is ambiguous")
+"""
+OPENS = """
+def __init__(self, name): self.name, self.urls = name, None
+def _set_crawler(self, crawler):
+    super()._set_crawler(crawler)
+    crawler.signals.connect(self.opened, signals.spider_opened)
+def opened(self): self.urls = [SITE]
+start_urls = property(lambda self: self.urls[:])"""
+AGENTS = """
+class Agents:
+    def process_request(self, request, spider): request.headers["User-Agent"] = spider.settings{}[0]
 """
 _numbers = count()
 
@@ -98,6 +114,13 @@ async def test_a_typo_that_spoils_the_crawl_stops_it_before_the_first_request(at
         ("allowed_domains = 'a.test, b.test'", "Did you mean 'a.test', 'b.test'?"),
         ("allowed_domains = ['shop.test']", "is offsite: allowed_domains drops links to its host. Add '127.0.0.1'"),
         ("allowed_domains = ['127.0.01']", "Did you mean '127.0.0.1' there, not '127.0.01'?"),
+        ("handle_httpstatus_all = True", "read only from meta. Set HTTPERROR_ALLOW_ALL"),
+        ("custom_settings = {'USER_AGENTS': ['tea']}", "Did you mean USER_AGENT?"),
+        ("import os\ncustom_settings = {'DEPTH_LIMT': os.environ.get('DEPTH_LIMT')}", "Did you mean DEPTH_LIMIT?"),
+        (
+            "start_urls = SITE\nasync def start(self):\n yield Request(SITE)\n for url in self.start_urls: pass",
+            "start_urls is one string, not a list",
+        ),
         ("start_urls = [SITE + '/a' + SITE]", "Is a comma missing?"),
         ("start_urls = [SITE, 'htps://127.0.0.1:1/']", "Did you mean https?"),
     ],
@@ -138,6 +161,18 @@ async def test_a_start_request_that_is_dropped_as_offsite_is_warned_about(attemp
         (WORKS + "domain = start_date = start_page = names = state = url = urls = rule = headers = 1", {}),
         (WORKS + "def parse_item(self): pass\ndef parse_start(self): pass\ndef closed(self, reason): pass", {}),
         (WORKS + "start_urls = [SITE + '/web/2020/' + SITE, SITE + '/?next=' + SITE]", {}),
+        ("start_urls = Column()" + PARSES, {"outside": COLUMN}),
+        (OPENS + PARSES, {}),
+        (WORKS + "_rules = _cbs = 5\nstart_url = 1\nallowed_domain = 'a'\nhost = allowed_domain", {}),
+        ("start_urls = SITE + '/{}'\nasync def start(self): yield Request(self.start_urls.format(1))" + PARSES, {}),
+        (WORKS + "custom_settings = {'FEED_EXPORT_INDENT': -1}", {}),
+        *(
+            (
+                WORKS + "custom_settings = {'USER_AGENTS': ['tea'], 'DOWNLOADER_MIDDLEWARES': {Agents: 1}}",
+                {"outside": AGENTS.format(reading)},
+            )
+            for reading in (".getlist('USER_AGENTS')", "['USER_AGENTS']")
+        ),
         (WORKS + "allowed_domains = [None, '127.0.0.1']", {}),
         (STARTS + "rules = [Rule(callback='parser')]\ndef parser(self, response): pass", {"base": "CrawlSpider"}),
         (

@@ -1,6 +1,7 @@
 """Finding the typos in a spider and its settings before the first request.
 
-A finding stops the crawl only if it is certain to give a wrong result, and STOP_ON_TYPOS is set.
+A finding stops the crawl only if it is certain to give a wrong result, and STOP_ON_TYPOS is set. The modules
+`mentions` and `places` read source files, and are imported only once something looks wrong.
 """
 
 from __future__ import annotations
@@ -12,7 +13,6 @@ from typing import TYPE_CHECKING
 from crawlframe.crawler.typos.attributes import check_start_urls, wrong_attributes
 from crawlframe.crawler.typos.finding import Finding
 from crawlframe.crawler.typos.names import misspelt_names
-from crawlframe.crawler.typos.places import places_of_settings_in, settings_with_values_in
 from crawlframe.crawler.typos.values import bad_values, idle_variables
 from crawlframe.settings import BaseSettings
 from crawlframe.settings.review import review
@@ -25,7 +25,12 @@ logger = logging.getLogger("crawlframe.crawler")
 
 
 def check_setting_names(crawler: Crawler) -> None:
-    _report(crawler, map(Finding, (*review(crawler.settings), *idle_variables(crawler.settings))))
+    def is_read(name: str) -> bool:
+        from crawlframe.crawler.typos.mentions import is_setting_read
+
+        return is_setting_read(name, crawler)
+
+    _report(crawler, map(Finding, (*review(crawler.settings, is_read=is_read), *idle_variables(crawler.settings))))
 
 
 def check_spider(crawler: Crawler) -> None:
@@ -42,6 +47,8 @@ def check_setting_values(crawler: Crawler) -> None:
 
 def trace_to_settings(error: BaseException, settings: BaseSettings, crawler: Crawler | None = None) -> None:
     """Add to an error that prevented the start which bad values may have caused it, and where they were set."""
+    from crawlframe.crawler.typos.places import places_of_settings_in, settings_with_values_in
+
     told = explain(error, with_frames=False)
     for finding in bad_values(settings):
         if finding.setting not in told:
@@ -54,6 +61,8 @@ def trace_to_settings(error: BaseException, settings: BaseSettings, crawler: Cra
 def _report(crawler: Crawler, findings: Iterable[Finding]) -> None:
     stopping = []
     for finding in findings:
+        from crawlframe.crawler.typos.places import places_of_settings_in
+
         if finding.is_certain and crawler.settings.getbool("STOP_ON_TYPOS"):
             stopping.append(finding.message)
             continue

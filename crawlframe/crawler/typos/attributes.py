@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from crawlframe.crawler.inspection import has_stock, is_sitemap_spider, plain_value, rules_of
 from crawlframe.crawler.typos.finding import Finding
 from crawlframe.downloadermiddlewares.offsite import domain_fault, host_pattern
 from crawlframe.http import Request
-from crawlframe.http.urls import origin_of
+from crawlframe.http.urls import origin_of, safe_url
 from crawlframe.settings.spelling import did_you_mean, nearest
 from crawlframe.spiders import Spider
 from crawlframe.tracebacks import blame
-from crawlframe.utils.misc import arg_to_iter
 from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
@@ -22,25 +22,21 @@ if TYPE_CHECKING:
 
 # Of a list that is longer, the rest came from a program and not from a keyboard.
 _MOST_TYPED = 1000
+_WEB = ("http://", "https://")
 _TWO_URLS = r"https?://[^/?#]*/?https?://|https?://[^?#]*[^/?#=:]https?://"
 _HOST_FIRST = r"[\w-]+(\.[\w-]+)+(:\d+)?([/?]|$)|[\w.-]+:\d+([/?]|$)"
-
-
-def has_stock(spider: Any, *methods: str) -> bool:
-    """Tell whether the spider has these methods just as `Spider` does."""
-    return all(getattr(type(spider), name) is getattr(Spider, name) and name not in vars(spider) for name in methods)
 
 
 def check_start_urls(spider: Spider) -> None:
     """Refuse a bad start URL now, and not once the ones before it are crawled."""
     if not has_stock(spider, "start", "start_requests"):
         return
-    urls = getattr(spider, "start_urls", ())
+    urls = plain_value(spider, "start_urls")
     with blame(f"Bad start_urls in the spider {spider.name}"):
         if isinstance(urls, str):
             raise ValueError(f"it is one string, not a list. Write [{urls!r}]")
         for url in _listed(urls):
-            if not (isinstance(url, str) and url.startswith(("http://", "https://"))):
+            if not (isinstance(url, str) and url.startswith(_WEB)):
                 _check_url(url)
 
 
@@ -64,26 +60,29 @@ def wrong_attributes(crawler: Crawler) -> Iterator[Finding]:
     yield from _wrong_start_urls(crawler, spider)
     yield from _wrong_domains(spider)
     yield from _wrong_statuses(spider)
-    for name in ("sitemap_urls", "sitemap_follow"):
-        if isinstance(value := getattr(spider, name, None), str) and hasattr(spider, "_cbs"):
+    for name in ("sitemap_urls", "sitemap_follow") if is_sitemap_spider(spider) else ():
+        if isinstance(value := plain_value(spider, name), str):
             yield Finding(f"{name} is one string, not a list. It is read as [{value!r}].")
-    for rule in getattr(spider, "_rules", None) or ():
+    for rule in rules_of(spider):
         if isinstance(extractor := getattr(rule, "link_extractor", None), str | type):
             meant = f"{extractor.__name__}()" if isinstance(extractor, type) else f"LinkExtractor(allow={extractor!r})"
             yield Finding(f"A rule has {extractor!r} where a link extractor belongs. Did you mean {meant}?", True)
 
 
 def _wrong_start_urls(crawler: Crawler, spider: Spider) -> Iterator[Finding]:
-    if isinstance(urls := getattr(spider, "start_urls", ()), str):
-        if "start_urls" not in crawler.spider_arguments:  # or else the spider may be meant to split it
+    if isinstance(urls := plain_value(spider, "start_urls"), str):
+        from crawlframe.crawler.typos.mentions import is_looped_over
+
+        # The spider's own start() may split it, or fill it in.
+        if "start_urls" not in crawler.uses.read or is_looped_over("start_urls", crawler):
             yield Finding(f"start_urls is one string, not a list. Did you mean [{one_line(urls)!r}]?")
         return
     urls = [url.strip() for url in islice(_listed(urls), _MOST_TYPED) if isinstance(url, str)]
-    if joined := next((url for url in urls if re.match(_TWO_URLS, url)), None):
+    if joined := next((url for url in urls if url.count("://") > 1 and re.match(_TWO_URLS, url)), None):
         yield Finding(f"The start URL {one_line(joined)} looks like two. Is a comma missing?")
-    if has_stock(spider, "start", "start_requests"):
-        yield from islice(_unknown_schemes(urls, crawler.settings.getwithbase("DOWNLOAD_HANDLERS")), 1)
-    yield from _offsite(crawler, [url for url in urls if url.startswith(("http://", "https://"))])
+    if (others := [url for url in urls if not url.startswith(_WEB)]) and has_stock(spider, "start", "start_requests"):
+        yield from islice(_unknown_schemes(others, crawler.settings.getwithbase("DOWNLOAD_HANDLERS")), 1)
+    yield from _offsite(crawler, (url for url in urls if url.startswith(_WEB)))
 
 
 def _unknown_schemes(urls: list[str], handlers: Mapping[str, Any]) -> Iterator[Finding]:
@@ -94,14 +93,15 @@ def _unknown_schemes(urls: list[str], handlers: Mapping[str, Any]) -> Iterator[F
             yield Finding(one_line(f"The start URL {url} has no scheme that can be downloaded.{hint}"))
 
 
-def _offsite(crawler: Crawler, urls: list[str]) -> Iterator[Finding]:
+def _offsite(crawler: Crawler, urls: Iterable[str]) -> Iterator[Finding]:
     domains = _domains(crawler.spider)
     if not domains or any(map(domain_fault, domains)) or not _has_stock_filter(crawler):
         return
     allowed = host_pattern(domains)
-    for url in urls:
+    one_for_each_site = {url.split("/", 3)[2]: url for url in urls}
+    for url in one_for_each_site.values():
         try:
-            host = origin_of(Request(url).url).host
+            host = origin_of(safe_url(url)).host
         except ValueError:  # that is reported when it is its turn
             continue
         if not allowed.search(host):
@@ -119,24 +119,22 @@ def _has_stock_filter(crawler: Crawler) -> bool:
 
 
 def _domains(spider: Any) -> list[str]:
-    given = getattr(spider, "allowed_domains", None)
-    return [
-        each for each in (arg_to_iter(given) if isinstance(given, str) else _listed(given)) if isinstance(each, str)
-    ]
+    given = plain_value(spider, "allowed_domains")
+    return [given] if isinstance(given, str) else [each for each in _listed(given) if isinstance(each, str)]
 
 
 def _wrong_domains(spider: Spider) -> Iterator[Finding]:
     domains = _domains(spider)[:_MOST_TYPED]
     faults = [fault for domain in domains if domain and (fault := domain_fault(domain))]
     yield from map(Finding, faults)
-    if not faults and isinstance(given := getattr(spider, "allowed_domains", None), str) and given:
+    if not faults and isinstance(given := plain_value(spider, "allowed_domains"), str) and given:
         yield Finding(f"allowed_domains is one string, not a list. It is read as [{given!r}].")
     if capitals := next((each for each in domains if each != each.lower() and not domain_fault(each)), None):
         yield Finding(f"allowed_domains has capitals in {capitals!r}. It is read as {capitals.lower()!r}.")
 
 
 def _wrong_statuses(spider: Spider) -> Iterator[Finding]:
-    given = getattr(spider, "handle_httpstatus_list", ())
+    given = plain_value(spider, "handle_httpstatus_list")
     if isinstance(given, str | int) or any(isinstance(status, str) for status in _listed(given)):
         meant = ", ".join(re.findall(r"\d+", str(given))) or "404"
         yield Finding(f"handle_httpstatus_list must be a list of numbers, not {given!r}. Did you mean [{meant}]?", True)

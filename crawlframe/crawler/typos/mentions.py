@@ -1,19 +1,22 @@
-"""Looking for a use of a spider's attribute beyond its own methods and the components. It is slow, but rare."""
+"""Looking for uses of a name in the user's source files. It is slow, but rare."""
 
 from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crawlframe.components import is_built_in
+from crawlframe.components import is_built_in, name_of
+from crawlframe.crawler.inspection import held_by_rules
 from crawlframe.spiders.uses import uses_in_spider
 from crawlframe.tracebacks import is_users_file
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+
+_TABLES = ("DOWNLOADER_MIDDLEWARES", "EXTENSIONS", "ITEM_PIPELINES", "SPIDER_MIDDLEWARES")
 
 
 def is_mentioned(name: str, crawler: Crawler) -> bool:
@@ -21,16 +24,32 @@ def is_mentioned(name: str, crawler: Crawler) -> bool:
     spider, settings = crawler.spider, crawler.settings
     if any(f"%({name})" in str(settings[each]) for each in settings if settings.getpriority(each)):
         return True
-    held = [*crawler.signals.receivers(), *(callback for _, callback in getattr(spider, "_cbs", ()))]
-    held += (value for rule in getattr(spider, "_rules", ()) for value in getattr(rule, "__dict__", {}).values())
+    held = [*crawler.signals.receivers(), *held_by_rules(spider)]
     if any(getattr(each, "__name__", None) == name for each in held):
         return True
-    classes = [base for base in type(spider).__mro__ if not is_built_in(base)]
+    classes = _own_classes(crawler)
     if any(name in uses_in_spider(heir).read for cls in classes if name in vars(cls) for heir in _heirs(cls)):
         return True
     names = {cls.__name__ for cls in classes}
-    trees = _modules_with(name, {cls.__module__.partition(".")[0] for cls in classes})
-    return any(_is_use(node, name, names) for tree in trees for node in ast.walk(tree))
+    return any(_is_use(node, name, names) for node in _nodes_near(name, crawler))
+
+
+def is_setting_read(name: str, crawler: Crawler) -> bool:
+    """Tell whether a module of the user's, or of a component's package, gets the setting, or imports it."""
+    _ = crawler.uses  # this imports the components
+    paths = (path for table in _TABLES for path in crawler.settings.getdict(table))
+    packages = {name_of(path).partition(".")[0] for path in paths} - {"crawlframe", "scrapy"}
+    return any(_reads_setting(node, name) for node in _nodes_near(name, crawler, packages))
+
+
+def is_looped_over(name: str, crawler: Crawler) -> bool:
+    """Tell whether the spider's code has a `for` over that attribute."""
+    loops = (node for node in _nodes_near(name, crawler) if isinstance(node, ast.For | ast.comprehension))
+    return any(isinstance(loop.iter, ast.Attribute) and loop.iter.attr == name for loop in loops)
+
+
+def _own_classes(crawler: Crawler) -> list[type]:
+    return [base for base in type(crawler.spider).__mro__[:-1] if not is_built_in(base)]
 
 
 def _heirs(cls: type) -> Iterator[type]:
@@ -40,16 +59,32 @@ def _heirs(cls: type) -> Iterator[type]:
         yield from _heirs(heir)
 
 
-def _modules_with(name: str, packages: set[str]) -> Iterator[ast.Module]:
-    """The packages are the user's even if they are installed among the libraries."""
+def _nodes_near(name: str, crawler: Crawler, also: Iterable[str] = ()) -> Iterator[ast.AST]:
+    """Walk the user's modules that have the name. The spider's package counts even if it is among the libraries."""
+    packages = {*also, *(cls.__module__.partition(".")[0] for cls in _own_classes(crawler))}
     for module_name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
         if isinstance(file, str) and (module_name.partition(".")[0] in packages or is_users_file(file)):
             try:
                 if name.encode() in (source := Path(file).read_bytes()):
-                    yield ast.parse(source)
+                    yield from ast.walk(ast.parse(source))
             except (OSError, SyntaxError, ValueError):  # it is compiled, or has changed
                 continue
+
+
+def _reads_setting(node: ast.AST, name: str) -> bool:
+    match node:
+        case ast.Call(func=ast.Attribute(value=owner, attr=method), args=[ast.Constant(value=found), *_]):
+            return found == name and method.startswith("get") and not _is_environment(owner)
+        case ast.Subscript(value=owner, slice=ast.Constant(value=found), ctx=ast.Load()):
+            return found == name and not _is_environment(owner)
+        case ast.Name(id=found, ctx=ast.Load()) | ast.Attribute(attr=found, ctx=ast.Load()) | ast.alias(name=found):
+            return found == name
+    return False
+
+
+def _is_environment(node: ast.expr) -> bool:
+    return ast.unparse(node) in ("os", "environ", "os.environ")
 
 
 def _is_use(node: ast.AST, name: str, classes: set[str]) -> bool:

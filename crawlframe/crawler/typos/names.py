@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.components import is_built_in
+from crawlframe.crawler.inspection import has_stock, plain_value
 from crawlframe.crawler.shortforms import OLD_ATTRIBUTES, SHORT_FORMS
-from crawlframe.crawler.typos.attributes import has_stock
 from crawlframe.crawler.typos.finding import Finding
 from crawlframe.settings.spelling import nearest
 
@@ -39,14 +39,17 @@ def misspelt_names(crawler: Crawler) -> Iterator[Finding]:
     cls = type(spider)
     in_classes = {name: value for base in _bases(cls, built_in=False) for name, value in vars(base).items()}
     own = {name: value for name, value in (in_classes | vars(spider)).items() if not name.startswith("_")}
-    if not own.get("start_urls", True) and "start_urls" not in in_classes:  # the constructor's empty list
-        del own["start_urls"]
+    if not _has_start_urls(spider) and "start_urls" not in in_classes:  # the constructor's empty list
+        own.pop("start_urls", None)
     known = _known_names(crawler)
     for name, value in own.items():
         if name in known or name in SHORT_FORMS or value is None:
             continue
         if name in _BASES and not _is_used(crawler, name):
             yield Finding(f"{cls.__name__} has {name}, which only a {_BASES[name]} reads. Derive it from that class.")
+            continue
+        if name == "handle_httpstatus_all" and not _is_used(crawler, name):
+            yield Finding(f"{cls.__name__} has {name}, which is read only from meta. Set HTTPERROR_ALLOW_ALL.")
             continue
         is_method = _is_method(value)
         meant = _meant(name, [each for each in known if each not in own and known[each] == is_method])
@@ -56,6 +59,12 @@ def misspelt_names(crawler: Crawler) -> Iterator[Finding]:
                 meant in _VITAL and name in in_classes and name not in _OTHER_WORDS
             )
             yield Finding(f"{cls.__name__} has {what}. Did you mean {meant}?", is_certain)
+
+
+def _has_start_urls(spider: Any) -> bool:
+    """A column of pandas or numpy raises when it is asked for its truth."""
+    urls = plain_value(spider, "start_urls")
+    return bool(urls) if isinstance(urls, list | tuple) else urls is not None
 
 
 def _bases(cls: type, *, built_in: bool) -> list[type]:
@@ -105,7 +114,7 @@ def _is_missed(crawler: Crawler, meant: str) -> bool:
     spider = crawler.spider
     if not has_stock(spider, "start", "start_requests"):
         return False
-    has_urls = bool(getattr(spider, "start_urls", None))
+    has_urls = _has_start_urls(spider)
     if meant == "parse":
         return has_urls and has_stock(spider, "_parse")
     settings = crawler.settings

@@ -40,9 +40,9 @@ _LINE: _Kind = "one line of text", lambda value: isinstance(value, str | bytes) 
 
 # By how the name ends, where the default does not tell. The first that fits counts.
 _BY_ENDING: dict[tuple[str, ...], tuple[_Kind, ...]] = {
-    ("_PRIORITY", "_PRIORITY_ADJUST"): (_NUMBER,),
+    ("_EXPIRES", "_INDENT", "_PRIORITY", "_PRIORITY_ADJUST"): (_NUMBER,),
     ("CONCURRENT_REQUESTS_PER_DOMAIN", "_THREADPOOL_MAXSIZE"): (_NUMBER, _COUNT),
-    ("_EXPIRES", "_MIN_HEIGHT", "_MIN_WIDTH", "_POOL_CONNECTIONS"): (_NUMBER, _AMOUNT),
+    ("_MIN_HEIGHT", "_MIN_WIDTH", "_POOL_CONNECTIONS"): (_NUMBER, _AMOUNT),
     ("_PORT",): (_PORT,),
     ("LOG_LEVEL",): (_LEVEL,),
     ("_ENCODING",): (_ENCODING,),
@@ -58,7 +58,7 @@ _BY_ENDING: dict[tuple[str, ...], tuple[_Kind, ...]] = {
 }
 _OF_SEVERAL_KINDS = frozenset({"HTTPPROXY_POOL", "REFERRER_POLICY", "SPIDER_MODULES"})
 # Below 0 these act as they do at 0.
-_HARMLESS = frozenset({"CONCURRENT_ITEMS", "FEED_EXPORT_INDENT", "RETRY_TIMES"})
+_HARMLESS = frozenset({"CONCURRENT_ITEMS", "RETRY_TIMES"})
 # The component that reads one of these refuses a bad value by itself, and most crawls do not have that component.
 _READ_ON_DEMAND = ("AWS_", "BOT_", "EDITOR", "FEED_", "FILES_", "FTP_", "GCS_", "GRAPHITE_", "IMAGES_", "ITEMSTORE_")
 _TABLES = ("DOWNLOADER_MIDDLEWARES", "EXTENSIONS", "SPIDER_MIDDLEWARES")

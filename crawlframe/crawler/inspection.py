@@ -1,0 +1,36 @@
+"""Looking at a spider without running its code."""
+
+from __future__ import annotations
+
+import sys
+from inspect import getattr_static
+from typing import Any
+
+from crawlframe.spiders import CrawlSpider, Spider
+
+
+def has_stock(spider: Any, *methods: str) -> bool:
+    """Tell whether the spider has these methods just as `Spider` does."""
+    return all(getattr(type(spider), name) is getattr(Spider, name) and name not in vars(spider) for name in methods)
+
+
+def plain_value(spider: Any, name: str) -> Any:
+    """Give an attribute, or None. A property is given unread: it may be slow, or work only once the spider is open."""
+    return getattr_static(spider, name, None)
+
+
+def is_sitemap_spider(spider: Any) -> bool:
+    module = sys.modules.get("crawlframe.spiders.sitemap")  # other crawls do not import it
+    return module is not None and isinstance(spider, module.SitemapSpider)
+
+
+def rules_of(spider: Any) -> list[Any]:
+    """Give the rules that a CrawlSpider has compiled. In any other spider, `_rules` is the user's own."""
+    return list(getattr(spider, "_rules", None) or ()) if isinstance(spider, CrawlSpider) else []
+
+
+def held_by_rules(spider: Any) -> list[Any]:
+    """Give the callbacks and all else that the spider's rules or sitemap rules hold."""
+    if is_sitemap_spider(spider):
+        return [callback for _, callback in getattr(spider, "_cbs", ())]
+    return [value for rule in rules_of(spider) for value in getattr(rule, "__dict__", {}).values()]
