@@ -161,6 +161,8 @@ DOWNLOAD_TIMEOUT = 180
 DOWNLOAD_TLS_MAX_VERSION = None
 # The oldest TLS version to accept, from "TLSv1.0" to "TLSv1.3". None: the library's choice.
 DOWNLOAD_TLS_MIN_VERSION = None
+# Save a response's body in the file that `download_to` in its request's `meta` names.
+DOWNLOAD_TO_ENABLED = True
 # Fail a download whose site has no valid certificate.
 DOWNLOAD_VERIFY_CERTIFICATES = False
 # Warn of a body with more bytes than this. 0: never.
