@@ -15,9 +15,7 @@ UNUSED = ("configparser", "difflib", "ending.report", "redaction.redactor", "typ
 
 def test_a_crawl_with_no_typo_and_no_flag_imports_nothing_for_them(cli, site):
     site["/"] = ""
-    body = (
-        "size = 3\nallowed_domains = ['127.0.0.1']\ndef parse(self, response): yield {}\ndef product(self): pass"
-    )
+    body = "size = 3\nallowed_domains = ['127.0.0.1']\ndef parse(self, response): yield {}\ndef product(self): pass"
     cli.spider(f"start_urls = [{site.url!r}]\n{body}", "tea.py")
     script = "import atexit, sys, crawlframe.cmdline as c; atexit.register(lambda: print(*sys.modules)); c.execute()"
     done = cli.python("-c", script, "runspider", "tea.py", "-o", "a.json")
