@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from functools import lru_cache
 
 import w3lib
@@ -23,6 +24,7 @@ _LEGACY_WEB_ENCODINGS = [
     *("big5", "euc_jp", "gb18030", "koi8_r"),
 ]
 _MULTIBYTE = ("big5", "cp932", "cp949", "cp950", "euc", "gb", "iso2022", "shift")
+_LONG_UTF8_START = re.compile(rb"[\xe0-\xf4]")
 _BOM_STARTS = (b"\xef", b"\xff", b"\xfe", b"\x00")
 
 
@@ -41,10 +43,20 @@ def _header_encoding(content_type: bytes) -> str | None:
     return http_content_type_encoding(content_type.decode("latin-1"))
 
 
-def names_a_multibyte_charset(content_type: bytes | None) -> bool:
-    """Tell whether the header names one of the older Chinese, Japanese or Korean encodings."""
-    encoding = content_type and _header_encoding(content_type)
-    return bool(encoding and encoding.startswith(_MULTIBYTE))
+def is_legacy_cjk(body: bytes, encoding: str | None, content_type: bytes | None) -> bool:
+    """Tell whether one of the older Chinese, Japanese or Korean encodings is named, and the body bears that out.
+
+    A few characters in one of them can pass for UTF-8, but only for its sequences of two bytes. Real UTF-8 in those
+    languages has longer ones.
+    """
+    named = resolve_encoding(encoding) if encoding else content_type and _header_encoding(content_type)
+    if not (named and named.startswith(_MULTIBYTE)):
+        return False
+    try:
+        body.decode()
+    except UnicodeDecodeError:
+        return True
+    return not _LONG_UTF8_START.search(body)
 
 
 def _guess(body: bytes) -> str:

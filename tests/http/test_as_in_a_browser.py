@@ -115,6 +115,18 @@ def test_json_is_utf8_unless_a_multibyte_charset_is_named(declared, used):
     assert JsonResponse(SITE, headers=headers, body='["女"]'.encode(used)).json() == ["女"]
 
 
+@pytest.mark.parametrize("declared", ["gbk", "big5", "euc-kr", "shift_jis"])
+def test_json_in_utf8_is_read_as_such_under_a_wrong_multibyte_charset(declared):
+    headers = {"Content-Type": f"application/json; charset={declared}"}
+    assert JsonResponse(SITE, headers=headers, body='["新闻", "é"]'.encode()).json() == ["新闻", "é"]
+
+
+@pytest.mark.parametrize("text", ["一", "女", "新闻"])
+def test_json_is_read_in_a_multibyte_encoding_that_the_spider_names(text):
+    response = JsonResponse(SITE, body=f'"{text}"'.encode("gbk"))
+    assert response.replace(encoding="GB2312").json() == text
+
+
 @pytest.mark.parametrize(
     ("controls", "body"),
     [

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.http.encoding import decode, detect_encoding, names_a_multibyte_charset
+from crawlframe.http.encoding import decode, detect_encoding, is_legacy_cjk
 from crawlframe.http.mediatype import content_type_of
 from crawlframe.http.navigation import get_base_url, get_meta_refresh
 from crawlframe.http.request import Request
@@ -72,8 +72,8 @@ class TextResponse(Response):
 
     def json(self) -> Any:
         if self._cached_decoded_json is _NONE:
-            # JSON is UTF-8, whatever default a server's header names. But nobody names GBK by default.
-            is_legacy = names_a_multibyte_charset(content_type_of(self.headers))
+            # JSON is UTF-8, whatever a header names. But GBK and its like can be valid UTF-8 by chance.
+            is_legacy = is_legacy_cjk(self._body, self._encoding, content_type_of(self.headers))
             try:
                 self._cached_decoded_json = json.loads(self.text if is_legacy else self._body)
             except UnicodeDecodeError:
