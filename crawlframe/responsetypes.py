@@ -36,10 +36,14 @@ class ResponseTypes:
         "application/x-json": JsonResponse,
         "application/xhtml+xml": HtmlResponse,
         "application/xml": XmlResponse,
+        "audio/mpegurl": TextResponse,
+        "audio/x-mpegurl": TextResponse,
+        "audio/x-scpls": TextResponse,
         "text/*": TextResponse,
         "text/html": HtmlResponse,
         "text/json": JsonResponse,
         "text/xml": XmlResponse,
+        "video/vnd.mpeg.dash.mpd": XmlResponse,
     }
 
     def __init__(self) -> None:

@@ -123,6 +123,8 @@ def test_without_a_content_type_the_class_comes_from_the_name_or_the_body(source
         ("application/octet-stream", b"%PDF-1.7 plain words", Response),
         ("application/octet-stream", b"plain words", TextResponse),
         ("image/svg+xml", b"<svg/>", XmlResponse),
+        ("audio/x-mpegURL", b"#EXTM3U", TextResponse),
+        ("video/vnd.mpeg.dash.mpd", b"<MPD/>", XmlResponse),
     ],
 )
 def test_a_binary_format_is_not_taken_for_text(declared, body, cls):
