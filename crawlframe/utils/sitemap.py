@@ -23,7 +23,8 @@ _URL_LINE = re.compile(
     r"""^[^\S\n]*["']?(https?://[^\t\n]*?)["']?[^\S\n]{0,99}(?:\t.*)?$""", re.IGNORECASE | re.MULTILINE
 )
 _ROBOTS_LINE = re.compile(rb"[ \t]*sitemap[ \t]*:\s*(\S.*)", re.IGNORECASE)
-_ROBOTS_START = re.compile(rb"(?:\s|#[^\r\n]*[\r\n])*(?:user-agent|sitemap)[ \t]*:[ \t]*\S", re.IGNORECASE)
+_ROBOTS_FIELDS = rb"user-agent|sitemap|allow|disallow|crawl-delay|host"
+_ROBOTS_START = re.compile(rb"(?:\s|#[^\r\n]*[\r\n])*(?:%s)[ \t]*:[ \t]*\S" % _ROBOTS_FIELDS, re.IGNORECASE)
 _ROBOTS_COMMENT = re.compile(rb"[ \t]#.*")
 
 

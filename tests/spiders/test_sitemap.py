@@ -81,10 +81,17 @@ async def test_robots_txt_leads_through_an_index_to_the_callbacks_of_the_rules(s
     assert sorted(site.paths) == ["/index", "/jam/1", "/robots.txt", "/shop", "/tea/1"]
 
 
-@pytest.mark.parametrize(("path", "encoding"), [("/robots.txt", "utf-16"), ("/static/robots-live", "utf-8-sig")])
-async def test_robots_txt_is_read_in_utf_16_or_under_another_name(site, path, encoding):
+@pytest.mark.parametrize(
+    ("path", "encoding", "first"),
+    [
+        ("/robots.txt", "utf-16", "# ours"),
+        ("/static/robots-live", "utf-8-sig", "# ours"),
+        ("/robots.php", "ascii", "Host: shop.test"),
+    ],
+)
+async def test_robots_txt_is_read_in_utf_16_or_under_another_name(site, path, encoding, first):
     site["/robots.txt"] = redirect(path)
-    site[path] = "# ours\r\nUser-agent: *\r\nSitemap: /map".encode(encoding)
+    site[path] = f"{first}\r\nUser-agent: *\r\nSitemap: /map".encode(encoding)
     site["/map"] = urlset("/a")
     assert paths(await crawl(Mapped, sitemap_urls=[site / "robots.txt"])) == ["/a"]
 

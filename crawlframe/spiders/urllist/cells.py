@@ -16,8 +16,8 @@ _WRAPPED = re.compile(r"""(?:'?=HYPERLINK\(\s*"([^"]+)".*|\[.*\]\((\S+)\)|["'“
 _SCHEME = re.compile(r"([a-z][a-z\d+.-]*)://|(data):", re.IGNORECASE)
 _HOST_FIRST = re.compile(r"(?://)?(?:(?:[\w-]+\.)+[^\W\d_]{2}[\w-]*|\d+(?:\.\d+){3}|localhost)(?::\d+)?(?:[/?].*)?")
 _MISTYPED = re.compile(r"https?[:;/]|\w+:[/\\]|www\.|/\w", re.IGNORECASE)
-# In a query, a list of URLs may be meant.
-_SECOND_URL = re.compile(r"(?:\A[^?]*[,;|]|\s)https?://", re.IGNORECASE)
+# In a query, a list of URLs may be meant, though not one with the commas of Chinese or Japanese.
+_SECOND_URL = re.compile(r"(?:\A[^?]*[,;|]|[\s\u3001\uff0c\uff1b])https?://", re.IGNORECASE)
 _CONTROL = re.compile("[\x00-\x1f\x7f]")
 _NAME_ALONE = re.compile(r"https?://[a-z\d-]+\.[a-z\d.-]+/")  # there is no need to take this apart
 _HOST = re.compile(r"[\w.:-]+")

@@ -28,6 +28,7 @@ _OTHER_FORMATS = {
     "a PDF or RTF document. Save it as plain text": rb"%PDF-|\{\\rtf",
     "HTML or XML. Save it as text or CSV, or read a sitemap with SitemapSpider": rb"\s*<(?:[?!]|\w+[\s>])",
     "JSON. Save it as text or CSV": rb"""\s*(?:\{\s*"|\[\s*["{\[])""",
+    "a Python list. Put each URL on a line of its own": rb"\s*[\[({]\s*'",
 }
 
 
