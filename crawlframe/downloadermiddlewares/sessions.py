@@ -9,7 +9,7 @@ from crawlframe.downloadermiddlewares.httpcompression import ACCEPTED_ENCODINGS
 from crawlframe.downloadermiddlewares.httpproxy import split_proxy
 from crawlframe.exceptions import NotConfigured
 from crawlframe.http import Headers, Request
-from crawlframe.http.urls import origin_of
+from crawlframe.http.urls import was_led_away
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -44,7 +44,8 @@ class SessionsMiddleware:
             self._take_back(request, session, *meta[_GIVEN])
         given, proxy = {}, None
         for name, values in session.headers.items():
-            if name not in headers and not (name == b"Authorization" and _was_sent_elsewhere(request)):
+            is_withheld = name == b"Authorization" and was_led_away(request.url, meta.get("redirect_urls"))
+            if name not in headers and not is_withheld:
                 headers[(session.headers.spellings or {}).get(name, name)] = values
                 given[name.decode("latin-1")] = _checksum(values)
         if session.proxy is not None and ("proxy" not in meta or meta.pop("_scheme_proxy", False)):
@@ -71,9 +72,3 @@ class SessionsMiddleware:
 
 def _checksum(values: list[bytes]) -> int:
     return crc32(b"\n".join(values))
-
-
-def _was_sent_elsewhere(request: Request) -> bool:
-    """Tell whether a site has redirected the request to another, which must not get the credentials."""
-    here = origin_of(request.url).key
-    return any(origin_of(url).key != here for url in request.meta.get("redirect_urls", ()))

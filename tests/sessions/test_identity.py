@@ -65,6 +65,12 @@ async def test_a_redirect_to_another_site_leaves_the_credentials_behind(kind, si
     assert (sent(other_site, "Authorization"), sent(other_site, "X-User")) == ([None], ["ann"])
 
 
+async def test_the_credentials_are_back_when_a_redirect_returns_to_their_site(kind, site, other_site):
+    site["/a"], other_site["/sign-in"], site["/b"] = redirect(other_site / "sign-in"), redirect(site / "b"), "tea"
+    await fetch_in({"s": kind(headers={"Authorization": "Bearer 1"})}, Request(site / "a", sid="s"), lazy=["s"])
+    assert (sent(site, "Authorization"), sent(other_site, "Authorization")) == (["Bearer 1", "Bearer 1"], [None])
+
+
 async def test_only_its_own_requests_go_through_a_sessions_proxy_with_each_hop(kind, site, proxy):
     proxy.required_credentials = basic("ann:p@ss")
     site["/a"], site["/b"], site["/direct"], site["/opt-out"] = redirect("/b"), [Page("", 503), "tea"], "", ""
