@@ -1,4 +1,4 @@
-"""Requests, responses and their parts: values with no I/O."""
+"""Requests, responses and their parts: values that need no network and no reactor."""
 
 from typing import TYPE_CHECKING, Any
 

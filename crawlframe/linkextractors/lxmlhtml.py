@@ -10,7 +10,8 @@ from typing import Any
 from urllib.parse import urlparse
 
 from crawlframe.http import TextResponse
-from crawlframe.http.response.text import HTML_WHITESPACE, get_base_url
+from crawlframe.http.navigation import get_base_url
+from crawlframe.http.response.text import HTML_WHITESPACE
 from crawlframe.http.urls import canonical_url, join_url, resolve_link
 from crawlframe.link import Link
 from crawlframe.utils.misc import arg_to_iter

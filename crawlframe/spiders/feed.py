@@ -10,14 +10,14 @@ from typing import Any
 from crawlframe.exceptions import NotSupported
 from crawlframe.http import Response, TextResponse
 from crawlframe.outputs import iterate
+from crawlframe.reading.source import text_of
+from crawlframe.reading.xmltext import BrokenXml, mended
 from crawlframe.selector import Selector
 from crawlframe.spiders.base import Spider
 from crawlframe.spiders.unpacking import unpack
 from crawlframe.utils.gz import gzip_magic_number
 from crawlframe.utils.iterators import csviter, xmliter_lxml
 from crawlframe.utils.iterators.nodes import warn_of_no_nodes
-from crawlframe.utils.iterators.source import text_of
-from crawlframe.utils.iterators.xmltext import BrokenXml, mended
 from crawlframe.utils.misc import arg_to_iter
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import Any
 
 from crawlframe.http import Headers, HtmlResponse, Response, TextResponse
-from crawlframe.http.response.text import get_base_url, get_meta_refresh
+from crawlframe.http.navigation import get_base_url, get_meta_refresh
 from crawlframe.responsetypes import responsetypes
 from crawlframe.utils.misc import load_object
 

@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import Any
 
 from crawlframe.http.urls import join_url
-from crawlframe.utils.iterators.source import text_of
-from crawlframe.utils.iterators.xmltext import BrokenXml, discard, finished_elements, local_name, mended, root_name
+from crawlframe.reading.source import text_of
+from crawlframe.reading.xmltext import BrokenXml, discard, finished_elements, local_name, mended, root_name
 
 logger = logging.getLogger(__name__)
 

@@ -1,15 +1,39 @@
-"""The timeouts of all downloads, on one timer. A timer for each would cost a tenth of a plain request."""
+"""When a download has taken too long: its timeout has run out, or its reply only drips."""
 
 from __future__ import annotations
 
 import math
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from crawlframe.core.client.transfer import Transfer
 
+# A reply drips if it takes DOWNLOAD_DRIP_TIMEOUT and this many reads to bring this many bytes. A pause is no drip.
+_DRIP_READS, _DRIP_BYTES = 10, 1024
+
+
+class Drip:
+    """The latest reads of a reply, for as long as they have brought few bytes."""
+
+    size = 0
+    _reads = 0
+    _started = 0.0
+
+    def has_lasted(self, seconds: float, size: int) -> bool:
+        """Count a read of that size, and tell whether the reply has now dripped for that long."""
+        if self.size + size >= _DRIP_BYTES:
+            self._reads = self.size = 0
+            return False
+        if not self._reads:
+            self._started = monotonic()
+        self._reads, self.size = self._reads + 1, self.size + size
+        return self._reads >= _DRIP_READS and 0 < seconds < monotonic() - self._started
+
 
 class Deadlines:
+    """The timeouts of all downloads, on one timer. A timer for each would cost a tenth of a plain request."""
+
     def __init__(self, clock: Any) -> None:
         self._clock = clock
         self._pending: dict[Transfer, tuple[float, float]] = {}  # when each is due, and the length of its timeout

@@ -8,6 +8,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
+from crawlframe.core.client.deadlines import Drip
 from crawlframe.core.client.reader import MAX_HEAD_BYTES
 from crawlframe.exceptions import (
     DownloadCancelledError,
@@ -32,8 +33,6 @@ UNKNOWN_LENGTH = -1
 _IDEMPOTENT = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
 # `response.protocol` for the versions that are not HTTP/1: HTTP/2 goes by its ALPN name, and FTP has none.
 _PROTOCOLS = {"2": "h2", "": None}
-# A reply drips if it takes DOWNLOAD_DRIP_TIMEOUT and this many reads to bring this many bytes. A pause is no drip.
-_DRIP_READS, _DRIP_BYTES = 10, 1024
 # Each piece costs some forty bytes beside its content.
 _MAX_PIECES_IN_MEMORY = 50_000
 # A download to a file gets its timeout anew if it has grown by this much.
@@ -61,7 +60,7 @@ class Transfer:
     # What a reply that comes in one piece never needs stays on the class.
     _spool: Spool | None = None
     _framing_bytes = 0  # since the last piece of the body
-    _drip: tuple[float, int, int] | None = None  # its start, reads and bytes
+    _drip: Drip | None = None
     _size_at_timeout = 0
 
     def __init__(self, request: Request, rules: TransferRules) -> None:
@@ -134,13 +133,11 @@ class Transfer:
         return not self.outcome.done
 
     def _check_for_drip(self, size: int) -> None:
-        limit, now = self._rules.drip_timeout, monotonic()
-        started, reads, total = self._drip or (now, 0, 0)
-        self._drip = (started, reads + 1, total + size) if total + size < _DRIP_BYTES else None
-        is_dripping = self._drip and reads + 1 >= _DRIP_READS and 0 < limit < now - started
+        limit = self._rules.drip_timeout
+        drip = self._drip = self._drip or Drip()
         # Whoever listens for each piece may well be reading a stream of events.
-        if is_dripping and not self._rules.crawler.signals.has_receivers(signals.bytes_received):
-            message = f"{self.request.url} sent only {total + size} bytes in over {limit:g} s (DOWNLOAD_DRIP_TIMEOUT)"
+        if drip.has_lasted(limit, size) and not self._rules.crawler.signals.has_receivers(signals.bytes_received):
+            message = f"{self.request.url} sent only {drip.size} bytes in over {limit:g} s (DOWNLOAD_DRIP_TIMEOUT)"
             self.fail(DownloadTimeoutError(message))
 
     def finish(self, *flags: str) -> None:

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import IO, NamedTuple, cast
 
 from crawlframe.http.encoding import detect_encoding
+from crawlframe.reading import table
+from crawlframe.reading.table import Record
 from crawlframe.spiders.urllist.layout import find_splitting
-from crawlframe.utils.iterators import table
-from crawlframe.utils.iterators.table import Record
 
 STANDARD_INPUT = "-"
 

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from crawlframe.reading import table
+from crawlframe.reading.table import Record
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.spiders.urllist.cells import cleaned, is_address, is_url
-from crawlframe.utils.iterators import table
-from crawlframe.utils.iterators.table import Record
 
 WHOLE_LINES = "0"
 

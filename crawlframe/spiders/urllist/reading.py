@@ -14,11 +14,11 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.http.urls import origin_of
+from crawlframe.reading.table import SAMPLED_ROWS, Record
 from crawlframe.spiders.urllist.cells import UrlChecker, cleaned, is_address, is_url
 from crawlframe.spiders.urllist.files import STANDARD_INPUT, open_rows
 from crawlframe.spiders.urllist.layout import Layout, cell_of, find_layout, is_comment
 from crawlframe.tracebacks import blame
-from crawlframe.utils.iterators.table import SAMPLED_ROWS, Record
 from crawlframe.utils.misc import arg_to_iter
 
 if TYPE_CHECKING:

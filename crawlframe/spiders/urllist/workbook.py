@@ -11,10 +11,10 @@ from typing import IO, Any
 from zipfile import ZipFile
 
 from crawlframe.extras import require
+from crawlframe.reading.table import SAMPLED_ROWS, Record
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.spiders.urllist.cells import cleaned, is_address, is_url
 from crawlframe.tracebacks import describe
-from crawlframe.utils.iterators.table import SAMPLED_ROWS, Record
 
 
 def rows_of_workbook(file: IO[bytes], name: str | None, stack: ExitStack) -> Iterator[Record]:

@@ -7,9 +7,9 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
+from crawlframe.reading.source import Source, name_of, text_of
+from crawlframe.reading.xmltext import BrokenXml, discard, finished_elements, mended, root_name
 from crawlframe.selector import Selector
-from crawlframe.utils.iterators.source import Source, name_of, text_of
-from crawlframe.utils.iterators.xmltext import BrokenXml, discard, finished_elements, mended, root_name
 
 logger = logging.getLogger(__name__)
 

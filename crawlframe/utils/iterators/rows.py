@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from crawlframe.utils.iterators import table
-from crawlframe.utils.iterators.source import Source, name_of, text_of
+from crawlframe.reading import table
+from crawlframe.reading.source import Source, name_of, text_of
 
 logger = logging.getLogger(__name__)
 
@@ -56,8 +56,7 @@ def csviter(
     top = first_rows[titles]
     if titles:
         logger.warning("The header of %s is taken to be line %d, and the lines above it a title", name, top.line)
-    is_spaced = len(top.cells) > 1 and all(cell.startswith(" ") for cell in top.cells[1:])
-    records = islice(table.records(text, delimiter, quotechar, skip_spaces=trim_spaces and is_spaced), titles, None)
+    records = islice(table.records(text, delimiter, quotechar, skip_spaces=trim_spaces and top.is_spaced), titles, None)
     if not headers:
         cells = _cells(next(records, top), name)
         headers = [cell.strip() for cell in cells] if trim_spaces else cells

@@ -5,13 +5,21 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Iterator, Mapping
-from itertools import takewhile
 from typing import Any
 from urllib.parse import urlsplit
 
 from w3lib.encoding import resolve_encoding
 
-from crawlframe.http.formvalues import input_value
+from crawlframe.http.htmlform.controls import (
+    Element,
+    Entry,
+    button_entries,
+    controls_of,
+    is_disabled,
+    selected_values,
+    type_of,
+)
+from crawlframe.http.htmlform.values import input_value
 from crawlframe.http.multipart import FormFile
 from crawlframe.http.response.text import HTML_WHITESPACE, TextResponse
 from crawlframe.http.urls import may_lead_to, wire_encoding
@@ -19,23 +27,14 @@ from crawlframe.selector import Selector
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.utils.python import to_unicode
 
-_Element = Any  # of lxml
-_Entry = tuple[Any, Any]
-
-_CONTROLS = ("button", "input", "select", "textarea")
 _NEVER_SENT = ("button", "image", "reset", "submit")  # unless clicked
 _WITH_DIRECTION = ("", "email", "hidden", "password", "search", "tel", "text", "textarea", "url")
 _LINE_BREAK = re.compile(r"\r\n?|\n")
-_TAG = re.compile(
-    r"<!--.*?(?:-->|\Z)|<(?P<raw>script|style|textarea)[\s>].*?(?:</(?P=raw)|\Z)|<(?P<tag>/?[a-z]+)",
-    re.DOTALL | re.IGNORECASE,
-)
-_SPACES = re.compile(f"[{HTML_WHITESPACE}]+")
 
 
 def find_form(
     response: TextResponse, name: str | None, form_id: str | None, number: int, xpath: str | None, css: str | None
-) -> _Element:
+) -> Element:
     """Try the name, the id, the query (which may match a part of the form) and the number, in that order."""
     if not isinstance(response, TextResponse):
         raise ValueError(f"{response!r} is not text, so it has no form")
@@ -65,17 +64,17 @@ def find_form(
 class HtmlForm:
     """A form in its initial state, and the button that submits it."""
 
-    def __init__(self, response: TextResponse, form: _Element) -> None:
+    def __init__(self, response: TextResponse, form: Element) -> None:
         self._response = response
         self._form = form
-        self._controls = list(_controls_of(form, response.text))
-        self._clicked: _Element | None = None
+        self._controls = list(controls_of(form, response.text))
+        self._clicked: Element | None = None
 
     def click(self, clickdata: Mapping[str, Any] | None) -> None:
         """A disabled button is clicked only if `clickdata` picks it, as scripts often enable one."""
-        buttons = [control for control in self._controls if _type_of(control) in ("image", "submit")]
+        buttons = [control for control in self._controls if type_of(control) in ("image", "submit")]
         if not clickdata:
-            self._clicked = next((button for button in buttons if not _is_disabled(button)), None)
+            self._clicked = next((button for button in buttons if not is_disabled(button)), None)
             return
         if "nr" in clickdata:
             chosen = buttons[clickdata["nr"] :][:1]
@@ -112,13 +111,13 @@ class HtmlForm:
             raise ValueError(f"The form's action {action!r} is not a web address. Pass the right one as url=")
         return url if keep_query else urlsplit(url)._replace(query="").geturl()
 
-    def entries(self, typed: list[_Entry], encoding: str, *, with_files: bool) -> list[_Entry]:
+    def entries(self, typed: list[Entry], encoding: str, *, with_files: bool) -> list[Entry]:
         """Give the fields in the page's order. What is `typed` takes the place of those of its name, or comes last."""
-        overrides: dict[str, list[_Entry]] = {}
+        overrides: dict[str, list[Entry]] = {}
         keyed = [(to_unicode(name, encoding, "replace"), (name, value)) for name, value in typed]
         for key, entry in keyed:
             overrides.setdefault(key, []).append(entry)
-        entries: list[_Entry] = []
+        entries: list[Entry] = []
         placed: set[str] = set()
         for name, value in self._own_entries(encoding, FormFile("", b"") if with_files else ""):
             if name not in overrides:
@@ -129,17 +128,17 @@ class HtmlForm:
         entries += [entry for key, entry in keyed if key not in placed]
         return [(name, value) for name, value in entries if value is not None]
 
-    def _own_entries(self, encoding: str, no_file: FormFile | str) -> Iterator[_Entry]:
+    def _own_entries(self, encoding: str, no_file: FormFile | str) -> Iterator[Entry]:
         checked = [control for control in self._controls if "checked" in control.attrib]
-        chosen_radios = {control.get("name"): control for control in checked if _type_of(control) == "radio"}
+        chosen_radios = {control.get("name"): control for control in checked if type_of(control) == "radio"}
         for control in self._controls:
-            name, kind = control.get("name"), _type_of(control)
+            name, kind = control.get("name"), type_of(control)
             if control is self._clicked:
-                yield from _button_entries(control)
-            elif not name or kind in _NEVER_SENT or _is_disabled(control):
+                yield from button_entries(control)
+            elif not name or kind in _NEVER_SENT or is_disabled(control):
                 continue
             elif kind == "select":
-                yield from ((name, value) for value in _selected_values(control))
+                yield from ((name, value) for value in selected_values(control))
             elif kind == "textarea":
                 yield name, control.text_content().removeprefix("\r").removeprefix("\n")
             elif kind in ("checkbox", "radio"):
@@ -157,71 +156,6 @@ class HtmlForm:
 
 def _with_crlf(text: Any) -> Any:
     return _LINE_BREAK.sub("\r\n", text) if isinstance(text, str) else text
-
-
-def _controls_of(form: _Element, markup: str) -> Iterator[_Element]:
-    """Give the controls inside the form, and those elsewhere whose `form` attribute names it."""
-    # Unlike `iter`, XPath also reaches what follows a stray </html>.
-    elements = form.xpath("//*[self::form or self::button or self::input or self::select or self::textarea]")
-    inside = {*form.iter(*_CONTROLS), *_up_to_end_tag(form, elements, markup)}
-    for control in elements:
-        owner = control.get("form")
-        belongs = control in inside if owner is None else owner == form.get("id")
-        if belongs and control.tag != "form" and next(control.iterancestors("datalist", "template"), None) is None:
-            yield control
-
-
-def _up_to_end_tag(form: _Element, elements: list[_Element], markup: str) -> list[_Element]:
-    """Give those of the page's forms and controls that are written between the form's own two tags.
-
-    lxml ends a form with the element around it, as in `<div><form></div><input></form>`. Browsers go on to `</form>`,
-    and ignore a `<form>` on the way.
-    """
-    tags = [(found["raw"] or found["tag"] or "").lower() for found in _TAG.finditer(markup)]
-    tags = [tag for tag in tags if tag in ("form", "/form", *_CONTROLS)]
-    starts = [position for position, tag in enumerate(tags) if tag != "/form"]
-    if form not in elements or [tags[position] for position in starts] != [element.tag for element in elements]:
-        return []  # the scan and lxml disagree
-    index = elements.index(form)
-    length = len(list(takewhile("/form".__ne__, tags[starts[index] + 1 :])))
-    return elements[index + 1 : index + 1 + length]
-
-
-def _type_of(control: _Element) -> str:
-    declared = str(control.get("type", "")).lower()
-    if control.tag == "button":
-        return declared if declared in ("button", "reset") else "submit"
-    return declared if control.tag == "input" else str(control.tag)
-
-
-def _is_disabled(control: _Element) -> bool:
-    """A disabled fieldset disables all that it holds but its first legend."""
-    if "disabled" in control.attrib:
-        return True
-    legends = list(control.iterancestors("legend"))
-    return any(
-        "disabled" in box.attrib and box.find("legend") not in legends for box in control.iterancestors("fieldset")
-    )
-
-
-def _button_entries(button: _Element) -> Iterator[_Entry]:
-    name = button.get("name")
-    if _type_of(button) == "image" and not (name and button.get("value")):
-        yield from ((f"{name}.{axis}" if name else axis, "0") for axis in "xy")
-    elif name:
-        yield name, button.get("value", "")
-
-
-def _selected_values(select: _Element) -> Iterator[str]:
-    options = list(select.iter("option"))
-    enabled = [one for one in options if not one.xpath("@disabled | parent::optgroup/@disabled")]
-    selected = [option for option in options if "selected" in option.attrib]
-    if "multiple" not in select.attrib:
-        is_list_box = re.match(r"\s*0*(?:[2-9]|1\d)", select.get("size", ""))
-        selected = selected[-1:] or ([] if is_list_box else enabled[:1])
-    for option in selected:
-        if option in enabled:
-            yield option.get("value", _SPACES.sub(" ", option.text_content()).strip(" "))
 
 
 def _charset_label(encoding: str) -> str:

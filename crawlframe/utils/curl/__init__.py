@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote_plus
 
 from crawlframe.http.multipart import encode_multipart
-from crawlframe.http.shellwords import octal_escaped, quote, split
+from crawlframe.utils.curl.shellwords import octal_escaped, quote, split
 from crawlframe.utils.url import add_http_if_no_scheme
 
 if TYPE_CHECKING:
