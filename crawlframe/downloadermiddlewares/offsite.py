@@ -8,11 +8,12 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
+from crawlframe.ending.tally import keep_example
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of, safe_url
-from crawlframe.tally import keep_example, one_line
 from crawlframe.utils.misc import arg_to_iter
+from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
