@@ -63,3 +63,13 @@ async def test_a_pause_is_no_drip_and_nor_is_a_stream_that_is_listened_to(fetch,
     assert (await fetch(site / "pause", DOWNLOAD_DRIP_TIMEOUT=0.001)).response.body == b"tea"
     listener = {signals.bytes_received: lambda data: None}
     assert (await fetch(site / "events", DOWNLOAD_DRIP_TIMEOUT=0.001, receivers=listener)).response.body == b"x" * 20
+
+
+async def test_the_lines_of_a_head_do_not_count_towards_a_drip_of_the_body(fetch, site):
+    def pieces():
+        yield b"HTTP/1.1 200 OK\r\n" + b"X-Note: a\r\n" * 12 + b"Content-Length: 3\r\n\r\nt"
+        time.sleep(0.02)
+        yield b"ea"
+
+    site["/"] = Raw(pieces)
+    assert (await fetch(site.url, DOWNLOAD_DRIP_TIMEOUT=0.001, RETRY_ENABLED=False)).response.body == b"tea"

@@ -81,7 +81,9 @@ class Transfer:
 
     def got_head(self, status: int, headers: Headers, version: str, peer: Peer) -> None:
         self.request.meta["download_latency"] = monotonic() - self._started
-        self._head, self._framing_bytes = (status, headers, version, peer), 0
+        self._head = status, headers, version, peer
+        if self._framing_bytes:  # the body's reads are counted afresh: libcurl reports each line of a head as one
+            self._framing_bytes, self._drip = 0, None
         declared = headers.get(b"Content-Length")
         length = int(declared) if declared and declared.isdigit() else UNKNOWN_LENGTH
         if self._rules.crawler.signals.has_receivers(signals.headers_received):
