@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from crawlframe.exceptions import DownloadFailedError, IgnoreRequest, NotConfigured
 from crawlframe.http import Request, Response
 from crawlframe.http.codings import DECODERS, MAX_CODINGS, TooLarge, unpack
-from crawlframe.http.spool import DOWNLOAD_TO, Spool, gather, pieces_of
+from crawlframe.http.spool import DOWNLOAD_TO, ENOUGH_BYTES, Spool, gather, pieces_of
 from crawlframe.responsetypes import responsetypes
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ class HttpCompressionMiddleware:
         self.stats = crawler.stats if crawler else stats
         self._max_size = crawler.settings.getint("DOWNLOAD_MAXSIZE") if crawler else 0
         self._warn_size = crawler.settings.getint("DOWNLOAD_WARNSIZE") if crawler else 0
+        self._saves = crawler is not None and crawler.settings.getbool("DOWNLOAD_TO_ENABLED")
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> HttpCompressionMiddleware:
@@ -64,26 +65,31 @@ class HttpCompressionMiddleware:
         return cls(headers=headers, body=body, **kept)
 
     def _unpack(self, codings: list[bytes], request: Request, response: Response) -> bytes | Spool:
-        limit = request.meta.get("download_maxsize", self._max_size)
+        meta = request.meta
+        limit, target = meta.get("download_maxsize", self._max_size), self._saves and meta.get(DOWNLOAD_TO)
         try:
-            body = gather(unpack(pieces_of(response.open_body()), codings, limit), request.meta)
-        except TooLarge:
-            message = f"Ignored {response}: unpacked, its body exceeds DOWNLOAD_MAXSIZE ({limit} bytes)"
-            logger.warning("%s", message)
-            refusal = IgnoreRequest(message)
-            refusal.is_failure = True
-            raise refusal from None
-        except ValueError as error:
-            kinds = b", ".join(codings[:MAX_CODINGS]).decode()
-            raise DownloadFailedError(f"The body of {response} is not valid {kinds}: {error}") from None
+            body = gather(unpack(pieces_of(response.open_body()), codings, limit), meta.get(ENOUGH_BYTES), target)
+        except (TooLarge, ValueError) as error:
+            error.__traceback__ = None  # its frames hold all that was unpacked, for as long as the failure is kept
+            raise _refusal(error, codings, limit, response) from None
         if response.body_size:
-            self._account_for(body.size if isinstance(body, Spool) else len(body), request, response)
+            warn_size = 0 if target else meta.get("download_warnsize", self._warn_size)
+            self._account_for(body.size if isinstance(body, Spool) else len(body), warn_size, response)
         return body
 
-    def _account_for(self, size: int, request: Request, response: Response) -> None:
-        warn_size = request.meta.get("download_warnsize", self._warn_size)
-        if response.body_size <= warn_size < size and not request.meta.get(DOWNLOAD_TO):
+    def _account_for(self, size: int, warn_size: int, response: Response) -> None:
+        if response.body_size <= warn_size < size:
             logger.warning("Unpacked, %s has %d bytes, above DOWNLOAD_WARNSIZE (%d)", response, size, warn_size)
         if self.stats is not None:
             self.stats.inc_value("httpcompression/response_bytes", size)
             self.stats.inc_value("httpcompression/response_count")
+
+
+def _refusal(error: Exception, codings: list[bytes], limit: int, response: Response) -> Exception:
+    if not isinstance(error, TooLarge):
+        kinds = b", ".join(codings[:MAX_CODINGS]).decode()
+        return DownloadFailedError(f"The body of {response} is not valid {kinds}: {error}")
+    refusal = IgnoreRequest(f"Ignored {response}: unpacked, its body exceeds DOWNLOAD_MAXSIZE ({limit} bytes)")
+    refusal.is_failure = True
+    logger.warning("%s", refusal)
+    return refusal

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from io import BufferedReader, BytesIO, RawIOBase
@@ -16,6 +17,7 @@ from crawlframe.exceptions import DownloadCancelledError
 
 MAX_BYTES_IN_MEMORY = 8 * 1024 * 1024
 PIECE_BYTES = 64 * 1024
+_SPOOLS_BEFORE_COLLECTING = 16
 
 # In meta: the file to save the body in.
 DOWNLOAD_TO = "download_to"
@@ -23,23 +25,41 @@ DOWNLOAD_TO = "download_to"
 ENOUGH_BYTES = "_enough_bytes"
 
 
-def target_in(meta: Mapping[str, Any]) -> str:
-    given = meta[DOWNLOAD_TO]
+def target_path(given: object) -> str:
+    """Check the value of `download_to`."""
     path = os.fsdecode(given) if isinstance(given, str | bytes | os.PathLike) else ""
     if not os.path.basename(path) or "\0" in path or os.path.isdir(path):
         raise DownloadCancelledError(f"download_to must be the path of a file, such as 'files/a.zip', not {given!r}")
     return path
 
 
-class Spool:
-    """The file has no name, so nothing is left of it after any stop. It lies beside the request's `download_to`."""
+class _OpenSpools:
+    """A failed response lingers in a cycle with its traceback. The collector counts objects, and not their files."""
 
-    def __init__(self, meta: Mapping[str, Any]) -> None:
+    def __init__(self) -> None:
+        self._spools: weakref.WeakSet[Spool] = weakref.WeakSet()
+        self._collect_at = _SPOOLS_BEFORE_COLLECTING
+
+    def add(self, spool: Spool) -> None:
+        if len(self._spools) >= self._collect_at:
+            gc.collect()
+            self._collect_at = len(self._spools) + _SPOOLS_BEFORE_COLLECTING
+        self._collect_at = min(self._collect_at, len(self._spools) + _SPOOLS_BEFORE_COLLECTING)
+        self._spools.add(spool)
+
+
+_open_spools = _OpenSpools()
+
+
+class Spool:
+    """The file has no name, so nothing is left of it after any stop. It lies beside `target`, a `download_to`."""
+
+    def __init__(self, target: object = None) -> None:
         from tempfile import TemporaryFile
 
         self.size = 0
         self._lock = Lock()
-        self._folder = os.path.dirname(os.path.abspath(target_in(meta))) if meta.get(DOWNLOAD_TO) else None
+        self._folder = os.path.dirname(os.path.abspath(target_path(target))) if target else None
         with self._naming_the_folder():
             if self._folder:
                 os.makedirs(self._folder, exist_ok=True)
@@ -48,6 +68,14 @@ class Spool:
             except FileNotFoundError:  # no temporary folder is writable, as in a read-only container
                 self._file = BytesIO()
         weakref.finalize(self, _discard, self._file)
+        _open_spools.add(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A response may be pickled or copied with a request that carries it."""
+        return Spool, (), self.read_at(0, self.size)
+
+    def __setstate__(self, body: bytes) -> None:
+        self.write([body])
 
     def write(self, pieces: Iterable[bytes]) -> None:
         with self._naming_the_folder():
@@ -124,16 +152,16 @@ def _discard(file: IO[bytes]) -> None:
         file.close()
 
 
-def gather(pieces: Iterator[bytes], meta: Mapping[str, Any]) -> bytes | Spool:
-    """Join the pieces of a body: in memory, or in a spool if they are too much for that."""
+def gather(pieces: Iterator[bytes], enough: int | None, target: object) -> bytes | Spool:
+    """Join the pieces of a body, or `enough` bytes of them: in memory, or in a spool if they are too much for that."""
     kept, size = [], 0
     for piece in pieces:
         kept.append(piece)
         size += len(piece)
-        if size >= meta.get(ENOUGH_BYTES, size + 1):
+        if enough and size >= enough:
             break
         if size > MAX_BYTES_IN_MEMORY:
-            spool = Spool(meta)
+            spool = Spool(target)
             spool.write(chain(kept, pieces))
             return spool
     return b"".join(kept)

@@ -1,10 +1,13 @@
 """Bodies that are saved to a file, or are too large for memory."""
 
+import copy
 import errno
+import gc
 import gzip
 import hashlib
 import io
 import itertools
+import pickle
 import tempfile
 import tracemalloc
 from contextlib import contextmanager
@@ -12,7 +15,8 @@ from contextlib import contextmanager
 import pytest
 from twisted.internet.task import Clock
 
-from crawlframe import Request
+from crawlframe import Request, Spider
+from crawlframe.compat import SCRAPY_DEFAULTS
 from crawlframe.core.client.deadlines import Deadlines
 from crawlframe.core.client.transfer import Transfer, TransferRules
 from crawlframe.exceptions import DownloadCancelledError, DownloadFailedError, DownloadTimeoutError, IgnoreRequest
@@ -56,7 +60,7 @@ async def test_a_large_download_goes_to_its_file_in_bounded_memory(fetch, site, 
     await fetch(site / "imports")
     with in_bounded_memory():
         response = (await fetch(saving(site.url, tmp_path / "new/big"), DOWNLOAD_WARNSIZE=MIB)).response
-    assert (response.body, response.flags, response.headers["Content-Type"]) == (b"", ["saved"], b"text/html")
+    assert (response.body, response.flags, type(response)) == (BLOCK * BLOCKS, ["saved"], HtmlResponse)
     assert contents_of(tmp_path) == {"new/big": BLOCK * BLOCKS}
     assert "DOWNLOAD_WARNSIZE" not in caplog.text
 
@@ -77,7 +81,34 @@ async def test_only_the_final_whole_reply_takes_the_files_place(site, tmp_path):
     requests += [saving(site / "new", tmp_path / "new", method="HEAD"), saving("data:,tea", tmp_path / "data")]
     result = await crawling.fetch(*requests, HTTPERROR_ALLOW_ALL=True)
     assert contents_of(tmp_path) == {"moved": b"new", "cut": b"old", "missing": b"old", "new": b"old", "data": b"tea"}
-    assert [response.body for response in result.responses] == [b"", b"not found", b"", b""]
+    assert [response.flags for response in result.responses] == [["saved"], [], [], ["saved"]]
+
+
+async def test_a_later_page_with_a_copy_of_the_meta_is_not_saved_over_the_file(site, tmp_path, caplog):
+    site["/file"], site["/next"] = ["damaged", "whole"], "next"
+
+    class Careless(Spider):
+        async def start(self):
+            yield saving(site / "file", tmp_path / "file")
+
+        def parse(self, response):
+            yield {"text": response.text}
+            if response.text == "damaged":
+                yield response.request.replace(dont_filter=True)
+            elif response.text == "whole":
+                yield response.follow("/next", meta=response.meta)
+
+    assert [item["text"] for item in (await crawling.crawl(Careless)).items] == ["damaged", "whole", "next"]
+    assert contents_of(tmp_path) == {"file": b"whole"}
+    assert f"is not saved over {tmp_path / 'file'}" in caplog.text
+
+
+@pytest.mark.parametrize("coding", ["identity", "gzip"])
+async def test_a_scrapy_project_keeps_its_own_use_of_the_meta_key(site, tmp_path, coding):
+    body = BLOCK * 9
+    site["/"] = Page(gzip.compress(body, 1) if coding == "gzip" else body, headers={"Content-Encoding": coding})
+    assert (await crawling.fetch(saving(site.url, tmp_path), **SCRAPY_DEFAULTS)).response.body == body
+    assert contents_of(tmp_path) == {}
 
 
 async def test_an_answer_from_the_cache_is_saved_too(site, tmp_path):
@@ -131,6 +162,39 @@ async def test_a_large_page_is_read_like_any_other(fetch, site):
     response = (await fetch(site.url)).response
     assert (type(response), response.css("p::text").get()) == (HtmlResponse, "thé")
     assert response.open_body().read() == response.replace().body == site.pages["/"].body
+
+
+@pytest.mark.parametrize("twin_of", [copy.deepcopy, lambda response: pickle.loads(pickle.dumps(response))])
+async def test_a_large_response_can_be_pickled_and_copied(site, twin_of):
+    site["/"] = large(9)
+    response = (await crawling.fetch(site.url)).response
+    response.request = None
+    assert twin_of(response).body == response.body == BLOCK * 9
+
+
+@pytest.fixture
+def temporary_files(monkeypatch):
+    """Lists the files of large bodies, of which a few bytes now make one. The collector does not run by itself."""
+    files, make = [], tempfile.TemporaryFile
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda dir: files.append(make(dir=dir)) or files[-1])
+    monkeypatch.setattr("crawlframe.http.spool.MAX_BYTES_IN_MEMORY", 10)
+    gc.collect()
+    gc.disable()
+    yield files
+    gc.enable()
+
+
+async def test_the_files_of_failed_responses_do_not_pile_up(site, temporary_files):
+    site.default = Page(gzip.compress(b"there is no such page"), 404, {"Content-Encoding": "gzip"})
+    await crawling.crawl(crawling.Yielder, outputs=(Request(site / str(number)) for number in range(50)))
+    assert len(temporary_files) == 50
+    assert sum(not file.closed for file in temporary_files) < 20
+
+
+async def test_a_bombs_file_is_gone_while_its_failure_is_still_kept(site, temporary_files):
+    site["/"] = Page(gzip.compress(bytes(MIB)), headers={"Content-Encoding": "gzip"})
+    assert "DOWNLOAD_MAXSIZE" in str(error := (await crawling.fetch(site.url, DOWNLOAD_MAXSIZE=MIB // 2)).error)
+    assert (error.is_failure, [file.closed for file in temporary_files]) == (True, [True])
 
 
 async def test_an_endless_body_is_refused_in_bounded_memory(site):

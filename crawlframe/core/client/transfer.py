@@ -49,6 +49,7 @@ class TransferRules:
         self.fail_on_dataloss = crawler.settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
         self.drip_timeout = crawler.settings.getfloat("DOWNLOAD_DRIP_TIMEOUT")
         self.keeps_header_case = crawler.settings.getbool("DOWNLOAD_KEEP_HEADER_CASE")
+        self.saves = crawler.settings.getbool("DOWNLOAD_TO_ENABLED")
         self.warned_of_dataloss = False
 
 
@@ -74,6 +75,11 @@ class Transfer:
         self._chunks: list[bytes] = []
         self.size = 0  # of the body so far
         self._started = monotonic()
+
+    @property
+    def _target(self) -> object:
+        """The file that the body is to be saved in, if any."""
+        return self._rules.saves and self.request.meta.get(DOWNLOAD_TO)
 
     def can_be_sent_again(self) -> bool:
         """RFC 9112 9.3.1: only an idempotent request is repeated when a kept connection turns out to be closed."""
@@ -128,7 +134,7 @@ class Transfer:
 
     def _write_to_spool(self, chunks: list[bytes]) -> bool:
         try:
-            self._spool = self._spool or Spool(self.request.meta)
+            self._spool = self._spool or Spool(self._target)
             self._spool.write(chunks)
         except DownloadCancelledError as error:
             self.fail(error)
@@ -167,7 +173,7 @@ class Transfer:
     def earns_more_time(self) -> bool:
         """Ask this each time that the timeout runs out."""
         grown, self._size_at_timeout = self.size - self._size_at_timeout, self.size
-        return grown >= _PROGRESS_BYTES and bool(self.request.meta.get(DOWNLOAD_TO))
+        return grown >= _PROGRESS_BYTES and bool(self._target)
 
     def time_out(self, seconds: float) -> None:
         self.fail(DownloadTimeoutError(f"Getting {self.request.url} took longer than {seconds:g} s (DOWNLOAD_TIMEOUT)"))
@@ -189,7 +195,7 @@ class Transfer:
             message %= (verb, size, "max", self._maxsize, self.request, "DOWNLOAD_MAXSIZE")
             logger.warning("%s", message)
             self.fail(DownloadCancelledError(message))
-        elif self._warnsize and size > self._warnsize and not self.request.meta.get(DOWNLOAD_TO):
+        elif self._warnsize and size > self._warnsize and not self._target:
             logger.warning(message, verb, size, "warn", self._warnsize, self.request, "DOWNLOAD_WARNSIZE")
             self._warnsize = 0
 
