@@ -71,6 +71,12 @@ async def test_rules_are_read_in_any_form_and_size(site, answer):
     assert await reached(site, DOWNLOAD_MAXSIZE=2_000_000) == ["/tea"]
 
 
+@pytest.mark.parametrize(("status", "paths"), [(200, ["/tea"]), (404, ["/tea", "/staff"])])
+async def test_a_small_size_limit_for_pages_does_not_forbid_the_site(site, status, paths):
+    site["/robots.txt"] = Page(RULES + PADDING * 20, status)
+    assert await reached(site, DOWNLOAD_MAXSIZE=1000) == paths
+
+
 async def test_an_unreachable_robots_txt_is_asked_for_again_later(site, monkeypatch):
     monkeypatch.setattr(access, "UNREACHABLE_SECONDS", 0)
     site["/robots.txt"] = [Page("", 500), RULES]

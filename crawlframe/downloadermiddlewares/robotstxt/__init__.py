@@ -22,6 +22,7 @@ from crawlframe.http.request import NO_CALLBACK
 from crawlframe.http.spool import ENOUGH_BYTES
 from crawlframe.http.urls import origin_of
 from crawlframe.interfaces import IRobotParser
+from crawlframe.settings import default_settings
 from crawlframe.tracebacks import describe
 from crawlframe.utils.misc import build_from_crawler
 from crawlframe.utils.response import response_status_message
@@ -173,6 +174,7 @@ class RobotsTxtMiddleware:
         headers = {}
         if self._is_strict:
             meta[ENOUGH_BYTES] = access.MAX_BYTES
+            meta["download_maxsize"] = default_settings.DOWNLOAD_MAXSIZE  # a limit for pages must not forbid the site
         if "proxy" in cause.meta and not cause.meta.get("_scheme_proxy"):
             meta["proxy"] = cause.meta["proxy"]
             if cause.meta.get("_auth_proxy") == meta["proxy"] and b"Proxy-Authorization" in cause.headers:
