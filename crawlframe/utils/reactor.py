@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import sys
 
+from crawlframe.extras import require
 from crawlframe.utils.misc import load_object
 from crawlframe.utils.python import global_object_name
 from crawlframe.waiting import get_reactor, reactor_loop
@@ -42,6 +43,8 @@ def install_reactor(reactor_path: str | type, event_loop_path: str | None = None
     set_asyncio_event_loop_policy()
     loop = None
     if event_loop_path:
+        if event_loop_path == "uvloop.Loop":
+            require("uvloop", "uvloop")
         loop = load_object(event_loop_path)()
         asyncio.set_event_loop(loop)
     asyncioreactor.install(loop)  # type: ignore[no-untyped-call]
