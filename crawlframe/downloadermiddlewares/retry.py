@@ -5,9 +5,8 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.downloadermiddlewares.backoff import retry_wait, seconds_setting
+from crawlframe.downloadermiddlewares.backoff import honour_retry_after, retry_wait, seconds_setting
 from crawlframe.downloadermiddlewares.hops import exempt_once
-from crawlframe.downloadermiddlewares.retryafter import honour_retry_after
 from crawlframe.exceptions import NotConfigured
 from crawlframe.frontier.due import WAIT
 from crawlframe.http import Request, Response

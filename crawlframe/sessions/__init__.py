@@ -11,6 +11,7 @@ from crawlframe.sessions.manager import SessionManager
 
 if TYPE_CHECKING:
     from crawlframe.sessions.browser import BrowserSession as BrowserSession
+    from crawlframe.sessions.impersonate import ImpersonateSession as ImpersonateSession
     from crawlframe.sessions.selenium import SeleniumSession as SeleniumSession
 
 __all__ = ["HttpSession", "Session", "SessionError", "SessionManager"]

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawlframe import Request, Spider, signals
-from crawlframe.downloadermiddlewares.retryafter import asked_wait
+from crawlframe.downloadermiddlewares.backoff import asked_wait
 from crawlframe.http import Headers
 from tests.support.clock import START
 from tests.support.crawling import Follower, crawl, fetch, paths

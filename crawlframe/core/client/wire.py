@@ -76,8 +76,12 @@ def _place_of_length(fields: Fields, headers: Headers) -> int:
     return next((place for place, (name, _) in enumerate(fields) if name in later), len(fields))
 
 
+def address_of(origin: Origin) -> str:
+    return f"[{origin.host}]:{origin.port}" if ":" in origin.host else f"{origin.host}:{origin.port}"
+
+
 def encode_connect(server: Origin, credentials: bytes | None) -> bytes:
-    address = _escape(f"[{server.host}]:{server.port}" if ":" in server.host else f"{server.host}:{server.port}")
+    address = _escape(address_of(server))
     fields = [(b"Host", address.encode())]
     return _head(f"CONNECT {address}", [*fields, (b"Proxy-Authorization", credentials)] if credentials else fields)
 

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.components import load_component
-from crawlframe.downloadermiddlewares.backoff import seconds_setting
+from crawlframe.downloadermiddlewares.backoff import honour_retry_after, seconds_setting
 from crawlframe.downloadermiddlewares.redirect import redirect_target
-from crawlframe.downloadermiddlewares.retryafter import honour_retry_after
 from crawlframe.downloadermiddlewares.robotstxt import access
 from crawlframe.downloadermiddlewares.robotstxt.access import Unreachable, rules_in
 from crawlframe.exceptions import DownloadError, IgnoreRequest, NotConfigured

@@ -14,7 +14,14 @@ from curl_cffi.requests.impersonate import REAL_TARGET_MAP, BrowserTypeLiteral
 
 from crawlframe.core.client.route import SOCKS_SCHEMES, Route
 from crawlframe.core.client.transfer import Transfer
-from crawlframe.core.client.wire import METHODS_WITH_BODY, clean_field, request_target, respelt, sent_headers
+from crawlframe.core.client.wire import (
+    METHODS_WITH_BODY,
+    address_of,
+    clean_field,
+    request_target,
+    respelt,
+    sent_headers,
+)
 from crawlframe.http import Request
 from crawlframe.http.urls import Origin, origin_of
 from crawlframe.sessions.base import PROFILE_HEADERS
@@ -60,7 +67,7 @@ def request_options(transfer: Transfer, route: Route, *, unpacks: bool, keeps_ca
     request = transfer.request
     origin = origin_of(request.url)
     options: Options = {
-        CurlOpt.URL: f"{origin.scheme}://{_address(origin)}{request_target(request.url)}",
+        CurlOpt.URL: f"{origin.scheme}://{address_of(origin)}{request_target(request.url)}",
         CurlOpt.HTTPHEADER: list(_header_lines(request, route, unpacks, keeps_case)),
     }
     if origin.scheme == "http":  # the profile would ask for an upgrade to HTTP/2, which no browser does
@@ -74,10 +81,6 @@ def request_options(transfer: Transfer, route: Route, *, unpacks: bool, keeps_ca
 def address_options(origin: Origin, addresses: list[str]) -> Options:
     listed = ",".join(f"[{address}]" if ":" in address else address for address in addresses)
     return {CurlOpt.RESOLVE: [f"{origin.host}:{origin.port}:{listed}"]}
-
-
-def _address(origin: Origin) -> str:
-    return f"[{origin.host}]:{origin.port}" if ":" in origin.host else f"{origin.host}:{origin.port}"
 
 
 def _header_lines(request: Request, route: Route, unpacks: bool, keeps_case: bool) -> Iterator[bytes]:
@@ -113,7 +116,7 @@ def _proxy_options(request: Request, route: Route) -> Options:
     proxy = route.first_hop
     # As with the plain client, a SOCKS proxy looks up the site's name itself.
     options: Options = {
-        CurlOpt.PROXY: f"{'socks5h' if proxy.scheme in SOCKS_SCHEMES else proxy.scheme}://{_address(proxy)}"
+        CurlOpt.PROXY: f"{'socks5h' if proxy.scheme in SOCKS_SCHEMES else proxy.scheme}://{address_of(proxy)}"
     }
     credentials = request.headers.get(_PROXY_PASSWORD) or b""
     scheme, _, token = credentials.partition(b" ")

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.components import accepts
-from crawlframe.downloadermiddlewares.backoff import retry_wait
+from crawlframe.downloadermiddlewares.backoff import honour_retry_after, retry_wait
 from crawlframe.downloadermiddlewares.hops import exempt_once
 from crawlframe.downloadermiddlewares.httpcache import REFRESH, HttpCacheMiddleware
 from crawlframe.downloadermiddlewares.proxypool import ProxyPoolMiddleware
-from crawlframe.downloadermiddlewares.retryafter import honour_retry_after
 from crawlframe.downloadermiddlewares.stats import DownloaderStats
 from crawlframe.exceptions import NotConfigured
 from crawlframe.frontier.due import WAIT
@@ -51,7 +50,7 @@ class BlockedMiddleware:
         has_hook = self._is_blocked or self._retry_hook
         if is_automatic and not has_hook and (own_limit is None or "max_blocked_retries" in crawler.uses.read):
             raise NotConfigured
-        from crawlframe.downloadermiddlewares.pace import HostPaces
+        from crawlframe.downloadermiddlewares.blocked.pace import HostPaces
 
         self.crawler = crawler
         default_limit = settings["BLOCKED_RETRY_TIMES"] if settings.getbool("RETRY_ENABLED") else 0
