@@ -27,6 +27,10 @@ logger = logging.getLogger(__name__)
 FORMULA = re.compile(r"'*[\s\0\ufeff]*(?:[=@＝＠]|[-+－＋](?![\d.,]*(?:[eE][-+]?\d+)?%?\s*\Z))")
 _AS_THEY_ARE = frozenset({int, float, bool, type(None)})
 _END = "end"
+_UNTITLED = (
+    "The CSV file that is added to has %d titles, but values in %d columns, as a crawl that was killed leaves it. "
+    "Those columns stay untitled and get no new values. That crawl's log names them"
+)
 
 
 class CsvItemExporter(TableExporter):
@@ -60,7 +64,7 @@ class CsvItemExporter(TableExporter):
         self.left_out: list[str] = []  # the fields that could not be given a column
         self._start = file.tell() if can_rewrite(file) else 0
         self._top_rows: list[list[str]] = []  # of the file that is continued
-        self._widest_row = 0
+        self._widest_row = self._last_filled_column = 0
         self._header: list[str] | None = None  # as it stands in the file
         self._layout: Columns | None = None
         self._takes_all_fields = True
@@ -114,8 +118,10 @@ class CsvItemExporter(TableExporter):
         try:
             with lines_of(existing, self.encoding) as lines:
                 for row in read_rows(chain(lines, ["\n", _END]), options_of(self.csv_writer.dialect)):
-                    if len(row) > self._widest_row:
-                        self._widest_row = len(row)
+                    if len(row) > self._last_filled_column:
+                        self._widest_row = max(self._widest_row, len(row))
+                        filled = (number for number, cell in enumerate(row, 1) if cell)
+                        self._last_filled_column = max([self._last_filled_column, *filled])
         except UnicodeError:
             raise self.stream.wrong_encoding() from None
         if row != [_END]:
@@ -145,7 +151,8 @@ class CsvItemExporter(TableExporter):
         layout = self._layout or self._lay_out(field_names(item))
         if layout is None:
             return
-        if self._takes_all_fields and not layout.met.issuperset(names := item if is_plain else field_names(item)):
+        # A field that is placed can take the column of one whose title was only alike, which then needs its own.
+        while self._takes_all_fields and not layout.met.issuperset(names := item if is_plain else field_names(item)):
             self._place(layout, {name: str(name) for name in names if name not in layout.met})
         if is_plain:
             values = [item.get(name, "") for name in self.fields_to_export]
@@ -194,6 +201,8 @@ class CsvItemExporter(TableExporter):
         layout = Columns(header)
         if header:
             self._header = header
+            if self._last_filled_column > len(header):
+                logger.warning(_UNTITLED, len(header), self._last_filled_column)
             if header_among([header], titles.values()) is None:
                 self._note_other_columns(header)
         if header or self._takes_all_fields:
@@ -223,6 +232,8 @@ class CsvItemExporter(TableExporter):
             layout.add(f"\0{len(layout.titles)}", "")  # older rows have cells there, which a new title must not claim
         for name, cell in cells.items():
             layout.add(name, cell)
+            if self._header is not None:
+                logger.info("Column %d of the CSV feed is %r. It gets its title at the end", len(layout.titles), cell)
 
     def _obstacle(self) -> str | None:
         """Tell why no column can be added any more."""

@@ -77,6 +77,8 @@ class _JsonExporter(BaseItemExporter):
 
 
 class JsonLinesItemExporter(_JsonExporter):
+    _follows_torn_line = False
+
     def export_item(self, item: Any) -> None:
         self._text.write(self._encode(item) + "\n")
 
@@ -85,7 +87,12 @@ class JsonLinesItemExporter(_JsonExporter):
         if head.lstrip()[:1] not in ("", "{"):
             raise ValueError("it is not JSON Lines")
         self._text.lead = "" if tail.endswith("\n") else "\n"
+        self._follows_torn_line = tail.rpartition("\n")[2].strip()[-1:] not in ("", "}")
         return size
+
+    def finish_exporting(self) -> None:
+        if self._follows_torn_line:
+            logger.warning("The JSON Lines file that was added to ended in a line that is cut short. It is still there")
 
 
 class JsonItemExporter(_JsonExporter):

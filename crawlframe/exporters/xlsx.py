@@ -92,6 +92,11 @@ class XlsxItemExporter(TableExporter):
         assert layout is not None
         titles = {name: self._title_of(name) for name in names if name not in layout.met}
         new = layout.claim(titles)
+        # A field can take the column of one whose title was only alike, which then needs its own.
+        titles |= (
+            ousted := {name: self._title_of(name) for name in names if name not in layout.met and name not in new}
+        )
+        new += ousted
         if len(layout.fields) + len(new) > MAX_COLUMNS:
             raise UnwritableValue(f"{titles[new[-1]]} has no room: Excel allows {MAX_COLUMNS:,} columns")
         if too_long := [titles[name] for name in new if _length(titles[name]) > MAX_CELL_LENGTH]:
