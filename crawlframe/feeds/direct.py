@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import logging
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.exceptions import JobError
-from crawlframe.feeds.drafts import redrafting
 from crawlframe.feeds.marks import Mark
 from crawlframe.feeds.slot import FeedSlot
-from crawlframe.files import sync, sync_name
+from crawlframe.files import replacing, sync, sync_name
 
 if TYPE_CHECKING:
     from crawlframe.feeds.feed import Feed
@@ -66,7 +66,7 @@ def _widen(saved: dict[str, Any], mark: Mark) -> bool:
     if not mark.fits(path):
         return False
     mark.cut_back(path)
-    with redrafting(path) as target, open(path, "rb") as source:
+    with replacing(Path(path).resolve()) as target, open(path, "rb") as source:
         widening.apply(source, target)
     return True
 

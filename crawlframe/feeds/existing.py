@@ -1,12 +1,12 @@
-"""The content that a feed's destination has already: whether the format can continue it, and from where."""
+"""The content that a feed's destination has already: continuing it, or leaving it be until there is new."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from typing import IO, TYPE_CHECKING, Any
 
-from crawlframe.feeds.drafts import copy_start
 from crawlframe.feeds.postprocessing import can_read_back, read_back
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def take_up(feed: Feed, exporter: Any, existing: IO[bytes], *, copy_to: IO[bytes
         content = read_back(feed.plugins, existing, feed.options)
         keep, size = int(exporter.continue_exporting(content)), content.seek(0, 2)
         if copy_to is not None:
-            copy_start(content, copy_to, keep)
+            _copy_start(content, copy_to, keep)
         elif getattr(exporter, "rewrites_file", False) or (feed.plugins and keep != size):
             # Compressed streams can follow one another, but the end of one cannot be cut off.
             raise ValueError(
@@ -46,8 +46,27 @@ def _refusing(feed: Feed) -> Iterator[None]:
         raise ValueError(f"cannot add to it, since {cause}. Use -O to replace it, or another name") from None
 
 
+def _copy_start(source: IO[bytes], target: IO[bytes], length: int) -> None:
+    source.seek(0)
+    while length and (chunk := source.read(min(length, 1 << 20))):
+        target.write(chunk)
+        length -= len(chunk)
+
+
 class Nowhere:
     """Takes the copy in a trial."""
 
     def write(self, data: bytes) -> int:
         return len(data)
+
+
+class HeldOutput:
+    """Stands for a file that is not to be emptied yet. Afterwards, `write` is the file's own."""
+
+    def __init__(self) -> None:
+        self._held = BytesIO()
+        self.write: Any = self._held.write
+
+    def release(self, file: IO[bytes]) -> None:
+        file.write(self._held.getvalue())
+        self.write = file.write

@@ -8,16 +8,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from io import BytesIO
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from crawlframe.components import build_component, is_built_in
-from crawlframe.feeds.drafts import Draft, HeldOutput, redrafting
-from crawlframe.feeds.existing import Nowhere, can_continue, take_up
+from crawlframe.feeds.existing import HeldOutput, Nowhere, can_continue, take_up
 from crawlframe.feeds.marks import Mark
 from crawlframe.feeds.postprocessing import PostProcessingManager, can_read_back, convert_processed
 from crawlframe.feeds.report import FeedReport, State
 from crawlframe.feeds.storages import FileFeedStorage, StdoutFeedStorage
 from crawlframe.feeds.uris import hide_password
+from crawlframe.files import Draft, replacing
+from crawlframe.files.locks import WriterLock
 
 if TYPE_CHECKING:
     from crawlframe.exporters.widening import Widening
@@ -43,6 +45,7 @@ class FeedSlot:
         self.file: IO[bytes] | None = None  # the storage's, or the draft's
         self._output: Any = None  # what the exporter writes to: the file, or the plugins in front of it
         self._draft: Draft | None = None
+        self._lock: WriterLock | None = None  # of a file that this feed or another may widen
         self._held: HeldOutput | None = None
         self._content_start = 0
         self.exporter: Any = None
@@ -164,7 +167,11 @@ class FeedSlot:
             self.file.truncate(keep)
 
     def _open(self) -> None:
-        self._draft = Draft(self.path) if self.path and self._uses_draft else None
+        if self.path and self._uses_draft:
+            self._draft = Draft(Path(self.path).resolve())
+        elif self.path and self.may_rewrite:
+            Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+            self._lock = WriterLock(self.path)
         self.file = self._output = file = self._draft.file if self._draft else self.storage.open(self.spider)
         with suppress(AttributeError, OSError):
             self._content_start = 0 if self.path else file.tell()
@@ -230,6 +237,11 @@ class FeedSlot:
                 file.close()
         if self._draft is not None:
             self._draft.discard()
+        self._unlock()
+
+    def _unlock(self) -> None:
+        if self._lock is not None:
+            self._lock.release()
 
     def finish(self) -> Any:
         """Write the end and hand the file to the storage, which may give something to wait for."""
@@ -249,7 +261,10 @@ class FeedSlot:
         except Exception:
             self._drop_files()
             raise
-        return self.storage.store(self.file)
+        try:
+            return self.storage.store(self.file)
+        finally:
+            self._unlock()
 
     def _widen(self, widening: Widening) -> None:
         from crawlframe.exporters.widening import rewrite
@@ -261,7 +276,9 @@ class FeedSlot:
                 rewrite(self.file, self._content_start, convert)
                 return
             self.file.close()
-            with redrafting(self.path) as target, open(self.path, "rb") as source:
+            if self._lock is not None:
+                self._lock.be_alone()  # another writer would go on adding to the file that was replaced
+            with replacing(Path(self.path).resolve()) as target, open(self.path, "rb") as source:
                 convert(source, target)
         except (OSError, ValueError) as error:
             raise OSError(f"its header lacks the last columns, {', '.join(widening.added)}: {error}") from error

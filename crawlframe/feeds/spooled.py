@@ -14,11 +14,10 @@ from uuid import uuid4
 
 from crawlframe.exceptions import JobError
 from crawlframe.exporters.values import pack_item
-from crawlframe.feeds.drafts import redrafting
 from crawlframe.feeds.marks import Mark
 from crawlframe.feeds.slot import FeedSlot
 from crawlframe.feeds.uris import hide_password
-from crawlframe.files import sync_name
+from crawlframe.files import replacing, sync_name
 from crawlframe.frontier.codec import Codec
 
 if TYPE_CHECKING:
@@ -74,6 +73,11 @@ def _is_as_left(path: str, written: tuple[Any, ...] | None, base: tuple[Any, ...
     if written is not None:
         return Mark(*written).fits(path) and os.path.getsize(path) == written[0]
     return base is None or Mark(*base).fits(path)
+
+
+def _copy(source: Path, target: Path) -> None:
+    with replacing(target.resolve()) as copy, source.open("rb") as file:
+        shutil.copyfileobj(file, copy)
 
 
 class SpooledFeed:
@@ -172,13 +176,11 @@ class SpooledFeed:
 
     def _restore(self, path: str, base: Mark, original: Path, slot: FeedSlot) -> None:
         if original.exists():
-            with redrafting(path) as target, original.open("rb") as source:
-                shutil.copyfileobj(source, target)
+            _copy(original, Path(path))
             return
         base.cut_back(path)
         if base.length and os.path.exists(path) and slot.may_rewrite:
-            with redrafting(original) as target, open(path, "rb") as source:
-                shutil.copyfileobj(source, target)
+            _copy(Path(path), original)
 
     def note_delivery(self, batch: Batch, slot: FeedSlot) -> None:
         """Keep the items only if the file may be written again, with more."""

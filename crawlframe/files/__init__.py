@@ -1,10 +1,14 @@
-"""Writing files so that they outlast a power cut."""
+"""Writing a file whole or not at all, and so that it outlasts a power cut."""
 
 from __future__ import annotations
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO, Any
+
+from crawlframe.files.locks import WriterLock
 
 
 def sync(*paths: str | Path) -> None:
@@ -23,11 +27,62 @@ def sync_name(path: str | Path) -> None:
         sync(Path(path).parent)
 
 
+def partial_name() -> str:
+    return f".{os.urandom(8).hex()}.part"
+
+
+class Draft:
+    """A file beside the real one, which takes its place and its permissions when it is whole.
+
+    A file has one draft at a time, and one that a kill has left is reused. With `is_shared`, others may be replacing
+    the file too, and each draft has a name of its own. Without `durably`, it does not wait for the disk.
+    """
+
+    def __init__(self, path: Path, *, is_shared: bool = False, durably: bool = True) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._target, self._durably = path, durably
+        self._path = path.with_name(partial_name() if is_shared else f".{path.name}.draft")
+        self._lock = None if is_shared else WriterLock(self._path, alone=True)
+        self._is_ours = True
+        file: Any = self._path.open("w+b")
+        file.raw.name = str(path)  # gzip writes it into its header
+        self.file: IO[bytes] = file
+        with suppress(OSError):
+            self._path.chmod(path.stat().st_mode & 0o777 | 0o600)
+
+    def commit(self) -> None:
+        self.file.close()
+        if self._durably:
+            sync(self._path)
+        self._path.replace(self._target)
+        self._let_go()
+        if self._durably:
+            sync_name(self._target)
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self.file.close()
+        if self._is_ours:
+            self._path.unlink(missing_ok=True)
+            self._let_go()
+
+    def _let_go(self) -> None:
+        self._is_ours = False
+        if self._lock is not None:
+            self._lock.release()
+
+
+@contextmanager
+def replacing(path: Path, *, is_shared: bool = False, durably: bool = True) -> Iterator[IO[bytes]]:
+    """Give a `Draft`'s file to write to. After an error, the real one is as it was."""
+    draft = Draft(path, is_shared=is_shared, durably=durably)
+    try:
+        yield draft.file
+        draft.commit()
+    finally:
+        draft.discard()
+
+
 def replace_file(path: Path, content: bytes, *, is_shared: bool = False) -> None:
-    """Give a file new content, whole or not at all. With `is_shared`, other processes may be doing the same."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{path.name}.{os.getpid()}.new" if is_shared else f"{path.name}.new")
-    draft.write_bytes(content)
-    sync(draft)
-    draft.replace(path)
-    sync_name(path)
+    with replacing(path, is_shared=is_shared) as file:
+        file.write(content)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from crawlframe.exceptions import JobError
 from crawlframe.files import sync, sync_name
+from crawlframe.files.locks import Locked, take_lock
 from crawlframe.frontier.database import Database
 from crawlframe.settings.spelling import did_you_mean
 
@@ -95,14 +96,9 @@ class JobStore:
             raise self._damaged("the file is missing, though its log is there")
 
     def _take_lock(self) -> None:
-        """The lock is SQLite's on an empty file. It works everywhere, and ends with the process, forks or not."""
-        self._lock = sqlite3.connect(self._lock_path, timeout=self._lock_wait, isolation_level=None)
         try:
-            self._lock.execute("PRAGMA journal_mode=OFF")
-            self._lock.execute("BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError as error:
-            if "locked" not in str(error):
-                raise
+            self._lock = take_lock(self._lock_path, self._lock_wait)
+        except Locked:
             raise self.refusal("another crawl is using it. Stop that one, or name another folder") from None
 
     def is_in_use(self) -> bool:

@@ -163,3 +163,21 @@ def test_any_items_read_back_with_every_field(items, encoding, dialect):
     header, *rows = csv.reader(io.StringIO(text, newline=""), delimiter=dialect.get("delimiter", ","))
     assert header == list(dict.fromkeys(name for item in items for name in item))
     assert rows == [[item.get(name, "") for name in header] for item in items]
+
+
+async def test_the_columns_that_a_kill_left_untitled_are_named_in_its_log_and_pointed_out_later(tmp_path, caplog):
+    caplog.set_level("INFO")
+    await export(tmp_path / "items.csv", GROWING)
+    assert "Column 2 of the CSV feed is 'late'" in caplog.text
+    assert "stay untitled" not in caplog.text
+    (tmp_path / "items.csv").write_bytes(b"a\r\n1\r\n2,x,\r\n")
+    await export(tmp_path / "items.csv", [{"a": 3, "late": "y"}])
+    assert (tmp_path / "items.csv").read_bytes() == b"a,,,late\r\n1,,,\r\n2,x,,\r\n3,,,y\r\n"
+    assert caplog.text.count("has 1 titles, but values in 2 columns") == 1
+
+
+@pytest.mark.parametrize("name", ["items.csv", "items.xlsx"])
+async def test_a_field_that_gives_up_a_like_title_keeps_its_value(tmp_path, name):
+    await export(tmp_path / name, [{"name": "a"}])
+    await export(tmp_path / name, [{"Name": "b"}, {"Name": "c", "name": "d"}])
+    assert filled_file(tmp_path / name) == [{"name": "a"}, {"name": "b"}, {"Name": "c", "name": "d"}]

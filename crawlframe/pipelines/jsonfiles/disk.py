@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import errno
 import json
-import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from crawlframe.files import replace_file
+from crawlframe.files.locks import Locked, take_lock
 from crawlframe.pipelines.storage.keys import key_of
 from crawlframe.pipelines.storage.server import REPLY_SECONDS, Server
 from crawlframe.pipelines.storage.values import as_json
@@ -47,9 +46,8 @@ class Disk(Server):
                 pass
 
     def _will_pass(self, error: Exception) -> bool:
-        if isinstance(error, OSError):
-            return error.errno in (errno.ENOSPC, errno.EDQUOT)
-        return isinstance(error, sqlite3.OperationalError) and "locked" in str(error)
+        is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        return is_full or isinstance(error, Locked)
 
     async def _disconnect(self) -> None:
         """Nothing stays open between writes."""
@@ -81,11 +79,6 @@ def _read(path: Path) -> list[dict[str, Any]]:
     return items
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """SQLite's lock works on every system, and ends with its process."""
+def _locked(folder: Path) -> AbstractContextManager[object]:
     folder.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(folder / ".lock", timeout=REPLY_SECONDS, isolation_level=None)) as lock:
-        lock.execute("PRAGMA journal_mode=OFF")
-        lock.execute("BEGIN EXCLUSIVE")
-        yield
+    return closing(take_lock(folder / ".lock", REPLY_SECONDS))

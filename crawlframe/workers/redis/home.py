@@ -16,6 +16,7 @@ from crawlframe.exceptions import JobError
 from crawlframe.feeds import direct
 from crawlframe.feeds.marks import Mark
 from crawlframe.feeds.uris import former_name, hide_password
+from crawlframe.files.locks import Locked, take_lock
 from crawlframe.frontier.codec import Codec
 from crawlframe.frontier.database import Database
 from crawlframe.jobs.store import JobStore
@@ -63,11 +64,9 @@ class Home:
 
     def _lock(self, output: str) -> None:
         path = Path(data_path("workers", createdir=True), f"{_digest(output)}.lock")
-        self._locks.append(lock := sqlite3.connect(path, timeout=0.5, isolation_level=None))
         try:
-            lock.execute("PRAGMA journal_mode=OFF")
-            lock.execute("BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError:
+            self._locks.append(take_lock(path, 0.5))
+        except Locked:
             raise JobError(
                 f"Another worker is writing to {hide_password(output)}. Give each its own feed: another -o, or a name "
                 "such as items-%(part)s.jsonl with -a part=2"
