@@ -7,6 +7,7 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
+from io import DEFAULT_BUFFER_SIZE
 from itertools import islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -67,6 +68,18 @@ def repair(saved: dict[str, Any], folder: Path, *, needed: bool) -> None:
             batch["written"] = None
         if spool.exists():
             os.truncate(spool, batch["length"])
+
+
+def forget_unflushed(saved: dict[str, Any], folder: Path) -> None:
+    """Take the items off the record that a kill found still in the buffer of their spool."""
+    for batch in saved["batches"]:
+        if (spool := folder / batch["spool"]).exists():
+            status = spool.stat()
+            if 0 < batch["length"] - status.st_size <= max(DEFAULT_BUFFER_SIZE, getattr(status, "st_blksize", 0)):
+                batch.update(count=0, length=0)
+                with spool.open("rb") as file:
+                    while (end := batch["length"] + 8 + int.from_bytes(file.read(8), "big")) <= status.st_size:
+                        batch.update(count=batch["count"] + 1, length=file.seek(end))
 
 
 def _is_as_left(path: str, written: tuple[Any, ...] | None, base: tuple[Any, ...] | None) -> bool:

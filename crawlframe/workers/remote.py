@@ -95,7 +95,7 @@ class RemoteJob(BaseJob):
 
     @abstractmethod
     def release_key(self, outcome: Outcome, key: bytes) -> None:
-        """Undo `claim_key`, at least for the next attempt at the same task."""
+        """Undo `claim_key`."""
 
     @abstractmethod
     def review(self) -> None:
@@ -153,21 +153,28 @@ class RemoteJob(BaseJob):
     def finish(self, outcome: Outcome) -> None:
         if self.is_broken:
             return
-        for item in outcome.items if self.writes_feeds and outcome.is_complete else ():
-            self.crawler.signals.send_catch_log(signals.item_settled, item=item, spider=self.crawler.spider)
         if self.has_begun and not self._must_save_first:
+            self._settle([outcome])
             self.send([outcome])
         else:
             self._outcomes.append(outcome)
             if self.has_begun:
                 self._send_soon()
 
+    def _settle(self, outcomes: list[Outcome]) -> None:
+        for outcome in outcomes if self.writes_feeds else ():
+            for item in outcome.items if outcome.is_complete else ():
+                self.crawler.signals.send_catch_log(signals.item_settled, item=item, spider=self.crawler.spider)
+
     def _send_soon(self) -> None:
         if self._sending is None:
             spawn(self._save_and_send(_GATHER_SECONDS))
 
     async def _save_and_send(self, wait: float = 0) -> None:
-        """A snapshot must not be older than an outcome that the master has, or restoring it would lose items."""
+        """A snapshot must not be older than an outcome that the master has, or restoring it would lose items.
+
+        Nor may it count an item that is not flushed. So an outcome that comes meanwhile is settled in the next round.
+        """
         while self._sending is not None:
             await self._sending.wait()
         sending = self._sending = Latch()
@@ -175,6 +182,7 @@ class RemoteJob(BaseJob):
             while not self.is_broken:
                 await delay(get_reactor(), wait)
                 outcomes, self._outcomes = self._outcomes, []
+                self._settle(outcomes)
                 await self.participants.flush()
                 self._commit()
                 self.send(outcomes)

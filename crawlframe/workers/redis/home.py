@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from crawlframe.exceptions import JobError
-from crawlframe.feeds import direct
+from crawlframe.feeds import direct, spooled
 from crawlframe.feeds.marks import Mark
 from crawlframe.feeds.uris import former_name, hide_password
 from crawlframe.files.locks import Locked, take_lock
@@ -25,6 +25,7 @@ from crawlframe.utils.project import data_path
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
 
+_VERSION = 2  # of the record
 _PARAMETER = re.compile(r"%\((\w+)\)[sd]")
 
 
@@ -56,7 +57,17 @@ class Home:
         if status.state != "new":  # a worker never sets it
             raise self.store.refusal("it holds a job of its own. Under FRONTIER_URL, name another folder")
         self.before = self._saved(self.checkpoint_name)
+        if self.before and "version" not in self.before:
+            self._take_up_unversioned()
         return self._database
+
+    def _take_up_unversioned(self) -> None:
+        """Such a snapshot may count items that were not flushed. Redis had no word of them, so they come again."""
+        feeds = self._saved("feeds")
+        for saved in feeds.values():
+            if saved["kind"] == "spooled":
+                spooled.forget_unflushed(saved, self.store.feeds_folder)
+        self._database.run("UPDATE snapshots SET data = ? WHERE name = 'feeds'", (Codec(self._spider).dumps(feeds),))
 
     def _saved(self, name: str) -> dict[str, Any]:
         rows = self._database.rows("SELECT data FROM snapshots WHERE name = ?", (name,))
@@ -79,7 +90,7 @@ class Home:
                 direct.repair(saved, needed=False)
 
     def snapshot(self) -> dict[str, Any]:
-        return self.record
+        return self.record | {"version": _VERSION}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         """`open` has read it, since it decides whether anything is restored."""

@@ -1,0 +1,78 @@
+"""A worker's feeds that wait in its folder, over a kill."""
+
+import shutil
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+from zope.interface import implementer
+
+from crawlframe.files import sync
+from crawlframe.frontier.codec import Codec
+from crawlframe.interfaces import ICheckpointed
+from tests.support.crawling import Follower
+from tests.support.fleet import until
+from tests.support.jobs import grow_tree, read_paths
+from tests.support.site import Page
+
+BATCHES = {"JOBDIR": "own", "FEEDS": {"items-%(batch_id)d.jsonl": {"batch_item_count": 1000}}}
+
+
+def snapshots():
+    with closing(sqlite3.connect("own/job.sqlite")) as database:
+        return {name: Codec(None).loads(data) for name, data in database.execute("SELECT name, data FROM snapshots")}
+
+
+async def kill_after_a_checkpoint(fleet, site):
+    """Leave the folder as it is at the first checkpoint after the second page. Give the pages of the site."""
+    pages = grow_tree(site, 13)
+    for number in range(2, 13):
+        site[f"/{number}"] = Page(site.pages[f"/{number}"], seconds=0.03 * number)
+
+    @implementer(ICheckpointed)
+    class Killer:
+        has_more_than_the_first = False
+
+        def process_item(self, item):
+            self.has_more_than_the_first = item["path"] != "/0"
+            return item
+
+        def committed(self):
+            if self.has_more_than_the_first and not Path("image").exists():
+                shutil.copytree("own", "image")
+                worker.crawler.engine.abort()
+
+    worker = fleet.start(Follower, BATCHES | {"ITEM_PIPELINES": {Killer: 1}}, start_urls=[site / "0"])
+    await until(Path("image").exists)
+    shutil.rmtree("own")
+    Path("image").rename("own")
+    return pages
+
+
+async def finish(fleet, site):
+    worker = await fleet.run(Follower, BATCHES, start_urls=[site / "0"])
+    assert not worker.crawler.failed
+    return sorted(set(read_paths("items-1.jsonl")))
+
+
+async def test_items_that_come_while_the_disk_is_synced_are_not_on_record_before_they_are_on_it(
+    fleet, site, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr("crawlframe.extensions.jobfeeds.sync", lambda *paths: (time.sleep(0.15), sync(*paths)))
+        pages = await kill_after_a_checkpoint(fleet, site)
+    assert await finish(fleet, site) == pages
+
+
+async def test_a_folder_with_no_version_may_count_items_that_were_not_flushed(fleet, site):
+    pages = await kill_after_a_checkpoint(fleet, site)
+    saved = snapshots()
+    del saved["frontier"]["version"]
+    ((batch,),) = (feed["batches"] for feed in saved["feeds"].values())
+    batch.update(count=batch["count"] + 1, length=batch["length"] + 50)
+    with open(f"own/feeds/{batch['spool']}", "ab") as spool:
+        spool.write((42).to_bytes(8, "big") + b"torn")
+    with closing(sqlite3.connect("own/job.sqlite")) as database, database:
+        database.executemany("REPLACE INTO snapshots VALUES (?, ?)", [(n, Codec(None).dumps(saved[n])) for n in saved])
+    assert await finish(fleet, site) == pages
