@@ -14,7 +14,7 @@ from crawlframe.feeds.feed import Feed, ItemFilter, UnavailableFeed
 from crawlframe.feeds.report import FeedReport, went_wrong
 from crawlframe.feeds.slot import FeedSlot
 from crawlframe.feeds.storages import FileFeedStorage, StdoutFeedStorage
-from crawlframe.tally import keep_example
+from crawlframe.feeds.unwritten import Unwritten
 from crawlframe.tracebacks import describe, explain, user_traceback
 from crawlframe.waiting import Waiter, begin, taskless, wait_for
 
@@ -28,9 +28,6 @@ if TYPE_CHECKING:
 __all__ = ["FeedExporter", "FeedSlot", "FileFeedStorage", "ItemFilter", "StdoutFeedStorage"]
 
 logger = logging.getLogger(__name__)
-
-# How many causes of unwritten items are told apart in one feed. A message may hold scraped text.
-_MAX_CAUSES = 50
 
 
 def __getattr__(name: str) -> Any:
@@ -64,7 +61,7 @@ class FeedExporter:
         self.reports: list[FeedReport] = []
         self._closing: list[Waiter] = []
         self._close_reason = "finished"
-        self._causes_shown: dict[Feed, set[str]] = {feed: set() for feed in self._feeds}
+        self._unwritten = {feed: Unwritten(crawler, logger) for feed in self._feeds}
 
     def _load(self, uri: Any, options: dict[str, Any]) -> Feed | None:
         """Without STRICT_COMPONENTS, the crawl goes on without a feed that is unavailable."""
@@ -139,15 +136,8 @@ class FeedExporter:
         if slot.error is not None:  # reported when the slot closes
             self.crawler.engine.close_spider(reason="feed_error")
             return
-        cause, shown = cause_of(error), self._causes_shown[slot.feed]
-        self.crawler.stats.inc_value("feedexport/item_error_count")
-        keep_example(self.crawler.stats, "feedexport/item_error_count", cause)
-        is_new = cause not in shown and len(shown) < _MAX_CAUSES
-        if is_new:
-            shown.add(cause)
-        slot.unwritten[cause if cause in shown else "other causes"] += 1
-        level, extra = logging.ERROR if is_new else logging.DEBUG, {"spider": self.crawler.spider, "item": item}
-        logger.log(level, "Cannot write an item to %s: %s\n%r", slot.safe_uri, cause, item, extra=extra)
+        cause = self._unwritten[slot.feed].note(f"Cannot write an item to {slot.safe_uri}", cause_of(error), item)
+        slot.unwritten[cause] += 1
 
     def _note_reason(self, reason: str = "finished") -> None:
         self._close_reason = reason

@@ -6,7 +6,6 @@ import logging
 import os
 import signal
 import socket
-import threading
 from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import replace
@@ -14,18 +13,19 @@ from itertools import count
 from typing import Any
 
 from twisted.internet.task import LoopingCall
+from twisted.python.reflect import safe_repr
 
 from crawlframe.crawler import Crawler
-from crawlframe.exporters.values import pack_item
+from crawlframe.exporters.values import cause_of, pack_item
 from crawlframe.frontier.codec import Unstorable
 from crawlframe.http import Request
 from crawlframe.jobs.store import JobStore
 from crawlframe.settings import BaseSettings, Settings
 from crawlframe.spiders import Spider
-from crawlframe.tally import keep_example
-from crawlframe.waiting import Latch, Waiter, get_reactor, spawn, taskless
+from crawlframe.waiting import Latch, Waiter, spawn, taskless
 from crawlframe.workers.channel import Channel
 from crawlframe.workers.launch import ORPHAN_SECONDS, STOP_SIGNALS, Brief, die_with
+from crawlframe.workers.logs import LogRelay
 from crawlframe.workers.messages import CookieChange, Outcome, Pace, StatsChange, Task, advance_number
 from crawlframe.workers.remote import RemoteJob
 from crawlframe.workers.stats import StatsWatch
@@ -87,7 +87,7 @@ class PipeJob(RemoteJob):
         self._stats_timer = LoopingCall(self._send_stats)
         self._has_news = self._is_full = self._was_told_to_close = False
         self._hung_up = Latch()
-        self._log = _LogRelay(self, brief.log_level)
+        self._log = LogRelay(self, brief.log_level)
 
     def open(self) -> None:
         if self._brief.job_directory is not None:
@@ -127,10 +127,7 @@ class PipeJob(RemoteJob):
         try:
             return pack_item(item, self.codec.dumps_item)
         except Exception as error:
-            self.crawler.failed = True
-            self.crawler.stats.inc_value("feedexport/item_error_count")
-            keep_example(self.crawler.stats, "feedexport/item_error_count", str(error))
-            self.log(logging.ERROR, "Cannot pass an item on to the feeds: %s\n%r", error, item)
+            self.channel.send("unwritten", cause_of(error), safe_repr(item))  # type: ignore[no-untyped-call]
             return None
 
     def send_cookie(self, change: CookieChange) -> None:
@@ -266,31 +263,3 @@ class PipeJob(RemoteJob):
         # The parent is gone, so nothing done from now on could count.
         self.crawler.engine.abort()
         os._exit(1)
-
-
-class _LogRelay(logging.Handler):
-    """Sends records to the parent's log, but for the news of opening and closing, which the parent has itself."""
-
-    def __init__(self, job: PipeJob, level: int) -> None:
-        super().__init__(level)
-        self._job = job
-        self._reactor = get_reactor()
-        self._package = logging.getLogger("crawlframe").name
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.name.startswith(f"{self._package}.") and record.levelno < logging.ERROR:
-            is_lifecycle = record.name.endswith(".core.engine") and record.levelno == logging.INFO
-            if is_lifecycle or not self._job.has_begun:
-                return
-        try:
-            if record.exc_info and not record.exc_text:
-                record.exc_text = logging.Formatter().formatException(record.exc_info)
-            fields = {name: value for name, value in vars(record).items() if type(value) in (str, int, float, bool)}
-            fields |= {"msg": record.getMessage(), "args": None}
-        except Exception:
-            self.handleError(record)
-            return
-        if threading.current_thread() is threading.main_thread():
-            self._job.channel.send("log", fields)
-        else:
-            self._reactor.callFromThread(self._job.channel.send, "log", fields)

@@ -126,6 +126,9 @@ class WorkerHandle:
         else:
             self._pool.run_ended(self, self.runs.pop(task_id), outcome)
 
+    def on_unwritten(self, cause: str, item: str) -> None:
+        self._engine.results.unwritten.note("Cannot pass an item on to the feeds", cause, item)
+
     def on_cookie(self, change: bytes) -> None:
         self._pool.jars.merge([self._pool.codec.loads(change)])
         self._pool.spread_cookie(change, self)

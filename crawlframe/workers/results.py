@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import logging
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.dupefilters import BaseDupeFilter, RFPDupeFilter
+from crawlframe.feeds.unwritten import Unwritten
 from crawlframe.frontier.codec import Codec
 from crawlframe.tally import keep_example
 from crawlframe.workers.messages import Child, Outcome
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from crawlframe.workers.parent import ParentEngine
     from crawlframe.workers.pool import Run
 
+logger = logging.getLogger("crawlframe.workers")
+
 
 class Results:
     def __init__(self, engine: ParentEngine, codec: Codec) -> None:
@@ -21,6 +25,7 @@ class Results:
         self._codec = codec
         self._dupefilter = getattr(engine.scheduler, "df", None)
         self.filtering = _filtering(self._dupefilter)
+        self.unwritten = Unwritten(engine.crawler, logger)  # the items that cannot leave their workers
         self._has_duplicate = False
         self._claims: set[bytes] = set()  # of requests that run in one worker only, until they are in the seen set
 
