@@ -18,6 +18,7 @@ from crawlframe.tracebacks import describe
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.frontier.codec import Codec
+    from crawlframe.jobs.claims import BaseClaims
     from crawlframe.jobs.store import JobStore
 
 logger = logging.getLogger("crawlframe.jobs")
@@ -58,8 +59,8 @@ class BaseJob(ABC):
         """Give an `IFrontier` whose `add` tells whether the request is new, and whose tickets are `Step`s."""
 
     @abstractmethod
-    def make_claims(self) -> Any:
-        """Give what has the `take` and `give_back` of `Claims`, for all processes and runs of the crawl."""
+    def make_claims(self) -> BaseClaims:
+        """Give claims that hold for all processes and runs of the crawl."""
 
     @abstractmethod
     def restore(self) -> None:

@@ -15,6 +15,7 @@ from crawlframe.frontier.codec import Record, Unstorable
 from crawlframe.frontier.seen import SeenTable
 from crawlframe.frontier.sqlite import Row, SqliteFrontier
 from crawlframe.http import Request
+from crawlframe.jobs.claims import claiming
 from crawlframe.jobs.held import HeldItems
 from crawlframe.jobs.outputs import ITEM_KEY_SIZE, START, Outputs, item_key
 from crawlframe.jobs.units import Step, Unit, current_step, fresh_attempts, within
@@ -152,12 +153,12 @@ class Ledger:
 
     async def process_item(self, step: Step | None, item: Any, work: Coroutine[Any, Any, bool]) -> None:
         if step is None or step.unit.origin is None:
-            await within(step, work)
+            await within(step, claiming(work))
             return
         unit, key = step.unit, item_key(item)
         if unit.has_history and (self._job.is_broken or self._outputs.meet(step.unit.origin, key) is None):
             work.close()
-        elif not await within(step, work):
+        elif not await within(step, claiming(work)):
             return
         unit.item_keys += key
 

@@ -76,19 +76,20 @@ def current_step() -> Step | None:
 
 
 async def within(step: Step | None, work: Coroutine[Any, Any, _T]) -> _T:
-    """Run a coroutine that needs no task as part of a step, on whatever stack it is resumed."""
-    result: _T = await _stepping(step, work)
+    """Run a coroutine that needs no task as part of a step."""
+    result: _T = await with_value(_current, step, work)
     return result
 
 
 @types.coroutine
-def _stepping(step: Step | None, work: Coroutine[Any, Any, Any]) -> Generator[Any, None, Any]:
+def with_value(variable: ContextVar[_T], value: _T, work: Coroutine[Any, Any, Any]) -> Generator[Any, None, Any]:
+    """Run a coroutine that needs no task with a context variable set, on whatever stack it is resumed."""
     while True:
-        token = _current.set(step)
+        token = variable.set(value)
         try:
             waiter = work.send(None)
         except StopIteration as stop:
             return stop.value
         finally:
-            _current.reset(token)
+            variable.reset(token)
         yield waiter

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from crawlframe.jobs.claims import BaseClaims
 from crawlframe.jobs.units import current_step
-from crawlframe.waiting import taskless
 from crawlframe.workers.desk import outcome_of
 from crawlframe.workers.messages import Outcome
 
@@ -13,12 +13,11 @@ if TYPE_CHECKING:
     from crawlframe.workers.remote import RemoteJob
 
 
-class RemoteClaims:
+class RemoteClaims(BaseClaims):
     def __init__(self, job: RemoteJob) -> None:
         self._job = job
 
-    @taskless
-    async def take(self, key: bytes) -> bool:
+    async def _take(self, key: bytes) -> bool:
         outcome = _outcome_at_hand()
         if key in outcome.keys:  # Redis would grant it again, as it does to a unit that runs again
             return False
@@ -31,7 +30,7 @@ class RemoteClaims:
                 outcome.keys.discard(key)
         return is_free
 
-    def give_back(self, key: bytes) -> None:
+    def _give_back(self, key: bytes) -> None:
         outcome = _outcome_at_hand()
         outcome.keys.discard(key)
         self._job.release_key(outcome, key)

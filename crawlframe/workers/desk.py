@@ -14,6 +14,7 @@ from crawlframe.frontier.due import NOT_BEFORE
 from crawlframe.frontier.memory import MemoryFrontier
 from crawlframe.frontier.seen import RECENT
 from crawlframe.http import Request
+from crawlframe.jobs.claims import claiming
 from crawlframe.jobs.held import copy_item
 from crawlframe.jobs.outputs import item_key
 from crawlframe.jobs.units import Step, Unit, current_step, fresh_attempts, within
@@ -155,13 +156,13 @@ class Desk:
 
     async def process_item(self, step: Step | None, item: Any, work: Coroutine[Any, Any, bool]) -> None:
         if step is None or not self._job.keeps_failures:
-            await within(step, work)
+            await within(step, claiming(work))
             return
         unit, key = _unit_of(step), item_key(item)
         if unit.known_items and unit.known_items[key]:
             unit.known_items[key] -= 1
             work.close()
-        elif not await within(step, work):
+        elif not await within(step, claiming(work)):
             return
         unit.outcome.item_keys.append(key)
 

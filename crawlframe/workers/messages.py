@@ -43,12 +43,12 @@ class Outcome:
     items: list[Any] = field(default_factory=list)  # copies, as they left the pipelines
     item_keys: list[bytes] = field(default_factory=list)
     claimed: list[bytes] = field(default_factory=list)  # fingerprints of requests that ran only in this worker
-    keys: set[bytes] = field(default_factory=set)  # taken from `engine.claims`
     failures: list[tuple[str, str, str]] = field(default_factory=list)  # the host, URL and reason, of such requests
     reason: str | None = None  # why the task failed for good
     handed_on: bool = False  # the task lives on as its last child, a retry or redirect
     is_complete: bool = True  # false: the worker closed first, and the task has to run again
     start_key: bytes | None = None  # the fingerprint or item key of an output of `start()`
+    keys: set[bytes] = field(default_factory=set)  # taken from `engine.claims`
 
 
 class Pace(NamedTuple):

@@ -38,6 +38,8 @@ local function serve()
     for at, question in ipairs(ask.questions) do
       if question.start then
         reply.answers[at] = call('SISMEMBER', key.starts, question.start) == 0
+      elseif question.release then
+        reply.answers[at] = unclaim(question.owner, question.release)
       else
         reply.answers[at] = claim(question.owner, question.seen)
       end

@@ -58,6 +58,13 @@ local function claim(owner, fingerprints)
   return is_granted
 end
 
+local function unclaim(owner, fingerprint)
+  if call('HGET', key.outputs, fingerprint) ~= owner then return false end
+  call('HDEL', key.outputs, fingerprint)
+  call('SREM', key.seen, fingerprint)
+  return true
+end
+
 local function read_lease(text)
   local worker, deaths, alone, at = string.match(text, '^(%S+) (%d+) (%d) ()')
   return {worker = worker, deaths = tonumber(deaths), alone = alone == '1', entry = string.sub(text, at)}

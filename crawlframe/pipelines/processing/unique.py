@@ -5,17 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
-from crawlframe import signals
 from crawlframe.components import name_of
-from crawlframe.jobs.units import Step, current_step
 from crawlframe.pipelines.processing.base import Rejected, Rule, RulePipeline
 from crawlframe.pipelines.processing.fields import EVERY, is_blank, value_at
 from crawlframe.pipelines.processing.options import Options, paths_in
 from crawlframe.pipelines.storage.keys import content_key
 from crawlframe.pipelines.storage.values import Unstorable, as_json, as_text, plain_fields
-from crawlframe.waiting import taskless
+from crawlframe.waiting import Latch, taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -66,43 +63,30 @@ class UniquePipeline(RulePipeline):
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        # For each request of a job: its items that are in the later pipelines, by their `id`, each with its keys.
-        self._under_way: WeakKeyDictionary[Step, dict[int, list[bytes]]] = WeakKeyDictionary()
-        if crawler.job is not None:
-            crawler.signals.connect(self._item_failed, signals.item_error)
-            crawler.signals.connect(self._item_ended, signals.item_scraped)
-            crawler.signals.connect(self._item_ended, signals.item_dropped)
+        self._undecided: dict[bytes, Latch] = {}  # the keys of the items that may yet give them back
 
     @taskless
     async def process_item(self, item: Any, spider: Any = None) -> Any:
-        step, claims = current_step(), self.crawler.engine.claims
-        taken: list[bytes] = []
-        for rule in self.rules_for(item):
-            if (key := rule.apply(item)) is None or key in taken:
-                continue
-            if not await claims.take(key):
-                for each in taken:
-                    claims.give_back(each)
-                self.tally.count("dropped")
-                raise Rejected(rule.reason)
-            taken.append(key)
-        if step is not None:
-            self._under_way.setdefault(step, {}).setdefault(id(item), []).extend(taken)
+        keys = {key: rule for rule in self.rules_for(item) if (key := rule.apply(item)) is not None}
+        if len(self.rules) == 1:
+            await self._take_all(keys)
+            return item
+        while earlier := next((self._undecided[key] for key in keys if key in self._undecided), None):
+            await earlier.wait()
+        self._undecided |= dict.fromkeys(keys, decided := Latch())
+        try:
+            await self._take_all(keys)
+        finally:
+            for key in keys:
+                del self._undecided[key]
+            decided.set()
         return item
 
-    def _of_this_request(self) -> dict[int, list[bytes]]:
-        step = current_step()
-        return self._under_way.get(step, {}) if step else {}
-
-    def _item_ended(self, item: Any) -> None:
-        self._of_this_request().pop(id(item), None)
-
-    def _item_failed(self, item: Any) -> None:
-        """The job may try the item again, and it must not be its own duplicate then.
-
-        If a pipeline has put another object in its place, any of those under way may be the one.
-        """
-        under_way = self._of_this_request()
-        for each in [id(item)] if id(item) in under_way else list(under_way):
-            for key in under_way.pop(each):
-                self.crawler.engine.claims.give_back(key)
+    async def _take_all(self, keys: dict[bytes, _Unique]) -> None:
+        claims = self.crawler.engine.claims
+        for place, (key, rule) in enumerate(keys.items()):
+            if not await claims.take(key):
+                for taken in list(keys)[:place]:
+                    claims.give_back(taken)
+                self.tally.count("dropped")
+                raise Rejected(rule.reason)

@@ -1,29 +1,25 @@
-"""`RedisJob`: the life of a worker whose master is Redis, from joining the crawl to leaving it."""
+"""`RedisJob`: a worker whose master is Redis. It stands between the engine and the parts that talk to Redis."""
 
 from __future__ import annotations
 
 import logging
-import math
-import secrets
 from collections.abc import Collection, Coroutine
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.exceptions import IgnoreRequest, JobError
+from crawlframe.exceptions import IgnoreRequest
 from crawlframe.frontier import Ordering
-from crawlframe.frontier.redis.admin import read_stats
-from crawlframe.frontier.redis.crawls import MOST_SHARDS, Crawl
-from crawlframe.frontier.redis.entries import Payload, key_text, word
-from crawlframe.frontier.redis.link import Link
+from crawlframe.frontier.redis.crawls import Crawl
+from crawlframe.frontier.redis.entries import Payload, word
 from crawlframe.frontier.safecodec import SafeCodec
-from crawlframe.waiting import Waiter, begin, get_reactor, reactor_loop, spawn, taskless, wait_for
+from crawlframe.waiting import Waiter, begin, get_reactor, spawn, taskless, wait_for
 from crawlframe.workers.desk import Desk
 from crawlframe.workers.messages import CookieChange, Outcome, Pace, Task
-from crawlframe.workers.redis.answers import Answers
 from crawlframe.workers.redis.courier import Courier
-from crawlframe.workers.redis.heartbeat import Heartbeat
 from crawlframe.workers.redis.home import Home
-from crawlframe.workers.redis.parcels import Parcel, origin_of
-from crawlframe.workers.redis.permits import Permit, Permits, milliseconds
+from crawlframe.workers.redis.membership import Membership
+from crawlframe.workers.redis.parcels import Parcel
+from crawlframe.workers.redis.permits import Permit, Permits
+from crawlframe.workers.redis.questions import Questions
 from crawlframe.workers.redis.shard import Shard
 from crawlframe.workers.redis.shared import SharedValues
 from crawlframe.workers.redis.start import StartLease
@@ -42,83 +38,32 @@ class RedisJob(RemoteJob):
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        settings = crawler.settings
-        lease, self._shard_count = settings.getfloat("FRONTIER_LEASE_SECONDS"), settings.getint("FRONTIER_SHARDS")
-        if not 0 < lease < math.inf:
-            raise ValueError(f"FRONTIER_LEASE_SECONDS must be above 0, not {lease:g}")
-        if not 0 <= self._shard_count <= MOST_SHARDS:
-            raise ValueError(f"FRONTIER_SHARDS must be from 0 to {MOST_SHARDS}, not {self._shard_count}")
-        if reactor_loop() is None:
-            raise ValueError("FRONTIER_URL needs the asyncio reactor. Leave TWISTED_REACTOR at its default")
-        self._link = Link(str(settings["FRONTIER_URL"]))
-        self.worker = secrets.token_hex(5)
-        self._about: dict[str, Any] = {"worker": self.worker, "lease": milliseconds(lease)}
         self._home = Home(crawler)
+        self._member = Membership(self, self._home)
+        self.worker = self._member.worker
         self.store, self.writes_feeds = self._home.store, self._home.has_feeds
         self.request_codec = SafeCodec(crawler.spider)
         self.start, self.shared = StartLease(self), SharedValues(self)
         self.shards: list[Shard] = []
         self.predecessor = ""  # the worker that had this one's folder, and so is known to be dead
         self.is_closing = False
-        self._claims: dict[int, list[tuple[int, str]]] = {}  # the shards and fingerprints, by the `id` of an outcome
-        self._answers = Answers()
-        self._heartbeat: Heartbeat | None = None
         self._witness: Witness | None = None  # while a monitor watches the crawl
-        self._dismissed = 0  # when the crawl's workers were last told to leave, before this one joined
         self._running: Waiter | None = None
-        self._failure: Exception | None = None  # why Redis was given up
+        self.failure: Exception | None = None  # why Redis was given up
         self._is_over = self._is_paused = False
 
     # Opening
 
     async def open(self) -> None:
         self.database = self._home.open()
-        with self._link.explained():
-            await self._link.connect()
-            spider = getattr(self.crawler.spider, "name", "")
-            name = str(self.crawler.settings["FRONTIER_NAME"] or spider)
-            self.crawl = await Crawl.find_or_create(self._link, name, spider, self._shard_count)
-            if self.crawl.spider != spider:
-                raise JobError(
-                    f"The crawl {name!r} in {self._link.name} belongs to the spider {self.crawl.spider!r}. "
-                    f"Give {spider!r} another FRONTIER_NAME"
-                )
-            if await self._link.evicts():
-                message = "%s drops keys when it is full, which ruins a crawl. Set its maxmemory-policy to noeviction"
-                self.log(logging.WARNING, message, self._link.name)
-            await self._join()
-
-    async def _join(self) -> None:
-        crawl, home = self.crawl, self._home
-        before = home.before if home.before.get("crawl") == crawl.id else {}
-        self.predecessor = before.get("worker", "")
-        self._courier = Courier(self)
-        self.shards += (Shard(crawl, number, self._about, self._courier.wake) for number in range(crawl.shards))
-        self._heartbeat = Heartbeat(crawl, dict(self._about))
-        await self.shards[0].catch_up(self.predecessor)
-        # A worker that was away when the crawl finished has its feeds to close, and must not start it all again.
-        was_away = bool(before) and not before["finished"]
-        reply = await self.shards[0].exchange({"control": {"join": {"only_to_close": was_away}}})
-        self._about["round"] = round = reply["control"]["round"]
-        self._dismissed = reply["control"].get("dismissed", 0)
-        self.restores = was_away or before.get("round") == round
-        self.finished_before = round > 1 and not self.restores
-        is_new_round = "was_finished" in reply and not was_away
-        self.resuming = not (reply["is_new"] or is_new_round)
-        if is_new_round:
-            message = (
-                "The crawl %r in %s has finished. Its start requests run again, but what it has seen stays seen. "
-                "To start afresh: crawlframe job URL --clear"
-            )
-            self.log(logging.WARNING, message, crawl.name, self._link.name)
-        else:
-            doing = "Joining" if self.resuming else "Starting"
-            self.log(logging.INFO, "%s the crawl %r in %s", doing, crawl.name, self._link.name)
+        with self._member.link.explained():
+            self.crawl = crawl = await self._member.find_crawl()
+            self._courier = Courier(self)
+            self._questions = Questions(self, self._courier.wake)
+            self.shards += (Shard(crawl, each, self._member.about, self._courier.wake) for each in range(crawl.shards))
+            await self._member.join()
         if self.database is not None:
-            if not self.restores:
-                home.mend_old_feeds()
-            home.record = {"crawl": crawl.id, "round": round, "worker": self.worker, "finished": False}
-            self.join(home)
+            self.join(self._home)
 
     def open_frontier(self, ordering: Ordering, dupefilter: Any) -> Desk:
         self._ordering = ordering
@@ -137,13 +82,13 @@ class RedisJob(RemoteJob):
         try:
             await self._courier.run()
         except Exception as error:
-            self._failure = IgnoreRequest(f"{self._link.name} was given up")
+            self.failure = IgnoreRequest(f"{self.crawl.link.name} was given up")
             if not self.is_broken:
                 self.is_broken = self.crawler.failed = True
                 self.log(logging.ERROR, "%s\nWhat this worker had leased goes to the next one", error)
                 spawn(self.crawler.engine.stop_async("job_error"))
             for shard in self.shards:
-                shard.refuse_all(self._failure)
+                shard.refuse_all(self.failure)
 
     # What the engine and the slots tell it
 
@@ -154,10 +99,10 @@ class RedisJob(RemoteJob):
         for outcome in outcomes:
             if outcome.task is not None:
                 self.downloaded(outcome.task)
-            self._courier.parcels.append(Parcel(outcome, self._leased(outcome), self.crawl, self._ordering))
+            self._courier.parcels.append(Parcel(outcome, self.leased(outcome), self.crawl, self._ordering))
             self._courier.wake()
 
-    def _leased(self, outcome: Outcome) -> Payload | None:
+    def leased(self, outcome: Outcome) -> Payload | None:
         return None if outcome.task is None else self.shards[outcome.task.id[0]].leases.get(outcome.task.id[1])
 
     def send_cookie(self, change: CookieChange) -> None:
@@ -170,8 +115,8 @@ class RedisJob(RemoteJob):
     @taskless
     async def ask_permit(self, host: str, pace: Pace, task: Task | None) -> Permit | None:
         """None is no permit: the host rests, and its slot now knows that, so the request goes back to the queue."""
-        if self._failure is not None:
-            raise self._failure
+        if self.failure is not None:
+            raise self.failure
         permits = self._permits(name := word(host))
         spare = permits.take_spare(name, pace, task.id[1] if task and word(task.host) == name else None)
         if task is not None:
@@ -198,25 +143,17 @@ class RedisJob(RemoteJob):
 
     @taskless
     async def claim(self, outcome: Outcome, host: str, fingerprints: tuple[bytes, ...]) -> bool:
-        shard, seen = self.crawl.shard_of(word(host)), [key_text(each) for each in fingerprints]
-        is_new = await self.ask(shard, {"owner": origin_of(outcome, self._leased(outcome)), "seen": seen})
-        if is_new:
-            self._claims.setdefault(id(outcome), []).extend((shard, each) for each in seen)
-        return is_new
+        return await self._questions.claim_request(outcome, host, fingerprints)
 
     @taskless
     async def claim_key(self, outcome: Outcome, key: bytes) -> bool:
-        return await self.claim(outcome, key.hex(), (key,))  # in place of a host, the key itself picks the shard
+        return await self._questions.claim_key(outcome, key)
 
     def release_key(self, outcome: Outcome, key: bytes) -> None:
-        """Redis keeps the key, and grants it again to a task that has failed."""
+        self._questions.release_key(outcome, key)
 
     async def ask(self, shard: int, question: dict[str, Any]) -> bool:
-        if self._failure is not None:
-            raise self._failure
-        self.shards[shard].questions.append((question, reply := Waiter()))
-        self._courier.wake()
-        return bool(await self._answers.in_turn(reply))
+        return await self._questions.ask(shard, question)
 
     @taskless
     async def work_on_start(self, output: Any, work: Coroutine[Any, Any, Any]) -> None:
@@ -235,16 +172,16 @@ class RedisJob(RemoteJob):
     def confirm(self, parcel: Parcel, not_mine: Collection[str]) -> None:
         """Redis has all of an outcome. Its outputs stay on record if its request may run again, here or elsewhere."""
         outcome, reruns = parcel.outcome, self._courier.leasing.reruns
-        claims = self._claims.pop(id(outcome), [])
-        is_final = outcome.is_complete and outcome.reason is None
+        is_done = outcome.is_complete
         if outcome.task is None:
             self.start.confirm(outcome)
         else:
             shard, task_id = outcome.task.id
             del self.shards[shard].leases[task_id]
-            is_final = is_final and task_id not in not_mine and outcome.task.id not in reruns
+            is_done = is_done and task_id not in not_mine and outcome.task.id not in reruns
             reruns.discard(outcome.task.id)
-        for shard, key in parcel.outputs + claims if is_final else ():
+        outputs = parcel.outputs if is_done and outcome.reason is None else []
+        for shard, key in outputs + self._questions.to_forget(outcome, is_done=is_done):
             self.shards[shard].forgettable.append(key)
 
     def follow(self, control: dict[str, Any]) -> None:
@@ -252,12 +189,12 @@ class RedisJob(RemoteJob):
         engine = self.crawler.engine
         if not engine.running:
             return
-        self._is_over = "finished" in control or control["round"] != self._about["round"]
+        self._is_over = "finished" in control or control["round"] != self._member.about["round"]
         if self._is_over or control.get("stopped") == "start_error":
             self.crawler.failed |= not self._is_over
             spawn(engine.stop_async(control.get("finished", "finished") if self._is_over else "start_error"))
             return
-        if control.get("dismissed", 0) > self._dismissed:
+        if control.get("dismissed", 0) > self._member.dismissed:
             spawn(engine.stop_async())
             return
         self._be_watched("watched" in control)
@@ -302,26 +239,8 @@ class RedisJob(RemoteJob):
         if self._running is not None:
             self._courier.stop()
             await self._running
-        if self._failure is None:
-            await wait_for(self._leave(reason))
-
-    async def _leave(self, reason: str) -> None:
-        crawl, client, queued = self.crawl, self._link.client, sum(shard.last["open"] for shard in self.shards)
-        try:
-            failed = sum([await client.hlen(crawl.key(shard, "failed")) for shard in range(crawl.shards)])
-            self.crawl_stats = await read_stats(crawl)
-            for shard in range(crawl.shards):
-                await crawl.ask(shard, self._about | {"leave": word(reason), "is_finished": self._is_over})
-        except Exception:  # all is saved, and the others will miss its heartbeat
-            return
-        if self._heartbeat is not None:
-            self._heartbeat.stop()
-        await self._link.close()
-        if failed:
-            self.log(logging.WARNING, "%d of the crawl's requests failed. See: crawlframe job URL", failed)
-        if not self._is_over:
-            message = "This worker has left the crawl %r with %d requests queued. Run the same command to go on with it"
-            self.log(logging.WARNING, message, crawl.name, queued)
+        if self.failure is None:
+            await wait_for(self._member.leave(reason, is_over=self._is_over))
 
     def release(self) -> None:
         super().release()
@@ -330,7 +249,4 @@ class RedisJob(RemoteJob):
         self._home.close()
         if self._running is not None:
             self._running.cancel()
-        if self._heartbeat is not None:
-            self._heartbeat.stop({"leave": "cut_off"})
-        if self._link.client is not None:
-            begin(self._link.close())
+        self._member.cut_off()

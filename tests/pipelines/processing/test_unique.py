@@ -6,7 +6,8 @@ from datetime import date
 
 import pytest
 
-from crawlframe import Spider, signals
+from crawlframe import Request, Spider, signals
+from crawlframe.frontier.redis import admin
 from tests.support.fleet import until
 from tests.support.jobs import grow_tree, read_items
 from tests.support.processing import counts, process, processing_settings
@@ -157,3 +158,57 @@ def test_the_processes_of_workers_share_the_keys_though_one_dies(cli, site, job)
     done = cli(*command)
     assert (cli.folder / "died").exists()
     assert ids(read_items(cli.folder / "items.jsonl")) == [*range(31), *range(100, 130)], done.stderr
+
+
+TWO_RULES = processing_settings(unique=[{"fields": "url"}, {"fields": "title"}])
+RIVALS = [{"url": 1, "title": "a"}, {"url": 2, "title": "a"}, {"url": 2, "title": "b"}]
+
+
+@pytest.mark.parametrize("per_page", [1, 3])
+async def test_under_redis_a_dropped_item_keeps_no_key_of_another_rule(fleet, per_page):
+    class Rivals(Spider):
+        start_urls = ["data:,0"]
+
+        def parse(self, response):
+            first = int(response.text)
+            yield from RIVALS[first : first + per_page]
+            if first + per_page < len(RIVALS):
+                yield Request(f"data:,{first + per_page}")
+
+    assert (await fleet.run(Rivals, TWO_RULES | {"FRONTIER_SHARDS": 3})).items == RIVALS[::2]
+
+
+async def test_a_failure_gives_back_only_its_own_key_though_pipelines_copy_the_items(jobs):
+    class Copying:
+        def process_item(self, item):
+            if item["id"] == "bad":
+                raise ValueError("bad")
+            return dict(item)
+
+    class Later(Copying):
+        pass
+
+    class Repeating(Spider):
+        start_urls = ["data:,"]
+
+        def parse(self, response):
+            yield from ({"id": each} for each in (1, "bad", 1, 2, "bad", 2))
+
+    await jobs.run(Repeating, UNIQUE | {"ITEM_PIPELINES": {Copying: -1, Later: 500}})
+    assert ids(read_items()) == [1, 2]
+
+
+async def test_under_redis_a_failed_request_that_runs_again_does_not_get_its_delivered_keys(fleet):
+    class Stamping(Spider):
+        start_urls = ["data:,"]
+
+        def parse(self, response):
+            yield {"id": 1, "run": self.run_number}
+            if self.run_number == 1:
+                raise ValueError("not yet")
+            yield {"id": 2}
+
+    first = await fleet.run(Stamping, UNIQUE, run_number=1)
+    await fleet.admin(admin.retry_failed)
+    second = await fleet.run(Stamping, UNIQUE, run_number=2)
+    assert (ids(first.items), ids(second.items)) == ([1], [2])
