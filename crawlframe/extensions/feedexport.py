@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from crawlframe import signals
 from crawlframe.exceptions import CloseSpider, NotConfigured, ScrapyDeprecationWarning
 from crawlframe.exporters.values import cause_of
+from crawlframe.extensions.unwritten import Unwritten
 from crawlframe.feeds.feed import Feed, ItemFilter, UnavailableFeed
 from crawlframe.feeds.report import FeedReport, went_wrong
 from crawlframe.feeds.slot import FeedSlot
 from crawlframe.feeds.storages import FileFeedStorage, StdoutFeedStorage
-from crawlframe.feeds.unwritten import Unwritten
 from crawlframe.tracebacks import describe, explain, user_traceback
 from crawlframe.waiting import Waiter, begin, taskless, wait_for
 

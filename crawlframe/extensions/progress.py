@@ -7,10 +7,10 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from crawlframe import signals
+from crawlframe.ending.tally import ERRORS
 from crawlframe.exceptions import NotConfigured
 from crawlframe.extensions.periodic import repeat_while_open
 from crawlframe.extensions.statusline import status_line
-from crawlframe.tally import ERRORS
 from crawlframe.utils.log import shows_progress
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from urllib.parse import unquote
 
-from crawlframe.settings.passwords import without_passwords
+from crawlframe.redaction import without_passwords
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.dupefilters import BaseDupeFilter, RFPDupeFilter
-from crawlframe.feeds.unwritten import Unwritten
+from crawlframe.ending.tally import keep_example
+from crawlframe.extensions.unwritten import Unwritten
 from crawlframe.frontier.codec import Codec
-from crawlframe.tally import keep_example
 from crawlframe.workers.messages import Child, Outcome
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from crawlframe.exceptions import JobError
 from crawlframe.extras import require
-from crawlframe.settings.passwords import split_login, without_passwords
+from crawlframe.redaction import split_login, without_passwords
 
 SCHEMES = ("redis://", "rediss://", "unix://")
 

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
-from crawlframe.settings.passwords import split_login, without_passwords
+from crawlframe.redaction import split_login, without_passwords
 from crawlframe.waiting import get_reactor, reactor_loop, spawn
 
 if TYPE_CHECKING:

@@ -12,9 +12,9 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
+from crawlframe.ending.tally import ERRORS
 from crawlframe.frontier.codec import Unstorable
 from crawlframe.frontier.database import as_text
-from crawlframe.tally import ERRORS
 from crawlframe.workers.messages import StatsChange
 from crawlframe.workers.redis.shard import Shard
 from crawlframe.workers.stats import StatsWatch

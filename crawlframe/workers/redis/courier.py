@@ -8,11 +8,11 @@ from collections import deque
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+from crawlframe.ending.tally import keep_example
 from crawlframe.exceptions import JobError
 from crawlframe.frontier.redis.entries import Payload
 from crawlframe.frontier.redis.link import cause_of, will_pass
 from crawlframe.frontier.safecodec import url_in
-from crawlframe.tally import keep_example
 from crawlframe.workers.redis.control import Ballot, Stats, describe_worker
 from crawlframe.workers.redis.leasing import Leasing
 from crawlframe.workers.redis.parcels import Parcel

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.tally import keep_example
+from crawlframe.ending.tally import keep_example
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
