@@ -53,7 +53,7 @@ def summary_of(ending: Ending, *, hands_over_items: bool = False) -> str:
         lines.append(f"warning: {len(rest)} more at the start of the log")
     if ending.outcome is Outcome.NOTHING_SUCCEEDED and not ending.exit_status:
         lines.append("For an exit status that tells this, use --strict or ENDING_STRICT")
-    counts = f"{ending.pages:,} pages, {ending.items:,} items, {ending.errors:,} errors"
+    counts = ", ".join([counted(ending.pages, "page"), counted(ending.items, "item"), counted(ending.errors, "error")])
     return "\n  ".join([f"{ending.spider}: {_headline(ending)} after {ending.seconds:,.1f} s: {counts}", *lines])
 
 
@@ -74,7 +74,8 @@ def _outputs(ending: Ending, hands_over_items: bool) -> Iterator[str]:
 
 def _output(output: Output) -> str:
     written = counted(output.written, "file" if output.kind == "files" else "item")
-    return _FEED_STATES.get(output.state, "{written} in {place}").format(written=written, place=output.place)
+    stored = "{written} on standard output" if output.place == "stdout:" else "{written} in {place}"
+    return _FEED_STATES.get(output.state, stored).format(written=written, place=output.place)
 
 
 def _cases(title: str, cases: Sequence[Case], most: int) -> Iterator[str]:

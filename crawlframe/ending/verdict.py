@@ -95,7 +95,8 @@ def _why_nothing_succeeded(ending: Ending) -> str | None:
     if times["pipeline"]:
         return "No item came through the pipelines"
     if bad_pages + times["download"] > good_pages:
-        return f"No item, and {'most requests' if good_pages else 'every request'} failed"
+        what = "callback" if times["callback"] > times["status"] + times["response"] + times["download"] else "request"
+        return f"No item, and {f'most {what}s' if good_pages else f'every {what}'} failed"
     if not good_pages and any(case.kind not in ("duplicate", "item") for case in ending.left_out):
         return "No item, and every request was left out"
     return None

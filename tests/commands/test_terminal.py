@@ -123,4 +123,4 @@ def test_breakpoints_stop_in_each_kind_of_user_code_with_a_short_stack(project, 
         from_the_loop = frames[max(n for n, (path, _) in enumerate(frames) if "asyncio/events" in path) + 1 :]
         assert len(from_the_loop) <= 12, from_the_loop
         assert not any("defer.py" in path for path, _ in frames)
-    assert "1 pages, 1 items, 0 errors" in ask("continue")
+    assert "1 page, 1 item, 0 errors" in ask("continue")

@@ -71,6 +71,16 @@ async def test_a_bad_value_that_does_no_harm_is_a_warning(site, settings, warnin
     assert (warning in found, len(site.hits)) == (True, 1)
 
 
+async def test_a_table_is_blamed_only_for_its_own_entries():
+    class Tea(Follower):
+        custom_settings = {"EXTENSIONS": {"no.such.Extension": 2}}
+
+    for built_in, is_blamed in (({}, True), ({"no.such.BuiltIn": 1}, False)):
+        with pytest.raises(ImportError) as raised:
+            await crawl(Tea, {"EXTENSIONS_BASE": built_in})
+        assert ("EXTENSIONS is set" in explain(raised.value)) == is_blamed
+
+
 async def test_a_variable_that_is_no_setting_is_warned_about(monkeypatch):
     monkeypatch.setenv("CRAWLFRAME_DOWNLOAD_DELAY", "2")
     (warning,) = (await crawl(Follower)).crawler.typos

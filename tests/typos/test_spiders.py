@@ -114,6 +114,10 @@ async def test_a_typo_that_spoils_the_crawl_stops_it_before_the_first_request(at
         ("allowed_domains = 'a.test, b.test'", "Did you mean 'a.test', 'b.test'?"),
         ("allowed_domains = ['shop.test']", "is offsite: allowed_domains drops links to its host. Add '127.0.0.1'"),
         ("allowed_domains = ['127.0.01']", "Did you mean '127.0.0.1' there, not '127.0.01'?"),
+        (
+            "def __init__(self, name): self.name, self.custom_settings = name, {'DEPTH_LIMIT': 1}",
+            "DEPTH_LIMIT in self.custom_settings has no effect",
+        ),
         ("handle_httpstatus_all = True", "read only from meta. Set HTTPERROR_ALLOW_ALL"),
         ("custom_settings = {'USER_AGENTS': ['tea']}", "Did you mean USER_AGENT?"),
         ("import os\ncustom_settings = {'DEPTH_LIMT': os.environ.get('DEPTH_LIMT')}", "Did you mean DEPTH_LIMIT?"),

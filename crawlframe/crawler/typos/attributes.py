@@ -12,6 +12,7 @@ from crawlframe.crawler.typos.finding import Finding
 from crawlframe.downloadermiddlewares.offsite import domain_fault, host_pattern
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of, safe_url
+from crawlframe.settings import SETTINGS_PRIORITIES
 from crawlframe.settings.spelling import did_you_mean, nearest
 from crawlframe.spiders import Spider
 from crawlframe.tracebacks import blame
@@ -60,6 +61,7 @@ def wrong_attributes(crawler: Crawler) -> Iterator[Finding]:
     yield from _wrong_start_urls(crawler, spider)
     yield from _wrong_domains(spider)
     yield from _wrong_statuses(spider)
+    yield from _late_settings(crawler, spider)
     for name in ("sitemap_urls", "sitemap_follow") if is_sitemap_spider(spider) else ():
         if isinstance(value := plain_value(spider, name), str):
             yield Finding(f"{name} is one string, not a list. It is read as [{value!r}].")
@@ -131,6 +133,14 @@ def _wrong_domains(spider: Spider) -> Iterator[Finding]:
         yield Finding(f"allowed_domains is one string, not a list. It is read as [{given!r}].")
     if capitals := next((each for each in domains if each != each.lower() and not domain_fault(each)), None):
         yield Finding(f"allowed_domains has capitals in {capitals!r}. It is read as {capitals.lower()!r}.")
+
+
+def _late_settings(crawler: Crawler, spider: Spider) -> Iterator[Finding]:
+    own = vars(spider).get("custom_settings")
+    for name in own if isinstance(own, dict) and "custom_settings" not in crawler.uses.read else ():
+        if (crawler.settings.getpriority(name) or 0) < SETTINGS_PRIORITIES["spider"]:
+            yield Finding(f"custom_settings is read from the class, so {name} in self.custom_settings has no effect.")
+            return
 
 
 def _wrong_statuses(spider: Spider) -> Iterator[Finding]:

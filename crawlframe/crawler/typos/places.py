@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.components import is_built_in
+from crawlframe.components import is_built_in, name_of
 from crawlframe.crawler.shortforms import OLD_ATTRIBUTES, SHORT_FORMS
 from crawlframe.settings import SETTINGS_PRIORITIES, BaseSettings
 from crawlframe.utils.conf import settings_module
@@ -24,9 +24,17 @@ _VARIABLE = r"""(?:environ(?:\.get\(|\[)|getenv\()\s*["'](\w+)"""
 def places_of_settings_in(text: str, settings: BaseSettings, crawler: Crawler | None) -> Iterator[str]:
     """Give a sentence for each setting that the text names, and that the user has set."""
     for name in dict.fromkeys(re.findall(r"\b[A-Z][A-Z0-9_]+\b", text)):
+        if _is_table_without(text, name, settings):
+            continue
         place = _place(name, settings.getpriority(name), crawler)
         if place and not (place.startswith("on ") and f"{name} (from -s)" in text):
             yield f"{name} is set {place}."
+
+
+def _is_table_without(text: str, name: str, settings: BaseSettings) -> bool:
+    """A table of components is named also for an entry that is built in, and so is in no line of the user's."""
+    entry = re.search(rf"Cannot load (\S+) \(from {name}\)", text)
+    return bool(entry and f"{name}_BASE" in settings and entry[1] not in map(name_of, settings.getdict(name)))
 
 
 def settings_with_values_in(text: str, settings: BaseSettings) -> Iterator[str]:
