@@ -12,7 +12,7 @@ from pathlib import Path
 from pkgutil import iter_modules
 from typing import Any, NoReturn
 
-from crawlframe.commands import ScrapyCommand, ScrapyHelpFormatter
+from crawlframe.commands import ScrapyCommand, ScrapyHelpFormatter, require_project
 from crawlframe.commands._startreport import StartReport
 from crawlframe.components import check_contract
 from crawlframe.exceptions import UsageError
@@ -165,10 +165,8 @@ def _load_command(name: str, settings: Settings) -> Any:
     command = _build(name, loaders[name])
     if command is None:
         raise UsageError(f"Unknown command: {name}. Its module defines no subclass of ScrapyCommand")
-    if command.requires_project and not inside_project():
-        raise UsageError(
-            f"{name} works only in a project, and there is no crawlframe.cfg or scrapy.cfg in or above this folder"
-        )
+    if command.requires_project:
+        require_project(name)
     return command
 
 

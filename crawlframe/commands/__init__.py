@@ -15,6 +15,7 @@ from crawlframe.commands._flags import add_flags, flag_settings
 from crawlframe.exceptions import USER_ERRORS, UsageError
 from crawlframe.settings import SETTINGS_PRIORITIES, Settings
 from crawlframe.utils.conf import arglist_to_dict
+from crawlframe.utils.project import inside_project
 from crawlframe.waiting import Waiter, begin, spawn
 
 if TYPE_CHECKING:
@@ -232,6 +233,12 @@ class _PostMortem(logging.Handler):
 
             print(f"{record.getMessage()}: {record.exc_info[1]!r}")
             pdb.post_mortem(record.exc_info[2])
+
+
+def require_project(command_name: str) -> None:
+    if not inside_project():
+        lack = "there is no crawlframe.cfg or scrapy.cfg in or above this folder"
+        raise UsageError(f"{command_name} works only in a project, and {lack}", print_help=False)
 
 
 def _spare_the_garbage_collector() -> None:

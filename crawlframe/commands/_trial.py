@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, cast
 
 from crawlframe import signals
 from crawlframe.commands import SpiderCommand
-from crawlframe.crawler.isolated import NO_ENDING
+from crawlframe.crawler.isolated import NO_ENDING, NO_STORES
+from crawlframe.crawler.switches import PIPELINE_SWITCHES
 from crawlframe.exceptions import UsageError
 from crawlframe.http import Request
-from crawlframe.settings import SETTINGS_PRIORITIES, default_settings
+from crawlframe.settings import SETTINGS_PRIORITIES
 from crawlframe.spiders import Spider
-from crawlframe.utils.project import inside_project
 from crawlframe.utils.spider import spidercls_for_request
 
 if TYPE_CHECKING:
@@ -25,11 +25,6 @@ if TYPE_CHECKING:
 
 # Over a spider's own settings, but under `-s`.
 _PRIORITY = SETTINGS_PRIORITIES["cmdline"] - 1
-# The settings that switch on built-in pipelines.
-PIPELINE_SWITCHES = [
-    *(name for name in vars(default_settings) if name.startswith("ITEMPROCESS_")),
-    *("ITEMSTORE_MONGO_URL", "ITEMSTORE_REDIS_URL"),
-]
 
 
 def is_file_name(name: str) -> bool:
@@ -54,29 +49,12 @@ class TrialCommand(SpiderCommand):
 
     def overrides(self, opts: Namespace) -> dict[str, Any]:
         """Give the settings that keep a trial away from the output and the queue of the project's real crawls."""
-        return {
-            **NO_ENDING,
-            **dict.fromkeys(PIPELINE_SWITCHES),
-            "DUPEFILTER_CLASS": default_settings.DUPEFILTER_CLASS,
-            "FEEDS": {},
-            "FEED_URI": None,
-            "ITEM_PIPELINES": {},
-            "FRONTIER_URL": None,
-            "JOBDIR": None,
-            "LOG_STDOUT": False,
-            "REPLAY_RECORD_DIR": None,
-            "SCHEDULER": default_settings.SCHEDULER,
-            "URLLIST_FILE": None,
-        }
+        no_pipelines = {"ITEM_PIPELINES": {}, **dict.fromkeys(PIPELINE_SWITCHES)}
+        return NO_ENDING | NO_STORES | no_pipelines | {"LOG_STDOUT": False, "URLLIST_FILE": None}
 
     def process_options(self, args: list[str], opts: Namespace) -> None:
         super().process_options(args, opts)
         self.settings.update(self.overrides(opts), _PRIORITY)
-
-    def require_project_unless(self, has_spider_files: bool, name: str) -> None:
-        if not (has_spider_files or inside_project()):
-            lack = "there is no crawlframe.cfg or scrapy.cfg in or above this folder"
-            raise UsageError(f"{name} works only in a project, and {lack}", print_help=False)
 
     def spider_class(self, name: str) -> type[Spider]:
         """Give the project's spider of that name, or the one in the Python file of that name."""

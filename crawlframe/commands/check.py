@@ -10,6 +10,7 @@ from pathlib import Path
 from time import monotonic
 from unittest import TestResult, TextTestResult, TextTestRunner
 
+from crawlframe.commands import require_project
 from crawlframe.commands._trial import TrialCommand, is_file_name, show
 from crawlframe.components import name_of
 from crawlframe.contracts import ContractsManager
@@ -20,6 +21,7 @@ from crawlframe.spiders import Spider
 from crawlframe.tracebacks import blame
 from crawlframe.utils.conf import arglist_to_dict
 from crawlframe.utils.misc import load_object
+from crawlframe.wording import counted
 
 
 class Command(TrialCommand):
@@ -47,7 +49,8 @@ class Command(TrialCommand):
             raise UsageError("--accept, --ignore and --rename go with --replay DIR", print_help=False)
         if is_replay and (opts.list or not opts.replay):
             raise UsageError("--replay takes the folder of a recording, and does not go with --list", print_help=False)
-        self.require_project_unless(is_replay and bool(args) and all(map(is_file_name, args)), "check")
+        if not (is_replay and args and all(map(is_file_name, args))):
+            require_project("check")
         super().process_options(args, opts)
 
     def run(self, args: list[str], opts: Namespace) -> None:
@@ -120,5 +123,5 @@ def _summary(results: TestResult, seconds: float, is_whole: bool) -> str:
     if not is_whole:
         faults.append("a spider did not run to its end")
     verdict = f"FAILED ({', '.join(faults)})" if faults else "OK"
-    ran = f"Ran {results.testsRun} contract{'s' * (results.testsRun != 1)} in {seconds:.3f}s"
+    ran = f"Ran {counted(results.testsRun, 'contract')} in {seconds:.3f}s"
     return f"{TextTestResult.separator2}\n{ran}\n\n{verdict}"

@@ -15,7 +15,8 @@ from typing import Any
 from twisted.python.failure import Failure
 
 from crawlframe.commands import BaseRunSpiderCommand
-from crawlframe.commands._trial import PIPELINE_SWITCHES, UrlCommand, json_object
+from crawlframe.commands._trial import UrlCommand, json_object
+from crawlframe.crawler.switches import PIPELINE_SWITCHES
 from crawlframe.exceptions import CloseSpider, UsageError
 from crawlframe.http import Request
 from crawlframe.outputs import is_asynchronous, iterate

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable
 from typing import Any
 
 from crawlframe import signals
@@ -9,7 +10,7 @@ from crawlframe.core.engine import ExecutionEngine
 from crawlframe.crawler.crawler import Crawler
 from crawlframe.crawler.hooks import SpiderHooks
 from crawlframe.settings import Settings, default_settings
-from crawlframe.waiting import spawn, taskless
+from crawlframe.waiting import begin, spawn, taskless
 
 _ABOVE_ALL = 100  # a priority of settings
 # A trial neither replaces the project's report nor is held to its thresholds.
@@ -21,21 +22,29 @@ NO_ENDING: dict[str, Any] = {
     "ENDING_SUMMARY": False,
     "STOP_ON_TYPOS": False,
 }
-_ISOLATION: dict[str, Any] = {
+# Nor does it touch the feeds, the job or the queue of the project's real crawls.
+NO_STORES: dict[str, Any] = {
     "DUPEFILTER_CLASS": default_settings.DUPEFILTER_CLASS,
-    "EXTENSIONS": {},
-    "EXTENSIONS_BASE": {},
     "FEEDS": {},
     "FEED_URI": None,
     "FRONTIER_URL": None,
+    "JOBDIR": None,
+    "REPLAY_RECORD_DIR": None,
+    "SCHEDULER": default_settings.SCHEDULER,
+}
+_NO_COMPONENTS: dict[str, Any] = {
+    "EXTENSIONS": {},
+    "EXTENSIONS_BASE": {},
     "ITEM_PIPELINES": {},
     "ITEM_PIPELINES_BASE": {},
     "ITEM_PROCESSOR": default_settings.ITEM_PROCESSOR,
-    "JOBDIR": None,
-    "SCHEDULER": default_settings.SCHEDULER,
 }
 # These are acted on before the others.
 _AT_ONCE = NO_ENDING | {"REPLAY_RECORD_DIR": None, "STATS_CLASS": default_settings.STATS_CLASS}
+
+
+class Overdue(TimeoutError):
+    """The user's code was given up on. It may also raise a TimeoutError of its own."""
 
 
 class DrivenEngine(ExecutionEngine):
@@ -84,12 +93,30 @@ class IsolatedCrawler(Crawler):
         """A spider of scrapy-redis takes its start URLs off a list that the real crawl needs."""
         return not hasattr(self.spider, "redis_key")
 
+    @taskless
+    async def within(self, seconds: float, work: Awaitable[Any]) -> Any:
+        """Wait for the user's code, which may never end. After that long, cancel it and raise `Overdue`."""
+        running = begin(work)
+
+        def give_up() -> None:
+            cancel = running.on_cancel
+            running.fail(Overdue(f"it gave no answer in {seconds} seconds"))
+            if cancel is not None:
+                cancel()
+
+        timer = self.engine.clock.callLater(seconds, give_up)
+        try:
+            return await running
+        finally:
+            if timer.active():
+                timer.cancel()
+
     def when_idle(self) -> None:
         """No request or item is under way."""
 
     def isolation(self) -> dict[str, Any]:
         """Give the settings that prevail over all others."""
-        return dict(_ISOLATION)
+        return NO_STORES | _NO_COMPONENTS
 
     def raise_error(self) -> None:
         """Once the crawl is over: raise what `drive` raised."""

@@ -17,6 +17,7 @@ _SWITCHES = {
     "ITEMSTORE_REDIS_URL": (_PIPELINES, "crawlframe.pipelines.redis.RedisPipeline", 10_001),
     "REPLAY_RECORD_DIR": ("SPIDER_MIDDLEWARES_BASE", "crawlframe.replay.recorder.Recorder", 1_000_000),
 }
+PIPELINE_SWITCHES = [name for name, (table, _, _) in _SWITCHES.items() if table == _PIPELINES]
 
 
 def switch_on_components(settings: BaseSettings) -> None:

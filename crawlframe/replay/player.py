@@ -27,7 +27,7 @@ from crawlframe.settings import Settings
 from crawlframe.spidermiddlewares.httperror import HttpError
 from crawlframe.spiders import Spider
 from crawlframe.tracebacks import blame, describe, frames_of
-from crawlframe.waiting import Turn, begin, taskless, wait_for
+from crawlframe.waiting import Turn, taskless, wait_for
 
 _START_SECONDS = 5
 _NO_COMPONENTS = ("DOWNLOADER_MIDDLEWARES", "DOWNLOAD_HANDLERS", "SPIDER_MIDDLEWARES")
@@ -124,14 +124,10 @@ class Player(IsolatedCrawler):
             async with aclosing(iterate(self.spider.start())) as outputs:  # type: ignore[type-var]
                 await anext(outputs, None)
 
-        running = begin(first_output())
-        timer = self.engine.clock.callLater(_START_SECONDS, running.fail, TimeoutError("it gave nothing in time"))
         try:
-            await running
+            await self.within(_START_SECONDS, first_output())
         except Exception as error:
             self._report.notes.append(self._redactor.text(f"start() of {self.spider.name} failed: {describe(error)}"))
-        if timer.active():
-            timer.cancel()
 
     async def _play(self, page: Page) -> Result:
         body = page.read_body()

@@ -10,7 +10,6 @@ import json
 import math
 import re
 import sys
-import sysconfig
 from collections.abc import Callable, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -28,6 +27,7 @@ from crawlframe.link import Link
 from crawlframe.replay.names import Names, ReplayError
 from crawlframe.selector import Selector
 from crawlframe.spiders import Spider
+from crawlframe.tracebacks import is_users_file
 
 # A datetime is also a date, so the order counts.
 _AS_TEXT: list[tuple[type, str, Callable[[Any], str], Callable[[str], Any]]] = [
@@ -42,7 +42,6 @@ _AS_TEXT: list[tuple[type, str, Callable[[Any], str], Callable[[str], Any]]] = [
     (float, "$float", str, float),
 ]
 _COLLECTIONS = {"$tuple": tuple, "$set": set, "$frozenset": frozenset}
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _DEEPEST = 40
 # The members of a stored request, where they do not go without saying.
@@ -232,7 +231,7 @@ def _is_users_own(cls: type) -> bool:
     if cls.__module__.startswith("crawlframe.") or any(base.__module__ == "builtins" for base in cls.__mro__[:-1]):
         return False
     file = getattr(sys.modules.get(cls.__module__), "__file__", None)
-    return file is not None and not file.startswith(_LIBRARIES) and "<locals>" not in cls.__qualname__
+    return file is not None and is_users_file(file) and "<locals>" not in cls.__qualname__
 
 
 def _item_of(cls: Any, fields: dict[str, Any]) -> Any:

@@ -22,6 +22,7 @@ from crawlframe.compat.finder import AliasFinder
 from crawlframe.exceptions import UsageError
 from crawlframe.utils.conf import project_config_file, settings_module
 from crawlframe.utils.project import inside_project
+from crawlframe.wording import counted
 
 _NOT_SOURCE = {"__pycache__", "build", "dist", "node_modules", "site-packages"}
 _NO_ALIAS = (
@@ -111,4 +112,4 @@ def _check_imports(trees: dict[Path, ast.Module], report: Report, *, has_loaded_
 
 
 def _counted(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count} {thing}{'s' * (count != 1)}" for thing, count in counts.items())
+    return ", ".join(counted(count, thing) for thing, count in counts.items())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from crawlframe.commands import require_project
 from crawlframe.commands._trial import TrialCommand, is_file_name, json_object, show
 from crawlframe.exceptions import UsageError
 from crawlframe.http import Request
@@ -50,7 +51,8 @@ class Command(TrialCommand):
             raise UsageError(
                 "--from takes the request from that page, so it goes without -c, -m, --cbkwargs and --depth"
             )
-        self.require_project_unless(is_file_name(args[0]), "explain")
+        if not is_file_name(args[0]):
+            require_project("explain")
         super().process_options(args, opts)
 
     def run(self, args: list[str], opts: Namespace) -> None:

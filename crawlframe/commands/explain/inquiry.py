@@ -6,12 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from crawlframe.commands.explain import limits, rules
+from crawlframe.commands.explain.holding import HoldingItems, HoldingScheduler
 from crawlframe.commands.explain.journey import Journey, Outcome
 from crawlframe.commands.explain.outputs import Trail
 from crawlframe.commands.explain.pipelines import Pipelines
 from crawlframe.commands.explain.question import Question
 from crawlframe.commands.explain.search import Finding, Search
-from crawlframe.commands.explain.stepper import HoldingItems, HoldingScheduler, SteppedEngine, Stepper
+from crawlframe.commands.explain.stepper import SteppedEngine, Stepper
 from crawlframe.commands.explain.steps import Narrator
 from crawlframe.crawler.isolated import IsolatedCrawler
 from crawlframe.exceptions import UsageError

@@ -139,11 +139,10 @@ class Journey:
     def _outputs_of(self, visit: Visit) -> tuple[list[Trail], list[Trail]]:
         """After a failed download, the errback's output passes no spider middleware."""
         known = {id(trail.output) for trail in visit.trails}
-        direct = [Trail(each, None, each) for each in visit.offered if id(each) not in known]
-        direct += [
+        trails = visit.all_trails()
+        trails += (
             Trail(each, self._narrator.snapshot(copy), each) for each, copy in visit.items if id(each) not in known
-        ]
-        trails = [*visit.trails, *direct]
+        )
         requests = [trail for trail in trails if isinstance(trail.first, Request)]
         return requests, [trail for trail in trails if not isinstance(trail.first, Request)]
 

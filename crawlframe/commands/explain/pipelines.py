@@ -17,7 +17,7 @@ from crawlframe.pipelines import ItemPipelineManager
 from crawlframe.signalmanager import SignalManager
 from crawlframe.tracebacks import describe
 from crawlframe.utils.misc import load_object
-from crawlframe.waiting import begin, wait_for
+from crawlframe.waiting import wait_for
 
 # A pipeline whose connection was refused may wait for it without end.
 _PATIENCE_SECONDS = 20
@@ -91,17 +91,12 @@ class Pipelines:
         if self._mode == "all":
             return await wait_for(work())
         with guarded() as refused:
-            running = begin(work())
-            timeout = TimeoutError(f"it gave no answer in {_PATIENCE_SECONDS} seconds")
-            timer = self._crawler.engine.clock.callLater(_PATIENCE_SECONDS, running.fail, timeout)
             try:
-                return await running
+                return await self._crawler.within(_PATIENCE_SECONDS, work())
             except Exception:
                 if not refused:
                     raise
             finally:
-                if timer.active():
-                    timer.cancel()
                 if refused:
                     stage.skipped, stage.stores = f"not run: it {refused[0]}", True
         return None

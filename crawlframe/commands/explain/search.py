@@ -90,9 +90,7 @@ class Search:
     def _examine(self, visit: Visit, url: str, finding: Finding) -> bool:
         """Queue the new requests, and tell whether there were any."""
         wanted = _wants(url)
-        known = {id(trail.output) for trail in visit.trails}
-        # Redirects, errbacks after a failed download and `engine.crawl` pass no spider middleware.
-        trails = [*visit.trails, *(Trail(each, None, each) for each in visit.offered if id(each) not in known)]
+        trails = visit.all_trails()
         found = [trail for trail in trails if wanted(trail.first) or wanted(trail.output)]
         if found:
             finding.visit = visit

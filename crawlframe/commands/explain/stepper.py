@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import aclosing
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,16 +14,13 @@ from crawlframe.commands.explain import reasons
 from crawlframe.commands.explain.downloads import Download, DownloadWatch
 from crawlframe.commands.explain.outputs import OutputWatch, Passage, Trail
 from crawlframe.commands.explain.steps import Narrator, Step, label
-from crawlframe.components import load_component
 from crawlframe.core.spidermw import OutputChain
-from crawlframe.crawler.isolated import DrivenEngine, IsolatedCrawler
+from crawlframe.crawler.isolated import DrivenEngine, IsolatedCrawler, Overdue
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request, Response
-from crawlframe.interfaces import IDupeFilter
 from crawlframe.outputs import iterate
-from crawlframe.pipelines import ItemPipelineManager
 from crawlframe.tracebacks import describe
-from crawlframe.waiting import Waiter, begin, taskless, wait_for
+from crawlframe.waiting import Waiter, taskless, wait_for
 
 # `start()` may go on for ever.
 _MOST_START_OUTPUTS = 10_000
@@ -48,57 +44,10 @@ class Visit:
         result = self.download and self.download.result
         return result if isinstance(result, Response) else None
 
-
-class HoldingScheduler:
-    """It asks the dupe filter about each request, but hands out only the one that it is given to send."""
-
-    def __init__(self, crawler: IsolatedCrawler) -> None:
-        self.df = load_component(crawler, "DUPEFILTER_CLASS", IDupeFilter)
-        self.to_send: Request | None = None
-        self.refusals: dict[Request, Step] = {}
-        self._crawler = crawler
-        self._first: dict[bytes, Request] = {}
-
-    @classmethod
-    def from_crawler(cls, crawler: IsolatedCrawler) -> HoldingScheduler:
-        return cls(crawler)
-
-    def enqueue_request(self, request: Request) -> bool:
-        if request.dont_filter:
-            return True
-        first = self._first.setdefault(self._crawler.request_fingerprinter.fingerprint(request), request)
-        if not self.df.request_seen(request):
-            return True
-        why = "it counts as seen before" if first is request else f"it is a duplicate of {first!r}, which came first"
-        self.refusals[request] = Step(label(self.df), stop=why)
-        return False
-
-    def next_request(self) -> Request | None:
-        request, self.to_send = self.to_send, None
-        return request
-
-    def has_pending_requests(self) -> bool:
-        return self.to_send is not None
-
-
-class HoldingItems(ItemPipelineManager):
-    """No item goes further by itself. `first_hooks` are those that would run before the pipelines."""
-
-    def __init__(self, *middlewares: Any, crawler: Any = None) -> None:
-        super().__init__(crawler=crawler)
-        self.first_hooks: list[tuple[Callable[..., Any], str]] = []
-        self.held: list[tuple[Any, Any]] = []
-
-    def put_first(self, process_item: Callable[..., Any], label: str) -> None:
-        self.first_hooks.insert(0, (process_item, label))
-
-    @taskless
-    async def process_item_async(self, item: Any) -> Any:
-        try:
-            self.held.append((item, deepcopy(item)))  # the callback may fill the same object again
-        except Exception:
-            self.held.append((item, item))
-        return item
+    def all_trails(self) -> list[Trail]:
+        """Add the requests that pass no spider middleware: redirects, and those of errbacks and `engine.crawl`."""
+        known = {id(trail.output) for trail in self.trails}
+        return [*self.trails, *(Trail(each, None, each) for each in self.offered if id(each) not in known)]
 
 
 class SteppedEngine(DrivenEngine):
@@ -176,25 +125,16 @@ class Stepper:
                         self._cut_start(f"start() was read only as far as {_MOST_START_OUTPUTS} outputs")
                         return
 
-        reading = begin(read())
-        timer = self._engine.clock.callLater(_START_SECONDS, self._give_up, reading)
         try:
-            await reading
+            await self._engine.crawler.within(_START_SECONDS, read())
+        except Overdue:
+            self._cut_start(f"start() was read only for {_START_SECONDS} seconds")
         except Exception as error:
             self.start_problem = f"start() raised {describe(error)}"
-        if timer.active():
-            timer.cancel()
         return await self._end(visit)
 
     def _cut_start(self, why: str) -> None:
         self.start_problem, self.sees_all = why, False
-
-    def _give_up(self, reading: Waiter) -> None:
-        self._cut_start(f"start() was read only for {_START_SECONDS} seconds")
-        cancel = reading.on_cancel
-        reading.resolve()
-        if cancel is not None:
-            cancel()
 
     async def suppose(self, request: Request, page: Response) -> Visit:
         """Send a request out through the spider middlewares, as if the callback of that page had given it."""

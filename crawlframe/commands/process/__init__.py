@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from crawlframe.commands import BaseRunSpiderCommand
 from crawlframe.commands.process.cells import TYPES
 from crawlframe.commands.process.guard import Guard, identity_of
+from crawlframe.crawler.isolated import NO_STORES
 from crawlframe.exceptions import UsageError
 from crawlframe.settings import SETTINGS_PRIORITIES, default_settings
 from crawlframe.tracebacks import blame
@@ -24,13 +25,9 @@ _STDIN, _STDOUT = 0, 1
 _NO_PART = ("JOBDIR", "FRONTIER_URL")
 # What belongs to the project's crawls: their files, their queue and their limits. Only `-s` brings one back.
 _OF_CRAWLS = (
-    *("FEEDS", "FEED_URI", "SCHEDULER", "DUPEFILTER_CLASS", "SPIDER_MIDDLEWARES", "URLLIST_FILE", "REPLAY_RECORD_DIR"),
-    *_NO_PART,
-    *(
-        name
-        for name in vars(default_settings)
-        if name.startswith(("CLOSESPIDER_", "ENDING_M", "ENDING_REPORT", "ENDING_STRICT"))
-    ),
+    *NO_STORES,
+    *("SPIDER_MIDDLEWARES", "URLLIST_FILE", "ENDING_MAX_ERRORS", "ENDING_MIN_ITEMS", "ENDING_REPORT", "ENDING_STRICT"),
+    *(name for name in vars(default_settings) if name.startswith("CLOSESPIDER_")),
 )
 
 
