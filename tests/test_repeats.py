@@ -54,3 +54,23 @@ def test_another_line_or_type_is_another_exception():
 @pytest.mark.parametrize("options", [{"name": "tea"}, {"LOG_REPEATED_TRACEBACKS": True}])
 def test_the_users_own_records_are_left_alone_as_all_are_by_a_setting(options):
     assert logged([missing] * 3, **options).count("Traceback") == 3
+
+
+def test_a_group_of_exceptions_is_shown_once_too():
+    handler = logging.StreamHandler(io.StringIO())
+    fold_repeats(handler, Settings())
+    text = """\
+  + Exception Group Traceback (most recent call last):
+  |   File "tea.py", line 9, in parse
+  |     async with asyncio.TaskGroup() as group:
+  | ExceptionGroup: unhandled errors in a TaskGroup (1 sub-exception)
+  +-+---------------- 1 ----------------
+    | Traceback (most recent call last):
+    |   File "tea.py", line 14, in price
+    |     return prices[name]
+    | KeyError: {}
+    +------------------------------------"""
+    for number in range(3):
+        handler.handle(logging.makeLogRecord({"name": "crawlframe.core", "exc_text": text.format(number)}))
+    log = handler.stream.getvalue()
+    assert (log.count("Exception Group"), log.count("the same KeyError as before")) == (1, 1)

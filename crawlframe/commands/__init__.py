@@ -235,10 +235,10 @@ class _PostMortem(logging.Handler):
             pdb.post_mortem(record.exc_info[2])
 
 
-def require_project(command_name: str) -> None:
+def require_project(command_name: str, way_out: str = "") -> None:
     if not inside_project():
         lack = "there is no crawlframe.cfg or scrapy.cfg in or above this folder"
-        raise UsageError(f"{command_name} works only in a project, and {lack}", print_help=False)
+        raise UsageError(f"{command_name} works only in a project, and {lack}{way_out}", print_help=False)
 
 
 def _spare_the_garbage_collector() -> None:

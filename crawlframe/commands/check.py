@@ -50,7 +50,7 @@ class Command(TrialCommand):
         if is_replay and (opts.list or not opts.replay):
             raise UsageError("--replay takes the folder of a recording, and does not go with --list", print_help=False)
         if not (is_replay and args and all(map(is_file_name, args))):
-            require_project("check")
+            require_project("check", ". Or name the spider's file" if is_replay else "")
         super().process_options(args, opts)
 
     def run(self, args: list[str], opts: Namespace) -> None:

@@ -32,7 +32,8 @@ class Report:
         self.is_stream = self._name == "-" or is_special
         self._started = _now()
         others = [*settings.get("FEEDS", ()), settings.get("LOG_FILE"), settings.get("URLLIST_FILE")]
-        if not self.is_stream and self.path.resolve() in [Path(str(other)).resolve() for other in others if other]:
+        is_taken = self.path.resolve() in [Path(str(other)).resolve() for other in others if other]
+        if not self.is_stream and (is_taken or _holds_something_else(self.path)):
             raise ValueError(f"The report would replace {self.path.name}. Give it a file of its own")
 
     def write(self, ending: Ending, stats: Mapping[Any, Any]) -> None:
@@ -49,6 +50,15 @@ class Report:
                 raise IsADirectoryError("it is a folder")
             else:
                 replace_file(self.path.resolve(), text.encode(), is_shared=True)
+
+
+def _holds_something_else(path: Path) -> bool:
+    """In `runspider --report tea.py`, the flag has been taken for a switch."""
+    try:
+        with path.open("rb") as file:
+            return file.read(1) not in (b"", b"{")
+    except OSError:  # if it cannot be written either, that is reported then
+        return False
 
 
 def _now() -> str:

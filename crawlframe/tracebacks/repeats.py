@@ -8,6 +8,7 @@ import re
 _MOST_KNOWN = 1000
 # The frames of a traceback, and after the last of them the exception's type.
 _FRAMES = r'(?m)^( +File ".+)\n(?:    .*\n)*([\w.<>]*)'
+_GROUP_MARGIN = r"(?m)^ +\| "  # before each line of an ExceptionGroup
 
 
 class RepeatFilter(logging.Filter):
@@ -28,7 +29,7 @@ class RepeatFilter(logging.Filter):
             return True
         if record.exc_info and not record.exc_text:
             record.exc_text = logging.Formatter().formatException(record.exc_info)
-        if not (frames := re.findall(_FRAMES, record.exc_text or "")):
+        if not (frames := re.findall(_FRAMES, re.sub(_GROUP_MARGIN, "", record.exc_text or ""))):
             return True
         times = self._count(hash((id(getattr(record, "spider", None)), *frames)))
         if times > 1 and (times == 2 or str(times).rstrip("0") == "1" or self._takes_debug()):

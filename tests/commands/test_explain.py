@@ -127,7 +127,7 @@ async def test_a_failed_download_goes_to_the_errback(explain):
     told = await explain(Careful, url, {"RETRY_TIMES": 1})
     assert "RetryMiddleware gives up: RETRY_TIMES is 1" in told
     assert "Item 1: {'failed': 'DownloadConnectionRefusedError'}" in told
-    assert "Then the errback failed gave 1 item" in told.verdict
+    assert "Connection refused. Then the errback failed gave 1 item" in told.verdict
 
 
 async def test_a_misspelt_attribute_is_pointed_out(explain):

@@ -75,6 +75,14 @@ def test_a_crawl_that_cannot_start_replaces_the_last_report(project, arguments, 
     assert problem in report["problem"]
 
 
+def test_a_report_with_no_name_does_not_replace_the_spider(cli):
+    cli.spider(FAULTY, "tea.py")
+    source = cli.read("tea.py")
+    done = cli("runspider", "--report", "tea.py")
+    assert (done.returncode, cli.read("tea.py")) == (2, source)
+    assert "The report would replace tea.py" in done.stderr
+
+
 @pytest.mark.parametrize(("signals", "status"), [(1, 6), (2, 128 + signal.SIGTERM)])
 def test_an_interrupt_has_a_status_and_a_report(cli, site, signals, status):
     held = threading.Event()

@@ -56,6 +56,8 @@ def attempt(site, tmp_path, monkeypatch):
         return (await crawl(runpy.run_path(str(path), run_name=name)["Tea"], settings, **arguments)).crawler.typos
 
     site.default = ""
+    # The other tests' modules are not this user's, whatever names they use.
+    monkeypatch.setattr("crawlframe.crawler.typos.mentions.is_users_file", lambda path: path.startswith(str(tmp_path)))
     return attempt
 
 

@@ -52,7 +52,7 @@ class Command(TrialCommand):
                 "--from takes the request from that page, so it goes without -c, -m, --cbkwargs and --depth"
             )
         if not is_file_name(args[0]):
-            require_project("explain")
+            require_project("explain", ". Or name the spider's file, before the URL")
         super().process_options(args, opts)
 
     def run(self, args: list[str], opts: Namespace) -> None:

@@ -57,7 +57,7 @@ class Journey:
                 moved = f"it leads to {request.url}, and there " if request.url != first.url else ""
                 retries = request.meta.get("retry_times", 0)
                 tries = f". It was tried {retries + 1} times" if retries else ""
-                return outcome._replace(why=moved + outcome.why + tries)
+                return outcome._replace(why=moved + outcome.why.rstrip(".") + tries)
             request = visit.download.result
         return Outcome(False, f"the middlewares still ask for it again after {_MOST_ATTEMPTS} attempts")
 
@@ -98,7 +98,7 @@ class Journey:
             return Outcome(False, failure)
         role = f"the errback {name}" if failure else f"the callback {name}"
         outcome = await self._after_callback(visit, role, stop.error if stop else download.result)
-        return outcome._replace(why=f"{failure}. Then {outcome.why}") if failure else outcome
+        return outcome._replace(why=f"{failure.rstrip('.')}. Then {outcome.why}") if failure else outcome
 
     def _callback_of(self, request: Request) -> str:
         values = self._narrator.values
