@@ -49,7 +49,7 @@ class TrialCommand(SpiderCommand):
 
     def overrides(self, opts: Namespace) -> dict[str, Any]:
         """Give the settings that keep a trial away from the output and the queue of the project's real crawls."""
-        no_pipelines = {"ITEM_PIPELINES": {}, **dict.fromkeys(PIPELINE_SWITCHES)}
+        no_pipelines: dict[str, Any] = {"ITEM_PIPELINES": {}, **dict.fromkeys(PIPELINE_SWITCHES)}
         return NO_ENDING | NO_STORES | no_pipelines | {"LOG_STDOUT": False, "URLLIST_FILE": None}
 
     def process_options(self, args: list[str], opts: Namespace) -> None:
