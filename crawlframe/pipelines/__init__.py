@@ -71,6 +71,8 @@ class ItemPipelineManager(MiddlewareManager):
                     self._returned_nothing.add(label)
                     logger.warning("%s returned None, so the item is lost. Return the item, or raise DropItem", label)
                 item = result
+        if item is None and self.crawler is not None:
+            self.crawler.stats.inc_value("item_none_count")
         return item
 
     @taskless
