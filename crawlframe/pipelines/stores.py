@@ -7,6 +7,7 @@ import ftplib
 import hashlib
 import os
 import posixpath
+import shutil
 from datetime import datetime, timezone
 from io import BytesIO
 from pathlib import Path, PurePath
@@ -18,7 +19,7 @@ from twisted.internet.threads import deferToThread
 
 from crawlframe.feeds.clients import FtpAccount, gcs_library, s3_client, s3_options, split_uri
 from crawlframe.feeds.uris import hide_password
-from crawlframe.http.saving import partial_name, save_whole
+from crawlframe.files import partial_name, replacing
 from crawlframe.pipelines.media import FileException
 
 if TYPE_CHECKING:
@@ -62,7 +63,8 @@ class FSFilesStore:
 
     def persist_file(self, path: str, buf: IO[bytes], info: Any, meta: Any = None, headers: Any = None) -> None:
         buf.seek(0)
-        save_whole(self._get_filesystem_path(path), buf)
+        with replacing(self._get_filesystem_path(path), is_shared=True, durably=False) as file:
+            shutil.copyfileobj(buf, file)
 
     def stat_file(self, path: str, info: Any) -> dict[str, Any]:
         try:

@@ -13,7 +13,7 @@ SPIDER = """
     def parse(self, response):
         number = response.url.rsplit("/", 1)[1]
         yield {{"n": number, "only" + number: "x"}}
-        if number == self.settings["SLIP"]:
+        if int(number) < self.settings.getint("SLIPS"):
             yield {{"price": response.css("a")[0]}}
         yield from response.follow_all(css="a")
 """
@@ -27,9 +27,10 @@ def in_order(path):
 def test_workers_fill_one_table_and_name_the_field_that_they_cannot_pass_on(cli, site):
     grow_tree(site, 12)
     cli.spider(SPIDER.format(url=site / "0"), "tea.py")
-    done = cli("runspider", "tea.py", "--workers", "2", "-O", "items.csv", "-O", "items.xlsx", "-s", "SLIP=2")
+    done = cli("runspider", "tea.py", "--workers", "2", "-O", "items.csv", "-O", "items.xlsx", "-s", "SLIPS=6")
     assert in_order(cli.folder / "items.csv") == in_order(cli.folder / "items.xlsx") == ITEMS
-    assert (done.returncode, "price is a Selector: missing .get()?" in done.stderr) == (1, True)
+    assert done.stderr.count("ERROR: Cannot pass an item on to the feeds: price is a Selector: missing .get()?") == 1
+    assert (done.returncode, "'feedexport/item_error_count': 6" in done.stderr) == (1, True)
 
 
 def test_a_worker_in_redis_that_is_killed_keeps_its_columns(cli, site, redis_server):  # noqa: F811

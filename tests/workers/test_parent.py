@@ -387,11 +387,3 @@ def test_tasks_that_wait_for_another_download_do_not_hold_all_the_permits(crawl,
     )
     crawl(DOWNLOADER_MIDDLEWARES='{"tokens.Token": 1}', CONCURRENT_REQUESTS_PER_DOMAIN=1)
     assert (crawl.paths, site.paths.count("/token"), site.most_at_once) == (paths, 8, 1)
-
-
-def test_items_that_cannot_leave_their_workers_are_counted_and_their_cause_is_shown_once(crawl, site):
-    paths = grow_tree(site, 6)
-    body = FOLLOW + '        yield {"price": response.css("html")[0]}\n'
-    log = crawl(body, status=1)
-    assert log.count("Cannot pass an item on to the feeds: price is a Selector: missing .get()?") == 1
-    assert (stat(log, "feedexport/item_error_count"), crawl.paths) == (6, paths)
