@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import deque
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from crawlframe.utils.log import shows_progress
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.settings import BaseSettings
 
 REDRAW_SECONDS = 0.2
 RATE_SECONDS = 5
@@ -22,7 +24,7 @@ RATE_SECONDS = 5
 
 class Progress:
     def __init__(self, crawler: Crawler) -> None:
-        if not shows_progress(crawler.settings):
+        if not shows_progress(crawler.settings) or _is_written_over(crawler.settings):
             raise NotConfigured
         self.crawler = crawler
         self._samples = deque[tuple[float, int, int]](maxlen=int(RATE_SECONDS / REDRAW_SECONDS))
@@ -55,3 +57,11 @@ class Progress:
 
     def _name(self) -> str:
         return getattr(self.crawler.spider, "name", "")
+
+
+def _is_written_over(settings: BaseSettings) -> bool:
+    """A debugger and a feed took standard output before the line was drawn, so it could not make way for them."""
+    if "bdb" in sys.modules and sys.gettrace() is not None:
+        return True
+    uris = [*settings.getdict("FEEDS"), settings["FEED_URI"]]
+    return any(str(uri).startswith("stdout:") for uri in uris) and sys.stdout is not None and sys.stdout.isatty()

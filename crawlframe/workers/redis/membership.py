@@ -12,6 +12,7 @@ from crawlframe.frontier.redis.admin import read_stats
 from crawlframe.frontier.redis.crawls import MOST_SHARDS, Crawl
 from crawlframe.frontier.redis.entries import word
 from crawlframe.frontier.redis.link import Link
+from crawlframe.tracebacks import blame
 from crawlframe.waiting import begin, reactor_loop
 from crawlframe.workers.redis.heartbeat import Heartbeat
 from crawlframe.workers.redis.home import Home
@@ -34,7 +35,8 @@ class Membership:
         self._job = job
         self._home = home
         self._heartbeat: Heartbeat | None = None
-        self.link = Link(str(settings["FRONTIER_URL"]))
+        with blame("Cannot use FRONTIER_URL"):
+            self.link = Link(str(settings["FRONTIER_URL"]))
         self.worker = secrets.token_hex(5)
         self.about: dict[str, Any] = {"worker": self.worker, "lease": milliseconds(lease)}  # and later its `round`
         self.dismissed = 0  # when the crawl's workers were last told to leave, before this one joined

@@ -7,6 +7,7 @@ import pytest
 from twisted.internet.threads import deferToThread
 
 from crawlframe.cmdline import execute
+from tests.support.cli import refusal
 from tests.support.crawling import Follower
 from tests.support.fleet import totals, until
 from tests.support.site import Page, links
@@ -89,3 +90,8 @@ async def test_bad_input_is_refused(fleet, job):
     assert (status, "nothing is queued. Missing scheme" in text) == (2, True)
     assert (await fleet.survey()).hosts == {}
     assert "--pause is for a crawl in Redis" in (await job("--pause", target="folder"))[1]
+
+
+def test_a_crawl_without_the_client_is_refused_in_one_line(cli):
+    cli.spider("    __import__('sys').modules['redis.asyncio'] = None", "tea.py")
+    assert "[redis]" in refusal(cli("runspider", "tea.py", "-s", "FRONTIER_URL=redis://127.0.0.1:1"))
