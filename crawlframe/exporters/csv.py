@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 # Apostrophes before it count, so that a reader can undo the escape.
 FORMULA = re.compile(r"'*[\s\0\ufeff]*(?:[=@＝＠]|[-+－＋](?![\d.,]*(?:[eE][-+]?\d+)?%?\s*\Z))")
 _AS_THEY_ARE = frozenset({int, float, bool, type(None)})
+_OTHER_FORMAT = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:|<\?xml\s')
 _END = "end"
 _UNTITLED = (
     "The CSV file that is added to has %d titles, but values in %d columns, as a crawl that was killed leaves it. "
@@ -87,6 +88,8 @@ class CsvItemExporter(TableExporter):
         head, tail, size = self.stream.take_up(existing)
         if not head.strip():
             return size - len(self.stream.encode(tail))
+        if _OTHER_FORMAT.match(head):
+            raise ValueError("it is JSON or XML, not CSV")
         self._start = 0
         self.stream.lead = "" if tail.endswith(("\n", "\r")) else self.csv_writer.dialect.lineterminator
         if self.include_headers_line:

@@ -86,7 +86,7 @@ class JsonLinesItemExporter(_JsonExporter):
         head, tail, size = self._text.take_up(existing)
         if head.lstrip()[:1] not in ("", "{"):
             raise ValueError("it is not JSON Lines")
-        self._text.lead = "" if tail.endswith("\n") else "\n"
+        self._text.lead = "" if tail[-1:] in ("", "\n") else "\n"
         self._follows_torn_line = tail.rpartition("\n")[2].strip()[-1:] not in ("", "}")
         return size
 

@@ -1,4 +1,4 @@
-"""A feed's file that another crawl is writing, or has left torn."""
+"""A feed's file that another crawl is writing, or that is torn or of another format."""
 
 import csv
 
@@ -55,3 +55,17 @@ def test_a_replaced_file_keeps_its_permissions_and_a_failure_leaves_no_draft(tmp
     with pytest.raises(TypeError):
         replace_file(path, "no bytes")
     assert (list(tmp_path.iterdir()), path.read_bytes(), path.stat().st_mode & 0o777) == ([path], b"new", 0o600)
+
+
+@pytest.mark.parametrize("old", ['[\n{"a": 1}\n]', '{"a": 1}\n', '<?xml version="1.0"?><items/>'])
+async def test_a_file_of_another_format_gets_no_csv_header(tmp_path, old):
+    (path := tmp_path / "items").write_text(old)
+    with pytest.raises(ValueError, match="it is JSON or XML, not CSV"):
+        await crawl(Yielder, {"FEEDS": {path: {"format": "csv"}}}, outputs=[{"a": 2}])
+    assert path.read_text() == old
+
+
+async def test_json_lines_follow_a_lone_byte_order_mark_with_no_blank_line(tmp_path):
+    (path := tmp_path / "items.jsonl").write_text("\ufeff", "utf-8")
+    await crawl(Yielder, {"FEEDS": {path: {}}}, outputs=[{"a": 2}])
+    assert path.read_text("utf-8-sig") == '{"a": 2}\n'
