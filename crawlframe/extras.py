@@ -27,8 +27,9 @@ def _install_command(extra: str) -> str:
     """
     from importlib.metadata import distributions  # slow to import, and a sound crawl never gets here
 
-    installed = next(iter(distributions(name="crawlframe")), None)
-    source = "crawlframe" if installed else str(Path(__file__).parent.parent)
-    if installed and (installed.read_text("INSTALLER") or "").strip() == "uv" and not find_spec("pip"):
-        return shlex.join(["uv", "pip", "install", "--python", sys.executable, f"{source}[{extra}]"])
-    return shlex.join([sys.executable, "-m", "pip", "install", f"{source}[{extra}]"])
+    # The metadata that a build leaves in a checkout names no installer, and pip would not see it.
+    installers = {name.strip() for each in distributions(name="crawlframe") if (name := each.read_text("INSTALLER"))}
+    requirement = f"{'crawlframe' if installers else Path(__file__).parent.parent}[{extra}]"
+    if "uv" in installers and not find_spec("pip"):
+        return shlex.join(["uv", "pip", "install", "--python", sys.executable, requirement])
+    return shlex.join([sys.executable, "-m", "pip", "install", requirement])

@@ -35,5 +35,6 @@ def test_an_installed_copy_names_its_own_environment(cli, installer, has_pip, co
 
 
 def test_a_checkout_that_is_not_installed_names_its_folder(cli):
+    cli.write("crawlframe.egg-info/PKG-INFO", "Name: crawlframe\nVersion: 1.0\n")  # left by a build
     checkout = Path(extras.__file__).parent.parent
     assert advised(cli) == [sys.executable, "-m", "pip", "install", f"{checkout}[xlsx]"]
