@@ -10,7 +10,7 @@ from typing import Any
 
 from crawlframe.commands.process.source import BrokenFile, Record, Source
 from crawlframe.exporters.csv import FORMULA
-from crawlframe.utils.iterators import table
+from crawlframe.reading import table
 
 logger = logging.getLogger("crawlframe.commands.process")
 
@@ -25,8 +25,7 @@ def read_csv(source: Source, delimiter: str | None) -> Iterator[Record]:
     delimiter = delimiter or declared or _find_delimiter(head, source.name)
     top = table.sample(head, delimiter, '"')
     titles = count_titles(top, source.name)
-    header_cells = top[titles].cells if top else []
-    is_spaced = len(header_cells) > 1 and all(cell.startswith(" ") for cell in header_cells[1:])
+    is_spaced = bool(top) and top[titles].is_spaced
     rows = table.records_of_lines(chain(io.StringIO(head, newline=""), lines), delimiter, '"', skip_spaces=is_spaced)
     header = None
     for row in islice(rows, titles, None):

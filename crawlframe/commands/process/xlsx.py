@@ -15,7 +15,7 @@ from typing import Any
 from crawlframe.commands.process.csv import Header, count_titles
 from crawlframe.commands.process.source import BrokenFile, Record, Source
 from crawlframe.extras import require
-from crawlframe.utils.iterators import table
+from crawlframe.reading import table
 
 logger = logging.getLogger("crawlframe.commands.process")
 

@@ -11,7 +11,7 @@ from typing import Any
 from lxml import etree
 
 from crawlframe.commands.process.source import PIECE, BrokenFile, Record, Source
-from crawlframe.utils.iterators.xmltext import discard, local_name
+from crawlframe.reading.xmltext import discard, local_name
 
 # The text is decoded already, so the parser must not see what encoding it had.
 _DECLARATION = re.compile(r"\A\s*<\?xml\s[^>]*>")
