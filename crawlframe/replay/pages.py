@@ -6,7 +6,6 @@ With no index to keep up, several processes can record into one folder, branches
 from __future__ import annotations
 
 import json
-import os
 import re
 from dataclasses import dataclass
 from hashlib import sha256
@@ -15,6 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from crawlframe import http
+from crawlframe.files import replacing
 from crawlframe.redaction.redactor import Redactor
 from crawlframe.replay.names import ReplayError
 from crawlframe.replay.values import Values, restored_headers, stored_headers, without_addresses
@@ -37,6 +37,8 @@ _REQUEST_MEMBERS = {
 }
 # The members of a request that hold data. The others name code.
 _DATA = ("url", "headers", "body", "cookies", "meta", "cb_kwargs", "flags")
+# These differ from one run to the next, and no callback's result should hang on them.
+_PASSING_META = ("cache_timestamp", "download_latency", "download_not_before", "_crawlframe_session")
 _ATTRIBUTES = "# Git must not change the line ends of a recorded body.\n*.body.* -text\n"
 
 
@@ -131,12 +133,8 @@ def _is_output(output: Any) -> bool:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path, is_shared=True, durably=False) as file:
+        file.write(content)
 
 
 def checksum(body: bytes) -> str:
@@ -183,9 +181,15 @@ def stored_response(response: http.Response) -> dict[str, Any]:
     return stored | {name: value for name, value in optional.items() if value}
 
 
+def stored_request(request: http.Request, values: Values) -> dict[str, Any]:
+    stored = values.store_request(request)
+    meta = {key: value for key, value in stored.pop("meta", {}).items() if key not in _PASSING_META}
+    return stored | {"meta": meta} if meta else stored
+
+
 def stored_output(output: Any, values: Values) -> dict[str, Any]:
     if isinstance(output, http.Request):
-        return {"request": values.store_request(output)}
+        return {"request": stored_request(output, values)}
     return {"item": values.store(output)}
 
 

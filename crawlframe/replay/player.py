@@ -144,7 +144,8 @@ class Player(IsolatedCrawler):
             raise
         except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
             raise ReplayError(f"it does not fit the code, or is damaged: {describe(error)}") from None
-        asked = pages.hidden_message(self._values.store_request(request), self._redactor)
+        asked = pages.hidden_message(pages.stored_request(request, self._values), self._redactor)
+        request.meta.setdefault("download_latency", 0.0)  # it is not recorded, but a callback may read it
         call = await self._call(request, response, page.data.get("for_errback", False))
         result = Result(page.path, page.request["url"], _callback_in(asked, page), frames=call.frames)
         result.has_raised = any("error" in each for each in call.stored)
@@ -220,7 +221,7 @@ class Player(IsolatedCrawler):
 
     def recorded_download(self, request: Request) -> Response:
         """Answer `engine.download`. Of several responses to one request, each is given in turn."""
-        stored = pages.hidden_message(self._values.store_request(request), self._redactor)
+        stored = pages.hidden_message(pages.stored_request(request, self._values), self._redactor)
         if not (recorded := self._downloads.get(address_of(stored))):
             raise NotSupported(f"A replay downloads nothing, and {stored['url']} is not in the recording")
         page = recorded.pop(0) if len(recorded) > 1 else recorded[0]

@@ -27,9 +27,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# These differ from one run to the next, and no callback's result should hang on them.
-_PASSING_META = ("cache_timestamp", "download_latency", "download_not_before", "_crawlframe_session")
-
 
 class Recorder:
     def __init__(self, crawler: Crawler) -> None:
@@ -87,7 +84,7 @@ class Recorder:
         async def download_async(request: Request) -> Response:
             if request.callback is NO_CALLBACK:  # a component's, such as robots.txt or an image
                 return await download(request)
-            stored = self._stored_request(request)
+            stored = pages.stored_request(request, self._values)
             response = await download(request)
             self._open[response] = self._page_data(stored, response) | {"is_download": True}
             self._end(response)
@@ -98,17 +95,11 @@ class Recorder:
     def _begin(self, response: Response, more: dict[str, Any]) -> None:
         """The request is stored now, since the callback may change what is in its meta."""
         assert response.request is not None
-        request = self._stored_request(response.request)
+        request = pages.stored_request(response.request, self._values)
         callback = request.get("rule") or request.get("callback", "")
         self._by_callback[callback] += 1
         if not 0 < self._limit < self._by_callback[callback]:
             self._open[response] = self._page_data(request, response) | more
-
-    def _stored_request(self, request: Request) -> dict[str, Any]:
-        stored = self._values.store_request(request)
-        for key in _PASSING_META:
-            stored.get("meta", {}).pop(key, None)
-        return stored
 
     def _page_data(self, request: dict[str, Any], response: Response) -> dict[str, Any]:
         return {

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from crawlframe.http import Request
-from crawlframe.replay.pages import Page
+from crawlframe.replay.pages import Page, stored_request
 from crawlframe.replay.values import Values
 
 Stored = dict[str, Any]
@@ -44,7 +44,7 @@ class Successors:
         if offer is None:
             return None
         offers.remove(offer)
-        if values.store_request(offer.request) != offer.now:  # it shares an object that has been changed since
+        if stored_request(offer.request, values) != offer.now:  # it shares an object that has been changed since
             return None
         from_parent = offer.recorded.get("meta", {})
         added = {key: value for key, value in page_request.get("meta", {}).items() if key not in from_parent}

@@ -520,3 +520,16 @@ def test_a_recording_of_format_1_still_replays(tape):
     tape.folder = Path(__file__).parent / "format1"
     assert tape.replay(Carrier).text() == "1 recorded page: 1 unchanged"
     assert tape.replay(Ruled).text() == "2 recorded pages: 2 unchanged"
+
+
+def test_a_callback_may_read_the_latency_and_pass_the_whole_meta_on(site, tape):
+    class Passing(Spider):
+        name = "passing"
+
+        def parse(self, response):
+            yield {"is_timed": response.meta["download_latency"] >= 0}
+            yield response.follow("/next", meta=response.meta)
+
+    site.default = ""
+    tape.record(Passing, start_urls=[site.url])
+    assert tape.replay(Passing).text() == "2 recorded pages: 2 unchanged"

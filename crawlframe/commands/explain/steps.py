@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import Any
 
 from crawlframe.components import is_built_in, name_of
-from crawlframe.http import Response
+from crawlframe.http import Request, Response
 from crawlframe.redaction.redactor import Redactor
 from crawlframe.replay import pages
 from crawlframe.replay.differences import changes, shown
@@ -53,13 +53,15 @@ class Narrator:
 
     def snapshot(self, subject: Any, response: Response | None = None) -> Snapshot:
         """Give a request or an item as it is now, and with it the response to that request."""
-        snapshot = pages.stored_output(subject, self.values)
+        if isinstance(subject, Request):
+            empty = {"headers": {}, "meta": {}, "cb_kwargs": {}, "priority": 0}
+            snapshot = {"request": empty | self.values.store_request(subject)}
+        else:
+            snapshot = {"item": self.values.store(subject)}
         if response is not None:
             body = f"{len(response.body)} bytes, checksum {sha256(response.body).hexdigest()[:8]}"
             stored = pages.stored_response(response)
             snapshot["response"] = {"flags": []} | stored | {"body": body}
-        if "request" in snapshot:
-            snapshot["request"] = {"headers": {}, "meta": {}, "cb_kwargs": {}, "priority": 0} | snapshot["request"]
         self._hidden(snapshot)  # so that the credentials are known before anything repeats them
         return snapshot
 
