@@ -30,6 +30,7 @@ _DROPS = {
     "dupefilter/filtered": "duplicate",
     "depth/request_ignored_count": "depth",
     "urllength/request_ignored_count": "url_length",
+    "item_none_count": "none",
 }
 # The stat that counts what was stored, with its kind of output and the settings that may name the place.
 _STORES = {
@@ -56,6 +57,10 @@ class Counts:
     @property
     def pages(self) -> int:
         return max(self["response_received_count"] - self["robotstxt/response_count"], 0)
+
+    @property
+    def items(self) -> int:
+        return max(self["item_scraped_count"] - self["item_none_count"], 0)
 
     def example(self, counter: str) -> str | None:
         example = self.stats.get(EXAMPLE + counter)

@@ -134,7 +134,7 @@ class Judge:
             reason=self._reason and one_line(self._reason),
             seconds=round(float(counts.stats.get("elapsed_time_seconds") or monotonic() - self._began), 3),
             pages=counts.pages,
-            items=counts["item_scraped_count"],
+            items=counts.items,
             errors=sum(case.times for case in failures),
             outputs=list(counts.outputs()),
             pipelines=[type(pipeline).__name__ for pipeline in pipelines],

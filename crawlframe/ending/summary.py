@@ -21,6 +21,7 @@ _WORDS = {
     "file": ("file", "not stored"),
     "ignored": ("request", "by {cause}"),
     "item": ("item", "by {cause}"),
+    "none": ("item", "for which a pipeline returned None"),
     "offsite": ("offsite request", ""),
     "other": ("call", "with {cause}"),
     "pipeline": ("item", "with {cause}"),

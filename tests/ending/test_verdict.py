@@ -204,3 +204,13 @@ async def test_sys_exit_closes_the_crawl_cleanly_with_its_status(tmp_path, place
     assert (ending.reason, ending.exit_status) == ("finished" if is_late else f"exit_{status}", status)
     assert ending.outcome == ("finished" if is_late and not status else outcome)
     assert json.loads(feed.read_text())[0] == {}
+
+
+async def test_items_that_a_pipeline_forgets_to_return_do_not_meet_the_threshold():
+    class Forgetful:
+        def process_item(self, item):
+            item["seen"] = True
+
+    settings = {"ITEM_PIPELINES": {Forgetful: 1}, "ENDING_MIN_ITEMS": 1}
+    ending = (await crawl(Scripted, settings, script="item item")).crawler.ending
+    assert (ending.items, ending.exit_status, ending.left_out) == (0, 3, [("none", None, 2, None)])
