@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Iterable, Mapping, MutableMapping
 from contextlib import suppress
-from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from twisted.python import log as twisted_log
@@ -46,9 +46,6 @@ DEFAULT_LOGGING: dict[str, Any] = {
 }
 # SGR codes: faint, yellow, red, bold red.
 _COLORS = {logging.DEBUG: "2", logging.WARNING: "33", logging.ERROR: "31", logging.CRITICAL: "1;31"}
-
-# Asking these for their version is far quicker than searching the installed packages.
-_IMPORTED_ANYWAY = ("Twisted", "httptools", "lxml", "parsel", "w3lib")
 
 LAST_LOGGED_ERROR = "ending/example/log_count/ERROR"  # a stat
 
@@ -286,11 +283,22 @@ def _version(name: str) -> str:
         from lxml.etree import LIBXML_VERSION
 
         return ".".join(map(str, LIBXML_VERSION))
-    if name in _IMPORTED_ANYWAY and (version := getattr(import_module(name.lower()), "__version__", None)):
-        return str(version)
+    if version := _version_in_folder_name(name):
+        return version
     from importlib import metadata
 
     try:
         return metadata.version(name)
     except metadata.PackageNotFoundError:
         return "not installed"
+
+
+def _version_in_folder_name(name: str) -> str | None:
+    """Look for NAME-VERSION.dist-info beside the package, which is far quicker than `importlib.metadata`."""
+    with suppress(OSError, ValueError):
+        spec = find_spec(name.lower()) if name.isidentifier() else None
+        for package in (spec and spec.submodule_search_locations) or ():
+            entries = [each for each in os.listdir(os.path.dirname(package)) if each.endswith(".dist-info")]
+            if len(own := [each for each in entries if each.lower().startswith(f"{name.lower()}-")]) == 1:
+                return own[0].removesuffix(".dist-info").partition("-")[2]
+    return None

@@ -24,8 +24,9 @@ def test_a_crawl_with_no_typo_and_no_flag_imports_nothing_for_them(cli, site):
 
 
 def test_the_versions_in_the_log_are_those_that_are_installed():
-    packages = [name for name in default_settings.LOG_VERSIONS if name != "Python"]
+    packages = [name for name in default_settings.LOG_VERSIONS if name != "Python"] + ["pyOpenSSL", "zope.interface"]
     assert get_versions(packages) == [(name, metadata.version(name)) for name in packages]
+    assert get_versions(["json"]) == [("json", "not installed")]
 
 
 def test_a_crawl_that_fails_in_the_loops_last_turn_still_gives_its_error(monkeypatch):
