@@ -43,8 +43,12 @@ class Watch:
         self._on_exit = on_exit
         self._counters: set[str] = set()  # those with an example
         self._is_full = False
-        for name in ("request_failed", "request_ignored", "spider_error", "item_dropped", "item_error", "error_caught"):
-            crawler.signals.connect(getattr(self, f"_{name}"), getattr(signals, name))
+        crawler.signals.connect(self._request_failed, signals.request_failed)
+        crawler.signals.connect(self._request_ignored, signals.request_ignored)
+        crawler.signals.connect(self._spider_error, signals.spider_error)
+        crawler.signals.connect(self._item_dropped, signals.item_dropped)
+        crawler.signals.connect(self._item_error, signals.item_error)
+        crawler.signals.connect(self._error_caught, signals.error_caught)
 
     def _request_failed(self, request: Request, error: BaseException, signal: Any) -> None:
         if self._is_echo(error, signal):

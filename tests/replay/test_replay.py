@@ -510,7 +510,12 @@ def test_a_folder_that_cannot_be_made_stops_the_crawl_from_starting(site, tape):
 
 
 def test_a_page_that_cannot_be_written_fails_the_crawl_and_keeps_its_items(site, tape, caplog):
-    site["/"], site["/tea"] = links("tea"), lambda hit: shutil.rmtree(tape.folder) or "<h1>Tea</h1>"
+    def block(hit):
+        shutil.rmtree(tape.folder)
+        tape.folder.touch()
+        return "<h1>Tea</h1>"
+
+    site["/"], site["/tea"] = links("tea"), block
     result = tape.record(Shop, start_urls=[site.url])
     assert (len(result.items), result.crawler.failed) == (1, True)
     assert "Cannot record <200" in caplog.text
