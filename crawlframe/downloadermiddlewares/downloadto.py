@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Awaitable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from crawlframe.exceptions import DownloadCancelledError, NotConfigured
 from crawlframe.http import Request, Response
@@ -46,8 +46,6 @@ class DownloadToMiddleware:
     async def _save(self, request: Request, response: Response) -> Response:
         from twisted.internet.threads import deferToThread
 
-        from crawlframe.http.saving import save_whole
-
         target = target_path(request.meta[DOWNLOAD_TO])
         earlier_target, earlier_url = request.meta.get(_SAVED, (None, None))
         if earlier_target == target and earlier_url != request.url:
@@ -55,9 +53,18 @@ class DownloadToMiddleware:
             logger.warning(message, response, target, earlier_url)
             return response
         try:
-            await wait_for(deferToThread(save_whole, Path(target), response.open_body(), durably=True))
+            await wait_for(deferToThread(_copy, response.open_body(), target))
         except OSError as error:
             raise DownloadCancelledError(f"Cannot save {response} as {target} (download_to): {error}") from None
         request.meta[_SAVED] = target, request.url
         response.flags.append("saved")
         return response
+
+
+def _copy(body: IO[bytes], target: str) -> None:
+    from shutil import copyfileobj
+
+    from crawlframe.files import replacing
+
+    with replacing(Path(target).resolve(), is_shared=True) as file:
+        copyfileobj(body, file)

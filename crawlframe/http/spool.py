@@ -28,7 +28,7 @@ ENOUGH_BYTES = "_enough_bytes"
 def target_path(given: object) -> str:
     """Check the value of `download_to`."""
     path = os.fsdecode(given) if isinstance(given, str | bytes | os.PathLike) else ""
-    if not os.path.basename(path) or "\0" in path or os.path.isdir(path):
+    if not os.path.basename(path) or "\0" in path or (os.path.exists(path) and not os.path.isfile(path)):
         raise DownloadCancelledError(f"download_to must be the path of a file, such as 'files/a.zip', not {given!r}")
     return path
 

@@ -7,6 +7,7 @@ import gzip
 import hashlib
 import io
 import itertools
+import os
 import pickle
 import tempfile
 import tracemalloc
@@ -134,6 +135,14 @@ async def test_what_is_not_the_path_of_a_file_is_refused(tmp_path):
     )
     assert ["download_to must be the path of a file" in str(error) for error in result.errors] == [True] * 4
     assert contents_of(tmp_path) == {}
+
+
+async def test_a_link_is_followed_and_a_pipe_is_not_replaced(tmp_path):
+    (tmp_path / "link").symlink_to("file")
+    os.mkfifo(tmp_path / "pipe")
+    result = await crawling.fetch(saving("data:,tea", tmp_path / "link"), saving("data:,jam", tmp_path / "pipe"))
+    assert ((tmp_path / "file").read_text(), (tmp_path / "pipe").is_fifo()) == ("tea", True)
+    assert "download_to must be the path of a file" in str(result.errors[0])
 
 
 async def test_a_full_disk_is_named(site, monkeypatch):

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote_to_bytes, urlsplit
-from uuid import uuid4
 
 from crawlframe.core.client.ftp.dialogue import command
 from crawlframe.core.client.ftp.retrieval import Order, Refused, Retrieval
@@ -24,6 +23,7 @@ from crawlframe.exceptions import (
     ResponseDataLossError,
     UnsupportedURLSchemeError,
 )
+from crawlframe.files import replacing
 from crawlframe.http import Headers, Request, Response
 from crawlframe.http.urls import origin_of
 from crawlframe.utils.python import to_bytes
@@ -154,10 +154,5 @@ def _replacing(path: Path) -> Iterator[Callable[[bytes], Any]]:
         return
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path} (ftp_local_filename): its folder does not exist")
-    draft = path.with_name(f".{uuid4().hex}.part")
-    try:
-        with draft.open("xb") as file:
-            yield file.write
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path, is_shared=True, durably=False) as file:
+        yield file.write
