@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from crawlframe.commands import ScrapyCommand
-from crawlframe.utils.log import get_versions
+from crawlframe.utils.versions import get_versions
 from crawlframe.version import __version__
 
 

@@ -15,9 +15,10 @@ from crawlframe.crawler.runner import AsyncCrawlerRunner, Crawlable, CrawlerRunn
 from crawlframe.interfaces import IResolver
 from crawlframe.settings import Settings
 from crawlframe.tracebacks import blame
-from crawlframe.utils.log import configure_logging, get_versions, is_heard
+from crawlframe.utils.log import configure_logging, is_heard
 from crawlframe.utils.misc import build_from_crawler, load_object
 from crawlframe.utils.reactor import ASYNCIO_REACTOR, install_reactor, is_reactor_installed, verify_installed_reactor
+from crawlframe.utils.versions import get_versions
 from crawlframe.version import __version__
 from crawlframe.waiting import as_deferred, delay, get_reactor, spawn
 

@@ -7,7 +7,6 @@ import os
 import sys
 from collections.abc import Iterable, Mapping, MutableMapping
 from contextlib import suppress
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from twisted.python import log as twisted_log
@@ -16,6 +15,7 @@ from twisted.python.failure import Failure
 from crawlframe.settings import Settings, source_of
 from crawlframe.tracebacks import ExcInfo, blame, describe
 from crawlframe.tracebacks.repeats import RepeatFilter
+from crawlframe.utils.versions import get_versions as get_versions
 from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
@@ -265,40 +265,3 @@ def logformatter_adapter(logkws: Mapping[str, Any]) -> tuple[Any, ...]:
     # Older formatters give the message's values beside it, with no `args`.
     args = logkws.get("args") or (logkws if "args" not in logkws and "%(" in str(message) else ())
     return logkws.get("level", logging.INFO), message, *(args if isinstance(args, tuple) else [args])
-
-
-def get_versions(software: list[str]) -> list[tuple[str, str]]:
-    """Give the version of each installed package, or of Python, libxml2 or the Platform."""
-    return [(name, _version(name)) for name in software]
-
-
-def _version(name: str) -> str:
-    if name.lower() == "python":
-        return sys.version.split()[0]
-    if name.lower() == "platform":
-        from platform import platform
-
-        return platform()
-    if name.lower() == "libxml2":
-        from lxml.etree import LIBXML_VERSION
-
-        return ".".join(map(str, LIBXML_VERSION))
-    if version := _version_in_folder_name(name):
-        return version
-    from importlib import metadata
-
-    try:
-        return metadata.version(name)
-    except metadata.PackageNotFoundError:
-        return "not installed"
-
-
-def _version_in_folder_name(name: str) -> str | None:
-    """Look for NAME-VERSION.dist-info beside the package, which is far quicker than `importlib.metadata`."""
-    with suppress(OSError, ValueError):
-        spec = find_spec(name.lower()) if name.isidentifier() else None
-        for package in (spec and spec.submodule_search_locations) or ():
-            entries = [each for each in os.listdir(os.path.dirname(package)) if each.endswith(".dist-info")]
-            if len(own := [each for each in entries if each.lower().startswith(f"{name.lower()}-")]) == 1:
-                return own[0].removesuffix(".dist-info").partition("-")[2]
-    return None
