@@ -170,7 +170,10 @@ async def test_a_start_request_that_is_dropped_as_offsite_is_warned_about(attemp
         ("start_urls = Column()" + PARSES, {"outside": COLUMN}),
         (OPENS + PARSES, {}),
         (WORKS + "_rules = _cbs = 5\nstart_url = 1\nallowed_domain = 'a'\nhost = allowed_domain", {}),
-        ("start_urls = SITE + '/{}'\nasync def start(self): yield Request(self.start_urls.format(1))" + PARSES, {}),
+        (
+            "start_urls = SITE + '/{}'\nasync def start(self): yield Request(self.start_urls.format(1))" + PARSES,
+            {"outside": "class Other:\n def urls(self): return [url for url in self.start_urls]"},
+        ),
         (WORKS + "custom_settings = {'FEED_EXPORT_INDENT': -1}", {}),
         *(
             (

@@ -44,7 +44,9 @@ def is_setting_read(name: str, crawler: Crawler) -> bool:
 
 def is_looped_over(name: str, crawler: Crawler) -> bool:
     """Tell whether the spider's code has a `for` over that attribute."""
-    loops = (node for node in _nodes_near(name, crawler) if isinstance(node, ast.For | ast.comprehension))
+    names = {cls.__name__ for cls in _own_classes(crawler)}
+    classes = (node for node in _nodes_near(name, crawler) if isinstance(node, ast.ClassDef) and node.name in names)
+    loops = (node for cls in classes for node in ast.walk(cls) if isinstance(node, ast.For | ast.comprehension))
     return any(isinstance(loop.iter, ast.Attribute) and loop.iter.attr == name for loop in loops)
 
 
