@@ -69,9 +69,7 @@ class Visit:
             raise
         finally:
             self._traffic.stop()
-            work.cancel()
-            watch.cancel()
-            await asyncio.gather(work, watch, return_exceptions=True)
+            await _end(work, watch)
         findings.action_results = self._results
         findings.set_cookies = self._traffic.set_cookie_headers(findings.document)
         return findings
@@ -215,3 +213,12 @@ class Visit:
             size = (await self._tab.send("Page.getLayoutMetrics"))["cssContentSize"]
             area = {"clip": {**size, "scale": 1}, "captureBeyondViewport": True}
         return b64decode((await self._tab.send("Page.captureScreenshot", format="png", **area))["data"])
+
+
+async def _end(*tasks: asyncio.Task[Any]) -> None:
+    """Cancel them until they end. Before Python 3.12, `wait_for` loses a cancellation that comes with its result."""
+    ended = asyncio.gather(*tasks, return_exceptions=True)
+    while not ended.done():
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait([ended], timeout=_PING_SECONDS)

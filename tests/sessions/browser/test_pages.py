@@ -1,5 +1,6 @@
 """Visits in a browser that the tests share. What is done over DevTools, and so alike in both kinds, runs in one."""
 
+import asyncio
 import gzip
 import io
 import re
@@ -138,6 +139,22 @@ async def test_blocked_resource_types_are_never_requested(either, site):
     )
     await either.get(site.url, block_resources=["image", "stylesheet", "iframe"])
     assert set(site.paths) - {"/favicon.ico"} == {"/", "/a.js"}
+
+
+async def test_a_visit_ends_though_a_cancellation_is_lost(playwright, site):
+    cancellations = []
+
+    async def stubborn(page):
+        for _ in range(3):
+            try:
+                await asyncio.sleep(20)
+            except asyncio.CancelledError as cancellation:
+                cancellations.append(cancellation)
+
+    site["/"] = "<p>"
+    with pytest.raises(DownloadTimeoutError):
+        await playwright.get(site.url, meta={"download_timeout": 2}, actions=stubborn)
+    assert len(cancellations) == 3
 
 
 async def test_no_more_pages_are_open_than_max_pages(playwright, site):
