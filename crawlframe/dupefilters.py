@@ -6,10 +6,10 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from crawlframe.ending.tally import keep_example
 from crawlframe.files import replace_file
 from crawlframe.frontier.seen import read_seen_file, seen_file_content
 from crawlframe.http import Request
-from crawlframe.tally import keep_example
 from crawlframe.utils.request import RequestFingerprinter, referer_str
 
 if TYPE_CHECKING:

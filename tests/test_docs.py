@@ -1,5 +1,6 @@
 """The examples in the README and the docs are run, and their links lead somewhere."""
 
+import configparser
 import json
 import os
 import re
@@ -69,6 +70,15 @@ def test_the_examples_give_what_the_page_shows(page, examples, tmp_path):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\(([^)#]+)[^)]*\)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_architecture_page_lists_the_layers_that_are_enforced():
+    config = configparser.ConfigParser()
+    config.read(ROOT / "setup.cfg")
+    enforced = [set(re.findall(r"\w+", line)) for line in config["importlinter:contract:layers"]["layers"].splitlines()]
+    section = (ROOT / "docs/architecture.md").read_text().partition("## Layers")[2].partition("\n## ")[0]
+    listed = [set(re.findall(r"\w+", cell)) for cell in re.findall(r"^\| \w+ \| (`.+?) \|", section, re.MULTILINE)]
+    assert listed == [layer for layer in enforced if layer]
 
 
 def test_the_sample_crawl_finds_every_book(cli):
