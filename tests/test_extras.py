@@ -1,5 +1,6 @@
 """A missing extra names a command that adds it to this copy of crawlframe, and never asks an index for crawlframe."""
 
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -8,6 +9,8 @@ import pytest
 
 from crawlframe import extras
 
+PYTHON = os.path.abspath(sys.executable)
+
 
 def advised(cli):
     """The command that is advised where nothing is installed but what lies in the current folder."""
@@ -15,15 +18,15 @@ def advised(cli):
     error = cli.python("-S", "-E", "-c", code).stderr.splitlines()[-1]
     problem, _, command = error.partition(". Install it with: ")
     assert problem == "ModuleNotFoundError: This needs the module openpyxl"
-    return shlex.split(command)
+    return [PYTHON if word == sys.executable else word for word in shlex.split(command)]  # 3.10 leaves a ".." in it
 
 
 @pytest.mark.parametrize(
     ("installer", "has_pip", "command"),
     [
-        ("pip", True, [sys.executable, "-m", "pip", "install"]),
-        ("uv", True, [sys.executable, "-m", "pip", "install"]),
-        ("uv", False, ["uv", "pip", "install", "--python", sys.executable]),
+        ("pip", True, [PYTHON, "-m", "pip", "install"]),
+        ("uv", True, [PYTHON, "-m", "pip", "install"]),
+        ("uv", False, ["uv", "pip", "install", "--python", PYTHON]),
     ],
 )
 def test_an_installed_copy_names_its_own_environment(cli, installer, has_pip, command):
@@ -37,4 +40,4 @@ def test_an_installed_copy_names_its_own_environment(cli, installer, has_pip, co
 def test_a_checkout_that_is_not_installed_names_its_folder(cli):
     cli.write("crawlframe.egg-info/PKG-INFO", "Name: crawlframe\nVersion: 1.0\n")  # left by a build
     checkout = Path(extras.__file__).parent.parent
-    assert advised(cli) == [sys.executable, "-m", "pip", "install", f"{checkout}[xlsx]"]
+    assert advised(cli) == [PYTHON, "-m", "pip", "install", f"{checkout}[xlsx]"]
