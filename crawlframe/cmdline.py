@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -34,6 +35,7 @@ _Loader = Callable[[], Any]
 
 def execute(argv: list[str] | None = None, settings: Settings | None = None) -> NoReturn:
     """Run a command line such as `["crawlframe", "crawl", "quotes"]`, and exit with its status."""
+    gc.set_threshold(max(gc.get_threshold()[0], 10_000))  # at its usual pace, it takes a tenth of a link-heavy crawl
     arguments = list(sys.argv if argv is None else argv)[1:]
     try:
         with StartReport(arguments) as start_report:

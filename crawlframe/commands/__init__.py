@@ -98,7 +98,7 @@ class ScrapyCommand:
         crawls = [process.crawl(crawler, **spider_arguments) for crawler in crawlers]
         for crawl in crawls:
             spawn(watch(begin(crawl)))
-        _spare_the_garbage_collector()
+        gc.freeze()  # or the collector would scan the imported modules over and over
         process.start(**{} if handles_signals else {"install_signal_handlers": False})
         # The loop may have stopped between a task's end and its callbacks.
         ended = [
@@ -239,12 +239,6 @@ def require_project(command_name: str, way_out: str = "") -> None:
     if not inside_project():
         lack = "there is no crawlframe.cfg or scrapy.cfg in or above this folder"
         raise UsageError(f"{command_name} works only in a project, and {lack}{way_out}", print_help=False)
-
-
-def _spare_the_garbage_collector() -> None:
-    """Keep it from scanning the imported modules over and over, which costs a tenth of a link-heavy crawl."""
-    gc.freeze()
-    gc.set_threshold(max(gc.get_threshold()[0], 10_000))
 
 
 def _pairs(given: list[str], flag: str) -> dict[str, str]:
