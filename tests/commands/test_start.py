@@ -30,7 +30,7 @@ def test_the_versions_in_the_log_are_those_that_are_installed():
 
 
 def test_a_crawl_that_fails_in_the_loops_last_turn_still_gives_its_error(monkeypatch):
-    monkeypatch.setattr("crawlframe.commands._spare_the_garbage_collector", lambda: None)
+    monkeypatch.setattr("gc.freeze", lambda: None)
     loop = asyncio.new_event_loop()
 
     async def crawl():

@@ -47,7 +47,7 @@ def test_the_first_signal_finishes_what_is_under_way(project, site, number):
         process.send_signal(number)
         wait_for_line(process, "Closing spider (shutdown)")
         held.set()
-        wait_for_line(process, "Spider closed (shutdown)")
+        assert "Spider closed (shutdown)" in process.stderr.read()
     assert (process.returncode, len(project.json("items.json")), len(site.hits)) == (0, 2, 2)
 
 
