@@ -10,7 +10,7 @@ from crawlframe.ending.tally import keep_example
 from crawlframe.files import replace_file
 from crawlframe.frontier.seen import read_seen_file, seen_file_content
 from crawlframe.http import Request
-from crawlframe.utils.request import RequestFingerprinter, referer_str
+from crawlframe.utils.request import RequestFingerprinter, fingerprint_of_get, referer_str
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -77,6 +77,13 @@ class RFPDupeFilter(BaseDupeFilter):
             return True
         self._seen.add(fingerprint)
         return False
+
+    def can_go_by_url(self) -> bool:
+        """Tell whether `has_seen_url` may stand for `request_seen`, and a count for `log`."""
+        return type(self) is RFPDupeFilter and type(self.fingerprinter) is RequestFingerprinter and not self._logs_next
+
+    def has_seen_url(self, url: str) -> bool:
+        return fingerprint_of_get(url.partition("#")[0]) in self._seen
 
     def _fingerprint(self, request: Request) -> bytes:
         fingerprint: bytes = self.fingerprinter.fingerprint(request)

@@ -59,9 +59,10 @@ class SignalManager:
     def has_receivers(self, signal: Any) -> bool:
         return bool(self._connections.get(signal))
 
-    def receivers(self) -> list[Receiver]:
-        """Give the receivers of all signals."""
-        return [receiver for connections in self._connections.values() for receiver, *_ in connections]
+    def receivers(self, signal: Any = None) -> list[Receiver]:
+        """Give the receivers of a signal, or else of all."""
+        groups = self._connections.values() if signal is None else [self._connections.get(signal, ())]
+        return [connection.receiver for connections in groups for connection in connections]
 
     def send_catch_log(self, signal: Any, **kwargs: Any) -> Results:
         """Call each receiver, and give what each returned. One that is asynchronous runs on unawaited."""

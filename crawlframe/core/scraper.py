@@ -11,6 +11,7 @@ from twisted.python.failure import Failure
 from crawlframe import signals
 from crawlframe.components import load_component
 from crawlframe.core.events import EventLog
+from crawlframe.core.repeats import RepeatedLinks
 from crawlframe.core.spidermw import OutputChain, SpiderMiddlewareManager
 from crawlframe.exceptions import (
     USER_ERRORS,
@@ -62,6 +63,10 @@ class Scraper:
 
     def item_flow(self, source: Response | Failure | None) -> ItemFlow:
         return ItemFlow(self, source)
+
+    def repeated_links(self) -> RepeatedLinks | None:
+        """Give the shortcut for one page's links, where the crawl allows it."""
+        return RepeatedLinks.of_page(self.crawler.engine)
 
     async def scrape(self, result: Response | Failure, request: Request) -> None:
         """Return when the callback or errback is exhausted and its items have left the pipelines."""

@@ -19,10 +19,13 @@ from crawlframe.utils.misc import arg_to_iter
 from crawlframe.waiting import wait_for
 
 if TYPE_CHECKING:
+    from crawlframe.core.repeats import RepeatedLinks
     from crawlframe.crawler import Crawler
 
 _C = TypeVar("_C", bound="CrawlSpider")
 _Method = Callable[..., Any] | str | None
+# A spider that overrides one of these sees, or shapes, the requests of its rules.
+_ON_THE_WAY = ("_parse", "_callback", "_parse_response", "parse_with_rules", "_requests_to_follow", "_build_request")
 
 
 class Rule:
@@ -125,7 +128,10 @@ class CrawlSpider(Spider):
     def _outputs(self, response: Response, results: Any, follow: bool) -> Iterator[Any]:
         yield from arg_to_iter(self.process_results(response, results or ()))
         if follow and self._follow_links:
-            yield from self._requests_to_follow(response)
+            if repeats := self._repeated_links(response):
+                yield from self._requests_of_rules(response, repeats)
+            else:
+                yield from self._requests_to_follow(response)
 
     async def _outputs_when_ready(self, response: Response, results: Any, follow: bool) -> AsyncIterator[Any]:
         ready = await wait_for(results) if isawaitable(results) else results
@@ -139,7 +145,22 @@ class CrawlSpider(Spider):
         for output in self._outputs(response, ready, follow):
             yield output
 
+    def _repeated_links(self, response: Response) -> RepeatedLinks | None:
+        """The shortcut is for requests that go straight from the rules to the engine."""
+        engine: Any = getattr(vars(self).get("crawler"), "__dict__", {}).get("engine")  # a user's test may have none
+        request = response.request
+        if engine is None or request is None or request.callback not in (None, self._callback):
+            return None
+        for name in _ON_THE_WAY:
+            if getattr(getattr(self, name), "__func__", None) is not getattr(CrawlSpider, name):
+                return None
+        repeats: RepeatedLinks | None = engine.scraper.repeated_links()
+        return repeats
+
     def _requests_to_follow(self, response: Response) -> Iterator[Request | None]:
+        return self._requests_of_rules(response, None)
+
+    def _requests_of_rules(self, response: Response, repeats: RepeatedLinks | None) -> Iterator[Request | None]:
         if not isinstance(response, HtmlResponse):
             return
         taken: set[Link] = set()
@@ -148,13 +169,18 @@ class CrawlSpider(Spider):
             if taken:
                 links = [link for link in links if link not in taken]
             is_last = index == len(self._rules) - 1
+            shortcut = repeats if sid is None and rule.process_request is _keep else None
             for link in rule.process_links(links):
                 if not is_last:
                     taken.add(link)
+                if shortcut is not None and shortcut.absorbs(link.url):
+                    continue
                 request = self._build_request(index, link)
                 if sid is not None and request is not None and request.sid is None:
                     request.sid = sid
                 yield rule.process_request(request, response)
+                if shortcut is not None:
+                    shortcut.went_ahead(request)
 
     def _build_request(self, rule_index: int, link: Link) -> Request:
         meta = {"rule": rule_index, "link_text": link.text}

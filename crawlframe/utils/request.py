@@ -45,10 +45,10 @@ def _without_session(
         if request.method != "GET" or request.body or "verbatim_url" in request.meta:
             request._fingerprint = _digest(request, (), False)
         elif len(url) > LONGEST_REMEMBERED_URL:
-            request._fingerprint = _digest_of_get.__wrapped__(url)
+            request._fingerprint = fingerprint_of_get.__wrapped__(url)
         else:
             # w3lib strips spaces from the ends, but an escaped URL has none.
-            request._fingerprint = _digest_of_get(url.partition("#")[0])
+            request._fingerprint = fingerprint_of_get(url.partition("#")[0])
     return request._fingerprint
 
 
@@ -65,8 +65,8 @@ def _digest(request: Request, header_names: Iterable[bytes | str], keep_fragment
 
 
 @lru_cache(maxsize=4096)
-def _digest_of_get(url: str) -> bytes:
-    """`_digest` of a plain GET. It is remembered, because most links on a site lead to the same few pages."""
+def fingerprint_of_get(url: str) -> bytes:
+    """`_digest` of a plain GET of an escaped URL. It is remembered: most links on a site lead to the same few pages."""
     identity = f'{{"body": "", "headers": {{}}, "method": "GET", "url": {json.dumps(canonical_url(url))}}}'
     return sha1(identity.encode(), usedforsecurity=False).digest()
 
