@@ -4,6 +4,7 @@ import configparser
 import json
 import os
 import re
+import runpy
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -79,6 +80,10 @@ def test_the_architecture_page_lists_the_layers_that_are_enforced():
     section = (ROOT / "docs/architecture.md").read_text().partition("## Layers")[2].partition("\n## ")[0]
     listed = [set(re.findall(r"\w+", cell)) for cell in re.findall(r"^\| \w+ \| (`.+?) \|", section, re.MULTILINE)]
     assert listed == [layer for layer in enforced if layer]
+
+
+def test_the_chart_shows_the_figures_of_the_table():
+    assert (ROOT / "docs/performance.svg").read_text() == runpy.run_path(str(ROOT / "docs/make_chart.py"))["render"]()
 
 
 def test_the_sample_crawl_finds_every_book(cli):

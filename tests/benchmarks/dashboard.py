@@ -1,6 +1,8 @@
 """Measure what --dashboard adds to the CPU time of a crawl while Chromium shows its page, start-up included.
 
-The browser's own time is not counted. It needs Chromium and the extra `browser`.
+A profiler gives the share of the dashboard's own code. Pairs of runs with it and without it show the whole difference,
+where the machine's speed is steady enough. The browser's own time is not counted.
+It needs Chromium and the extra `browser`.
 """
 
 import argparse
@@ -20,9 +22,9 @@ HERE = Path(__file__).resolve().parent
 
 
 def measure(site, pages, page=None):
-    """Give the CPU seconds and the wall seconds of one crawl, which has the dashboard if there is a page to show it."""
+    """Give one crawl's CPU seconds, wall seconds and share in the monitor. With a page, it has the dashboard."""
     environment = {"BENCH_PACKAGE": "crawlframe", "BENCH_WORKLOAD": "extract", "BENCH_SITE": site, "no_proxy": "*"}
-    command = [sys.executable, "-m", "crawlframe", "runspider", HERE / "spiders.py", "-O", "items.jsonl", "-L", "INFO"]
+    command = [sys.executable, HERE / "sampled.py", "runspider", HERE / "spiders.py", "-O", "items.jsonl", "-L", "INFO"]
     command += ["--logfile", "log", *(["--dashboard"] if page else [])]
     environment = {**os.environ, **environment, "BENCH_PAGES": str(pages)}
     began = time.perf_counter()
@@ -36,9 +38,10 @@ def measure(site, pages, page=None):
         seconds = time.perf_counter() - began
         if crawl.returncode or len(Path(folder, "items.jsonl").read_text().splitlines()) != pages:
             sys.exit(f"{crawl.stderr.read()}\nthe crawl failed")
+        share = float(Path(folder, "share").read_text())
     if page:  # it has followed the crawl to its end
         page.get_by_role("region", name="Items", exact=True).locator(f"strong:text-is('{pages:,}')").wait_for()
-    return usage.ru_utime + usage.ru_stime, seconds
+    return usage.ru_utime + usage.ru_stime, seconds, share
 
 
 def main():
@@ -58,10 +61,12 @@ def main():
         finally:
             server.terminate()
     # A machine's speed drifts, so each run is compared with its neighbour in time.
-    shares = [watched / plain - 1 for (plain, _), (watched, _) in rounds]
-    for ((plain, seconds), (watched, _)), share in zip(rounds, shares, strict=True):
+    shares = [watched / plain - 1 for (plain, *_), (watched, *_) in rounds]
+    for ((plain, seconds, _), (watched, *_)), share in zip(rounds, shares, strict=True):
         print(f"{options.pages / seconds:,.0f} pages/s: {plain:.2f} s CPU, watched {watched:.2f} s: {share:+.1%}")
-    print(f"The dashboard adds {median(shares):.1%} to the CPU time")
+    own = [share for _, (*_, share) in rounds]
+    print(f"Watched crawls took {median(shares):.1%} more CPU time")
+    print(f"The dashboard's code took {median(own):.1%} of it, from {min(own):.1%} to {max(own):.1%}")
 
 
 if __name__ == "__main__":
