@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import unquote
 
 from crawlframe.redaction.names import is_secret, may_be_secret, words_of
 
@@ -49,6 +50,14 @@ def without_credentials(message: str) -> str:
     if "://" in message:
         message = re.sub(_URL, lambda url: _without_keys(url[0]), message)
     return re.sub(_HEADER_VALUE, r"\1 ***", message) if "Basic " in message or "Bearer " in message else message
+
+
+def without_password_of(url: str, message: str) -> str:
+    """Like `without_credentials`, and hide that URL's password wherever else it stands in the message."""
+    password = split_login(url)[1].partition(":")[2]
+    for form in (password, unquote(password)) if password else ():
+        message = message.replace(form, "***")
+    return without_credentials(message)
 
 
 def _without_keys(url: str) -> str:

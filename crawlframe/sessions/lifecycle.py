@@ -7,8 +7,8 @@ import logging
 import traceback
 from asyncio import CancelledError
 from contextlib import suppress
-from urllib.parse import unquote
 
+from crawlframe.redaction import without_password_of
 from crawlframe.sessions.base import Session, SessionError
 from crawlframe.tracebacks import describe, user_exc_info, user_traceback
 from crawlframe.waiting import Latch, begin, get_reactor, spawn, taskless, wait_for
@@ -49,7 +49,8 @@ class Lifecycle:
         try:
             await wait_for(session.open())
         except Exception as error:
-            self._refusal = f"Cannot start the session {session.name!r}: {_hide_password(error, session.proxy)}"
+            cause = without_password_of(session.proxy or "", describe(error))  # a library may quote its options
+            self._refusal = f"Cannot start the session {session.name!r}: {cause}"
             logger.error("%s", self._refusal, extra={"spider": session.crawler.spider})
             if frames := traceback.format_tb(user_traceback(error)):
                 logger.debug("Where %r failed to start:\n%s", session, "".join(frames).rstrip())
@@ -91,9 +92,3 @@ class Lifecycle:
                 await ending
         except Exception as error:
             logger.error("Error while ending %r", self.session, exc_info=user_exc_info(error))
-
-
-def _hide_password(error: Exception, proxy: str | None) -> str:
-    """A library that fails to start may quote its options."""
-    message, password = describe(error), (proxy or "").partition("://")[2].rpartition("@")[0].partition(":")[2]
-    return message.replace(password, "***").replace(unquote(password), "***") if password else message

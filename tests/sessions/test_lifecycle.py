@@ -64,14 +64,16 @@ async def test_a_failed_start_ends_the_crawl_and_closes_what_had_started(caplog)
     assert (result.reason, result.crawler.failed, len(errors(caplog))) == ("session_error", True, 1)
 
 
-async def test_the_reason_for_a_failed_start_hides_the_proxy_password(caplog):
+async def test_the_reason_for_a_failed_start_hides_every_password(caplog):
+    others = "SECRET! or ws://bob:SECRET2@host/?token=SECRET3"
+
     class Talkative(HttpSession):
         async def open(self):
-            raise OSError(f"no way with {self.proxy}")
+            raise OSError(f"no way with {self.proxy}, {others}")
 
     caplog.set_level("DEBUG")
-    await fetch_in({"s": Talkative(proxy="ann:SECRET@127.0.0.1:1")}, URL)
-    assert "no way with http://ann:***@127.0.0.1:1" in caplog.text
+    await fetch_in({"s": Talkative(proxy="ann:SECRET%21@127.0.0.1:1")}, URL)
+    assert "no way with http://ann:***@127.0.0.1:1, *** or ws://bob:***@host/?token=***" in caplog.text
     assert "SECRET" not in caplog.text
 
 
