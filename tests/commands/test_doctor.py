@@ -101,6 +101,15 @@ def test_settings_are_reviewed_for_the_project_and_each_spider(shop):
     assert (done.returncode, shop("doctor", "--strict").returncode) == (0, 1)
 
 
+def test_a_setting_that_the_project_or_a_plugin_reads_is_no_typo(shop):
+    shop.add_settings(USER_AGENTS=["a"], DOWNLOAD_DELAYS=[1], EXTENSIONS={"plugin.Extension": 1})
+    shop.write("shop/settings.py", shop.read("shop/settings.py") + "import os\nLOG_LEVELS = os.getenv('LOG_LEVELS')")
+    shop.write(".libs/plugin.py", "class Extension:\n    def delays(self): return self.settings['DOWNLOAD_DELAYS']")
+    shop.write("shop/__init__.py", "import sys\nsys.path.append('.libs')")
+    shop.spider("def parse(self, response): self.settings.getlist('USER_AGENTS')")
+    assert_found(shop("doctor"), {"shop/settings.py:9": "warning: Unknown setting LOG_LEVELS .* Did you mean"})
+
+
 def test_a_crawlframe_project_is_told_that_it_has_no_alias(project):
     project.spider("def parse(self, response):\n    import scrapy")
     assert_found(project("doctor"), {"shop/spiders/tea.py:6": "error: .* `scrapy` is not crawlframe"})

@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import ast
-import os
 import sys
-import warnings
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
 from contextlib import redirect_stdout
-from importlib.util import find_spec
 from pathlib import Path
 
 from crawlframe import compat
@@ -19,12 +15,11 @@ from crawlframe.commands.doctor.project import ProjectCheck
 from crawlframe.commands.doctor.report import Place, Report
 from crawlframe.commands.doctor.sources import read_names, references
 from crawlframe.compat.finder import AliasFinder
+from crawlframe.crawler.typos.readers import parse_quietly, project_root, python_files
 from crawlframe.exceptions import UsageError
-from crawlframe.utils.conf import project_config_file, settings_module
 from crawlframe.utils.project import inside_project
 from crawlframe.wording import counted
 
-_NOT_SOURCE = {"__pycache__", "build", "dist", "node_modules", "site-packages"}
 _NO_ALIAS = (
     "In a crawlframe project, `scrapy` is not crawlframe. "
     "Import from crawlframe, or call crawlframe.compat.install(scrapy_defaults=False) at the top of the settings."
@@ -48,10 +43,12 @@ class Command(ScrapyCommand):
         parser.add_argument("--strict", action="store_true", help="exit with status 1 for warnings too")
 
     def run(self, args: list[str], opts: Namespace) -> None:
-        roots = [Path(each).resolve() for each in args] or [_project_root()]
+        if not (args or inside_project()):
+            raise UsageError("there is no crawlframe.cfg or scrapy.cfg here or above. Name the files to check")
+        roots = [Path(each).resolve() for each in args] or [project_root()]
         if absent := [root for root in roots if not root.exists()]:
             raise UsageError(f"File not found: {absent[0]}", print_help=False)
-        files = sorted({file for root in roots for file in _python_files(root)})
+        files = sorted({file for root in roots for file in python_files(root)})
         report = Report(files)
         trees = _parsed(files, report)
         checked = {"file": len(files)}
@@ -69,33 +66,11 @@ class Command(ScrapyCommand):
         self.exitcode = int(bool(findings if opts.strict else errors))
 
 
-def _project_root() -> Path:
-    if not inside_project():
-        raise UsageError("there is no crawlframe.cfg or scrapy.cfg in or above this folder. Name the files to check")
-    if config_file := project_config_file():
-        return Path(config_file).parent
-    spec = find_spec(settings_module().partition(".")[0])
-    folders = list(spec.submodule_search_locations or ()) if spec else []
-    return Path(folders[0] if folders else ".").resolve()
-
-
-def _python_files(root: Path) -> Iterator[Path]:
-    if root.is_file():
-        yield root
-    for folder, subfolders, names in os.walk(root):
-        if "pyvenv.cfg" in names or "conda-meta" in subfolders:
-            subfolders.clear()
-            continue
-        subfolders[:] = [name for name in subfolders if not name.startswith(".") and name not in _NOT_SOURCE]
-        yield from (Path(folder, name).resolve() for name in names if name.endswith(".py"))
-
-
 def _parsed(files: list[Path], report: Report) -> dict[Path, ast.Module]:
     trees = {}
     for file in files:
-        with report.guard(Place(file), "Cannot read the file"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            trees[file] = ast.parse(file.read_bytes(), str(file))
+        with report.guard(Place(file), "Cannot read the file"):
+            trees[file] = parse_quietly(file.read_bytes(), file)
     return trees
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crawlframe.commands.doctor.components import check_orders
+from crawlframe.crawler.typos.readers import is_read_in_project
 from crawlframe.crawler.typos.values import bad_values
 from crawlframe.settings import BaseSettings, iter_default_settings, source_of
 from crawlframe.settings.review import review
@@ -26,7 +27,7 @@ class Remark(NamedTuple):
 def remarks_on(settings: BaseSettings, read_names: set[str]) -> Iterator[Remark]:
     """`read_names` are the names that some code may read."""
     reviewed = set()
-    for message in review(settings, thorough=True):
+    for message in review(settings, thorough=True, is_read=lambda name: is_read_in_project(name, settings)):
         name = next((word for word in _NAME.findall(message) if word in settings), "")
         reviewed.add(name)
         yield Remark(name, message)

@@ -1,7 +1,7 @@
 """Finding the typos in a spider and its settings before the first request.
 
 A finding stops the crawl only if it is certain to give a wrong result, and STOP_ON_TYPOS is set. The modules
-`mentions` and `places` read source files, and are imported only once something looks wrong.
+`mentions`, `readers` and `places` read source files, and are imported only once something looks wrong.
 """
 
 from __future__ import annotations

@@ -8,15 +8,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crawlframe.components import is_built_in, name_of
+from crawlframe.components import is_built_in
 from crawlframe.crawler.inspection import held_by_rules
+from crawlframe.crawler.typos.readers import component_packages, nodes_in, reads_setting
 from crawlframe.spiders.uses import uses_in_spider
 from crawlframe.tracebacks import is_users_file
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
-
-_TABLES = ("DOWNLOADER_MIDDLEWARES", "EXTENSIONS", "ITEM_PIPELINES", "SPIDER_MIDDLEWARES")
 
 
 def is_mentioned(name: str, crawler: Crawler) -> bool:
@@ -37,9 +36,7 @@ def is_mentioned(name: str, crawler: Crawler) -> bool:
 def is_setting_read(name: str, crawler: Crawler) -> bool:
     """Tell whether a module of the user's, or of a component's package, gets the setting, or imports it."""
     _ = crawler.uses  # this imports the components
-    paths = (path for table in _TABLES for path in crawler.settings.getdict(table))
-    packages = {name_of(path).partition(".")[0] for path in paths} - {"crawlframe", "scrapy"}
-    return any(_reads_setting(node, name) for node in _nodes_near(name, crawler, packages))
+    return any(reads_setting(node, name) for node in _nodes_near(name, crawler, component_packages(crawler.settings)))
 
 
 def is_looped_over(name: str, crawler: Crawler) -> bool:
@@ -67,26 +64,7 @@ def _nodes_near(name: str, crawler: Crawler, also: Iterable[str] = ()) -> Iterat
     for module_name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
         if isinstance(file, str) and (module_name.partition(".")[0] in packages or is_users_file(file)):
-            try:
-                if name.encode() in (source := Path(file).read_bytes()):
-                    yield from ast.walk(ast.parse(source))
-            except (OSError, SyntaxError, ValueError):  # it is compiled, or has changed
-                continue
-
-
-def _reads_setting(node: ast.AST, name: str) -> bool:
-    match node:
-        case ast.Call(func=ast.Attribute(value=owner, attr=method), args=[ast.Constant(value=found), *_]):
-            return found == name and method.startswith("get") and not _is_environment(owner)
-        case ast.Subscript(value=owner, slice=ast.Constant(value=found), ctx=ast.Load()):
-            return found == name and not _is_environment(owner)
-        case ast.Name(id=found, ctx=ast.Load()) | ast.Attribute(attr=found, ctx=ast.Load()) | ast.alias(name=found):
-            return found == name
-    return False
-
-
-def _is_environment(node: ast.expr) -> bool:
-    return ast.unparse(node) in ("os", "environ", "os.environ")
+            yield from nodes_in([Path(file)], name)
 
 
 def _is_use(node: ast.AST, name: str, classes: set[str]) -> bool:
