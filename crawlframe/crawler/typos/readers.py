@@ -42,7 +42,7 @@ def project_root() -> Path:
 def _places_of(package: str) -> list[Path]:
     with suppress(ImportError, ValueError):
         if spec := find_spec(package):
-            return [Path(place) for place in spec.submodule_search_locations or [spec.origin] if place]
+            return [Path(place) for place in spec.submodule_search_locations or [spec.origin or ""] if place]
     return []
 
 
