@@ -8,7 +8,6 @@ import signal
 import socket
 from collections.abc import Coroutine
 from contextlib import suppress
-from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -24,10 +23,11 @@ from crawlframe.settings import BaseSettings, Settings
 from crawlframe.spiders import Spider
 from crawlframe.waiting import Latch, Waiter, spawn, taskless
 from crawlframe.workers.channel import Channel
-from crawlframe.workers.launch import ORPHAN_SECONDS, STOP_SIGNALS, Brief, die_with
+from crawlframe.workers.launch import ORPHAN_SECONDS, Brief, die_with
 from crawlframe.workers.logs import LogRelay
-from crawlframe.workers.messages import CookieChange, Outcome, Pace, StatsChange, Task, advance_number
+from crawlframe.workers.messages import CookieChange, Flat, Outcome, Pace, Task, advance_number, flat_outcome, task_from
 from crawlframe.workers.remote import RemoteJob
+from crawlframe.workers.spares import STOP_SIGNALS
 from crawlframe.workers.stats import StatsWatch
 
 _STATS_SECONDS = 0.25
@@ -119,16 +119,14 @@ class PipeJob(RemoteJob):
 
     def send(self, outcomes: list[Outcome]) -> None:
         for outcome in outcomes:
-            items = [data for item in outcome.items if (data := self._pack(item))]
-            self.channel.send("outcome", outcome.task and outcome.task.id, replace(outcome, task=None, items=items))
+            self.channel.send("outcome", outcome.task and outcome.task.id, flat_outcome(outcome))
             self._has_news = True
 
-    def _pack(self, item: Any) -> bytes | None:
+    def hold_item(self, outcome: Outcome, item: Any) -> None:
         try:
-            return pack_item(item, self.codec.dumps_item)
+            outcome.items.append(pack_item(item, self.codec.dumps_item))
         except Exception as error:
             self.channel.send("unwritten", cause_of(error), safe_repr(item))  # type: ignore[no-untyped-call]
-            return None
 
     def send_cookie(self, change: CookieChange) -> None:
         with suppress(Unstorable):  # no request with such a jar's key can leave this process either
@@ -143,7 +141,7 @@ class PipeJob(RemoteJob):
         if change := self._stats.changes():
             can_store = self.codec.can_store
             parts = ({key: part[key] for key in part if can_store(key) and can_store(part[key])} for part in change)
-            self.channel.send("stats", self.codec.dumps(StatsChange(*parts)))
+            self.channel.send("stats", self.codec.dumps(tuple(parts)))
 
     def _ask(self, name: str, *arguments: Any) -> tuple[int, Waiter]:
         number = next(self._numbers)
@@ -230,7 +228,8 @@ class PipeJob(RemoteJob):
 
     # From the parent
 
-    def on_task(self, task: Task, pace: tuple[int, float] | None) -> None:
+    def on_task(self, flat: Flat, pace: tuple[int, float] | None) -> None:
+        task = task_from(flat)
         if pace is not None:
             self._advances[task.id] = task, pace
         if task.host in self._side_asks.values():  # the two have crossed in the pipe

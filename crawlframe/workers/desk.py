@@ -15,7 +15,6 @@ from crawlframe.frontier.memory import MemoryFrontier
 from crawlframe.frontier.seen import RECENT
 from crawlframe.http import Request
 from crawlframe.jobs.claims import claiming
-from crawlframe.jobs.held import copy_item
 from crawlframe.jobs.outputs import item_key
 from crawlframe.jobs.units import Step, Unit, current_step, fresh_attempts, within
 from crawlframe.tracebacks import describe
@@ -169,7 +168,7 @@ class Desk:
     def hold_item(self, item: Any) -> None:
         current = current_step()
         step = current or self.begin(Outcome())
-        _unit_of(step).outcome.items.append(copy_item(item, self._job.codec))
+        self._job.hold_item(outcome_of(step), item)
         if current is None:
             self.end(step)
 

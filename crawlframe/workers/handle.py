@@ -12,7 +12,7 @@ from crawlframe.core.downloader import Slot
 from crawlframe.waiting import Waiter, spawn
 from crawlframe.workers.channel import Channel
 from crawlframe.workers.launch import Brief, CommandLine, launch
-from crawlframe.workers.messages import Outcome, Vote, advance_number
+from crawlframe.workers.messages import Flat, StatsChange, Vote, advance_number, flat_task, outcome_from
 from crawlframe.workers.stats import merge_stats
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class WorkerHandle:
             slot.acquire(permit)
             run.end_promise()
             pace = slot.concurrency, slot.delay
-        self.channel.send("task", run.task, pace)
+        self.channel.send("task", flat_task(run.task), pace)
 
     def on_ready(self) -> None:
         self.is_ready = True
@@ -119,8 +119,9 @@ class WorkerHandle:
         if task_id is not None:
             self.runs[task_id].keys.discard(key)
 
-    def on_outcome(self, task_id: int | None, outcome: Outcome) -> None:
+    def on_outcome(self, task_id: int | None, flat: Flat) -> None:
         self.has_worked = True
+        outcome = outcome_from(flat)
         if task_id is None:
             self._engine.take_loose_outcome(outcome)
         else:
@@ -134,7 +135,7 @@ class WorkerHandle:
         self._pool.spread_cookie(change, self)
 
     def on_stats(self, data: bytes) -> None:
-        change = self._pool.codec.loads(data)
+        change = StatsChange(*self._pool.codec.loads(data))
         merge_stats(self._crawler.stats, change)
         send = self._crawler.signals.send_catch_log
         send(signals.stats_merged, added=change.added, worker=self.number, change=change)
@@ -167,6 +168,7 @@ class WorkerHandle:
     def ending(self) -> str:
         """Say how the process ended."""
         status = self.process.returncode
+        assert status is not None
         if status >= 0:
             return f"exited with status {status}"
         names = {each.value: each.name for each in signal.Signals}

@@ -12,9 +12,7 @@ import threading
 import time
 from typing import NamedTuple
 
-BRIEF_VARIABLE = "CRAWLFRAME_WORKER"
-# Ctrl+C and a service manager signal the whole group. Only the parent is to act on that.
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+from crawlframe.workers.spares import BRIEF_VARIABLE, STOP_SIGNALS, ForkedProcess, spares
 
 # How long a worker whose parent is gone has, to notice that by its pipe and let its components end.
 ORPHAN_SECONDS = 3.0
@@ -54,13 +52,29 @@ def die_with(parent: int) -> None:
     threading.Thread(target=watch, name="parent watch", daemon=True).start()
 
 
-def launch(command_line: CommandLine, brief: Brief) -> tuple[subprocess.Popen[bytes], socket.socket]:
+def launch(command_line: CommandLine, brief: Brief) -> tuple[subprocess.Popen[bytes] | ForkedProcess, socket.socket]:
     """Give the new process and our end of its pipe."""
-    ours, theirs = socket.socketpair()
-    environment = os.environ | {
-        BRIEF_VARIABLE: json.dumps(brief._replace(descriptor=theirs.fileno(), parent=os.getpid())),
+    while spares:
+        spare = spares.pop(0)
+        try:
+            spare.wake(_environment(brief, spare.descriptor))
+        except OSError:  # it was killed in its sleep
+            spare.pipe.close()
+            spare.process.poll()
+        else:
+            return spare.process, spare.pipe
+    return _run_again(command_line, brief)
+
+
+def _environment(brief: Brief, descriptor: int) -> dict[str, str]:
+    return os.environ | {
+        BRIEF_VARIABLE: json.dumps(brief._replace(descriptor=descriptor, parent=os.getpid())),
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
     }
+
+
+def _run_again(command_line: CommandLine, brief: Brief) -> tuple[subprocess.Popen[bytes], socket.socket]:
+    ours, theirs = socket.socketpair()
     command = [sys.executable, "-m", "crawlframe", *command_line.arguments]
     # The worker inherits the mask, and lifts it once it has handlers.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
@@ -69,7 +83,7 @@ def launch(command_line: CommandLine, brief: Brief) -> tuple[subprocess.Popen[by
             return subprocess.Popen(
                 command,
                 cwd=command_line.directory,
-                env=environment,
+                env=_environment(brief, theirs.fileno()),
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
             ), ours

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from crawlframe.frontier.codec import Record
@@ -40,7 +41,7 @@ class Outcome:
     task: Task | None = None
     url: str = ""  # of the task's request
     children: list[Child] = field(default_factory=list)
-    items: list[Any] = field(default_factory=list)  # copies, as they left the pipelines
+    items: list[Any] = field(default_factory=list)  # as they left the pipelines: copies, or bytes for a pipe
     item_keys: list[bytes] = field(default_factory=list)
     claimed: list[bytes] = field(default_factory=list)  # fingerprints of requests that ran only in this worker
     failures: list[tuple[str, str, str]] = field(default_factory=list)  # the host, URL and reason, of such requests
@@ -49,6 +50,31 @@ class Outcome:
     is_complete: bool = True  # false: the worker closed first, and the task has to run again
     start_key: bytes | None = None  # the fingerprint or item key of an output of `start()`
     keys: set[bytes] = field(default_factory=set)  # taken from `engine.claims`
+
+
+# Every page sends a task and an outcome down a pipe, and pickle takes several times as long over a class as over
+# a plain tuple.
+Flat = tuple[Any, ...]
+_fields_after_children = attrgetter(*(each.name for each in fields(Outcome)[3:]))
+
+
+def flat_task(task: Task) -> Flat:
+    return task.id, task.host, tuple(task.record), task.known_items
+
+
+def task_from(flat: Flat) -> Task:
+    return Task(flat[0], flat[1], Record(*flat[2]), flat[3])
+
+
+def flat_outcome(outcome: Outcome) -> Flat:
+    """Its task is left out."""
+    children = [(*child[:4], tuple(child.record), child.not_before) for child in outcome.children]
+    return outcome.url, children, *_fields_after_children(outcome)
+
+
+def outcome_from(flat: Flat) -> Outcome:
+    url, children, *others = flat
+    return Outcome(None, url, [Child._make((*each[:4], Record(*each[4]), each[5])) for each in children], *others)
 
 
 class Pace(NamedTuple):

@@ -15,6 +15,7 @@ from crawlframe.frontier.codec import Codec
 from crawlframe.frontier.database import Database
 from crawlframe.http import Request
 from crawlframe.jobs.base import BaseJob
+from crawlframe.jobs.held import copy_item
 from crawlframe.jobs.participants import Participants
 from crawlframe.jobs.units import current_step
 from crawlframe.tracebacks import explain
@@ -104,6 +105,10 @@ class RemoteJob(BaseJob):
     def claim_keys(self, request: Request) -> tuple[bytes, ...]:
         """Give what to claim for a request that can run only here, where the dupe filter gave no fingerprint."""
         return ()
+
+    def hold_item(self, outcome: Outcome, item: Any) -> None:
+        """Add an item to an outcome as it is now, since a spider may go on to change it."""
+        outcome.items.append(copy_item(item, self.codec))
 
     def closing(self, reason: str) -> None:
         """The engine has begun to close, and will take no more tasks."""
