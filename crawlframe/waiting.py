@@ -13,6 +13,7 @@ import sys
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextvars import Context
+from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -50,6 +51,12 @@ def call_soon(function: Callable[[], None]) -> None:
         get_reactor().callLater(0, function)
     else:
         loop.call_soon(function)
+
+
+def soon_on(clock: Any) -> Callable[[Callable[[], None]], object]:
+    """Give a clock's `call_soon`. On the asyncio reactor, `callLater(0)` takes many times as long."""
+    loop = getattr(clock, "_asyncioEventloop", None)
+    return partial(clock.callLater, 0) if loop is None else loop.call_soon
 
 
 class _Woken:

@@ -165,10 +165,15 @@ class WorkerHandle:
         self.on_vote(Vote(is_busy=True))
         self._pool.part_with(self)
 
+    @property
+    def status(self) -> int:
+        """Give the exit status of a process that has ended, or the negated number of the signal that ended it."""
+        assert self.process.returncode is not None
+        return self.process.returncode
+
     def ending(self) -> str:
         """Say how the process ended."""
-        status = self.process.returncode
-        assert status is not None
+        status = self.status
         if status >= 0:
             return f"exited with status {status}"
         names = {each.value: each.name for each in signal.Signals}

@@ -209,7 +209,7 @@ class Pool:
         self._idle_deaths[worker.number] = (
             0 if worker.has_worked or worker.runs else self._idle_deaths[worker.number] + 1
         )
-        if self._idle_deaths[worker.number] >= (MOST_DEATHS if worker.process.returncode < 0 else 1):
+        if self._idle_deaths[worker.number] >= (MOST_DEATHS if worker.status < 0 else 1):
             self._give_up(f"Worker {worker.number} {worker.ending()} before it did any work")
             return
         message = "Worker %d %s. It is replaced, and its %d requests run again"
@@ -254,7 +254,7 @@ class Pool:
             worker.channel.send("close", reason)
 
     def _note_exit(self, worker: WorkerHandle) -> None:
-        if worker.process.returncode:
+        if worker.status:
             self.engine.crawler.failed = True
             if not worker.has_closed:
                 self._log(logging.ERROR, "Worker %d %s before it had closed", worker.number, worker.ending())

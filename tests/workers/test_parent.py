@@ -362,6 +362,38 @@ def test_workers_start_where_the_command_did_though_the_spider_changes_directory
     assert read_paths(cli.folder / "data/items.json") == paths
 
 
+@pytest.mark.parametrize(("module", "is_forked"), [("crawlframe", True), ("crawlframe.cmdline", False)])
+def test_a_worker_imports_the_spider_itself_and_has_the_parents_environment(crawl, site, cli, module, is_forked):
+    site["/0"] = "tea"
+    body = """
+    importer = os.getpid()
+    os.environ.setdefault("FIRST_IMPORTER", str(importer))
+
+    def parse(self, response):
+        sys, os = __import__("sys"), self.os
+        imports = [self.importer == os.getpid(), os.environ["FIRST_IMPORTER"] == str(os.getppid())]
+        yield {"imports": imports, "stdin": sys.stdin.read(), "is_forked": "mark" in sys._xoptions}"""
+    done = cli.python("-X", "mark", "-m", module, *crawl.arguments(body), input="typed")
+    assert crawl.items == [{"imports": [True, True], "stdin": "", "is_forked": is_forked}], done.stderr
+
+
+def test_workers_that_are_killed_before_they_are_needed_are_started_anew(crawl, site):
+    paths = grow_tree(site, 5)
+    kill = """
+    for child in open(f"/proc/self/task/{os.getpid()}/children").read().split():
+        os.kill(int(child), signal.SIGKILL)
+        os.waitpid(int(child), 0)
+        print("killed", file=__import__("sys").stderr)"""
+    log = crawl(kill + FOLLOW)
+    assert (crawl.paths, log.count("killed"), log.count("Started worker")) == (paths, 2, 2)
+
+
+def test_a_command_that_fails_before_its_crawl_says_so_once_and_leaves_no_worker(cli):
+    # A worker that lived on would hold the output open.
+    assert "File not found" in refusal(cli("runspider", "none.py", "--workers", "3"), status=2)
+    assert cli("runspider", "none.py", "--workers", "many").stderr.count("invalid int value: 'many'") == 1
+
+
 def test_no_workers_is_refused(crawl, cli):
     assert "--workers must be 1 or more" in refusal(cli(*crawl.arguments(FOLLOW, "--workers", "0")), 2)
 
