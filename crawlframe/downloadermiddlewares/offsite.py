@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
@@ -21,11 +22,14 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+MOST_NAMED_FAULTS = 3
+
 
 class OffsiteMiddleware:
     """A request with `dont_filter`, or with `allow_offsite` in its meta, always passes."""
 
     crawler: Crawler
+    _faults: tuple[str, ...] = ()
 
     def __init__(self, stats: Any) -> None:
         self.stats = stats
@@ -87,23 +91,42 @@ class OffsiteMiddleware:
         given = list(arg_to_iter(getattr(spider, "allowed_domains", None) or None))
         if not given:
             return re.compile("")
-        for fault in filter(None, map(domain_fault, filter(None, given))):
-            if fault not in getattr(getattr(self, "crawler", None), "typos", ()):
-                logger.warning("%s", fault)
+        self._warn_of_faults(given)
         return host_pattern(given)
+
+    def _warn_of_faults(self, domains: list[Any]) -> None:
+        """A list that grows is compiled again and again, so the limit is on the warnings of the whole crawl."""
+        for fault in domain_faults(domains):
+            if fault not in self._faults and len(self._faults) <= MOST_NAMED_FAULTS:
+                self._faults += (fault,)
+                if fault not in getattr(getattr(self, "crawler", None), "typos", ()):
+                    logger.warning("%s", fault)
 
 
 def host_pattern(domains: Iterable[str | None]) -> re.Pattern[str]:
-    hosts = [
-        domain.lower() if domain.isascii() else origin_of(safe_url(f"http://{domain}/")).host
-        for domain in domains
-        if domain and not domain_fault(domain)
-    ]
+    hosts = [_as_host(domain) for domain in domains if domain and not domain_fault(domain)]
     return re.compile(rf"(?:^|\.)(?:{'|'.join(map(re.escape, hosts)) or '(?!)'})$")
 
 
-def domain_fault(domain: str) -> str | None:
+def _as_host(domain: str) -> str:
+    with suppress(ValueError):  # no URL can have it, so it matches none
+        if not domain.isascii():
+            return origin_of(safe_url(f"http://{domain}/")).host
+    return domain.lower()
+
+
+def domain_faults(domains: Iterable[Any]) -> list[str]:
+    """Name the first few bad entries, and count the rest."""
+    faults = list(dict.fromkeys(filter(None, map(domain_fault, filter(None, domains)))))
+    if (rest := len(faults) - MOST_NAMED_FAULTS) > 1:
+        faults[MOST_NAMED_FAULTS:] = [f"{rest:,} more entries of allowed_domains are no host names, and are ignored."]
+    return faults
+
+
+def domain_fault(domain: Any) -> str | None:
     """Say what is wrong with an entry of `allowed_domains` that no host can match."""
+    if not isinstance(domain, str):
+        return f"allowed_domains takes host names as text: {one_line(repr(domain))} is ignored."
     if not re.search(r"[/,*\s]|^\.|^[^:]*:\d+$", domain):
         return None
     hosts = [re.sub(r"^(\w*:?//)?([^/]*@)?[*.]*|(:\d+)?(/.*)?$", "", part) for part in re.split(r"[,\s]+", domain)]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe.crawler.inspection import has_stock, is_sitemap_spider, plain_value, rules_of
 from crawlframe.crawler.typos.finding import Finding
-from crawlframe.downloadermiddlewares.offsite import domain_fault, host_pattern
+from crawlframe.downloadermiddlewares.offsite import domain_fault, domain_faults, host_pattern
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of, safe_url
 from crawlframe.settings import SETTINGS_PRIORITIES
@@ -126,10 +126,10 @@ def _domains(spider: Any) -> list[str]:
 
 
 def _wrong_domains(spider: Spider) -> Iterator[Finding]:
-    domains = _domains(spider)[:_MOST_TYPED]
-    faults = [fault for domain in domains if domain and (fault := domain_fault(domain))]
+    given, domains = plain_value(spider, "allowed_domains"), _domains(spider)[:_MOST_TYPED]
+    faults = domain_faults(domains if isinstance(given, str) else _listed(given))
     yield from map(Finding, faults)
-    if not faults and isinstance(given := plain_value(spider, "allowed_domains"), str) and given:
+    if not faults and isinstance(given, str) and given:
         yield Finding(f"allowed_domains is one string, not a list. It is read as [{given!r}].")
     if capitals := next((each for each in domains if each != each.lower() and not domain_fault(each)), None):
         yield Finding(f"allowed_domains has capitals in {capitals!r}. It is read as {capitals.lower()!r}.")
