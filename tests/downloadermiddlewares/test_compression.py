@@ -7,7 +7,10 @@ import pytest
 from backports import zstd
 from hypothesis import given
 from hypothesis import strategies as st
+from twisted.internet import reactor
 
+from crawlframe import signals
+from crawlframe.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from crawlframe.exceptions import DownloadFailedError, IgnoreRequest
 from crawlframe.http import HtmlResponse
 from crawlframe.http.codings import decompress
@@ -56,6 +59,49 @@ async def test_the_size_limit_holds_for_the_unpacked_body(site, coding, pack):
     error = (await fetch(site.url, DOWNLOAD_MAXSIZE=1_000_000)).error
     assert isinstance(error, IgnoreRequest)
     assert "DOWNLOAD_MAXSIZE" in str(error)
+
+
+def padded(size):
+    """A gzip stream of that size that unpacks to nothing."""
+    return gzip.compress(b"")[:10] + b"\0\0\0\xff\xff" * (size // 5)
+
+
+class Watcher:
+    """Stands before the middleware, and notes when the reactor next has a turn."""
+
+    def process_response(self, request, response):
+        reactor.callLater(0, request.meta.update, {"had_turn": True})
+        return response
+
+
+@pytest.mark.parametrize(
+    ("coding", "make", "is_large"),
+    [
+        ("gzip", lambda: gzip.compress(PAGE), False),
+        ("zstd", lambda: zstd.compress(bytes(12_000_000)), True),
+        ("zstd", lambda: zstd.compress(bytes(30_000_000)), True),
+        ("gzip, zstd", lambda: zstd.compress(padded(30_000_000)), True),
+    ],
+)
+async def test_only_a_large_body_is_unpacked_off_the_reactor(site, coding, make, is_large):
+    site["/"], turns = Page(make(), headers={"Content-Encoding": coding}), []
+
+    def note(request):
+        turns.append("had_turn" in request.meta)
+
+    receivers = {signals.response_received: note, signals.request_failed: note}
+    await fetch(site.url, receivers=receivers, DOWNLOADER_MIDDLEWARES={Watcher: 595}, DOWNLOAD_MAXSIZE=20_000_000)
+    assert turns == [is_large]
+
+
+async def test_a_subclass_gets_a_large_body_at_once(site):
+    class Measuring(HttpCompressionMiddleware):
+        def process_response(self, request, response):
+            return super().process_response(request, response).replace(flags=["measured"])
+
+    site["/"] = Page(zstd.compress(bytes(9_000_000)), headers={"Content-Encoding": "zstd"})
+    result = await fetch(site.url, DOWNLOADER_MIDDLEWARES={HttpCompressionMiddleware: None, Measuring: 590})
+    assert (result.response.flags, result.response.body_size) == (["measured"], 9_000_000)
 
 
 async def test_an_unknown_coding_is_left_and_a_wrong_one_is_an_error(site):
