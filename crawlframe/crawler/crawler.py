@@ -128,10 +128,13 @@ class Crawler:
 
                 start_from_list(self)
             typos.check_spider(self)
-            if self.job is not None:
+            if self.job is None:  # a component knows best what it needs, so its own refusal goes first
+                self.engine = self._create_engine()
+                typos.check_setting_values(self)
+            else:  # a run with a bad value touches neither the job directory nor Redis
+                typos.check_setting_values(self)
                 await wait_for(self.job.open())
-            self.engine = self._create_engine()
-            typos.check_setting_values(self)
+                self.engine = self._create_engine()
         except Exception as error:
             typos.trace_to_settings(error, self.settings, self)
             raise

@@ -37,6 +37,7 @@ class Job(BaseJob):
         self.name = str(crawler.settings["JOBDIR"])
         self.store = JobStore(self.name)
         self.checkpoints = Checkpoints(self, get_reactor())
+        self._has_saved = False
         self._clears = crawler.settings.getbool("JOBDIR_CLEAR_ON_FINISH")
 
     # Opening
@@ -126,6 +127,7 @@ class Job(BaseJob):
         self.ledger.write_counts()
         self.database.run("UPDATE job SET state = ?, reason = ?, saved_at = ?", (state, reason, time.time()))
         self.database.commit()
+        self._has_saved = True
 
     def abandon(self, error: Exception) -> None:
         if self.is_broken:
@@ -170,6 +172,8 @@ class Job(BaseJob):
 
     def release(self) -> None:
         self._stop_saving()
+        if self.crawler.failed and not self._has_saved:
+            self.store.take_back()
         self.store.close()
 
     def _stop_saving(self) -> None:

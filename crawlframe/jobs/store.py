@@ -42,11 +42,14 @@ class JobStore:
         self.path = self.directory / "job.sqlite"
         self.feeds_folder = self.directory / "feeds"
         self.workers_folder = self.directory / "workers"  # a job directory for each, with only its snapshots
+        self._draft = self.path.with_suffix(".new")
         self._name = str(directory)
         self._lock_wait = lock_wait
         self._lock_path = self.directory / "job.lock"
         self._lock: sqlite3.Connection | None = None
         self._database: Database | None = None
+        self._is_new = False  # `open` made the database
+        self._new_folders: list[Path] = []
 
     def refusal(self, cause: str) -> JobError:
         return JobError(f"Cannot use the job directory {self._name}: {cause}")
@@ -71,9 +74,13 @@ class JobStore:
             with self._explained():
                 if not self.path.exists():
                     self._check_is_vacant()
+                    self._new_folders = [
+                        each for each in (self.directory, *self.directory.parents) if not each.exists()
+                    ]
                     self.directory.mkdir(parents=True, exist_ok=True)
                 self._take_lock()
                 if not self.path.exists():
+                    self._is_new = True
                     self._create(spider.name if spider else "")
                 with self.reading() as (reader, status):
                     self._check(reader, status, spider)
@@ -83,7 +90,7 @@ class JobStore:
                     connection.execute(f"PRAGMA {pragma}")
                 self._database = Database(connection)
         except BaseException:
-            self.close()
+            self.take_back()
             raise
         return self._database, status
 
@@ -111,7 +118,7 @@ class JobStore:
 
     def _create(self, spider_name: str) -> None:
         """Build the database under another name, so that a file of the real name is either whole or damaged."""
-        draft = self.path.with_suffix(".new")
+        draft = self._draft
         for leftover in self.directory.glob(f"{draft.name}*"):
             leftover.unlink()
         draft.touch(0o600)  # it will hold cookies
@@ -181,17 +188,29 @@ class JobStore:
             self._lock.close()
         self._lock = self._database = None
 
+    def take_back(self) -> None:
+        """Close, and remove whatever `open` made. For a run that has saved nothing."""
+        if self._is_new:
+            self._is_new = False
+            with suppress(OSError):  # the cause of the refusal matters more
+                self._remove(self._new_folders)
+        self.close()
+
     def clear(self) -> None:
         """Remove the job. Files that others have put in its directory stay."""
+        self._remove([self.directory])
+
+    def _remove(self, folders: list[Path]) -> None:
         self.roll_back()
         for worker in self.worker_directories():
             JobStore(worker).clear()
-        for end in ("-wal", "-shm", ""):
-            self.path.with_name(self.path.name + end).unlink(missing_ok=True)
+        for database in (self._draft, self.path):
+            for end in ("-wal", "-shm", "-journal", ""):
+                database.with_name(database.name + end).unlink(missing_ok=True)
         for spool in self.feeds_folder.glob("*.spool"):
             spool.unlink()
         self.close()
         self._lock_path.unlink(missing_ok=True)
-        for folder in (self.feeds_folder, self.workers_folder, self.directory):
+        for folder in (self.feeds_folder, self.workers_folder, *folders):
             with suppress(OSError):
                 folder.rmdir()

@@ -200,3 +200,27 @@ def test_a_job_of_each_format_resumes(tmp_path, version):
     for items in (read_items(tmp_path / "items.json"), [i for p in tmp_path.glob("part-*") for i in read_items(p)]):
         assert sorted(items, key=lambda item: item["n"]) == [{"n": -1}, *wanted]
     assert (tmp_path / "summary.txt").read_text() == "13 items, 12 pages, cookie b'who=me'"
+
+
+class Unopenable:
+    def open_spider(self):
+        raise ValueError("no database")
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [{"DOWNLOAD_DELAY": -1}, {"SPIDER_MIDDLEWARES": {"no.such.Middleware": 1}}, {"ITEM_PIPELINES": {Unopenable: 1}}],
+)
+async def test_a_refused_start_leaves_the_folder_as_it_was(jobs, site, fault):
+    async def refuse(folder):
+        with pytest.raises((ValueError, ImportError)):
+            await jobs.run(Follower, fault | {"JOBDIR": folder, "FEEDS": {}}, start_urls=[site.url])
+
+    Path("empty").mkdir()
+    for folder in ("empty", "empty/jobs/tea"):
+        await refuse(folder)
+        assert list(jobs.folder.rglob("*")) == [jobs.folder / "empty"]
+    await jobs.run(Follower, start_urls=[site.url])
+    before = jobs.bytes()
+    await refuse("job")
+    assert jobs.bytes() == before

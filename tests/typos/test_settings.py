@@ -42,11 +42,7 @@ def test_every_switch_and_number_refuses_a_word():
         ("JOBDIR", 5, "must be text"),
     ],
 )
-async def test_a_bad_value_stops_the_start_and_is_traced_to_custom_settings(
-    site, tmp_path, monkeypatch, name, value, expected
-):
-    monkeypatch.chdir(tmp_path)  # a job's directory is made before the values are checked
-
+async def test_a_bad_value_stops_the_start_and_is_traced_to_custom_settings(site, name, value, expected):
     class Tea(Follower):
         custom_settings = {name: value}
 

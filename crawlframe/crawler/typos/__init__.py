@@ -41,7 +41,6 @@ def check_spider(crawler: Crawler) -> None:
 
 
 def check_setting_values(crawler: Crawler) -> None:
-    """Call this once the components are built, since each knows best what it needs."""
     _report(crawler, bad_values(crawler.settings))
 
 
