@@ -3,7 +3,7 @@
 import sys
 from typing import NoReturn
 
-from crawlframe.cmdline import execute
+from crawlframe.cmdline import INTERRUPTED, execute
 
 
 def main() -> NoReturn:
@@ -11,7 +11,10 @@ def main() -> NoReturn:
     if any(argument.startswith("--workers") for argument in sys.argv):
         from crawlframe.workers.spares import fork_spares
 
-        fork_spares(sys.argv[1:])
+        try:
+            fork_spares(sys.argv[1:])
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED)
     execute()
 
 
