@@ -1,13 +1,17 @@
 """Selectors give what parsel gives, whichever shortcuts they take."""
 
+import functools
+
 import parsel
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
+from parsel.xpathfuncs import set_xpathfunc
 
 from crawlframe import Selector
 from crawlframe.http import HtmlResponse
+from crawlframe.selector import SelectorList
 
 URL = "http://example.com/a/"
 PIECES = [
@@ -79,3 +83,91 @@ def test_a_subclass_gets_results_of_its_own_class():
             return super().get().upper()
 
     assert Shouting(text="<p>quiet</p>").css("p").css("::text").getall() == ["QUIET"]
+
+
+def page(markup, cls=HtmlResponse):
+    return cls(URL, body=markup, encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ('<?xml version="1.0"?><html xmlns="http://www.w3.org/1999/xhtml"><P>tea</P></html>', "tea"),
+        ('{"html": "<p>tea</p>"}', "tea"),
+        ("<p>thé</p>".encode(), "thé"),
+    ],
+    ids=["XHTML", "JSON", "bytes"],
+)
+def test_text_is_read_as_html(text, found):
+    assert Selector(text=text).css("p::text").getall() == [found]
+
+
+def test_json_that_is_given_as_text_answers_jmespath():
+    assert Selector(text=' {"teas": ["<b>green</b>", 2]}').jmespath("teas").getall() == ["<b>green</b>", 2]
+
+
+@pytest.mark.parametrize("start", ["", "\ufeff"], ids=["shortcut", "parsel"])
+def test_the_tree_knows_the_pages_base(start):
+    response = page(start + '<base href="/shelf/"><form action="find"></form>')
+    assert response.css("form")[0].root.action == "http://example.com/shelf/find"
+    assert Selector(response, base_url="http://other.test/").root.base_url == "http://other.test/"
+
+
+def test_a_response_that_makes_its_own_text_is_queried_by_that():
+    class Uncommented(HtmlResponse):
+        @property
+        def text(self):
+            return super().text.replace("<!--", "").replace("-->", "")
+
+    response = page('<p>one</p><!-- <base href="/shelf/"><p>two</p> -->', Uncommented)
+    assert response.css("p::text").getall() == ["one", "two"]
+    assert response.urljoin("tea") == "http://example.com/shelf/tea"
+
+
+def test_a_selector_can_be_given_its_response():
+    selector, response = Selector(text="<p>"), page("<p>")
+    selector.response = response
+    assert selector.response is response
+
+
+@pytest.mark.parametrize(
+    ("cls", "name", "calls"),
+    [
+        *((cls, "__init__", 3) for cls in (Selector, parsel.Selector)),
+        *((cls, "xpath", 2) for cls in (Selector, parsel.Selector)),
+        *((cls, name, 1) for cls in (Selector, parsel.Selector) for name in ("css", "_css2xpath", "get")),
+        (parsel.SelectorList, "xpath", 1),
+    ],
+)
+def test_a_patched_method_is_called_as_often_as_in_parsel(cls, name, calls, monkeypatch):
+    method, heard = getattr(cls, name), []
+
+    @functools.wraps(method)
+    def patch(*args, **kwargs):
+        heard.append(name)
+        return method(*args, **kwargs)
+
+    monkeypatch.setattr(cls, name, patch)
+    assert page("<p>tea</p>").css("p").xpath("text()").get() == "tea"
+    assert len(heard) == calls
+
+
+def test_results_come_in_the_list_class_that_is_set(monkeypatch):
+    monkeypatch.setattr(Selector, "selectorlist_cls", type("Results", (SelectorList,), {}))
+    assert type(page("<p>").css("p")).__name__ == "Results"
+
+
+def test_an_xpath_function_that_was_removed_is_gone():
+    response = page("<p>")
+    set_xpathfunc("drink", lambda context: "tea")
+    assert response.xpath("drink()").get() == "tea"
+    set_xpathfunc("drink", None)
+    with pytest.raises(ValueError, match="Unregistered function"):
+        response.xpath("drink()")
+
+
+def test_an_ordinary_query_takes_the_shortcut(monkeypatch):
+    """A new parsel can switch it off, which only the benchmark would otherwise show."""
+    monkeypatch.setattr("parsel.selector.create_root_node", None)
+    monkeypatch.setattr("parsel.selector._get_xpath_evaluator", None)
+    assert page("<p class=a>tea</p>").css(".a:nth-child(1)").xpath("normalize-space(text())").get() == "tea"

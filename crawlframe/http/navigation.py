@@ -19,7 +19,8 @@ _INERT_TAGS = frozenset({"noscript", "script", "template"})
 def get_base_url(response: TextResponse) -> str:
     """Give the URL that the page's relative links start from."""
     if response._base_url is None:
-        found = navigation(response.body, response.url, response.encoding, meta_refresh=False)
+        markup, encoding = response._encoded_text()
+        found = navigation(markup, response.url, encoding, meta_refresh=False)
         response._base_url = found.base_url or response.url
     return response._base_url
 
@@ -28,7 +29,8 @@ def get_meta_refresh(response: TextResponse, ignore_tags: Iterable[str] = ("scri
     """Give the delay and the URL of the page's `<meta http-equiv="refresh">`."""
     ignored = set(map(str.lower, ignore_tags))
     if ignored <= _INERT_TAGS:
-        return _refresh_in(response.body, response.url, response.encoding, scripting="noscript" in ignored)
+        markup, encoding = response._encoded_text()
+        return _refresh_in(markup, response.url, encoding, scripting="noscript" in ignored)
     from w3lib import html
 
     return html.get_meta_refresh(response.text, response.url, response.encoding, ignored)

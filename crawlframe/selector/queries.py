@@ -19,6 +19,15 @@ _BY_ATTRIBUTE = re.compile(
     r"contains\(concat\(' ', normalize-space\(@class\), ' '\), ' [\w-]+ '\)"
     r")\](?=/|\Z)"
 )
+_CALL = re.compile(r"(?<![\w.-])(\w[\w.-]*(?::[\w.-]+)?)\s*\(")
+# What XPath 1.0 itself has before a parenthesis. Any other function can be replaced or removed at any time.
+_BUILT_IN = frozenset(
+    """
+    and boolean ceiling comment concat contains count div false floor id lang last local-name mod name namespace-uri
+    node normalize-space not number or position processing-instruction round starts-with string string-length substring
+    substring-after substring-before sum text translate true
+    """.split()  # noqa: SIM905
+)
 
 
 class Query(NamedTuple):
@@ -28,7 +37,7 @@ class Query(NamedTuple):
 
 @lru_cache(maxsize=2048)
 def xpath_query(xpath: str) -> Query | None:
-    """Give None for a query that needs parsel: one with an EXSLT function, or with a fault to report."""
+    """Give None for a query that needs parsel: one with an extension function, or with a fault to report."""
     return _compile(xpath, xpath)
 
 
@@ -39,7 +48,7 @@ def css_query(css: str, is_small_page: bool) -> Query | None:
 
 
 def _compile(xpath: str, equivalent: str) -> Query | None:
-    if "re:" in xpath or "set:" in xpath:
+    if not _BUILT_IN.issuperset(_CALL.findall(xpath)):
         return None
     try:
         return Query(xpath, etree.XPath(equivalent, smart_strings=False))

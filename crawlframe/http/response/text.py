@@ -61,21 +61,27 @@ class TextResponse(Response):
     @property
     def encoding(self) -> str:
         if self._encoding is None:
-            self._encoding = detect_encoding(self._body, content_type_of(self.headers))
+            self._encoding = detect_encoding(self.body, content_type_of(self.headers))
         return self._encoding
 
     @property
     def text(self) -> str:
         if self._text is None:
-            self._text = decode(self._body, self.encoding)
+            self._text = decode(self.body, self.encoding)
         return self._text
+
+    def _encoded_text(self) -> tuple[bytes, str]:
+        """Give bytes that spell `text`, and their encoding: the body, unless a subclass or a patch makes the text."""
+        if type(self).text is _STOCK_TEXT:
+            return self.body, self.encoding
+        return self.text.encode(errors="replace"), "utf-8"
 
     def json(self) -> Any:
         if self._cached_decoded_json is _NONE:
             # JSON is UTF-8, whatever a header names. But GBK and its like can be valid UTF-8 by chance.
-            is_legacy = is_legacy_cjk(self._body, self._encoding, content_type_of(self.headers))
+            is_legacy = is_legacy_cjk(self.body, self._encoding, content_type_of(self.headers))
             try:
-                self._cached_decoded_json = json.loads(self.text if is_legacy else self._body)
+                self._cached_decoded_json = json.loads(self.text if is_legacy else self.body)
             except UnicodeDecodeError:
                 self._cached_decoded_json = json.loads(self.text)
         return self._cached_decoded_json
@@ -95,7 +101,7 @@ class TextResponse(Response):
         return self.selector.xpath(query, **kwargs)
 
     def jmespath(self, query: str, **kwargs: Any) -> SelectorList:
-        return self.selector.jmespath(query, **kwargs)  # type: ignore[return-value]
+        return self.selector.jmespath(query, **kwargs)
 
     def urljoin(self, url: str) -> str:
         """Make a link on this page absolute, heeding a `<base>` element."""
@@ -134,6 +140,9 @@ class TextResponse(Response):
         if isinstance(found, Iterable) and not isinstance(found, str):
             found = (href for href in found if _leads_to_a_page(self, href))
         return super().follow_all(found, *args, **kwargs)
+
+
+_STOCK_TEXT = TextResponse.text
 
 
 class HtmlResponse(TextResponse):
