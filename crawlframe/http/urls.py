@@ -119,7 +119,7 @@ def _is_safe(url: str) -> bool:
 
 def safe_url(url: str, encoding: str = "utf-8") -> str:
     """Escape what cannot go on the wire, like `w3lib.url.safe_url_string`."""
-    if url in _resolved or _is_safe(url):
+    if type(url) is str and (url in _resolved or _is_safe(url)):  # w3lib makes a plain str of a subclass
         return url
     # Only the newer versions of w3lib give an empty path its slash.
     return _ROOT_WITHOUT_PATH.sub(r"\g<0>/", safe_url_string(url, wire_encoding(encoding)))
@@ -170,7 +170,7 @@ def join_url(base: str, reference: str) -> str:
             return folders[min(len(climb) // 3, len(folders) - 1)] + rest
         if rest[:1] == "#":
             return base.partition("#")[0] + rest
-    if ";" not in reference and _is_safe(reference):
+    if type(reference) is str and ";" not in reference and _is_safe(reference):
         return reference
     return _join_any(base, reference)
 

@@ -1,5 +1,6 @@
 """The URL shortcuts give what the libraries give."""
 
+import enum
 import re
 from urllib.parse import urljoin, urlsplit
 
@@ -164,3 +165,10 @@ def test_the_fingerprint_of_a_get_is_that_of_the_general_form(url):
 def test_fingerprints_are_the_bytes_that_scrapy_gives(options, expected):
     request = Request("http://a.test/x?b=1&a=2", method="POST", body=b"hi", headers={"X-Id": ["1", "2"]})
     assert fingerprint(request, **options).hex() == expected
+
+
+def test_a_url_of_a_subclass_of_str_becomes_a_plain_one():
+    """Such a value may print as something else, or hold a whole parsed page, as those of Beautiful Soup do."""
+    home = enum.Enum("Pages", {"HOME": "http://shop.test/home"}, type=str).HOME
+    urls = [Request(home).url, Response("http://shop.test/").urljoin(home)]
+    assert [(type(url), str(url)) for url in urls] == 2 * [(str, "http://shop.test/home")]
