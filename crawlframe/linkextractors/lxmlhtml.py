@@ -94,9 +94,10 @@ class LxmlLinkExtractor:
         links = []
         values: set[str] = set()
         urls: set[str] = set()
+        # Most links repeat one above them. Those are dropped at once, unless `process_value` is to hear of them.
+        drops_repeats = self.unique and self.process_value is None
         for element, value in self._candidates(selector.root):
-            # Most links repeat one above them: drop those before any work is spent on them.
-            if self.unique:
+            if drops_repeats:
                 if value in values:
                     continue
                 values.add(value)
@@ -108,9 +109,8 @@ class LxmlLinkExtractor:
                 tostring(element, method="text", encoding="unicode", with_tail=False) if len(element) else element.text
             )
             rel = element.get("rel")
-            links.append(
-                Link(url, text or "", "", rel is not None and "nofollow" in rel.lower().replace(",", " ").split())
-            )
+            nofollow = rel is not None and "nofollow" in rel.lower().replace(",", " ").split()
+            links.append(Link(url, text or "", "", nofollow))
         return links
 
     def _candidates(self, root: Any) -> Iterator[tuple[Any, str]]:
@@ -147,19 +147,20 @@ class LxmlLinkExtractor:
             return None
 
     def _process_links(self, links: list[Link]) -> list[Link]:
-        extensions = frozenset(self.deny_extensions)
-        kept = [
-            link
-            for link in links
-            if link.url.startswith(_SCHEMES)
-            and self.matches(link.url)
-            and extensions.isdisjoint(_extensions_of(link.url.partition("#")[0]))
-            and (not self.restrict_text or _any_matches(self.restrict_text, link.text))
-        ]
+        kept = list(filter(self._link_allowed, links))
         if self.canonicalize:
             for link in kept:
                 link.url = canonical_url(link.url)
         return kept
+
+    def _link_allowed(self, link: Link) -> bool:
+        url = link.url
+        return (
+            url.startswith(_SCHEMES)
+            and self.matches(url)
+            and _extensions_of(url.partition("#")[0]).isdisjoint(self.deny_extensions)
+            and (not self.restrict_text or _any_matches(self.restrict_text, link.text))
+        )
 
     def matches(self, url: str) -> bool:
         """Tell whether a URL passes the patterns and the domains."""
@@ -179,7 +180,7 @@ def _any_matches(patterns: list[re.Pattern[str]], text: str) -> bool:
 
 
 @lru_cache(maxsize=2048)
-def _extensions_of(url: str) -> tuple[str, ...]:
+def _extensions_of(url: str) -> frozenset[str]:
     """Give ".tar.gz" and ".gz" for a path that ends in "a.tar.gz"."""
     name = urlparse(url).path.rpartition("/")[2].lower()
-    return tuple(name[at:] for at, letter in enumerate(name) if letter == ".")
+    return frozenset(name[at:] for at, letter in enumerate(name) if letter == ".")

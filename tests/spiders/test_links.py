@@ -51,6 +51,20 @@ def test_each_option_narrows_or_widens_the_links(options, urls):
     assert [link.url for link in LinkExtractor(**options).extract_links(PAGE)] == urls
 
 
+def test_process_value_hears_of_a_link_each_time_that_the_page_has_it():
+    numbers, page = iter("12"), PAGE.replace(body="<a href=tea></a><a href=tea></a>")
+    found = LinkExtractor(process_value=lambda url: f"{url}?{next(numbers)}").extract_links(page)
+    assert [link.url for link in found] == ["http://shop.test/dir/tea?1", "http://shop.test/dir/tea?2"]
+
+
+def test_a_subclass_can_turn_links_down_as_in_scrapy():
+    class Polite(LinkExtractor):
+        def _link_allowed(self, link):
+            return not link.nofollow and super()._link_allowed(link)
+
+    assert [link.url for link in Polite().extract_links(PAGE)] == [TEA, MAP]
+
+
 def test_links_are_found_in_xhtml():
     page = XmlResponse("http://shop.test/", body=b'<html xmlns="http://www.w3.org/1999/xhtml"><a href="t">x</a></html>')
     assert LinkExtractor().extract_links(page) == [Link("http://shop.test/t", "x")]
