@@ -35,7 +35,7 @@ class SignalManager:
 
     def __init__(self, sender: Any = None) -> None:
         self.sender = sender
-        # Tuples, so that a receiver can connect or disconnect while a signal is being sent.
+        # Tuples: a signal goes to those that were connected when it was sent, whatever its receivers change.
         self._connections: dict[Any, tuple[_Connection, ...]] = {}
 
     def connect(self, receiver: Receiver, signal: Any, **kwargs: Any) -> None:
@@ -43,7 +43,7 @@ class SignalManager:
             raise TypeError(f"connect() takes the receiver first and then the signal, but was given {receiver!r}")
         parameters = inspect.signature(receiver).parameters.values()
         takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
-        names = tuple(parameter.name for parameter in parameters)
+        names = tuple(parameter.name for parameter in parameters if parameter.kind is not parameter.VAR_POSITIONAL)
         by_position = _is_plain(receiver) and all(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters)
         self.disconnect(receiver, signal)
         self._connections[signal] += (

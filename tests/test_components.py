@@ -129,6 +129,12 @@ def test_a_receiver_gets_the_arguments_that_it_names_and_its_error_stops_no_othe
     assert len(manager.send_catch_log(signal, a=1, b=2)) == 3
 
 
+def test_a_receivers_star_parameter_names_no_argument():
+    manager, signal = SignalManager(), object()
+    manager.connect(lambda *item: item, signal)
+    assert manager.send_catch_log(signal, item=1)[0][1] == ()
+
+
 def test_a_misspelt_class_gets_the_nearest_name():
     with pytest.raises(NameError, match=r"Did you mean RetryMiddleware\?"):
         load_object("crawlframe.downloadermiddlewares.retry.RetryMidleware")
