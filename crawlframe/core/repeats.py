@@ -1,22 +1,43 @@
 """A shortcut for links that only the dupe filter would hear of. They are most of what a crawl by rules finds.
 
 Such a link is counted as filtered, and no request is made for it. That holds only while no code of the user's could
-tell: any spider middleware, scheduler, dupe filter or receiver of theirs gets every request.
+tell: any spider middleware, scheduler, dupe filter, referrer policy, receiver or patch of theirs gets every request.
 """
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from crawlframe import signals
-from crawlframe.core.scheduler import Scheduler
+from crawlframe.components import is_built_in, name_of
 from crawlframe.http import Request
-from crawlframe.http.urls import LONGEST_REMEMBERED_URL, safe_url
+from crawlframe.http.urls import LONGEST_REMEMBERED_URL, root_length, safe_url
 
 if TYPE_CHECKING:
     from crawlframe.core.engine import ExecutionEngine
+    from crawlframe.signalmanager import SignalManager
 
-_OFFSITE = "crawlframe.downloadermiddlewares.offsite"
+_FILTERS = ("get_processed_request", "process_spider_output")
+# The classes that may lie between a rule and the dupe filter, and the methods that a request passes in each. To be
+# listed, one must leave no trace of a request that it passes, and treat alike a page's links to one origin, but for
+# their length. A subclass is not listed.
+_INDIFFERENT = {
+    "crawlframe.spidermiddlewares.depth.DepthMiddleware": _FILTERS,
+    "crawlframe.spidermiddlewares.httperror.HttpErrorMiddleware": (),
+    "crawlframe.spidermiddlewares.localurls.LocalUrlsMiddleware": _FILTERS,
+    "crawlframe.spidermiddlewares.metacopy.MetaCopyDetectionMiddleware": _FILTERS,
+    "crawlframe.spidermiddlewares.referer.RefererMiddleware": (*_FILTERS, "policy"),
+    "crawlframe.spidermiddlewares.start.StartSpiderMiddleware": _FILTERS,
+    "crawlframe.spidermiddlewares.urllength.UrlLengthMiddleware": _FILTERS,
+    "crawlframe.core.engine.ExecutionEngine": ("schedule", "enqueue"),
+    "crawlframe.downloadermiddlewares.offsite.OffsiteMiddleware": ("process_request", "should_follow"),
+    "crawlframe.core.scheduler.Scheduler": ("enqueue_request",),
+    "crawlframe.dupefilters.RFPDupeFilter": ("request_seen", "log"),
+    "crawlframe.utils.request.RequestFingerprinter": ("fingerprint",),
+}
+# What `_judge_components` found at each crawl's first page.
+_longest_urls: WeakKeyDictionary[ExecutionEngine, int] = WeakKeyDictionary()
 
 
 class RepeatedLinks:
@@ -26,40 +47,59 @@ class RepeatedLinks:
         self._dupefilter = dupefilter
         self._stats = stats
         self._longest_url = longest_url
-        self._is_open = False
+        self._open_root: str | None = None
 
     @classmethod
     def of_page(cls, engine: ExecutionEngine) -> RepeatedLinks | None:
-        if not _has_stock_way_to_dupefilter(engine) or not engine.scheduler.df.can_go_by_url():
+        if (longest_url := _longest_urls.get(engine)) is None:
+            longest_url = _longest_urls[engine] = _judge_components(engine)
+        # Receivers come and go during a crawl, and the filter wants one request to log.
+        if not longest_url or _is_overheard(engine.signals) or not engine.scheduler.df.can_go_by_url():
             return None
-        limit = engine.settings.getint("URLLENGTH_LIMIT") or LONGEST_REMEMBERED_URL
-        return cls(engine.scheduler.df, engine.crawler.stats, min(limit, LONGEST_REMEMBERED_URL))
+        return cls(engine.scheduler.df, engine.crawler.stats, longest_url)
 
     def went_ahead(self, request: Request) -> None:
-        """Once a request of the page has reached the filter, its depth is on record and is known to be allowed."""
-        self._is_open = self._is_open or request._fingerprint is not None
+        """Once a request has reached the filter, the page's depth is on record, and it and this origin are allowed."""
+        if request._fingerprint is not None and (length := root_length(request.url)):
+            self._open_root = request.url[: length + 1]
 
     def absorbs(self, url: str) -> bool:
         """Count the link, if a plain GET of it would be filtered."""
-        if self._is_open and len(url := safe_url(url)) <= self._longest_url and self._dupefilter.has_seen_url(url):
-            self._stats.inc_value("dupefilter/filtered")
-            return True
-        return False
+        if self._open_root is None or not url.startswith(self._open_root):
+            return False
+        if len(url := safe_url(url)) > self._longest_url or not self._dupefilter.has_seen_url(url):
+            return False
+        self._stats.inc_value("dupefilter/filtered")
+        return True
 
 
-def _has_stock_way_to_dupefilter(engine: ExecutionEngine) -> bool:
-    scheduler, manager = engine.scheduler, engine.signals
+def _judge_components(engine: ExecutionEngine) -> int:
+    """Give the length of the longest URL that the shortcut may take, or 0 if a component could tell."""
+    dupefilter = getattr(engine.scheduler, "df", None)
+    middlewares = engine.scraper.spidermw.middlewares
+    components = [*middlewares, engine, engine.scheduler, dupefilter, getattr(dupefilter, "fingerprinter", None)]
+    if not all(map(_is_indifferent, components)) or any(map(_has_own_policy, middlewares)):
+        return 0
+    if engine.settings.getbool("DEPTH_STATS_VERBOSE"):
+        return 0
+    return min(engine.settings.getint("URLLENGTH_LIMIT") or LONGEST_REMEMBERED_URL, LONGEST_REMEMBERED_URL)
+
+
+def _is_overheard(manager: SignalManager) -> bool:
     listeners = (getattr(each, "__self__", None) for each in manager.receivers(signals.request_scheduled))
-    return (
-        _home(engine) == "crawlframe.core.engine"
-        and type(scheduler) is Scheduler
-        and hasattr(scheduler.df, "can_go_by_url")
-        and all(_home(each).startswith("crawlframe.spidermiddlewares.") for each in engine.scraper.spidermw.middlewares)
-        and all(_home(each) == _OFFSITE for each in listeners)
-        and not manager.has_receivers(signals.request_dropped)
-        and not engine.settings.getbool("DEPTH_STATS_VERBOSE")
-    )
+    return manager.has_receivers(signals.request_dropped) or not all(map(_is_indifferent, listeners))
 
 
-def _home(component: object) -> str:
-    return type(component).__module__
+def _is_indifferent(component: object) -> bool:
+    methods = _INDIFFERENT.get(name_of(type(component)))
+    return methods is not None and all(_is_unpatched(getattr(component, name)) for name in methods)
+
+
+def _is_unpatched(method: object) -> bool:
+    return is_built_in(method) and not hasattr(method, "__wrapped__")
+
+
+def _has_own_policy(middleware: Any) -> bool:
+    """Tell whether this is the referer middleware, with a policy of the user's."""
+    policies = [middleware.default_policy, *middleware.policies.values()] if hasattr(middleware, "policies") else []
+    return not all(map(is_built_in, policies))

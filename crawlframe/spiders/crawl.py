@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 
 _C = TypeVar("_C", bound="CrawlSpider")
 _Method = Callable[..., Any] | str | None
-# A spider that overrides one of these sees, or shapes, the requests of its rules.
-_ON_THE_WAY = ("_parse", "_callback", "_parse_response", "parse_with_rules", "_requests_to_follow", "_build_request")
 
 
 class Rule:
@@ -97,11 +95,22 @@ class CrawlSpider(Spider):
         return results
 
     def _parse(self, response: Response, **kwargs: Any) -> Any:
+        if self._answers_engine(response, None):
+            return self._apply_rules(response, self.parse_start_url, kwargs, follow=True, is_unseen=True)
         return self._parse_response(response, self.parse_start_url, kwargs, follow=True)
 
     def _callback(self, response: Response, **cb_kwargs: Any) -> Any:
         rule = self._rules[response.meta["rule"]]
-        return self._parse_response(response, rule.callback, rule.cb_kwargs | cb_kwargs, rule.follow)
+        cb_kwargs = rule.cb_kwargs | cb_kwargs
+        if self._answers_engine(response, self._callback):
+            return self._apply_rules(response, rule.callback, cb_kwargs, rule.follow, is_unseen=True)
+        return self._parse_response(response, rule.callback, cb_kwargs, rule.follow)
+
+    def _answers_engine(self, response: Response, callback: Any) -> bool:
+        """Tell whether the request names the callback that is running, and no code of the user's is on the way back."""
+        if response.request is None or response.request.callback != callback:
+            return False
+        return all(getattr(getattr(self, name), "__func__", None) is method for name, method in _ON_THE_WAY.items())
 
     def _errback(self, failure: Failure) -> Any:
         rule = self._rules[failure.request.meta["rule"]]  # type: ignore[attr-defined]
@@ -118,22 +127,25 @@ class CrawlSpider(Spider):
         async for output in iterate(self._apply_rules(response, callback, cb_kwargs, follow)):
             yield output
 
-    def _apply_rules(self, response: Response, callback: Any, cb_kwargs: dict[str, Any], follow: bool) -> Any:
-        """Like `parse_with_rules`, but asynchronous only if the callback is."""
+    def _apply_rules(
+        self, response: Response, callback: Any, cb_kwargs: dict[str, Any], follow: bool, is_unseen: bool = False
+    ) -> Any:
+        """Like `parse_with_rules`, but asynchronous only if the callback is. `is_unseen`: only the engine reads it."""
         results = callback(response, **cb_kwargs) if callback else None
-        if is_asynchronous(results):
-            return self._outputs_when_ready(response, results, follow)
-        return self._outputs(response, results, follow)
+        outputs = self._outputs_when_ready if is_asynchronous(results) else self._outputs
+        return outputs(response, results, follow, is_unseen)
 
-    def _outputs(self, response: Response, results: Any, follow: bool) -> Iterator[Any]:
+    def _outputs(self, response: Response, results: Any, follow: bool, is_unseen: bool) -> Iterator[Any]:
         yield from arg_to_iter(self.process_results(response, results or ()))
         if follow and self._follow_links:
-            if repeats := self._repeated_links(response):
+            if is_unseen and (repeats := self._repeated_links()):
                 yield from self._requests_of_rules(response, repeats)
             else:
                 yield from self._requests_to_follow(response)
 
-    async def _outputs_when_ready(self, response: Response, results: Any, follow: bool) -> AsyncIterator[Any]:
+    async def _outputs_when_ready(
+        self, response: Response, results: Any, follow: bool, is_unseen: bool
+    ) -> AsyncIterator[Any]:
         ready = await wait_for(results) if isawaitable(results) else results
         if hasattr(ready, "__aiter__"):
             if type(self).process_results is CrawlSpider.process_results:
@@ -142,20 +154,12 @@ class CrawlSpider(Spider):
                 ready = ()
             else:
                 ready = [output async for output in ready]
-        for output in self._outputs(response, ready, follow):
+        for output in self._outputs(response, ready, follow, is_unseen):
             yield output
 
-    def _repeated_links(self, response: Response) -> RepeatedLinks | None:
-        """The shortcut is for requests that go straight from the rules to the engine."""
+    def _repeated_links(self) -> RepeatedLinks | None:
         engine: Any = getattr(vars(self).get("crawler"), "__dict__", {}).get("engine")  # a user's test may have none
-        request = response.request
-        if engine is None or request is None or request.callback not in (None, self._callback):
-            return None
-        for name in _ON_THE_WAY:
-            if getattr(getattr(self, name), "__func__", None) is not getattr(CrawlSpider, name):
-                return None
-        repeats: RepeatedLinks | None = engine.scraper.repeated_links()
-        return repeats
+        return None if engine is None else engine.scraper.repeated_links()
 
     def _requests_to_follow(self, response: Response) -> Iterator[Request | None]:
         return self._requests_of_rules(response, None)
@@ -185,3 +189,10 @@ class CrawlSpider(Spider):
     def _build_request(self, rule_index: int, link: Link) -> Request:
         meta = {"rule": rule_index, "link_text": link.text}
         return Request(link.url, self._callback, meta=meta, errback=self._errback)
+
+
+# A spider that overrides or patches one of these sees, or shapes, the requests of its rules.
+_ON_THE_WAY = {
+    name: vars(CrawlSpider)[name]
+    for name in ("_parse", "_callback", "_parse_response", "parse_with_rules", "_requests_to_follow", "_build_request")
+}
