@@ -120,6 +120,10 @@ class OutputChain:
             self._unhandled = error
         return False
 
+    def forget_error(self) -> None:
+        """The error that no middleware took is dealt with. Its traceback leads back here, and to the response."""
+        self._unhandled = None
+
     async def next_stream(self) -> Any:
         """Give the next pending output as it leaves the chain: a plain iterable, unless a part is asynchronous."""
         output, position, error = self.pending.popleft()
