@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from crawlframe.commands import ScrapyCommand
+from crawlframe.crawler.typos.readers import is_read_in_project
 from crawlframe.settings import BaseSettings
 from crawlframe.settings.review import review
 from crawlframe.settings.spelling import did_you_mean
@@ -31,7 +32,7 @@ class Command(ScrapyCommand):
 
     def run(self, args: list[str], opts: Namespace) -> None:
         settings = self.settings
-        for warning in review(settings):
+        for warning in review(settings, is_read=lambda name: is_read_in_project(name, settings)):
             print(warning, file=sys.stderr)
         asked = [(getter, name) for getter in _GETTERS if (name := getattr(opts, getter))]
         for getter, name in asked:

@@ -108,3 +108,11 @@ def test_a_project_can_add_and_replace_commands(project):
     assert (done.stdout, done.returncode) == ("hello shop you\n", 7)
     assert project("version").stdout == "hello shop\n"
     assert "greet         Say hello" in project().stdout
+
+
+def test_settings_calls_no_setting_a_typo_that_the_project_reads(project):
+    project.add_settings(USER_AGENTS=["a"], DOWNLOAD_DELEY=1)
+    project.spider("def parse(self, response): self.settings.getlist('USER_AGENTS')")
+    assert project("settings").stderr == (
+        "Unknown setting DOWNLOAD_DELEY (from the project). Did you mean DOWNLOAD_DELAY?\n"
+    )

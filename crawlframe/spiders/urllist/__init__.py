@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-def start_from_list(crawler: Crawler) -> None:
+def start_from_list(crawler: Crawler) -> UrlList:
     """Check the whole of URLLIST_FILE, and make it the start of the crawler's spider."""
     spider = crawler.spider
     assert spider is not None
@@ -60,6 +60,7 @@ def start_from_list(crawler: Crawler) -> None:
 
     crawler.signals.connect(check_use, signals.spider_closed)
     crawler.signals.connect(restore, signals.engine_stopped)
+    return urls
 
 
 def _reads(cls: type, attribute: str) -> bool:

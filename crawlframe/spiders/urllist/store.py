@@ -7,6 +7,7 @@ from collections import UserList
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
+from zlib import crc32
 
 _BATCH = 1000
 
@@ -80,6 +81,10 @@ class UrlList(UserList[str]):
 
     def __repr__(self) -> str:
         return "<the URLs of --urls>" if self._is_on_disk else repr(self.data)
+
+    def checksum(self) -> int:
+        """It is the same for the same URLs in any order. Jobs store it, so it must not change."""
+        return sum(crc32(url.encode()) for url in self._stored())
 
     def close(self) -> None:
         if "_database" in vars(self):
