@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 import reprlib
 import time
 from collections import deque
@@ -26,6 +27,7 @@ _MOST_FIELDS = 24
 _LONGEST_VALUE = 200
 _LONGEST_MESSAGE = 600
 _LONGEST_TRACEBACK = 4000
+_LONG_URL = re.compile(r"(://\S{120})\S{2,}(\S{40})")
 
 _brief = reprlib.Repr()
 _brief.maxlevel, _brief.maxstring, _brief.maxother = 3, 80, 80
@@ -104,8 +106,14 @@ def _error_entry(record: logging.LogRecord) -> Entry:
     except Exception:  # its arguments do not fit it
         message = str(record.msg)
     traceback = record.exc_text or (logging.Formatter().formatException(record.exc_info) if record.exc_info else "")
-    entry = {"message": _cut(message, _LONGEST_MESSAGE), "traceback": traceback[-_LONGEST_TRACEBACK:]}
+    traceback = "\n".join(map(_short_message, traceback.split("\n")))
+    entry = {"message": _short_message(message), "traceback": traceback[-_LONGEST_TRACEBACK:]}
     return entry | ({"worker": str(record.worker)} if hasattr(record, "worker") else {})
+
+
+def _short_message(text: str) -> str:
+    """The middle of a long URL goes first, since the cause comes after it."""
+    return _cut(_LONG_URL.sub(r"\1…\2", text), _LONGEST_MESSAGE)
 
 
 def _shown(value: Any) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Mapping
 from functools import lru_cache
@@ -88,7 +87,8 @@ def as_text(text: str) -> str:
 
 
 def _is_number(value: Any) -> bool:
-    return type(value) is int or (type(value) is float and math.isfinite(value))
+    """Tell a number that stays finite as a float, in sums too: JSON has no infinity."""
+    return type(value) in (int, float) and abs(value) < 1e300
 
 
 @lru_cache(maxsize=16384)

@@ -170,6 +170,31 @@ async def test_any_item_and_any_record_become_short_text():
     assert [entry["message"] for entry in state["errors"]] == ["y" * 599 + "…"]
 
 
+async def test_a_long_url_does_not_crowd_out_the_cause_of_an_error():
+    url = "http://shop.test/" + "a" * 10_000 + "/end"
+    async with watched(Waits, outputs=[]) as waits:
+        try:
+            raise ValueError(f"{url} has no price in {'<p>' * 10_000}")
+        except ValueError:
+            waits.crawler.spider.logger.exception("Error in <GET %s>: refused", url)
+        (error,) = (await waits.visit(Client.state))["errors"]
+    assert error["message"] == f"Error in <GET http://shop.test/{'a' * 110}…{'a' * 34}/end>: refused"
+    lines = error["traceback"].splitlines()
+    assert lines[0] == "Traceback (most recent call last):"
+    assert lines[-1].startswith(f"ValueError: http://shop.test/{'a' * 110}…{'a' * 36}/end has no price in <p>")
+
+
+async def test_stats_too_large_for_a_float_are_left_out():
+    async with watched(Waits, outputs=[]) as waits:
+        for name in ("breakdown/domain/big/200", "breakdown/domain/big/201"):
+            waits.crawler.stats.set_value(name, 1e308)
+        waits.crawler.stats.set_value("file_count", 10**400)
+        waits.crawler.stats.set_value("retry/count", 7)
+        state = await waits.visit(lambda client: client.state_when(lambda state: total(state, "retries") == 7))
+        metrics = await waits.visit(Client.metrics)
+    assert (state["hosts"], total(state, "files"), metrics["crawlframe_retries_total", "test"]) == ([], 0, 7)
+
+
 def test_the_parent_shows_and_steers_all_workers(cli, site):
     body = """
         def parse(self, response):

@@ -1,14 +1,17 @@
 """The dashboard's page, in a real browser."""
 
 import re
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
 from crawlframe.sessions.browser.chromium import find_chromium, usual_flags
-from tests.monitor.support import grow_endlessly, total, watched
+from tests.monitor.support import client_of, grow_endlessly, total, watched
 from tests.support.crawling import Follower
 from tests.support.fleet import until
+from tests.support.library import elsewhere
+from tests.support.site import unused_port
 
 MARKUP = "<img src=x onerror=document.title='run'></script><b>"
 CHARTS = [
@@ -30,8 +33,8 @@ class Hostile(Follower):
 
 
 @contextmanager
-def opened(url):
-    """Give the page. It may load nothing from elsewhere, and have no error."""
+def opened(url, expected=()):
+    """Give the page. It may load nothing from elsewhere, and have no error but those that begin as `expected`."""
     with sync_playwright() as playwright:
         flags = usual_flags(headless=True, verify_certificates=True)
         page = playwright.chromium.launch(executable_path=find_chromium(None), args=flags).new_page()
@@ -41,7 +44,7 @@ def opened(url):
         page.on("console", lambda message: faults.append(message.text))
         page.goto(url)
         yield page
-        assert faults == []
+        assert [fault for fault in faults if not str(fault).startswith(expected)] == []
         assert [each for each in urls if not each.startswith(url.partition("?")[0])] == []
 
 
@@ -140,3 +143,32 @@ async def test_the_page_shows_and_steers_a_crawl_of_hostile_pages(site, monkeypa
     async with watched(Hostile, {"CONCURRENT_REQUESTS": 1}, name=MARKUP, start_urls=[grow_endlessly(site)]) as hostile:
         await until(lambda: len(hostile.items) > 3)
         await hostile.visit(use)
+
+
+async def test_a_page_at_a_fixed_address_keeps_the_last_figures_and_then_shows_the_next_run(site, monkeypatch):
+    monkeypatch.setattr("crawlframe.monitor.dashboard.board.SAMPLE_SECONDS", 1)  # each is drawn
+    monkeypatch.setattr("crawlframe.monitor.dashboard.board._LINGER_SECONDS", 30)  # a busy machine's page is late
+    settings = {"MONITOR_DASHBOARD_PORT": unused_port(), "MONITOR_DASHBOARD_TOKEN": "t+&", "DOWNLOAD_DELAY": 0.2}
+    reason, start_urls = "blocked at http://shop.test/" + "a" * 400, [grow_endlessly(site)]
+    browser, thread = ExitStack(), ThreadPoolExecutor(1)  # Playwright keeps to one thread
+
+    def in_browser(function, *args):
+        return elsewhere(lambda: thread.submit(function, *args).result())
+
+    def shows(name, status):
+        expect(page.get_by_role("status")).to_have_text(status)
+        expect(page.locator("h1")).to_have_text(name)
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+    try:
+        async with watched(Follower, settings, name="first", start_urls=start_urls) as first:
+            refused = "Failed to load resource: net::"
+            page = await in_browser(browser.enter_context, opened(client_of(first.crawler).url, refused))
+            await in_browser(shows, "first", "Running")
+            await first.crawler.engine.close_spider_async(reason=reason)
+        await in_browser(shows, "first", f"Ended: {reason}")
+        async with watched(Follower, settings, name="second", start_urls=start_urls):
+            await in_browser(shows, "second", "Running")
+    finally:
+        await in_browser(browser.close)
+        thread.shutdown()

@@ -30,6 +30,7 @@ _LINGER_SECONDS = 0.5
 
 class Board:
     def __init__(self, crawler: Crawler) -> None:
+        settings = crawler.settings
         self._crawler = crawler
         self.view = open_view(crawler, SAMPLE_SECONDS)
         self._latest = Latest(crawler, self.view.own_name)
@@ -39,6 +40,7 @@ class Board:
         self._problem: str | None = None
         self._reason: str | None = None
         self._has_ended = False
+        self._keeps_address = bool(settings.getint("MONITOR_DASHBOARD_PORT") and settings["MONITOR_DASHBOARD_TOKEN"])
         # The charts' time must not jump when the system's clock is set.
         self._started, self._opened = time.time(), time.monotonic()
         self._serial = 0  # it counts the states
@@ -114,6 +116,7 @@ class Board:
             "worker": self.view.own_name,
             "status": self._status(),
             "reason": self._reason,
+            "keeps_address": self._keeps_address,
             "problem": self._problem,
             "seconds": self._seconds(),
             "host_count": len(hosts),

@@ -7,7 +7,7 @@ import { LatestList, errorContent, itemContent } from "./latest.js";
 import { CHARTS } from "./lines.js";
 import { HOST_COLUMNS, Table, WORKER_COLUMNS } from "./tables.js";
 
-const RETRY_MILLISECONDS = 2000;
+const RETRY_MILLISECONDS = 1000;
 const STATUSES = { running: "Running", paused: "Paused", stopping: "Stopping", ended: "Ended", lost: "No connection" };
 
 const byId = (id) => document.getElementById(id);
@@ -57,24 +57,30 @@ function show(state) {
   errors.show(state.errors);
 }
 
+// A crawl that has ended is not expected to answer.
+function showFailure(error) {
+  if (status === "ended") return;
+  showStatus("lost");
+  notify(error instanceof TypeError ? "The crawl does not answer. These are its last figures." : error.message);
+}
+
 // The crawl holds each request until it has a newer state than `after`, and answers it last of all when it ends.
+// Where its next run will have the same address, the page waits for that.
 async function follow() {
-  for (let after = ""; status !== "ended"; ) {
+  for (let after = ""; ; ) {
     waiting = new AbortController();
     const span = byId("span").querySelector(":checked").value;
-    let state;
     try {
-      state = await (await ask(`state?span=${span}&after=${after}`, { signal: waiting.signal })).json();
+      const state = await (await ask(`state?span=${span}&after=${after}`, { signal: waiting.signal })).json();
+      show(state);
+      if (status === "ended" && !state.keeps_address) return;
+      after = status === "ended" ? "" : state.serial;
     } catch (error) {
       after = "";
       if (error.name === "AbortError") continue;
-      showStatus("lost");
-      notify(error instanceof TypeError ? "The crawl does not answer. These are its last figures." : error.message);
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
-      continue;
+      showFailure(error);
     }
-    after = state.serial;
-    show(state);
+    if (after === "") await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
   }
 }
 
