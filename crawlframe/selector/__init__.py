@@ -150,6 +150,6 @@ def _is_stock(cls: type[Selector]) -> bool:
         and stock.HAS_KNOWN_SLOTS
         and stock.query_methods() == stock.QUERY_METHODS
         and _shaping_members() == _SHAPING_MEMBERS
-        and cls._css2xpath is stock.CSS_TO_XPATH
+        and getattr(cls, "_css2xpath", False) is stock.CSS_TO_XPATH
         and not cls._lxml_smart_strings
     )
