@@ -84,6 +84,8 @@ class Scraper:
         finally:
             self.active_size -= size
             self.active_responses -= 1
+            if items.failure is not None:
+                _drop_frames(items.failure)
 
     async def _scrape_response(self, response: Response, request: Request, items: ItemFlow) -> None:
         chain = OutputChain(self.spidermw, response)
@@ -94,12 +96,14 @@ class Scraper:
                 if not chain.offer(error, 0):
                     raise
         except USER_ERRORS as error:
+            chain.forget_error()
             self.report_spider_error(error, request, response)
             await self._announce_failure(error, request, items)
         while chain.pending:
             try:
                 await self._consume(await chain.next_stream(), items)
             except USER_ERRORS as error:
+                chain.forget_error()
                 self.report_spider_error(error, request, response)
                 await self._announce_failure(error, request, items)
 
@@ -117,6 +121,7 @@ class Scraper:
         return await wait_for(output) if isinstance(output, AWAITABLE) else output
 
     async def _call_errback(self, failure: Failure, request: Request, items: ItemFlow) -> Any:
+        items.failure = failure
         failure.request = request  # type: ignore[attr-defined]
         if self.job is not None and failure.value is not None:
             self.job.note_failure(failure.value, may_recover=True)
@@ -209,6 +214,7 @@ class Scraper:
             self._log_item_error(item, error, source, item=item, exc_info=user_exc_info(error))
             failure = Failure(error)  # type: ignore[no-untyped-call]
             await send(signals.item_error, item=item, response=source, spider=spider, failure=failure)
+            del failure  # its traceback has this frame
             if self.job is not None:
                 self.job.note_failure(error)
             return False
@@ -219,10 +225,18 @@ class Scraper:
         return True
 
 
+def _drop_frames(failure: Failure) -> None:
+    """Its traceback leads back to it, so it would hold the response until a garbage collection. The text stays."""
+    _ = failure.frames
+    failure.tb = None
+    if failure.value is not None:
+        failure.value.__traceback__ = None
+
+
 class ItemFlow:
     """The items of one callback that are in the pipelines: at most CONCURRENT_ITEMS."""
 
-    __slots__ = ("_scraper", "_source", "_waiter", "active", "has_failed")
+    __slots__ = ("_scraper", "_source", "_waiter", "active", "failure", "has_failed")
 
     def __init__(self, scraper: Scraper, source: Response | Failure | None) -> None:
         self._scraper = scraper
@@ -230,6 +244,7 @@ class ItemFlow:
         self._waiter: Waiter | None = None
         self.active = 0
         self.has_failed = False  # the request that they come from
+        self.failure: Failure | None = None  # what its errback was given
 
     async def add(self, item: Any) -> None:
         spawn(self._process(item))
