@@ -126,7 +126,9 @@ class Crawler:
             if self.settings["URLLIST_FILE"]:
                 from crawlframe.spiders.urllist import start_from_list
 
-                start_from_list(self)
+                urls = start_from_list(self)
+                if self.job is not None:
+                    self.job.start_list = urls
             typos.check_spider(self)
             if self.job is None:  # a component knows best what it needs, so its own refusal goes first
                 self.engine = self._create_engine()

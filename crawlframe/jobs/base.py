@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from crawlframe.frontier.codec import Codec
     from crawlframe.jobs.claims import BaseClaims
     from crawlframe.jobs.store import JobStore
+    from crawlframe.spiders.urllist.store import UrlList
 
 logger = logging.getLogger("crawlframe.jobs")
 
@@ -34,6 +35,7 @@ class BaseJob(ABC):
     engine_class: Any = None  # in place of the ordinary engine
     writes_feeds = True  # false: another process does
     crawl_stats: dict[str, Any] | None = None  # once closed: the whole crawl's, if the crawler's are only its own
+    start_list: UrlList | None = None  # of --urls
     is_saving = False  # the engine sends nothing meanwhile
 
     def __init__(self, crawler: Crawler) -> None:

@@ -19,6 +19,7 @@ from crawlframe.jobs.claims import Claims
 from crawlframe.jobs.ledger import Ledger
 from crawlframe.jobs.outputs import START
 from crawlframe.jobs.participants import Participants, is_checkpointed
+from crawlframe.jobs.startlist import check_start_list
 from crawlframe.jobs.stats import KeptStats
 from crawlframe.jobs.store import JobStore
 from crawlframe.jobs.units import current_step, within
@@ -48,6 +49,7 @@ class Job(BaseJob):
         self.participants = Participants(self.database, self.codec)
         self.resuming = status.state in ("running", "stopped")
         self.finished_before = status.state == "finished"
+        check_start_list(self, self.start_list)
         if self.resuming:
             how = "was cut off" if status.state == "running" else f"stopped ({status.reason})"
             self.log(logging.INFO, "Resuming the job in %s, which %s at %s", self.name, how, status.saved)
