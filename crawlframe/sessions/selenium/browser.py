@@ -47,8 +47,9 @@ class SeleniumBrowser:
     def __init__(self, driver_path: str) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="crawlframe-", dir=_short_temporary_folder()))
         guard = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guard.py")), str(self._folder)]
-        self._log = self._folder / "driver.log"
-        with self._log.open("wb") as log:
+        path = self._folder / "driver.log"
+        with path.open("wb") as log:
+            self._log = path.open("rb")  # now, since a guard that ends at once removes it
             # In a session of its own, it is out of reach of the terminal's Ctrl+C.
             self._guard = subprocess.Popen(
                 [*guard, driver_path, "--port=0"],
@@ -79,7 +80,7 @@ class SeleniumBrowser:
         self._devtools = await DevTools.connect(self._driver.capabilities["goog:chromeOptions"]["debuggerAddress"])
 
     async def _read_port(self, driver_path: str) -> int:
-        with self._log.open("rb") as log:
+        with self._log as log:
             said = b""
             while not (found := re.search(rb"successfully on port (\d+)\D", said := said + log.read())):
                 if self._guard.poll() is not None:
@@ -138,7 +139,9 @@ def _open_webdriver(port: int, launch: Launch) -> Any:
     options.unhandled_prompt_behavior = "dismiss"
     remote = require("selenium.webdriver.chrome.remote_connection", "selenium")
     connection = remote.ChromeRemoteConnection(f"http://127.0.0.1:{port}", ignore_proxy=True)
-    return webdriver.Remote(connection, options=options)
+    # The usual detector tries to upload any typed text that names a file, which chromedriver refuses.
+    detector = require("selenium.webdriver.remote.file_detector", "selenium").UselessFileDetector()
+    return webdriver.Remote(connection, options=options, file_detector=detector)
 
 
 def _short_temporary_folder() -> str:

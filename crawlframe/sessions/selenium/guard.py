@@ -16,8 +16,19 @@ from contextlib import suppress
 
 
 def guard(folder: str, command: list[str]) -> None:
-    crawl = os.getppid()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    try:
+        _run(command)
+    finally:
+        for _ in range(20):  # a process that is still dying may write one more file
+            shutil.rmtree(folder, ignore_errors=True)
+            if not os.path.exists(folder):
+                break
+            time.sleep(0.05)
+
+
+def _run(command: list[str]) -> None:
+    crawl = os.getppid()
     driver = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
     try:
         # A process that the crawl forked holds the pipe open too, hence the look at the parent.
@@ -27,11 +38,6 @@ def guard(folder: str, command: list[str]) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(driver.pid, signal.SIGKILL)
         driver.wait()
-        for _ in range(20):  # a process that is still dying may write one more file
-            shutil.rmtree(folder, ignore_errors=True)
-            if not os.path.exists(folder):
-                break
-            time.sleep(0.05)
 
 
 if __name__ == "__main__":

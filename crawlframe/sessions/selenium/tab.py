@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import re
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import Any
 from crawlframe.extras import require
 from crawlframe.sessions.browser.driver import Message, is_xpath
 from crawlframe.sessions.browser.errors import DevToolsError, PageActionError, first_line
+from crawlframe.sessions.selenium.actions import ACTIONS
 from crawlframe.sessions.selenium.devtools import DevTools
 from crawlframe.sessions.selenium.threads import begin_in_thread, in_thread
 
@@ -60,7 +60,7 @@ class SeleniumTab:
             element = self._first(selector)
             if element is None or not element.is_displayed() or not (name == "hover" or element.is_enabled()):
                 return False
-            _ACTIONS[name](element, *arguments)
+            ACTIONS[name](element, *arguments)
             return True
 
         await self._run(self._until, is_done, seconds)
@@ -109,43 +109,5 @@ class SeleniumTab:
             with suppress(DevToolsError):
                 await self.send("Page.handleJavaScriptDialog", accept=event["type"] == "beforeunload")
 
-        self._dismissals.add(asyncio.create_task(dismiss()))
-
-
-def _fill(element: Any, text: str) -> None:
-    element.clear()
-    element.send_keys(text)
-
-
-def _hover(element: Any) -> None:
-    require("selenium.webdriver", "selenium").ActionChains(element.parent, 0).move_to_element(element).perform()
-
-
-def _press(element: Any, combination: str) -> None:
-    """Keys have their names in the DOM, such as "ArrowDown" or "Control+a"."""
-    keys = require("selenium.webdriver", "selenium").Keys
-    pressed = []
-    for name in re.split(r"\+(?=.)", combination):
-        key = name if len(name) == 1 else getattr(keys, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).upper(), None)
-        if key is None:
-            raise PageActionError(f"Unknown key: {name!r}")
-        pressed.append(key)
-    element.send_keys(*pressed)
-
-
-def _select(element: Any, value: str) -> None:
-    """The option is named by its value or by its label."""
-    menu = require("selenium.webdriver.support.select", "selenium").Select(element)
-    try:
-        menu.select_by_value(value)
-    except require("selenium.common.exceptions", "selenium").NoSuchElementException:
-        menu.select_by_visible_text(value)
-
-
-_ACTIONS: dict[str, Callable[..., None]] = {
-    "click": lambda element: element.click(),
-    "fill": _fill,
-    "hover": _hover,
-    "press": _press,
-    "select": _select,
-}
+        self._dismissals.add(task := asyncio.create_task(dismiss()))
+        task.add_done_callback(self._dismissals.discard)

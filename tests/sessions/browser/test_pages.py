@@ -95,6 +95,34 @@ async def test_a_selector_that_never_matches_is_a_timeout_that_names_it(either, 
         await either.get(site.url, wait_selector="p", wait_selector_state="visible", wait_timeout=0.1)
 
 
+async def test_what_is_filled_in_stays_text(either, site):
+    fields = "<input><input><input><textarea></textarea><input type=date>"
+    site["/"] = f"<form action=/sent>{fields}<button></button></form>"
+    texts = ["a\tb\ue007\ue003", "a\nb", __file__, "a\tb\nc", "2024-03-05"]
+    actions = [("fill", f"form > :nth-child({place})", text) for place, text in enumerate(texts, 1)]
+    values = "evaluate", "[...document.forms[0]].slice(0, -1).map(field => field.value)"
+    response = await either.get(site.url, actions=[*actions, values])
+    assert response.meta["action_results"][-1] == [texts[0], "a b", *texts[2:]]
+
+
+async def test_selenium_uploads_a_file_only_from_a_function(selenium, site):
+    def upload(driver):
+        driver.find_element("css selector", "input").send_keys(__file__)
+        return driver.execute_script("return document.querySelector('input').files[0].name")
+
+    site["/"] = "<input type=file>"
+    assert (await selenium.get(site.url, actions=[upload])).meta["action_results"] == ["test_pages.py"]
+    with pytest.raises(PageActionError, match="cannot be filled"):
+        await selenium.get(site.url, actions=[("fill", "input", __file__)])
+
+
+async def test_selenium_waits_for_an_option_to_be_enabled(selenium, site):
+    site["/"] = "<select><option>a<option disabled>b</select>"
+    enable = "evaluate", "void setTimeout(() => document.querySelector('[disabled]').disabled = false, 300)"
+    actions = [enable, ("select", "select", "b"), ("evaluate", "document.querySelector('select').value")]
+    assert (await selenium.get(site.url, actions=actions)).meta["action_results"][-1] == "b"
+
+
 async def test_an_action_that_fails_is_named_without_what_it_typed(either, site):
     site["/"] = "<input>"
     with pytest.raises(PageActionError, match=r"fill 'input\[' on") as raised:

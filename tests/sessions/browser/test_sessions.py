@@ -152,6 +152,15 @@ async def test_a_driver_that_does_not_start_is_named(site, caplog):
     assert f"{sys.executable} did not start" in message
 
 
+async def test_a_driver_that_is_no_program_leaves_no_folder(site, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("crawlframe.sessions.selenium.browser._short_temporary_folder", lambda: tmp_path)
+    (driver := tmp_path / "chromedriver").write_bytes(b"\0")
+    driver.chmod(0o755)
+    await fetch_in({"browser": SeleniumSession(driver_path=driver)}, site.url)
+    (message,) = errors_in(caplog)
+    assert ("Exec format error" in message, list(tmp_path.iterdir())) == (True, [driver])
+
+
 @pytest.mark.parametrize(
     ("kind", "module", "extra"),
     [(BrowserSession, "playwright.async_api", "browser"), (SeleniumSession, "selenium.webdriver", "selenium")],
