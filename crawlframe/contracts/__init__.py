@@ -92,6 +92,8 @@ class ContractsManager:
         args = _default_arguments(request_cls) | {"callback": method, "dont_filter": True}
         for contract in contracts:
             args = contract.adjust_request_args(args)
+            if args is None:
+                raise TypeError(f"{name_of(contract)}.adjust_request_args returned None. Is `return args` missing?")
         if not args.get("url"):
             return None
         request = request_cls(**args)
@@ -119,7 +121,7 @@ class _Check(TestCase):
     def judge(self, results: TestResult, hook: _Callback, value: Any) -> None:
         results.startTest(self)
         try:
-            hook(value)
+            _refuse_if_unfinished(hook, hook(value))
         except AssertionError as error:
             results.addFailure(self, _exc_info(error))
         except Exception as error:
@@ -131,6 +133,15 @@ class _Check(TestCase):
 
     def add_error(self, results: TestResult, error: BaseException) -> None:
         results.addError(self, _exc_info(error))
+
+
+def _refuse_if_unfinished(hook: _Callback, result: Any) -> None:
+    """None of such a hook's checks has run, so it would always pass."""
+    if inspect.iscoroutine(result):
+        result.close()
+    elif not (inspect.isgenerator(result) or inspect.isasyncgen(result)):
+        return
+    raise TypeError(f"{name_of(hook)} must be a plain def, with no `async` and no `yield`")
 
 
 def _exc_info(error: BaseException) -> Any:

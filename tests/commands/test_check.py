@@ -128,3 +128,33 @@ def test_returns_holds_just_when_the_count_is_within_its_bounds(least, most, ite
     docstring = f"Mail me@returns now.\n{gap}@url data:,\n" + gap.join(["", "@returns", "items", str(least), str(most)])
     assert sample_request(docstring, results, output).callback(Response("data:,")) == []
     assert (results.testsRun, results.errors, results.wasSuccessful()) == (1, [], least <= items <= most)
+
+
+async def awaiting(self, output):
+    raise AssertionError
+
+
+def yielding(self, output):
+    yield
+    raise AssertionError
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"post_process": awaiting}, "awaiting must be a plain def"),
+        ({"pre_process": yielding}, "yielding must be a plain def"),
+        ({"adjust_request_args": lambda self, args: None}, "adjust_request_args returned None"),
+    ],
+)
+def test_a_contract_that_cannot_do_its_check_does_not_pass(members, message):
+    class Tea(Spider):
+        def parse(self, response):
+            """@url data:,
+            @own"""
+
+    manager = ContractsManager([*BUILT_IN, type("Own", (Contract,), {"name": "own", **members})])
+    for request in manager.from_spider(Tea("tea"), results := unittest.TestResult()):
+        request.callback(Response("data:,"))
+    ((_, report),) = results.errors
+    assert message in report
