@@ -54,7 +54,10 @@ def read_seen_file(path: Path) -> set[bytes]:
     with path.open("rb") as file:
         if file.readline() != _FILE_HEADER:
             raise JobError(f"{path} was not written by this version of crawlframe. Remove it, or use another JOBDIR")
-        return {bytes.fromhex(line.decode()) for line in file if line.endswith(b"\n")}
+        try:
+            return {bytes.fromhex(line.decode()) for line in file if line.endswith(b"\n")}
+        except ValueError:
+            raise JobError(f"{path} is damaged. Restore a copy, or remove it to forget what was seen") from None
 
 
 def seen_file_content(fingerprints: set[bytes]) -> bytes:

@@ -12,7 +12,9 @@ from pathlib import Path
 import pytest
 
 from crawlframe import Request, Spider
+from crawlframe.dupefilters import RFPDupeFilter
 from crawlframe.exceptions import JobError
+from crawlframe.frontier.seen import seen_file_content
 from crawlframe.jobs.report import read_report, retry_failed
 from crawlframe.jobs.store import FORMAT
 from tests.support.crawling import Follower
@@ -224,3 +226,10 @@ async def test_a_refused_start_leaves_the_folder_as_it_was(jobs, site, fault):
     before = jobs.bytes()
     await refuse("job")
     assert jobs.bytes() == before
+
+
+@pytest.mark.parametrize("junk", [b"tea\n", b"\xff\0\n"])
+def test_a_damaged_file_of_fingerprints_is_named(tmp_path, junk):
+    (tmp_path / "requests.seen").write_bytes(seen_file_content({b"one"}) + junk)
+    with pytest.raises(JobError, match=r"requests\.seen is damaged"):
+        RFPDupeFilter(str(tmp_path))
