@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timezone
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
@@ -63,10 +63,8 @@ class Feed:
         self.uri_template = str(uri)
         self._template = UriTemplate(self.uri_template)
         with self.blame():
-            self.options = _with_defaults(options, self.uri_template, crawler.settings)
-            scheme = _SCHEME.match(self.uri_template)
-            self.storage_cls = self._look_up("FEED_STORAGES", "scheme", (scheme[1] or scheme[2]) if scheme else "")
-            self.exporter_cls = self._look_up("FEED_EXPORTERS", "format", self.options["format"])
+            self.options, storage, exporter = plan_feed(self.uri_template, options, crawler.settings)
+            self.storage_cls, self.exporter_cls = load_object(storage), load_object(exporter)
             self.filter = load_object(self.options.get("item_filter") or ItemFilter)(self.options)
             for part, contract in ((self.storage_cls, IFeedStorage), (self.exporter_cls, IItemExporter)):
                 if isinstance(part, type):
@@ -76,26 +74,11 @@ class Feed:
             for plugin in self.plugins:
                 if isinstance(plugin, type):
                     check_contract(plugin, IPostProcessor)
-            names = set(PARAMETER.findall(self.uri_template))
-            if self.options["batch_item_count"] and not names & {"batch_id", "batch_time"}:
-                raise UnavailableFeed("with batch_item_count, its name needs %(batch_id)d or %(batch_time)s")
-        self._warn_of_typos()
-
-    def _warn_of_typos(self) -> None:
-        """Plugins and storages take options of their own, so only a near miss is suspect."""
-        for name in self.options.keys() - _OPTIONS:
-            if hint := did_you_mean(str(name), _OPTIONS, 0.8):
-                logger.warning("The feed %s has the unknown option %r.%s", hide_password(self.uri_template), name, hint)
+        for message in misspelt_options(self.uri_template, self.options):
+            logger.warning("%s", message)
 
     def blame(self) -> Any:
         return blame(f"Cannot write the feed {hide_password(self.uri_template)}")
-
-    def _look_up(self, setting: str, what: str, key: str) -> Any:
-        table = {name: path for name, path in self.crawler.settings.getwithbase(setting).items() if path is not None}
-        if key not in table:
-            problem = f"the {what} {key!r} is unknown" if key else f"its name shows no {what}"
-            raise UnavailableFeed(f"{problem}. {setting} has {', '.join(sorted(filter(None, table)))}")
-        return load_object(table[key])
 
     def check_early(self) -> None:
         """Try the destination before anything starts, unless its name needs what the spider will only have later."""
@@ -143,6 +126,31 @@ class Feed:
             return parameter[0] % values
 
         return self._template.fill(fill, is_first=is_first)
+
+
+def plan_feed(uri: str, given: Mapping[str, Any], settings: BaseSettings) -> tuple[dict[str, Any], Any, Any]:
+    """Check an entry of FEEDS, and load nothing. Give its options in full, its storage and its exporter."""
+    options, scheme = _with_defaults(given, uri, settings), _SCHEME.match(uri)
+    storage = _look_up(settings, "FEED_STORAGES", "scheme", (scheme[1] or scheme[2]) if scheme else "")
+    exporter = _look_up(settings, "FEED_EXPORTERS", "format", options["format"])
+    if options["batch_item_count"] and not {"batch_id", "batch_time"}.intersection(PARAMETER.findall(uri)):
+        raise UnavailableFeed("with batch_item_count, its name needs %(batch_id)d or %(batch_time)s")
+    return options, storage, exporter
+
+
+def misspelt_options(uri: str, options: Mapping[str, Any]) -> Iterator[str]:
+    """Plugins and storages take options of their own, so only a near miss is suspect."""
+    for name in options:
+        if name not in _OPTIONS and (hint := did_you_mean(str(name), _OPTIONS, 0.8)):
+            yield f"The feed {hide_password(uri)} has the unknown option {name!r}.{hint}"
+
+
+def _look_up(settings: BaseSettings, setting: str, what: str, key: str) -> Any:
+    table = {name: path for name, path in settings.getwithbase(setting).items() if path is not None}
+    if key not in table:
+        problem = f"the {what} {key!r} is unknown" if key else f"its name shows no {what}"
+        raise UnavailableFeed(f"{problem}. {setting} has {', '.join(sorted(filter(None, table)))}")
+    return table[key]
 
 
 def _with_defaults(given: Mapping[str, Any], uri: str, settings: BaseSettings) -> dict[str, Any]:

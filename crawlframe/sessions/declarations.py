@@ -29,12 +29,18 @@ def add_from_settings(manager: SessionManager, settings: BaseSettings) -> None:
         if entry is None:
             continue
         with blame(f"Cannot set up the session {name!r} (from DOWNLOAD_SESSIONS)"):
-            if not isinstance(entry, Mapping):
-                raise TypeError(f"it must be a dict such as {{'kind': 'http'}}, not {type(entry).__name__}")
-            options = dict(entry)
-            cls, (default, lazy) = _class_of(options.pop("kind", "http")), _pop_flags(options)
-            _check_options(cls, options)
+            cls, options, default, lazy = read_entry(entry)
             manager.add(name, cls(**options), default=default, lazy=lazy)
+
+
+def read_entry(entry: Any) -> tuple[Any, dict[str, Any], bool, bool]:
+    """Check an entry of DOWNLOAD_SESSIONS. Give its class, that one's options, and its flags `default` and `lazy`."""
+    if not isinstance(entry, Mapping):
+        raise TypeError(f"it must be a dict such as {{'kind': 'http'}}, not {type(entry).__name__}")
+    options = dict(entry)
+    cls, (default, lazy) = _class_of(options.pop("kind", "http")), _pop_flags(options)
+    _check_options(cls, options)
+    return cls, options, default, lazy
 
 
 def _pop_flags(options: dict[str, Any]) -> tuple[bool, bool]:

@@ -48,19 +48,24 @@ def review(
     One without effect is passed over at its default, or where it switches off what is absent anyway. A `thorough`
     review names each one that is set.
     """
+    return (message for _, message in review_by_name(settings, thorough, is_read))
+
+
+def review_by_name(settings: BaseSettings, thorough: bool, is_read: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
+    """Like `review`, with the setting that each warning is about."""
     known = {*filter(str.isupper, vars(default_settings)), *WITHOUT_EFFECT, *_HARMLESS}
     for name in settings:
         if name in WITHOUT_EFFECT:
             priority, default = settings.getpriority(name), getattr(default_settings, name, None)
             if (thorough and priority) or _asks_for_something(name, settings[name], default):
-                yield f"The setting {name} (from {source_of(priority)}) has no effect: {WITHOUT_EFFECT[name]}."
+                yield name, f"The setting {name} (from {source_of(priority)}) has no effect: {WITHOUT_EFFECT[name]}."
         elif (
             isinstance(name, str)
             and not _is_deliberate(name, known)
             and (hint := did_you_mean(name, known, _TYPO_CUTOFF))
             and not is_read(name)
         ):
-            yield f"Unknown setting {name} (from {source_of(settings.getpriority(name))}).{hint}"
+            yield name, f"Unknown setting {name} (from {source_of(settings.getpriority(name))}).{hint}"
 
 
 def _is_deliberate(name: str, known: set[str]) -> bool:

@@ -124,8 +124,42 @@ def test_malformed_values_are_errors(shop):
         shop("doctor"),
         {
             "shop/settings.py:5": "error: .* must be a number, not 'soon'",
-            "shop/settings.py:6": "error: .* Did you mean json",
+            "shop/settings.py:6": "error: .* the format 'jsno' is unknown. FEED_EXPORTERS has .* json,",
             "shop/spiders/tea.py:5": "error: .* FEEDS .* must be a dict",
+        },
+    )
+
+
+def test_what_a_crawl_would_refuse_to_build_is_found_and_told_once(shop):
+    shop.write(
+        "shop/parts.py",
+        """\
+        class Needy:
+            def __init__(self, uri): ...
+            def process_item(self, item): ...
+
+        class Undecorated:
+            def from_crawler(cls, crawler): ...
+        """,
+    )
+    shop.add_settings(
+        ITEM_PIPELINES={"shop.parts.Needy": 1},
+        EXTENSIONS={"shop.parts.Undecorated": 1},
+        DOWNLOAD_SESSIONS={"a": {"kind": "brwser"}, "b": None},
+        FEEDS={"s4://ann:SECRET@shop/a.json": {}},
+    )
+    shop.spider("custom_settings = {\n    'user_agent': 'tea',\n    'FEEDS': {'b.csv': {'overwite': True}},\n}")
+    shop.write("shop/._parts.py", "\0")  # macOS leaves these
+    (shop.folder / "shop/gone.py").symlink_to("nowhere")
+    assert_found(
+        shop("doctor"),
+        {
+            "shop/settings.py:5": r"error: .*Needy cannot be built: its constructor needs \(uri\)",
+            "shop/settings.py:6": "error: .*Undecorated cannot be built: .* Is @classmethod missing",
+            "shop/settings.py:7": "error: Cannot set up the session 'a': .* Did you mean browser",
+            "shop/settings.py:8": r"error: Cannot write the feed s4://ann:\*\*\*@shop/a.json: the scheme 's4'",
+            "shop/spiders/tea.py:6": "warning: .* Did you mean USER_AGENT",
+            "shop/spiders/tea.py:7": "warning: .* unknown option 'overwite'",
         },
     )
 

@@ -37,6 +37,7 @@ def test_every_switch_and_number_refuses_a_word():
         ("HTTPERROR_ALLOWED_CODES", "4004", "a list of HTTP statuses"),
         ("USER_AGENT", ["tea", "jam"], "USER_AGENT"),
         ("DOWNLOAD_SLOTS", {"shop.test": {"delay": -2}}, "a delay of 0 or more for shop.test"),
+        ("DOWNLOAD_SLOTS", {"shop.test": 2}, "a dict such as {'delay': 1} for shop.test"),
         ("RETRY_EXCEPTIONS", ["Timeout"], "'Timeout' is not a full dotted path"),
         ("FRONTIER_URL", "localhost", "must start with redis://"),
         ("JOBDIR", 5, "must be text"),
@@ -46,7 +47,7 @@ async def test_a_bad_value_stops_the_start_and_is_traced_to_custom_settings(site
     class Tea(Follower):
         custom_settings = {name: value}
 
-    with pytest.raises((JobError, TypeError, ValueError)) as raised:
+    with pytest.raises((AttributeError, JobError, TypeError, ValueError)) as raised:
         await crawl(Tea, start_urls=[site.url])
     assert expected in explain(raised.value)
     assert f"{name} is set in the spider's custom_settings." in explain(raised.value)

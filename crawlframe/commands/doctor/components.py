@@ -5,6 +5,7 @@ None is built, since many open their output in `__init__` or `from_crawler`.
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from crawlframe import interfaces
 from crawlframe.commands.doctor.imports import left_out
 from crawlframe.commands.doctor.report import Place, Report
-from crawlframe.components import bind_hook, check_contract, name_of, required_methods
+from crawlframe.components import accepts, bind_hook, check_contract, name_of, required_methods
 from crawlframe.exceptions import ContractError
 from crawlframe.settings import BaseSettings, default_settings
 from crawlframe.utils.misc import load_object
@@ -49,6 +50,8 @@ _SINGLE = {
 _CONTRACTS: dict[str, Any] = _ORDERED | _KEYED | _SINGLE
 # The hooks of these may take the spider as a further argument.
 _WITH_HOOKS = ("DOWNLOADER_MIDDLEWARES", "DOWNLOAD_HANDLERS", "ITEM_PIPELINES", "SPIDER_MIDDLEWARES")
+# These are given nothing but the crawler.
+_BUILT_PLAINLY = (*_WITH_HOOKS, "ADDONS", "DUPEFILTER_CLASS", "EXTENSIONS", "LOG_FORMATTER", "SCHEDULER")
 
 
 class ComponentCheck:
@@ -86,6 +89,8 @@ class ComponentCheck:
             check_contract(cls if blank is None else blank, contract)
         except ContractError as error:
             self.report.add(place, str(error), is_error=strict or bool(required_methods(contract)))
+        if setting in _BUILT_PLAINLY and (fault := _why_unbuildable(cls)):
+            self.report.add(place, f"{name_of(cls)} cannot be built: {fault}")
         for hook in contract.names() if setting in _WITH_HOOKS and blank is not None else ():
             if callable(getattr(cls, hook, None)):
                 try:
@@ -113,6 +118,18 @@ def check_orders(settings: BaseSettings) -> Iterator[tuple[str, str]]:
             settings.component_list(setting)
         except ValueError as error:
             yield setting, str(error)
+
+
+def _why_unbuildable(cls: type) -> str | None:
+    """Hold the signatures to the call that `components.build_component` will make."""
+    factory = next((name for name in ("from_crawler", "from_settings") if hasattr(cls, name)), None)
+    with suppress(TypeError, ValueError):  # it has no signature
+        signature = inspect.signature(getattr(cls, factory) if factory else cls)
+        if factory and not accepts(signature, None):
+            return f"{factory}{signature} must take one argument. Is @classmethod missing?"
+        if not factory and not accepts(signature):
+            return f"its constructor needs {signature}, and it has no from_crawler to pass that."
+    return None
 
 
 def _blank_instance(cls: type) -> Any:

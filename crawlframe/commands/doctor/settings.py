@@ -11,9 +11,11 @@ from typing import NamedTuple
 from crawlframe.commands.doctor.components import check_orders
 from crawlframe.crawler.typos.readers import is_read_in_project
 from crawlframe.crawler.typos.values import bad_values
+from crawlframe.feeds.feed import misspelt_options, plan_feed
+from crawlframe.feeds.uris import hide_password
+from crawlframe.sessions.declarations import read_entry
 from crawlframe.settings import BaseSettings, iter_default_settings, source_of
-from crawlframe.settings.review import review
-from crawlframe.settings.spelling import did_you_mean
+from crawlframe.settings.review import review_by_name
 
 _NAME = re.compile(r"\b[A-Z][A-Z0-9_]+\b")
 
@@ -26,11 +28,8 @@ class Remark(NamedTuple):
 
 def remarks_on(settings: BaseSettings, read_names: set[str]) -> Iterator[Remark]:
     """`read_names` are the names that some code may read."""
-    reviewed = set()
-    for message in review(settings, thorough=True, is_read=lambda name: is_read_in_project(name, settings)):
-        name = next((word for word in _NAME.findall(message) if word in settings), "")
-        reviewed.add(name)
-        yield Remark(name, message)
+    reviewed = dict(review_by_name(settings, thorough=True, is_read=lambda name: is_read_in_project(name, settings)))
+    yield from (Remark(name, message) for name, message in reviewed.items())
     defaults = dict(iter_default_settings())
     for name in settings:
         if name not in defaults and name not in reviewed and not _is_read(str(name), read_names):
@@ -38,7 +37,8 @@ def remarks_on(settings: BaseSettings, read_names: set[str]) -> Iterator[Remark]
             yield Remark(name, f"Unknown setting {name} (from {source}): no code in sight reads it.")
     yield from (Remark(each.setting, each.message, each.is_certain) for each in bad_values(settings))
     yield from (Remark(name, reason, is_error=True) for name, reason in check_orders(settings))
-    yield from _check_feed_formats(settings)
+    yield from _check_feeds(settings)
+    yield from _check_sessions(settings)
 
 
 def _is_read(name: str, read_names: set[str]) -> bool:
@@ -47,14 +47,23 @@ def _is_read(name: str, read_names: set[str]) -> bool:
     return name in read_names or (prefixed is not None and prefixed[1] in read_names)
 
 
-def _check_feed_formats(settings: BaseSettings) -> Iterator[Remark]:
-    formats = [name for name, exporter in settings.getwithbase("FEED_EXPORTERS").items() if exporter]
-    for options in settings["FEEDS"].values():
-        if not hasattr(options, "get"):
-            yield Remark("FEEDS", f"The options of a feed in FEEDS must be a dict, not {options!r}", is_error=True)
-        elif (named := options.get("format")) and named not in formats:
-            hint = did_you_mean(str(named), formats) or f" There are: {', '.join(formats)}"
-            yield Remark("FEEDS", f"A feed in FEEDS has the unknown format {named!r}.{hint}", is_error=True)
+def _check_feeds(settings: BaseSettings) -> Iterator[Remark]:
+    for uri, options in settings["FEEDS"].items():
+        try:
+            plan_feed(str(uri), options, settings)
+        except ValueError as error:
+            yield Remark("FEEDS", f"Cannot write the feed {hide_password(str(uri))}: {error}", is_error=True)
+        else:
+            yield from (Remark("FEEDS", message) for message in misspelt_options(str(uri), options))
+
+
+def _check_sessions(settings: BaseSettings) -> Iterator[Remark]:
+    for name, entry in settings.getdict("DOWNLOAD_SESSIONS").items():
+        try:
+            if entry is not None:
+                read_entry(entry)
+        except (ImportError, NameError, TypeError, ValueError) as error:
+            yield Remark("DOWNLOAD_SESSIONS", f"Cannot set up the session {name!r}: {error}", is_error=True)
 
 
 def names_in_packages(packages: Iterable[str]) -> set[str]:

@@ -47,7 +47,7 @@ def _places_of(package: str) -> list[Path]:
 
 
 def python_files(root: Path) -> Iterator[Path]:
-    """Pass over hidden folders, virtual environments and what a build leaves."""
+    """Pass over what is hidden, such as an editor's lock, and over virtual environments and what a build leaves."""
     if root.is_file():
         yield root
     for folder, subfolders, names in os.walk(root):
@@ -55,7 +55,8 @@ def python_files(root: Path) -> Iterator[Path]:
             subfolders.clear()
             continue
         subfolders[:] = [name for name in subfolders if not name.startswith(".") and name not in _NOT_SOURCE]
-        yield from (Path(folder, name).resolve() for name in names if name.endswith(".py"))
+        files = (Path(folder, name) for name in names if name.endswith(".py") and not name.startswith("."))
+        yield from (file.resolve() for file in files if file.is_file())
 
 
 def nodes_in(files: Iterable[Path], name: str) -> Iterator[ast.AST]:

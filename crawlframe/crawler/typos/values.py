@@ -120,6 +120,9 @@ def _is_in_use(settings: BaseSettings, name: str) -> bool:
 def _bad_slots(settings: BaseSettings) -> Iterator[Finding]:
     title = _title(settings, "DOWNLOAD_SLOTS")
     for host, options in settings["DOWNLOAD_SLOTS"].items():
+        if not hasattr(options, "get"):
+            message = f"{title} must have a dict such as {{'delay': 1}} for {host}, not {options!r}."
+            yield Finding(message, True, "DOWNLOAD_SLOTS")
         for key, value in options.items() if isinstance(options, Mapping) else ():
             if key not in _SLOT_KEYS and (hint := did_you_mean(str(key), _SLOT_KEYS)):
                 yield Finding(f"{title} has the unknown key {key!r} for {host}.{hint}", setting="DOWNLOAD_SLOTS")
