@@ -231,7 +231,8 @@ class Crawler:
         switch_on_components(settings)
         if get_root_log_handler() is not None and self.given_spider is None:
             install_root_log_handler(settings)
-        self.stats = load_component(self, "STATS_CLASS", IStatsCollector, build=lambda cls: cls(self))
+        if "stats" not in vars(self):  # the alias builds it early, for an older spider's `from_crawler`
+            self.stats = load_component(self, "STATS_CLASS", IStatsCollector, build=lambda cls: cls(self))
         self.logformatter = load_component(self, "LOG_FORMATTER", ILogFormatter)
         self.request_fingerprinter = load_component(self, "REQUEST_FINGERPRINTER_CLASS", IRequestFingerprinter)
         self._settle_reactor()
