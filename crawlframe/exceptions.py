@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from twisted.internet import defer
+from twisted.internet import error as twisted_error
+
 if TYPE_CHECKING:
     from crawlframe.http import Response
 
@@ -80,18 +83,27 @@ class ScrapyDeprecationWarning(Warning):
 
 
 class DownloadError(Exception):
-    """Base of the failures that download handlers report."""
+    """Base of the failures that download handlers report.
+
+    Where Twisted has an error for the same thing, ours is that too: errbacks and RETRY_EXCEPTIONS often name it.
+    """
+
+    def __init__(self, *args: object) -> None:
+        Exception.__init__(self, *args)  # Twisted's would take the message for an errno, and reword it
+
+    def __str__(self) -> str:
+        return Exception.__str__(self)
 
 
-class CannotResolveHostError(DownloadError):
+class CannotResolveHostError(DownloadError, twisted_error.DNSLookupError):
     """DNS gave no address for the host."""
 
 
-class DownloadCancelledError(DownloadError):
+class DownloadCancelledError(DownloadError, defer.CancelledError):
     """The download was given up on our side, for instance at a size limit."""
 
 
-class DownloadConnectionRefusedError(DownloadError):
+class DownloadConnectionRefusedError(DownloadError, twisted_error.ConnectionRefusedError):
     """Nothing accepted the connection."""
 
 
@@ -99,7 +111,7 @@ class DownloadFailedError(DownloadError):
     """The connection broke, or the reply was not HTTP."""
 
 
-class DownloadTimeoutError(DownloadError):
+class DownloadTimeoutError(DownloadError, twisted_error.TimeoutError):
     """The download outlasted its timeout."""
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from crawlframe.components import bind_hook, is_built_in, name_of
 from crawlframe.http import Request
 from crawlframe.middleware import Hook, as_async_generator, replay
+from crawlframe.spiders.base import start_method
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -37,8 +38,9 @@ class StartChain:
                 self._steps += (step for middleware in neighbours for step in _steps_of(middleware, crawler))
 
     def run(self, spider: Spider) -> AsyncIterator[Any]:
-        outputs = as_async_generator(spider.start())
-        may_wait = not is_built_in(spider.start) or inspect.isasyncgenfunction(getattr(spider, "start_requests", None))
+        start = start_method(spider)
+        outputs = as_async_generator(start())
+        may_wait = not is_built_in(start) or inspect.isasyncgenfunction(getattr(spider, "start_requests", None))
         for step in self._steps:
             if step.is_plain:
                 outputs = _through_plain_hook(step, outputs, may_wait)

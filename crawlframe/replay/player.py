@@ -26,6 +26,7 @@ from crawlframe.replay.values import Values
 from crawlframe.settings import Settings
 from crawlframe.spidermiddlewares.httperror import HttpError
 from crawlframe.spiders import Spider
+from crawlframe.spiders.base import start_method
 from crawlframe.tracebacks import blame, describe, frames_of
 from crawlframe.waiting import Turn, taskless, wait_for
 
@@ -50,7 +51,7 @@ class _Call(NamedTuple):
 class _OfflineEngine(DrivenEngine):
     crawler: Player
 
-    def schedule(self, request: Request) -> bool:
+    def schedule(self, request: Request, spider: Spider | None = None) -> bool:
         return False
 
     @taskless
@@ -121,7 +122,7 @@ class Player(IsolatedCrawler):
         """Run `start()` as far as its first output: spiders set attributes there."""
 
         async def first_output() -> None:
-            async with aclosing(iterate(self.spider.start())) as outputs:  # type: ignore[type-var]
+            async with aclosing(iterate(start_method(self.spider)())) as outputs:  # type: ignore[type-var]
                 await anext(outputs, None)
 
         try:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from twisted.python.threadable import isInIOThread
 
 from crawlframe import signals
+from crawlframe.components import accepts
 from crawlframe.http import Request, Response
 from crawlframe.outputs import iterate
 from crawlframe.settings.spelling import did_you_mean
@@ -156,6 +158,16 @@ class Spider:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r} at {id(self):#x}>"
+
+
+def start_method(spider: Spider) -> Callable[[], Any]:
+    """Give the spider's `start()`. One that is older than that method may have an argument or a callback so named."""
+    defined = (vars(cls).get("start") for cls in type(spider).__mro__)
+    candidates: list[Callable[[], Any]] = [
+        spider.start,
+        *(each.__get__(spider) for each in defined if inspect.isfunction(each)),
+    ]
+    return next(each for each in candidates if callable(each) and accepts(inspect.signature(each)))
 
 
 def method_named(spider: Spider, name: str, role: str) -> Any:

@@ -57,7 +57,7 @@ class SteppedEngine(DrivenEngine):
         super().__init__(crawler)
         self.offered_early: list[Request] = []  # as by a receiver of `spider_opened`
 
-    def schedule(self, request: Request) -> bool:
+    def schedule(self, request: Request, spider: Any = None) -> bool:
         (self.offered_early if self.visit is None else self.visit.offered).append(request)
         send = self.signals.send_catch_log
         for receiver, result in send(

@@ -74,7 +74,7 @@ class ExecutionEngine(Lifecycle):
             raise RuntimeError(f"Cannot schedule {request}: no spider is open")
         self.schedule(request)
 
-    def schedule(self, request: Request) -> bool:
+    def schedule(self, request: Request, spider: Spider | None = None) -> bool:
         """Offer a request to the scheduler, and tell whether it was taken."""
         send, spider = self.signals.send_catch_log, self.spider
         results = send(signals.request_scheduled, request=request, spider=spider, dont_log=IgnoreRequest)

@@ -14,6 +14,7 @@ from crawlframe.components import is_built_in
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of
 from crawlframe.outputs import iterate
+from crawlframe.spiders.base import start_method
 from crawlframe.spiders.sitemap import SitemapSpider
 from crawlframe.spiders.urllist.reading import ListReader
 from crawlframe.spiders.urllist.store import UrlList
@@ -39,7 +40,7 @@ def start_from_list(crawler: Crawler) -> UrlList:
         logger.info("Checking the URLs in %s", reader.name)  # millions take a while
         reader.report(len(urls))
         if not _reads(type(spider), attribute):
-            replacements["start"] = partial(_start_like, spider.start, urls)
+            replacements["start"] = partial(_start_like, start_method(spider), urls)
     originals = {name: vars(spider)[name] for name in replacements if name in vars(spider)}
     vars(spider).update(replacements)
 
