@@ -24,19 +24,19 @@ class Database:
         try:
             return self._cursor.execute(statement, values).rowcount
         except sqlite3.Error as error:
-            self._give_up(error)
+            self.give_up(error)
 
     def run_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
         try:
             self._cursor.executemany(statement, rows)
         except sqlite3.Error as error:
-            self._give_up(error)
+            self.give_up(error)
 
     def rows(self, statement: str, values: Sequence[Any] = ()) -> list[Any]:
         try:
             return self._cursor.execute(statement, values).fetchall()
         except sqlite3.Error as error:
-            self._give_up(error)
+            self.give_up(error)
 
     def commit(self) -> None:
         self.run("COMMIT")
@@ -48,7 +48,7 @@ class Database:
         with suppress(sqlite3.Error):
             self._connection.close()
 
-    def _give_up(self, error: Exception) -> NoReturn:
+    def give_up(self, error: Exception) -> NoReturn:
         on_error = self.on_error
         self.close()
         if on_error is not None:

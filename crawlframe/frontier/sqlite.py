@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from zope.interface import implementer
 
+from crawlframe.exceptions import JobError
 from crawlframe.frontier import Lease, Ordering, Rank
 from crawlframe.frontier.codec import Codec, Record, Unstorable
 from crawlframe.frontier.database import Database, as_text
@@ -134,9 +135,10 @@ class SqliteFrontier:
 
     def _read(self, host: str, id: int) -> Lease | None:
         database = self._database
-        ((origin, reason, *record),) = database.rows(
-            "SELECT origin, reason, callback, errback, data FROM requests WHERE id = ?", (id,)
-        )
+        rows = database.rows("SELECT origin, reason, callback, errback, data FROM requests WHERE id = ?", (id,))
+        if not rows:
+            database.give_up(JobError("its database is damaged (a queued request is missing). Restore a copy"))
+        origin, reason, *record = rows[0]
         try:
             request = self._codec.decode(Record(*record))
         except Exception as error:

@@ -233,3 +233,12 @@ def test_a_damaged_file_of_fingerprints_is_named(tmp_path, junk):
     (tmp_path / "requests.seen").write_bytes(seen_file_content({b"one"}) + junk)
     with pytest.raises(JobError, match=r"requests\.seen is damaged"):
         RFPDupeFilter(str(tmp_path))
+
+
+async def test_a_queue_that_names_a_missing_request_is_called_damaged(jobs, site, caplog):
+    grow_tree(site, 13)
+    await jobs.run(Follower, {"CLOSESPIDER_ITEMCOUNT": 1}, start_urls=[site / "0"])
+    with closing(sqlite3.connect("job/job.sqlite")) as database, database:
+        assert database.execute("UPDATE requests SET number = 999").rowcount
+    result = await jobs.run(Follower, start_urls=[site / "0"])
+    assert (result.reason, "damaged (a queued request is missing)" in caplog.text) == ("job_error", True)
