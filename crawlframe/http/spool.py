@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import weakref
 from collections.abc import Iterable, Iterator
@@ -17,7 +16,6 @@ from crawlframe.exceptions import DownloadCancelledError
 
 MAX_BYTES_IN_MEMORY = 8 * 1024 * 1024
 PIECE_BYTES = 64 * 1024
-_SPOOLS_BEFORE_COLLECTING = 16
 
 # In meta: the file to save the body in.
 DOWNLOAD_TO = "download_to"
@@ -31,24 +29,6 @@ def target_path(given: object) -> str:
     if not os.path.basename(path) or "\0" in path or (os.path.exists(path) and not os.path.isfile(path)):
         raise DownloadCancelledError(f"download_to must be the path of a file, such as 'files/a.zip', not {given!r}")
     return path
-
-
-class _OpenSpools:
-    """A failed response lingers in a cycle with its traceback. The collector counts objects, and not their files."""
-
-    def __init__(self) -> None:
-        self._spools: weakref.WeakSet[Spool] = weakref.WeakSet()
-        self._collect_at = _SPOOLS_BEFORE_COLLECTING
-
-    def add(self, spool: Spool) -> None:
-        if len(self._spools) >= self._collect_at:
-            gc.collect()
-            self._collect_at = len(self._spools) + _SPOOLS_BEFORE_COLLECTING
-        self._collect_at = min(self._collect_at, len(self._spools) + _SPOOLS_BEFORE_COLLECTING)
-        self._spools.add(spool)
-
-
-_open_spools = _OpenSpools()
 
 
 class Spool:
@@ -68,7 +48,6 @@ class Spool:
             except FileNotFoundError:  # no temporary folder is writable, as in a read-only container
                 self._file = BytesIO()
         weakref.finalize(self, _discard, self._file)
-        _open_spools.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A response may be pickled or copied with a request that carries it."""

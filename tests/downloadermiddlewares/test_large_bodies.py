@@ -197,7 +197,7 @@ async def test_the_files_of_failed_responses_do_not_pile_up(site, temporary_file
     site.default = Page(gzip.compress(b"there is no such page"), 404, {"Content-Encoding": "gzip"})
     await crawling.crawl(crawling.Yielder, outputs=(Request(site / str(number)) for number in range(50)))
     assert len(temporary_files) == 50
-    assert sum(not file.closed for file in temporary_files) < 20
+    assert all(file.closed for file in temporary_files)
 
 
 async def test_a_bombs_file_is_gone_while_its_failure_is_still_kept(site, temporary_files):
