@@ -12,10 +12,11 @@ from unittest import TestResult, TextTestResult, TextTestRunner
 
 from crawlframe.commands import require_project
 from crawlframe.commands._trial import TrialCommand, is_file_name, show
-from crawlframe.components import name_of
+from crawlframe.components import check_contract, name_of
 from crawlframe.contracts import ContractsManager
 from crawlframe.exceptions import UsageError
 from crawlframe.http import Request
+from crawlframe.interfaces import ISpiderContract
 from crawlframe.settings import BaseSettings
 from crawlframe.spiders import Spider
 from crawlframe.tracebacks import blame
@@ -109,6 +110,7 @@ def _manager(settings: BaseSettings) -> ContractsManager:
     for path in settings.component_list("SPIDER_CONTRACTS"):
         with blame(f"Cannot load {name_of(path)} (from SPIDER_CONTRACTS)"):
             contracts.append(load_object(path))
+            check_contract(contracts[-1], ISpiderContract, strict=settings.getbool("STRICT_COMPONENTS"))
     return ContractsManager(contracts)
 
 

@@ -101,6 +101,21 @@ def test_every_fault_is_reported_with_its_callback(shop, site):
     assert "Did you mean returns?" in reports["ERROR: [tea] misspelt (contract)"]
 
 
+def test_a_contract_with_a_misspelt_hook_is_refused(shop):
+    shop.write(
+        "shop/checks.py",
+        """
+        from crawlframe.contracts import Contract
+
+        class Hot(Contract):
+            name = "hot"
+            def postprocess(self, output): ...
+    """,
+    )
+    shop.add_settings(SPIDER_CONTRACTS={"shop.checks.Hot": 10})
+    assert "Did you mean post_process?" in refusal(shop("check"))
+
+
 def test_a_spider_that_cannot_start_fails_the_check(shop):
     shop.spider("def __init__(self, needed): ...\ndef parse(self, response):\n    '@url data:,'")
     done = shop("check")
