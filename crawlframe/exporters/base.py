@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import IO, TYPE_CHECKING, Any
 
 from crawlframe.settings import default_settings
@@ -106,7 +106,15 @@ def _open_item(item: Any) -> tuple[Any, Any]:
             f"An item must be a dict, an Item, or a dataclass, attrs or pydantic object: {type(item).__name__}"
         )
     adapter = ItemAdapter(item)
-    return adapter, adapter.get_field_meta
+    return adapter, partial(_metadata_of, adapter)
+
+
+def _metadata_of(adapter: Any, name: str) -> Any:
+    """An Item that declares its fields as they are set may have been filled in another process, or an earlier run."""
+    try:
+        return adapter.get_field_meta(name)
+    except KeyError:
+        return _NO_METADATA
 
 
 def field_names(item: Any) -> list[str]:
