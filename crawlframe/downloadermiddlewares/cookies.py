@@ -63,7 +63,7 @@ class CookiesMiddleware:
             return
         jar = self.jar_of(request.sid, request.meta.get("cookiejar"))
         if request.cookies:
-            for cookie in _own_cookies(request):
+            for cookie in own_cookies(request):
                 jar.store(cookie, request.url)
         header = jar.header_for(request.url)
         if header is None:
@@ -71,7 +71,7 @@ class CookiesMiddleware:
             return
         request.headers[b"Cookie"] = header
         if self.debug:
-            logger.debug("Sending cookies to: %s\nCookie: %s\n", request, header.decode(errors="replace"))
+            self._debug_cookie(request)
 
     def process_response(self, request: Request, response: Response, spider: Spider | None = None) -> Response:
         headers = response.headers.getlist(b"Set-Cookie")
@@ -81,12 +81,23 @@ class CookiesMiddleware:
         for header in headers:
             jar.receive(header, request.url)
         if self.debug:
-            lines = "".join(f"Set-Cookie: {header.decode(errors='replace')}\n" for header in headers)
-            logger.debug("Received cookies from: %s\n%s", response, lines)
+            self._debug_set_cookie(response)
         return response
 
+    def _debug_cookie(self, request: Request) -> None:
+        if self.debug and (lines := _header_lines(request, "Cookie")):
+            logger.debug("Sending cookies to: %s\n%s", request, lines)
 
-def _own_cookies(request: Request) -> Iterator[Cookie]:
+    def _debug_set_cookie(self, response: Response) -> None:
+        if self.debug and (lines := _header_lines(response, "Set-Cookie")):
+            logger.debug("Received cookies from: %s\n%s", response, lines)
+
+
+def _header_lines(message: Request | Response, name: str) -> str:
+    return "".join(f"{name}: {value.decode(errors='replace')}\n" for value in message.headers.getlist(name))
+
+
+def own_cookies(request: Request) -> Iterator[Cookie]:
     given = request.cookies
     for fields in [{"name": k, "value": v} for k, v in given.items()] if isinstance(given, Mapping) else given:
         if fields.get("name") is None or fields.get("value") is None:

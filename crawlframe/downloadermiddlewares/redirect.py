@@ -49,10 +49,12 @@ class BaseRedirectMiddleware:
         if has_engine and self.crawler and (referer := self.crawler.get_spider_middleware(RefererMiddleware)):
             referer.get_processed_request(request, response)
 
-    def _build_redirect_request(self, source: Request, response: Response, *, url: str, as_get: bool) -> Request:
+    def _build_redirect_request(
+        self, source: Request, response: Response, *, url: str, as_get: bool = False, **changes: Any
+    ) -> Request:
         """Copy a request for a new URL, without what must not reach that URL."""
         method, body = ("GET", b"") if as_get else (source.method, source.body)
-        request = source.replace(url=url, method=method, body=body, cookies=None)
+        request = source.replace(**{"url": url, "method": method, "body": body, "cookies": None, **changes})
         old, new = origin_of(source.url), origin_of(request.url)
         unsafe = list(_BODY_HEADERS) if as_get else []
         if old.key != new.key:

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.exceptions import NotConfigured
 from crawlframe.extensions.periodic import repeat_while_open
 
 if TYPE_CHECKING:
-    from crawlframe.crawler import Crawler
+    from twisted.python.failure import Failure
 
-# Each limit counts a signal in this process, and a stat in the other processes of the crawl.
+    from crawlframe.crawler import Crawler
+    from crawlframe.http import Request, Response
+    from crawlframe.spiders import Spider
+
+# Each limit counts a signal in this process, and this stat in the other processes of the crawl.
 _COUNTED = {
-    "errorcount": (signals.spider_error, "spider_exceptions/count"),
-    "itemcount": (signals.item_scraped, "item_scraped_count"),
-    "pagecount": (signals.response_received, "response_received_count"),
-    "pagecount_no_item": (signals.response_received, "response_received_count"),
+    "errorcount": "spider_exceptions/count",
+    "itemcount": "item_scraped_count",
+    "pagecount": "response_received_count",
+    "pagecount_no_item": "response_received_count",
 }
 
 
@@ -34,10 +38,9 @@ class CloseSpider:
             raise NotConfigured
         self.counter: Counter[str] = Counter()
         self._scraped_lately = False
-        for name, (signal, _) in _COUNTED.items():
-            if self.close_on[name]:
-                crawler.signals.connect(lambda name=name: self._count(name), signal)
-        crawler.signals.connect(self._item_scraped, signals.item_scraped)
+        crawler.signals.connect(self.error_count, signals.spider_error)
+        crawler.signals.connect(self.page_count, signals.response_received)
+        crawler.signals.connect(self.item_scraped, signals.item_scraped)
         crawler.signals.connect(self._stats_merged, signals.stats_merged)
         if seconds := self.close_on["timeout"]:
             repeat_while_open(crawler, seconds, lambda: self._close("timeout"), now=False)
@@ -48,20 +51,31 @@ class CloseSpider:
     def from_crawler(cls, crawler: Crawler) -> CloseSpider:
         return cls(crawler)
 
+    def error_count(self, failure: Failure, response: Response, spider: Spider) -> None:
+        self._count("errorcount")
+
+    def page_count(self, response: Response, request: Request, spider: Spider) -> None:
+        self._count("pagecount")
+        self._count("pagecount_no_item")
+
+    def item_scraped(self, item: Any, spider: Spider) -> None:
+        self._count("itemcount")
+        self._note_item()
+
     def _count(self, name: str, count: int = 1) -> None:
         self.counter[name] += count
-        if self.counter[name] >= self.close_on[name]:
+        if 0 < self.close_on[name] <= self.counter[name]:
             self._close(name)
 
     def _stats_merged(self, added: dict[str, int]) -> None:
         has_items = bool(added.get("item_scraped_count"))
         if has_items:
-            self._item_scraped()
-        for name, (_, stat) in _COUNTED.items():
-            if self.close_on[name] and added.get(stat) and not (has_items and name == "pagecount_no_item"):
+            self._note_item()
+        for name, stat in _COUNTED.items():
+            if added.get(stat) and not (has_items and name == "pagecount_no_item"):
                 self._count(name, added[stat])
 
-    def _item_scraped(self) -> None:
+    def _note_item(self) -> None:
         self.counter["pagecount_no_item"] = 0
         self._scraped_lately = True
 

@@ -22,13 +22,14 @@ _COUNTS = {"responses_per_minute": "response_received_count", "items_per_minute"
 class LogStats:
     """A subclass's `log` can call `calculate_stats`, and read `pages`, `items` and their rates `prate` and `irate`."""
 
-    def __init__(self, crawler: Crawler) -> None:
-        self.interval = crawler.settings.getfloat("LOGSTATS_INTERVAL")
+    def __init__(self, crawler: Crawler, interval: float | None = None) -> None:
+        self.interval = crawler.settings.getfloat("LOGSTATS_INTERVAL") if interval is None else interval
         if not self.interval:
             raise NotConfigured
         self.crawler = crawler
         self.stats = crawler.stats
-        self.pages = self.items = 0
+        self.multiplier = 60 / self.interval
+        self.pages = self.items = self.pagesprev = self.itemsprev = 0
         crawler.signals.connect(self.spider_opened, signals.spider_opened)
         repeat_while_open(crawler, self.interval, bind_hook(crawler, self, "log", 0) or self.log, now=True)
         crawler.signals.connect(self.spider_closed, signals.spider_closed)
@@ -42,10 +43,10 @@ class LogStats:
         self.calculate_stats()
 
     def calculate_stats(self) -> None:
-        pages, items = (self.stats.get_value(key, 0) for key in _COUNTS.values())
-        self.prate = (pages - self.pages) * 60 / self.interval
-        self.irate = (items - self.items) * 60 / self.interval
-        self.pages, self.items = pages, items
+        self.pages, self.items = (self.stats.get_value(key, 0) for key in _COUNTS.values())
+        self.prate = (self.pages - self.pagesprev) * 60 / self.interval
+        self.irate = (self.items - self.itemsprev) * 60 / self.interval
+        self.pagesprev, self.itemsprev = self.pages, self.items
 
     def log(self, spider: Spider | None = None) -> None:
         self.calculate_stats()

@@ -6,6 +6,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from crawlframe import signals
+from crawlframe.components import bind_hook
 from crawlframe.exceptions import NotConfigured
 
 if TYPE_CHECKING:
@@ -40,11 +41,31 @@ class AutoThrottle:
         return cls(crawler)
 
     def _spider_opened(self, spider: Spider) -> None:
-        self.crawler.engine.downloader.delay = max(self.mindelay, self.startdelay)
+        self.mindelay, self.maxdelay = self._ask("_min_delay"), self._ask("_max_delay")
+        self.crawler.engine.downloader.delay = self._ask("_start_delay")
+
+    def _ask(self, name: str) -> float:
+        """Call one of the three methods below. An override may take the spider."""
+        method = bind_hook(self.crawler, self, name, 0)
+        assert method is not None
+        return float(method())
+
+    def _min_delay(self, spider: Spider | None = None) -> float:
+        return self.mindelay
+
+    def _max_delay(self, spider: Spider | None = None) -> float:
+        return self.maxdelay
+
+    def _start_delay(self, spider: Spider | None = None) -> float:
+        return max(self.mindelay, self.startdelay)
+
+    def _get_slot(self, request: Request, spider: Spider | None = None) -> tuple[str | None, Slot | None]:
+        key = request.meta.get("download_slot")
+        return key, self.crawler.engine.downloader.slots.get(key)
 
     def _response_downloaded(self, response: Response, request: Request, spider: Spider) -> None:
-        key, latency = request.meta.get("download_slot"), request.meta.get("download_latency")
-        slot = self.crawler.engine.downloader.slots.get(key)
+        key, slot = self._get_slot(request, spider)
+        latency = request.meta.get("download_latency")
         if slot is None or latency is None or request.meta.get("autothrottle_dont_adjust_delay"):
             return
         before = slot.delay

@@ -187,6 +187,7 @@ class FilesPipeline(MediaPipeline):
         path = self.file_path(request, response=response, info=info, item=item)
         return await self._persist(request, path, response.open_body(), info)
 
+    @taskless
     async def _persist(self, request: Request, path: str, buf: IO[bytes], info: SpiderInfo, **options: Any) -> str:
         inside(path)
         checksum = checksum_of(buf)

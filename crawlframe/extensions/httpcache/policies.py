@@ -52,10 +52,10 @@ class RFC2616Policy(DummyPolicy):
         self.ignore_response_cache_controls = [to_bytes(name).lower() for name in ignored]
 
     def should_cache_request(self, request: Request) -> bool:
-        return super().should_cache_request(request) and b"no-store" not in self._directives(request)
+        return super().should_cache_request(request) and b"no-store" not in self._parse_cachecontrol(request)
 
     def should_cache_response(self, response: Response, request: Request) -> bool:
-        directives, headers, status = self._directives(response), response.headers, response.status
+        directives, headers, status = self._parse_cachecontrol(response), response.headers, response.status
         if b"no-store" in directives or status == 304 or not super().should_cache_response(response, request):
             return False
         has_lifetime = b"max-age" in directives or b"Expires" in headers or status in _PERMANENT_STATUSES
@@ -66,36 +66,45 @@ class RFC2616Policy(DummyPolicy):
         """If it is not, the request gets the headers that ask the site whether it has changed."""
         if self._may_replay(cachedresponse, request):
             return True
-        for validator, condition in ((b"Last-Modified", b"If-Modified-Since"), (b"ETag", b"If-None-Match")):
-            if value := cachedresponse.headers.get(validator):
-                request.headers[condition] = value
+        self._set_conditional_validators(request, cachedresponse)
         return False
 
     def is_cached_response_valid(self, cachedresponse: Response, response: Response, request: Request) -> bool:
         if response.status >= 500:
-            return b"must-revalidate" not in self._directives(cachedresponse)
+            return b"must-revalidate" not in self._parse_cachecontrol(cachedresponse)
         return response.status == 304
 
+    # Subclasses know the steps below by these names.
+
+    def _set_conditional_validators(self, request: Request, cachedresponse: Response) -> None:
+        for validator, condition in ((b"Last-Modified", b"If-Modified-Since"), (b"ETag", b"If-None-Match")):
+            if value := cachedresponse.headers.get(validator):
+                request.headers[condition] = value
+
     def _may_replay(self, cached: Response, request: Request) -> bool:
-        given, asked = self._directives(cached), self._directives(request)
+        given, asked = self._parse_cachecontrol(cached), self._parse_cachecontrol(request)
         if b"no-cache" in given or b"no-cache" in asked:
             return False
         now = time()
-        date = rfc1123_to_epoch(cached.headers.get(b"Date")) or now
-        age = max(now - date, _seconds(cached.headers.get(b"Age")) or 0)
-        lifetime = self._lifetime(cached, given, date)
-        if (most := _seconds(asked.get(b"max-age"))) is not None:
+        lifetime = self._compute_freshness_lifetime(cached, request, now)
+        if (most := self._get_max_age(asked)) is not None:
             lifetime = min(lifetime, most)
         if b"max-stale" in asked and b"must-revalidate" not in given:
             if asked[b"max-stale"] is None:
                 return True
             lifetime += _seconds(asked[b"max-stale"]) or 0
-        return age < lifetime
+        return self._compute_current_age(cached, request, now) < lifetime
 
-    def _lifetime(self, response: Response, directives: Directives, date: float) -> float:
+    def _get_max_age(self, cc: Directives) -> int | None:
+        return _seconds(cc.get(b"max-age"))
+
+    def _compute_current_age(self, response: Response, request: Request, now: float) -> float:
+        return max(now - _date_of(response, now), _seconds(response.headers.get(b"Age")) or 0)
+
+    def _compute_freshness_lifetime(self, response: Response, request: Request, now: float) -> float:
         """Give the seconds, from its date, for which a response is fresh."""
-        headers = response.headers
-        if (max_age := _seconds(directives.get(b"max-age"))) is not None:
+        headers, date = response.headers, _date_of(response, now)
+        if (max_age := self._get_max_age(self._parse_cachecontrol(response))) is not None:
             return max_age
         if b"Expires" in headers:  # one that is no date, such as "0", has passed
             return max((rfc1123_to_epoch(headers[b"Expires"]) or 0) - date, 0)
@@ -104,7 +113,7 @@ class RFC2616Policy(DummyPolicy):
             return (date - changed) * _HEURISTIC_SHARE
         return self.MAXAGE if response.status in _PERMANENT_STATUSES else 0
 
-    def _directives(self, message: Request | Response) -> Directives:
+    def _parse_cachecontrol(self, message: Request | Response) -> Directives:
         directives = parse_cachecontrol(b",".join(message.headers.getlist(b"Cache-Control")))
         for name in self.ignore_response_cache_controls if isinstance(message, Response) else ():
             directives.pop(name, None)
@@ -126,6 +135,10 @@ def rfc1123_to_epoch(date_str: str | bytes | None) -> int | None:
     except (ValueError, OverflowError, IndexError):
         return None
     return int(moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp())
+
+
+def _date_of(response: Response, now: float) -> float:
+    return rfc1123_to_epoch(response.headers.get(b"Date")) or now
 
 
 def _seconds(value: bytes | None) -> int | None:
