@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 import re
 from collections.abc import Iterable, Iterator, MutableSet
 from functools import cached_property
@@ -33,6 +34,16 @@ class OldBaseDupeFilter:
 
 
 class OldRFPDupeFilter:
+    logger = logging.getLogger("crawlframe.dupefilters")
+
+    @property
+    def logdupes(self: Any) -> Any:
+        return self._logs_next
+
+    @logdupes.setter
+    def logdupes(self, value: bool) -> None:
+        self._logs_next = value
+
     @classmethod
     def from_settings(cls: Any, settings: Any, **kwargs: Any) -> Any:
         return cls(settings["JOBDIR"] or None, settings.getbool("DUPEFILTER_DEBUG"), **kwargs)

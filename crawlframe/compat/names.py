@@ -16,6 +16,7 @@ def _from(module: str, names: str) -> dict[str, str]:
 
 # For each module below `scrapy`: the names that it gains, and where each is defined. A module that we lack is created.
 NAMES: dict[str, dict[str, str]] = {
+    "conf": _from("crawlframe.compat.dropped.conf", "settings"),
     "core.downloader.handlers._aiohttp": _from(_LEFT_OUT, "AiohttpDownloadHandler"),
     "core.downloader.handlers._httpx": _from(_LEFT_OUT, "HttpxDownloadHandler"),
     "core.downloader.handlers.http": {"HTTPDownloadHandler": _HTTP11},
@@ -28,6 +29,7 @@ NAMES: dict[str, dict[str, str]] = {
     "http": {"JSONRequest": "crawlframe.http:JsonRequest"},
     "item": {"BaseItem": "crawlframe.item:Item", "DictItem": "crawlframe.item:Item"},
     "loader.processors": _from("itemloaders.processors", "Compose Identity Join MapCompose SelectJmes TakeFirst"),
+    "log": _from("crawlframe.compat.dropped.log", "err msg") | _from("logging", "CRITICAL DEBUG ERROR INFO WARNING"),
     "mail": _from(_MAIL, "MailSender"),
     "pipelines.images": _from(_COMPONENTS, "NoimagesDrop"),
     "selector.unified": _from("crawlframe.selector", "Selector SelectorList"),
@@ -43,7 +45,7 @@ NAMES: dict[str, dict[str, str]] = {
     "utils.datatypes": _from(_UTILS, "LocalCache SequenceExclude")
     | {"CaselessDict": "crawlframe.utils.datatypes:CaseInsensitiveDict"},
     "utils.decorators": _from(_UTILS, "defers inthread"),
-    "utils.defer": _from(_UTILS, "mustbe_deferred")
+    "utils.defer": _from(_UTILS, "mustbe_deferred parallel")
     | {
         "defer_fail": "twisted.internet.defer:fail",
         "defer_succeed": "twisted.internet.defer:succeed",
@@ -67,6 +69,8 @@ NAMES: dict[str, dict[str, str]] = {
     | {"to_native_str": "w3lib.util:to_unicode"},
     "utils.reqser": _from(_FUNCTIONS, "request_from_dict request_to_dict"),
     "utils.request": _from(_FUNCTIONS, "request_fingerprint"),
+    "utils.response": _from(_FUNCTIONS, "response_httprepr"),
+    "utils.serialize": {"ScrapyJSONDecoder": "json:JSONDecoder"},
     "utils.test": _from(_COMPONENTS, "TestSpider"),
     "utils.url": _from(
         "w3lib.url",
@@ -74,4 +78,5 @@ NAMES: dict[str, dict[str, str]] = {
         "parse_data_uri parse_url path_to_file_uri safe_download_url safe_url_string url_query_cleaner "
         "url_query_parameter",
     ),
+    "xlib.pydispatch": {"dispatcher": "pydispatch.dispatcher"},
 }

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
-from crawlframe.compat import dispatcher, dupefilters, members
+from crawlframe import exceptions
+from crawlframe.compat import dispatcher, dupefilters, startup
+from crawlframe.compat.members import crawl, exporters, extensions, media, middlewares
+from crawlframe.components import is_built_in
+from crawlframe.utils.python import global_object_name
 
 
 def _add_members(donors: list[type], module: Any) -> None:
     """Give the class X of a module the members of `OldX`, except those that it defines itself.
 
-    `OldX.adapt_subclass` is not copied, but called with each subclass of X when that is defined.
+    `OldX.adapt_subclass` is not copied, but called with each of a project's subclasses of X when that is defined.
     """
     for donor in donors:
         cls = getattr(module, donor.__name__.removeprefix("Old"))
@@ -26,7 +31,8 @@ def _add_members(donors: list[type], module: Any) -> None:
 def _watch_subclasses(base: Any, adapt: Callable[[type], None]) -> None:
     def __init_subclass__(cls: Any, /, **kwargs: Any) -> None:
         super(base, cls).__init_subclass__(**kwargs)
-        adapt(cls)
+        if not is_built_in(cls):
+            adapt(cls)
 
     base.__init_subclass__ = classmethod(__init_subclass__)
 
@@ -40,7 +46,7 @@ def _accept_settings_first(http11: Any) -> None:
         initialize(self, settings if crawler is None else crawler)
 
     http11.HTTP11DownloadHandler.__init__ = initialize_either_way
-    _add_members([members.OldHTTP11DownloadHandler], http11)
+    _add_members([crawl.OldHTTP11DownloadHandler], http11)
 
 
 def _iterate_standard_cookies(cookies: Any) -> None:
@@ -67,19 +73,57 @@ def _rename_default_logger(log: Any) -> None:
     loggers["scrapy"] = loggers.pop("crawlframe")
 
 
+def _count_under_scrapy_names(middleware: Any) -> None:
+    """Monitors look up stats such as `retry/reason_count/scrapy.exceptions.DownloadTimeoutError`."""
+    middleware.global_object_name = lambda obj: re.sub(r"^crawlframe\.", "scrapy.", global_object_name(obj))
+
+
+def _adapt_retry(retry: Any) -> None:
+    _count_under_scrapy_names(retry)
+    _add_members([middlewares.OldRetryMiddleware], retry)
+
+
+def _derive_from_client_errors(client: Any) -> None:
+    """Only a project that imports Twisted's HTTP client can check for its errors, so no other has to load it."""
+    exceptions.DownloadFailedError.__bases__ += (client.ResponseNeverReceived,)
+    exceptions.ResponseDataLossError.__bases__ += (client.ResponseFailed,)
+
+
+def _adding(*donors: type) -> Callable[[Any], None]:
+    return partial(_add_members, list(donors))
+
+
 PATCHES: dict[str, Callable[[Any], None]] = {
-    "crawlframe.core.downloader": partial(_add_members, [members.OldDownloader]),
+    "crawlframe.cmdline": startup.adapt_command_line,
+    "crawlframe.core.downloader": _adding(crawl.OldDownloader),
     "crawlframe.core.downloader.handlers.http11": _accept_settings_first,
-    "crawlframe.core.engine": partial(_add_members, [members.OldExecutionEngine]),
-    "crawlframe.downloadermiddlewares.retry": partial(_add_members, [members.OldRetryMiddleware]),
-    "crawlframe.dupefilters": partial(_add_members, [dupefilters.OldBaseDupeFilter, dupefilters.OldRFPDupeFilter]),
-    "crawlframe.exporters.base": partial(_add_members, [members.OldBaseItemExporter]),
+    "crawlframe.core.engine": _adding(crawl.OldExecutionEngine),
+    "crawlframe.core.scheduler": _adding(crawl.OldScheduler),
+    "crawlframe.core.scraper": _adding(crawl.OldScraper),
+    "crawlframe.crawler.crawler": startup.adapt_crawler,
+    "crawlframe.crawler.runner": _adding(crawl.OldCrawlerRunnerBase),
+    "crawlframe.downloadermiddlewares.cookies": _adding(middlewares.OldCookiesMiddleware),
+    "crawlframe.downloadermiddlewares.httpproxy": _adding(middlewares.OldHttpProxyMiddleware),
+    "crawlframe.downloadermiddlewares.redirect": _adding(middlewares.OldBaseRedirectMiddleware),
+    "crawlframe.downloadermiddlewares.retry": _adapt_retry,
+    "crawlframe.downloadermiddlewares.robotstxt": _adding(middlewares.OldRobotsTxtMiddleware),
+    "crawlframe.downloadermiddlewares.stats": _count_under_scrapy_names,
+    "crawlframe.dupefilters": _adding(dupefilters.OldBaseDupeFilter, dupefilters.OldRFPDupeFilter),
+    "crawlframe.exporters.base": _adding(exporters.OldBaseItemExporter),
+    "crawlframe.exporters.csv": _adding(exporters.OldCsvItemExporter),
+    "crawlframe.exporters.json": _adding(exporters.OldJsonItemExporter),
+    "crawlframe.extensions.corestats": _adding(extensions.OldCoreStats),
+    "crawlframe.extensions.logstats": _adding(extensions.OldLogStats),
     "crawlframe.http.cookies.jar": _iterate_standard_cookies,
     "crawlframe.http.request": _store_scrapy_class_names,
-    "crawlframe.http.response.text": partial(_add_members, [members.OldTextResponse]),
-    "crawlframe.pipelines": partial(_add_members, [members.OldItemPipelineManager]),
+    "crawlframe.http.response": _adding(crawl.OldResponse),
+    "crawlframe.http.response.text": _adding(crawl.OldTextResponse),
+    "crawlframe.pipelines": _adding(crawl.OldItemPipelineManager),
+    "crawlframe.pipelines.media": _adding(media.OldMediaPipeline),
     "crawlframe.signalmanager": dispatcher.track_managers,
-    "crawlframe.spiders.base": partial(_add_members, [members.OldSpider]),
+    "crawlframe.spidermiddlewares.referer": _adding(middlewares.OldReferrerPolicy),
+    "crawlframe.spiders.base": _adding(crawl.OldSpider),
     "crawlframe.utils.log": _rename_default_logger,
     "pydispatch.dispatcher": dispatcher.repeat_connections,
+    "twisted.web._newclient": _derive_from_client_errors,
 }

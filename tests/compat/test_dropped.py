@@ -1,16 +1,27 @@
 """What older Scrapy releases had, and the alias brings back."""
 
+import logging
 import threading
 from hashlib import md5
 from io import BytesIO
 
 import pytest
+from twisted.internet import reactor
+from twisted.internet.task import deferLater
+from twisted.python.failure import Failure
 
 from crawlframe import Request, Spider
-from crawlframe.compat.dropped import utils
+from crawlframe.compat.dropped import log, utils
 from crawlframe.compat.dropped.components import InitSpider, OffsiteMiddleware
-from crawlframe.compat.dropped.functions import create_instance, request_fingerprint, request_from_dict, request_to_dict
+from crawlframe.compat.dropped.functions import (
+    create_instance,
+    request_fingerprint,
+    request_from_dict,
+    request_to_dict,
+    response_httprepr,
+)
 from crawlframe.crawler import Crawler
+from crawlframe.http import Response
 from crawlframe.settings import Settings
 from tests.support.crawling import Follower, crawl, paths
 from tests.support.site import links
@@ -192,3 +203,33 @@ def test_a_retry_middleware_can_read_and_extend_the_exceptions_to_retry(aliased)
         print(RetryMiddleware(Settings({"RETRY_EXCEPTIONS": [EOFError]})).EXCEPTIONS_TO_RETRY == (EOFError,))
     """)
     assert done.stdout.split() == ["2", "True"]
+
+
+def test_a_response_is_shown_as_http():
+    response = Response("http://tea.test/", 404, {"A": ["1", "2"]}, b"tea")
+    assert response_httprepr(response) == b"HTTP/1.1 404 Not Found\r\nA: 1\r\nA: 2\r\n\r\ntea"
+
+
+async def test_parallel_keeps_to_its_count():
+    pending, counts = [], []
+
+    def work(value, seconds):
+        pending.append(value)
+        counts.append(len(pending))
+        return deferLater(reactor, seconds, pending.remove, value)
+
+    await utils.parallel(range(5), 2, work, 0.001)
+    assert (len(counts), pending) == (5, [])
+    assert max(counts) <= 2
+
+
+def test_the_log_module_of_scrapy_1_writes_to_logging(caplog):
+    caplog.set_level(logging.DEBUG)
+    log.msg("100% tea")
+    log.msg(format="%(cups)d cups", cups=2, level=logging.WARNING)
+    log.err(Failure(KeyError("milk")), "No milk")
+    assert [(each.levelname, each.getMessage(), bool(each.exc_info)) for each in caplog.records] == [
+        ("INFO", "100% tea", False),
+        ("WARNING", "2 cups", False),
+        ("ERROR", "No milk", True),
+    ]

@@ -9,10 +9,11 @@ from typing import Any
 from w3lib.url import canonicalize_url
 
 from crawlframe.components import build_component
-from crawlframe.http import Request
+from crawlframe.http import Request, Response
 from crawlframe.spiders import Spider
 from crawlframe.utils import request as request_utils
 from crawlframe.utils.python import to_bytes
+from crawlframe.utils.response import response_status_message
 
 
 def create_instance(objcls: Any, settings: Any, crawler: Any, *args: Any, **kwargs: Any) -> Any:
@@ -28,6 +29,12 @@ def request_to_dict(request: Request, spider: Spider | None = None) -> dict[str,
 
 def request_from_dict(d: dict[str, Any], spider: Spider | None = None) -> Request:
     return request_utils.request_from_dict(d, spider=spider)
+
+
+def response_httprepr(response: Response) -> bytes:
+    """Give the response as HTTP/1.1 text, to look at or to archive."""
+    status = f"HTTP/1.1 {response_status_message(response.status)}".encode()
+    return b"\r\n".join(filter(None, [status, response.headers.to_string()])) + b"\r\n\r\n" + response.body
 
 
 def request_fingerprint(

@@ -9,7 +9,8 @@ from collections.abc import AsyncIterable, Callable, Container, Hashable, Iterab
 from functools import wraps
 from typing import IO, Any
 
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, DeferredList
+from twisted.internet.task import cooperate
 from twisted.internet.threads import deferToThread
 
 from crawlframe.waiting import as_deferred
@@ -58,6 +59,12 @@ def mustbe_deferred(f: Callable[..., Any], *args: Any, **kw: Any) -> Deferred[An
 
 async def _call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     return await as_deferred(function(*args, **kwargs))
+
+
+def parallel(iterable: Iterable[Any], count: int, callable: Callable[..., Any], *args: Any, **named: Any) -> Any:
+    """Call a function with each value, while no more than `count` of the Deferreds that it gives are pending."""
+    calls = (callable(each, *args, **named) for each in iterable)
+    return DeferredList([cooperate(calls).whenDone() for _ in range(count)])
 
 
 def defers(func: Callable[..., Any]) -> Callable[..., Deferred[Any]]:
