@@ -102,6 +102,11 @@ def test_text_is_read_as_html(text, found):
     assert Selector(text=text).css("p::text").getall() == [found]
 
 
+def test_text_that_declares_itself_xml_keeps_its_tags():
+    feed = '<?xml version="1.0"?><!-- <html> --><rss><pubDate>today</pubDate><link>/tea</link></rss>'
+    assert Selector(text=feed).xpath("//pubDate/text() | //link/text()").getall() == ["today", "/tea"]
+
+
 def test_json_that_is_given_as_text_answers_jmespath():
     assert Selector(text=' {"teas": ["<b>green</b>", 2]}').jmespath("teas").getall() == ["<b>green</b>", 2]
 

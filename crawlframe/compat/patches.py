@@ -73,6 +73,11 @@ def _rename_default_logger(log: Any) -> None:
     loggers["scrapy"] = loggers.pop("crawlframe")
 
 
+def _read_text_as_html(selector: Any) -> None:
+    """Projects count on it to query a sitemap or a feed without its namespaces."""
+    selector._type_of_text = lambda text: "html"
+
+
 def _count_under_scrapy_names(middleware: Any) -> None:
     """Monitors look up stats such as `retry/reason_count/scrapy.exceptions.DownloadTimeoutError`."""
     middleware.global_object_name = lambda obj: re.sub(r"^crawlframe\.", "scrapy.", global_object_name(obj))
@@ -120,6 +125,7 @@ PATCHES: dict[str, Callable[[Any], None]] = {
     "crawlframe.http.response.text": _adding(crawl.OldTextResponse),
     "crawlframe.pipelines": _adding(crawl.OldItemPipelineManager),
     "crawlframe.pipelines.media": _adding(media.OldMediaPipeline),
+    "crawlframe.selector": _read_text_as_html,
     "crawlframe.signalmanager": dispatcher.track_managers,
     "crawlframe.spidermiddlewares.referer": _adding(middlewares.OldReferrerPolicy),
     "crawlframe.spiders.base": _adding(crawl.OldSpider),

@@ -5,6 +5,7 @@ parsel defines the results. Ordinary queries on HTML take a shortcut, which prop
 
 from __future__ import annotations
 
+import re
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -20,6 +21,8 @@ from crawlframe.selector.tree import parse_plain_html
 
 _NO_ROOT: Any = object()  # None is a root too: the null of JSON
 _TYPES = ((HtmlResponse, "html"), (XmlResponse, "xml"), (JsonResponse, "json"))
+_XML_DECLARATION = re.compile(r"[\s\ufeff]*<\?xml\s")
+_FIRST_TAG = re.compile(r"<!--.*?-->|<(\w[\w:.-]*)", re.DOTALL)
 
 
 class SelectorList(parsel.SelectorList["Selector"]):
@@ -39,7 +42,7 @@ class SelectorList(parsel.SelectorList["Selector"]):
 class Selector(parsel.Selector):
     """A document, or a part of one, to query with `css`, `xpath`, `jmespath` or `re`.
 
-    Unless `type` is given, a response is read as its class says, and `text` as HTML.
+    Unless `type` is given, a response is read as its class says, and `text` as HTML unless it declares itself XML.
     """
 
     __slots__ = ("_is_small_page", "_is_stock", "_response")
@@ -63,8 +66,8 @@ class Selector(parsel.Selector):
             kwargs = self._source_of(response, type, may_parse=not kwargs) | kwargs
         else:
             if text is not None:
-                type = type or "html"
                 kwargs["text"] = text.decode(errors="replace") if isinstance(text, bytes) else text
+                type = type or _type_of_text(kwargs["text"])
             if root is not _NO_ROOT:
                 kwargs["root"] = root
         super().__init__(type=type, **kwargs)
@@ -133,6 +136,14 @@ class Selector(parsel.Selector):
             each._response, each._is_small_page, each._is_stock = None, self._is_small_page, True
             found.append(each)
         return found
+
+
+def _type_of_text(text: object) -> str:
+    """XHTML counts as HTML, because its namespace would hide every element from CSS."""
+    if not isinstance(text, str) or not _XML_DECLARATION.match(text):
+        return "html"
+    root = next((found[1] for found in _FIRST_TAG.finditer(text) if found[1]), "")
+    return "html" if root.lower() == "html" else "xml"
 
 
 def _shaping_members() -> tuple[Any, ...]:

@@ -106,3 +106,12 @@ def test_an_item_can_be_sent_through_the_pipelines_by_hand(aliased):
         crawl(Tea, ITEM_PIPELINES={Doubling: 1})
     """)
     assert done.stdout == "{'cups': 4}\n"
+
+
+def test_a_selector_reads_any_text_as_html(aliased):
+    done = aliased("""
+        from scrapy import Selector
+        sitemap = '<?xml version="1.0"?><urlset xmlns="urn:map"><loc>/tea</loc></urlset>'
+        print(Selector(text=sitemap).css("loc::text").get())
+    """)
+    assert done.stdout == "/tea\n"
