@@ -20,6 +20,8 @@ from crawlframe.sessions.selenium.devtools import DevTools
 from crawlframe.sessions.selenium.tab import SeleniumTab
 from crawlframe.sessions.selenium.threads import THREAD_NAME, in_thread
 
+MAX_PORTS_TRIED = 10
+
 # The first two would try https in place of the http that was asked for. The others call Google.
 _FEATURES_OFF = "--disable-features=" + ",".join(
     [
@@ -31,6 +33,10 @@ _FEATURES_OFF = "--disable-features=" + ",".join(
         "PreconnectToSearch",
     ]
 )
+
+
+class _PortTaken(BrowserStartError):
+    """chromedriver takes a port that is free in IPv6, and exits if that one is not free in IPv4."""
 
 
 def library() -> Any:
@@ -63,6 +69,13 @@ class SeleniumBrowser:
     @classmethod
     async def launch(cls, launch: Launch, driver_path: str) -> SeleniumBrowser:
         _keep_commands_out_of_the_log()
+        for _ in range(MAX_PORTS_TRIED - 1):
+            with suppress(_PortTaken):
+                return await cls._launch_once(launch, driver_path)
+        return await cls._launch_once(launch, driver_path)
+
+    @classmethod
+    async def _launch_once(cls, launch: Launch, driver_path: str) -> SeleniumBrowser:
         browser = cls(driver_path)
         try:
             await asyncio.wait_for(browser._connect(launch, driver_path), START_SECONDS)
@@ -85,6 +98,8 @@ class SeleniumBrowser:
             while not (found := re.search(rb"successfully on port (\d+)\D", said := said + log.read())):
                 if self._guard.poll() is not None:
                     last_words = (said + log.read()).decode(errors="replace").strip().rpartition("\n")[2]
+                    if "port not available" in last_words:
+                        raise _PortTaken(f"{driver_path} found no free port: {last_words}")
                     raise BrowserStartError(
                         f"{driver_path} did not start: {last_words or 'it said nothing'}. Is it chromedriver?"
                     )

@@ -51,6 +51,7 @@ class OpenCrawl:
         self._end = self.crawler.crawl(session=self.session)
         self._end.addBoth(lambda result: idle.set() or result)
         await idle.wait()
+        assert not self.crawler.failed
         return self
 
     async def __aexit__(self, *error):

@@ -152,6 +152,16 @@ async def test_a_driver_that_does_not_start_is_named(site, caplog):
     assert f"{sys.executable} did not start" in message
 
 
+async def test_a_driver_whose_port_is_taken_is_started_again(site, tmp_path):
+    site["/"] = "<p>tea"
+    (driver := tmp_path / "driver").write_text(
+        '#!/bin/sh\nif mkdir "$0.ran"; then echo "IPv4 port not available. Exiting..."; else exec chromedriver "$@"; fi'
+    )
+    driver.chmod(0o755)
+    async with OpenCrawl(SeleniumSession(driver_path=driver)) as crawl:
+        assert (await crawl.get(site.url)).css("p::text").get() == "tea"
+
+
 async def test_a_driver_that_is_no_program_leaves_no_folder(site, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("crawlframe.sessions.selenium.browser._short_temporary_folder", lambda: tmp_path)
     (driver := tmp_path / "chromedriver").write_bytes(b"\0")
