@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+_COMMA = ord(",")  # bytes find a number several times faster than bytes
 _VALUE = re.compile(rb'(?:[^",]|"[^"]*"?)+')
 _ESSENCE = re.compile(rb"\s*([^\s;/]+/[^\s;]+)")
 
@@ -15,7 +16,7 @@ def content_type_of(headers: Mapping[bytes, Any]) -> Any:
     values = dict.get(headers, b"Content-Type") if isinstance(headers, dict) else None
     if not values or not isinstance(values, list):
         return headers.get(b"Content-Type")
-    if len(values) == 1 and b"," not in values[0]:
+    if len(values) == 1 and _COMMA not in values[0]:
         return values[0]
     chosen, chosen_essence = values[-1], None
     for value in _VALUE.findall(b",".join(values)):

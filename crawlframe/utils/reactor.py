@@ -6,6 +6,7 @@ import asyncio
 import sys
 
 from crawlframe.extras import require
+from crawlframe.utils._latetls import tls_imported_late
 from crawlframe.utils.misc import load_object
 from crawlframe.utils.python import global_object_name
 from crawlframe.waiting import get_reactor, reactor_loop
@@ -33,7 +34,8 @@ def install_reactor(reactor_path: str | type, event_loop_path: str | None = None
     """Install the reactor class at `reactor_path`, unless a reactor is installed already."""
     if is_reactor_installed():
         return
-    from twisted.internet import asyncioreactor
+    with tls_imported_late():
+        from twisted.internet import asyncioreactor
 
     cls = load_object(reactor_path)
     if cls is not asyncioreactor.AsyncioSelectorReactor:

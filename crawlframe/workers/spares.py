@@ -30,7 +30,7 @@ _SHARED_MODULES = (
     "crawlframe.core.scheduler",
     "crawlframe.selector",
     "crawlframe.workers.child",
-    "twisted.internet.asyncioreactor",
+    "twisted.internet.asyncioreactor",  # with TLS, which each worker would otherwise import for itself
 )
 _SHARED_COMPONENTS = ("DOWNLOADER_MIDDLEWARES_BASE", "EXTENSIONS_BASE", "SPIDER_MIDDLEWARES_BASE")
 _POLL_SECONDS = 0.01

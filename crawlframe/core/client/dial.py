@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from twisted.internet import error as twisted_errors
 from twisted.internet.interfaces import IHandshakeListener
 from twisted.internet.protocol import ClientFactory, Factory, Protocol, connectionDone
-from twisted.protocols.tls import TLSMemoryBIOFactory, TLSMemoryBIOProtocol
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
@@ -96,6 +95,8 @@ class Dial:
         raise failure
 
     async def _start_tls(self, below: _Layer, host: str, protocols: Sequence[bytes]) -> tuple[_Layer, Any]:
+        from twisted.protocols.tls import TLSMemoryBIOFactory, TLSMemoryBIOProtocol
+
         above = _Layer(waits_for_handshake=True)
         factory = TLSMemoryBIOFactory(self._tls.creator_for(host, protocols), True, Factory())
         tls: Any = TLSMemoryBIOProtocol(factory, above)  # type: ignore[no-untyped-call]

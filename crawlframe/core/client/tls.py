@@ -1,29 +1,27 @@
-"""TLS for the client, as the settings describe it."""
+"""TLS for the client, as the settings describe it. OpenSSL is slow to import, so that waits until it is needed."""
 
 from __future__ import annotations
 
 import logging
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from OpenSSL import SSL
 from twisted.internet.abstract import isIPAddress, isIPv6Address
 from twisted.internet.interfaces import IOpenSSLClientConnectionCreator
-from twisted.internet.ssl import Certificate
 from zope.interface import implementer
 
 from crawlframe.exceptions import DownloadFailedError
 from crawlframe.settings import BaseSettings
 
+if TYPE_CHECKING:
+    from OpenSSL import SSL
+    from twisted.internet.ssl import Certificate
+
 logger = logging.getLogger(__name__)
 
-_VERSIONS = {
-    "TLSv1.0": SSL.TLS1_VERSION,
-    "TLSv1.1": SSL.TLS1_1_VERSION,
-    "TLSv1.2": SSL.TLS1_2_VERSION,
-    "TLSv1.3": SSL.TLS1_3_VERSION,
-}
+# As on the wire, which is how OpenSSL numbers them too.
+_VERSIONS = {"TLSv1.0": 0x0301, "TLSv1.1": 0x0302, "TLSv1.2": 0x0303, "TLSv1.3": 0x0304}
 # Servers without RFC 5746 renegotiation are still common, and OpenSSL 3 refuses them by default.
 _OP_LEGACY_SERVER_CONNECT = 0x4
 
@@ -36,31 +34,46 @@ class TlsPolicy:
     def __init__(self, settings: BaseSettings) -> None:
         self._verifies = settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
         self._verbose = settings.getbool("DOWNLOADER_CLIENT_TLS_VERBOSE_LOGGING")
-        self._context = context = SSL.Context(SSL.TLS_CLIENT_METHOD)
+        self._lowest = _version(settings, "DOWNLOAD_TLS_MIN_VERSION")
+        self._highest = _version(settings, "DOWNLOAD_TLS_MAX_VERSION")
+        self._ciphers = settings["DOWNLOADER_CLIENT_TLS_CIPHERS"]
+        # A choice that OpenSSL refuses is to stop the crawl at its start.
+        has_choices = self._lowest or self._highest or self._ciphers != "DEFAULT"
+        self._context = self._make_context() if has_choices else None
+
+    def _make_context(self) -> SSL.Context:
+        from OpenSSL import SSL
+
+        context = SSL.Context(SSL.TLS_CLIENT_METHOD)
         context.set_options(SSL.OP_NO_COMPRESSION | _OP_LEGACY_SERVER_CONNECT)
-        if lowest := _version(settings, "DOWNLOAD_TLS_MIN_VERSION"):
-            context.set_min_proto_version(lowest)
-        if highest := _version(settings, "DOWNLOAD_TLS_MAX_VERSION"):
-            context.set_max_proto_version(highest)
-        if ciphers := settings["DOWNLOADER_CLIENT_TLS_CIPHERS"]:
+        if self._lowest:
+            context.set_min_proto_version(self._lowest)
+        if self._highest:
+            context.set_max_proto_version(self._highest)
+        if self._ciphers:
             try:
-                context.set_cipher_list(ciphers.encode())
+                context.set_cipher_list(self._ciphers.encode())
             except SSL.Error:
                 raise ValueError(
-                    f"DOWNLOADER_CLIENT_TLS_CIPHERS names no cipher that OpenSSL has: {ciphers!r}"
+                    f"DOWNLOADER_CLIENT_TLS_CIPHERS names no cipher that OpenSSL has: {self._ciphers!r}"
                 ) from None
         if self._verifies:
             context.set_verify(SSL.VERIFY_PEER)
             context.set_default_verify_paths()
         if path := os.environ.get("SSLKEYLOGFILE"):
             context.set_keylog_callback(lambda _, line: _log_key(path, line))
+        return context
 
     def creator_for(self, host: str, protocols: Sequence[bytes] = ()) -> _Creator:
         """`protocols` are offered by ALPN."""
+        if self._context is None:
+            self._context = self._make_context()
         return _Creator(self._context, host, protocols)
 
     def accept(self, connection: SSL.Connection, host: str) -> Certificate | None:
         """After the handshake: check that the certificate is for this host, if so configured, and give it."""
+        from twisted.internet.ssl import Certificate
+
         if self._verifies:
             from service_identity import CertificateError, VerificationError, pyopenssl
 
@@ -84,6 +97,8 @@ class _Creator:
         self._protocols = protocols
 
     def clientConnectionForTLS(self, tlsProtocol: Any) -> SSL.Connection:
+        from OpenSSL import SSL
+
         connection = SSL.Connection(self._context)
         if not is_ip_address(self._host):  # RFC 6066 3
             connection.set_tlsext_host_name(self._host.rstrip(".").encode())

@@ -110,6 +110,6 @@ def clean_field(name: bytes, value: bytes) -> tuple[bytes, bytes]:
 def _head(request_line: str, fields: Fields) -> bytes:
     lines = b"\r\n".join(map(b": ".join, fields))
     breaks = len(fields) - 1
-    if lines.count(b"\n") != breaks or lines.count(b"\r") != breaks or b"\0" in lines:
+    if lines.count(b"\n") != breaks or lines.count(b"\r") != breaks or 0 in lines:
         lines = b"\r\n".join([b": ".join(clean_field(name, value)) for name, value in fields])
     return b"%s HTTP/1.1\r\n%s\r\n\r\n" % (request_line.encode(), lines)
