@@ -219,4 +219,4 @@ def _print_overview(settings: Settings) -> None:
 
 
 if __name__ == "__main__":
-    execute()
+    import_module("crawlframe.cmdline").execute()  # the alias adapts that module, and not this copy of it

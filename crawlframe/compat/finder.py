@@ -64,6 +64,10 @@ class _ChangingLoader(Loader):
     def __init__(self, source: Loader | None) -> None:
         self._source = source
 
+    def __getattr__(self, name: str) -> Any:
+        """`python -m` and debuggers ask a loader for the module's code, without importing it."""
+        return getattr(vars(self).get("_source"), name)
+
     def exec_module(self, module: ModuleType) -> None:
         if self._source is None:
             vars(module)["__all__"] = list(NAMES.get(_inner_name(module), ()))

@@ -1,5 +1,7 @@
 """Scripts and projects from before asyncio was Scrapy's default."""
 
+import os
+
 import pytest
 
 from tests.support.cli import refusal
@@ -38,12 +40,23 @@ print(runner.spiders is runner.spider_loader)
     assert aliased(SPIDER + script, before=first).stdout == f"assam {is_asyncio} 1\nTrue\n"
 
 
+@pytest.mark.parametrize("program", ["crawlframe", "crawlframe.cmdline"])
 @pytest.mark.parametrize(("module", "is_asyncio"), [("spiders/tea", True), ("settings", False)])
-def test_a_project_s_module_may_import_the_reactor(cli, module, is_asyncio):
+def test_a_project_s_module_may_import_the_reactor(cli, program, module, is_asyncio):
     cli.add_scrapy_project()
     cli.write("shop/spiders/tea.py", SPIDER)
     cli.write(f"shop/{module}.py", "from twisted.internet import reactor\n" + cli.read(f"shop/{module}.py"))
-    assert cli("crawl", "tea").stdout == f"assam {is_asyncio} 1\n"
+    assert cli.python("-m", program, "crawl", "tea").stdout == f"assam {is_asyncio} 1\n"
+
+
+@pytest.mark.parametrize("program", ["crawlframe", "crawlframe.cmdline"])
+def test_the_command_line_runs_where_the_alias_is_installed_with_python(cli, monkeypatch, program):
+    cli.add_scrapy_project()
+    cli.write("shop/spiders/tea.py", "from twisted.internet import reactor\n" + SPIDER)
+    cli.write("site/sitecustomize.py", "import crawlframe.compat\ncrawlframe.compat.install()\nprint('alias')")
+    monkeypatch.setenv("PYTHONPATH", str(cli.folder / "site"), prepend=os.pathsep)
+    done = cli.python("-m", program, "crawl", "tea")
+    assert done.stdout == "alias\nassam True 1\n", done.stderr
 
 
 def test_a_project_that_names_a_reactor_gets_no_other(cli):
