@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
@@ -27,6 +28,13 @@ def measure(workers, site, pages):
         return time.perf_counter() - began, sorted(Path(folder, "items.jsonl").read_text().splitlines())
 
 
+def measure_round(workers, site, pages):
+    """Give one process, the workers, and the slowest of as many unrelated crawls side by side."""
+    one, many = measure(1, site, pages), measure(workers, site, pages)
+    with ThreadPoolExecutor(workers) as pool:
+        return one, many, max(pool.map(lambda _: measure(1, site, pages), range(workers)))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=2)
@@ -36,15 +44,16 @@ def main():
     with subprocess.Popen([sys.executable, HERE / "server.py", str(options.pages)], stdout=subprocess.PIPE) as server:
         try:
             site = f"http://127.0.0.1:{int(server.stdout.readline())}"
-            rounds = [[measure(n, site, options.pages) for n in (1, options.workers)] for _ in range(options.rounds)]
+            rounds = [measure_round(options.workers, site, options.pages) for _ in range(options.rounds)]
         finally:
             server.terminate()
     if any(len(items) != options.pages or items != rounds[0][0][1] for each in rounds for _, items in each):
         sys.exit("the crawls gave different items")
     # A machine's speed drifts, so each run is compared with its neighbour in time.
-    ratios = [one / many for (one, _), (many, _) in rounds]
-    for ((one, _), (many, _)), ratio in zip(rounds, ratios, strict=True):
-        print(f"one process {one:.1f} s, {options.workers} workers {many:.1f} s: {ratio:.2f}")
+    ratios = [one / many for (one, _), (many, _), _ in rounds]
+    for ((one, _), (many, _), (apart, _)), ratio in zip(rounds, ratios, strict=True):
+        limit = options.workers * one / apart  # virtual cores may share a real one
+        print(f"one process {one:.1f} s, {options.workers} workers {many:.1f} s: {ratio:.2f} of a possible {limit:.2f}")
     print(f"{options.workers} workers are {median(ratios):.2f} times as fast as one process")
 
 
