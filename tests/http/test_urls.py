@@ -64,6 +64,14 @@ def outcome(function, *args):
         return ValueError
 
 
+def with_a_path(url):
+    """Before 2.6, w3lib leaves an empty path without its slash, and Python 3.10 gets no later one."""
+    parts = urlsplit(url)
+    if parts.scheme in ("http", "https") and parts.netloc and not parts.path:
+        return url.replace(f"//{parts.netloc}", f"//{parts.netloc}/", 1)
+    return url
+
+
 @thorough
 @given(URLS)
 def test_safe_url_is_w3libs(url):
@@ -98,9 +106,10 @@ def test_an_absolute_link_is_joined_as_by_urllib(base, reference):
 
 @thorough
 @given(st.lists(URLS, min_size=2, max_size=2), REFERENCES | URLS, st.sampled_from(["utf-8", "gbk"]))
+@example(["http://shop.test/"] * 2, "//a", "utf-8")
 def test_a_resolved_link_is_the_joined_one_made_safe_whatever_page_had_it_before(bases, reference, encoding):
     for base in bases:
-        expected = outcome(lambda base: safe_url_string(join_url(base, reference), encoding), base)
+        expected = outcome(lambda base: with_a_path(safe_url_string(join_url(base, reference), encoding)), base)
         assert outcome(resolve_link, base, reference, encoding) == expected
 
 
