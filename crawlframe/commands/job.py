@@ -9,9 +9,9 @@ from typing import Any
 
 from crawlframe.commands import ScrapyCommand
 from crawlframe.exceptions import UsageError
-from crawlframe.feeds.uris import hide_password
 from crawlframe.http import Request
 from crawlframe.jobs.report import read_report, retry_failed
+from crawlframe.redaction import redact
 from crawlframe.wording import printable
 
 _HOSTS_SHOWN = 20
@@ -129,7 +129,7 @@ def _requests(hosts: dict[str, Counter[str]], failures: Sequence[tuple[str, Any,
     ]
     if failures:
         lines += ["", "Failed (--retry-failed queues them again):"]
-        lines += [f"  {hide_password(url or host)}  {reason}" for host, url, reason in failures]
+        lines += [f"  {redact(url or host)}  {reason}" for host, url, reason in failures]
     if len(rows) <= len(ranked) or len(failures) < total["failed"]:
         lines += ["", "Not everything is listed. --all shows the rest."]
     return lines

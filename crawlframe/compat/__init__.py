@@ -12,33 +12,23 @@ from crawlframe.settings import default_settings
 
 __all__ = ["SCRAPY_DEFAULTS", "SCRAPY_VERSION", "install"]
 
-# Where a working Scrapy project could depend on Scrapy's default, it keeps it.
+# Where Scrapy's default holds under the alias. Whatever guards against a loss or a leak has ours.
 SCRAPY_DEFAULTS: dict[str, Any] = {
-    "BLOCKED_ENABLED": False,
+    # The format of requests, rows, the log and the stats.
     "BOT_NAME": "scrapybot",
     "CSVFEED_TRIM_SPACES": False,
-    "DOWNLOAD_DRIP_TIMEOUT": 0,
     "DOWNLOAD_KEEP_HEADER_CASE": False,
-    "DOWNLOAD_TO_ENABLED": False,
-    "FEED_EXPORT_ESCAPE_FORMULAS": False,
-    "FEED_EXPORT_LATE_COLUMNS": False,
-    "FEED_EXPORT_STRICT_VALUES": False,
-    "FEED_KEEP_ON_FAILURE": False,
-    "LOCAL_URL_SCHEMES": [],
-    "METAREFRESH_HEADER": False,
     "LOG_REPEATED_TRACEBACKS": True,
-    "METAREFRESH_SKIP_RELOADS": False,
-    "REDIRECT_DROPS_DEFAULT_SECRETS": False,
-    "RETRY_AFTER_LONGEST_WAIT": 0,
+    "STATS_BREAKDOWN_LIMIT": 0,
+    "USER_AGENT": f"Scrapy/{SCRAPY_VERSION} (+https://scrapy.org)",
+    # The pace.
     "RETRY_FIRST_WAIT": 0,
     "ROBOTSTXT_LONGEST_DELAY": 0,
-    "ROBOTSTXT_STRICT": False,
-    "SPIDER_SHORT_FORMS": False,
     "START_REQUESTS_READ_AHEAD": 0,
-    "STATS_BREAKDOWN_LIMIT": 0,
-    "STOP_ON_TYPOS": False,
-    "STRICT_COMPONENTS": False,
-    "USER_AGENT": f"Scrapy/{SCRAPY_VERSION} (+https://scrapy.org)",
+    # Names such as `is_blocked`, `download_to` and `on_error`, which are the project's own in Scrapy.
+    "BLOCKED_ENABLED": False,
+    "DOWNLOAD_TO_ENABLED": False,
+    "SPIDER_SHORT_FORMS": False,
 }
 
 # Projects and plugins look up and merge the entries of these tables as strings.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from twisted.internet.defer import Deferred
 
+from crawlframe import signals
 from crawlframe.addons import AddonManager
 from crawlframe.components import load_component, name_of
 from crawlframe.core.engine import ExecutionEngine, State
@@ -111,7 +112,9 @@ class Crawler:
             self.ending = self.judge.conclude_unstarted(error)
             raise
         else:
-            self.ending = self.ending or self.judge.conclude()
+            if self.ending is None:
+                self.ending = self.judge.conclude()
+                await self.signals.send_catch_log_async(signals.crawl_ended, ending=self.ending)
         finally:
             self.crawling = False
             if self.job is not None:
@@ -162,7 +165,9 @@ class Crawler:
         """Save what can be saved without waiting, since that signal is about to end the process."""
         if "engine" in vars(self):
             self.engine.abort()
-            self.ending = self.ending or self.judge.conclude(forced_by=signal_number)
+            if self.ending is None:
+                self.ending = self.judge.conclude(forced_by=signal_number)
+                self.signals.send_catch_log(signals.crawl_ended, ending=self.ending)
         else:
             self.ending = self.judge.conclude_unstarted(KeyboardInterrupt())
 

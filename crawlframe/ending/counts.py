@@ -85,7 +85,8 @@ class Counts:
         crawler = self._crawler
         exporter = crawler.get_extension(FeedExporter)
         for report in exporter.reports if exporter else ():
-            yield Output("feed", one_line(report.uri), report.items, report.state)
+            kept_at = report.kept_at and one_line(report.kept_at)
+            yield Output("feed", one_line(report.uri), report.items, report.state, kept_at)
         for counter, (kind, *settings) in _STORES.items():
             if self[counter]:
                 places = dict.fromkeys(str(place) for name in settings if (place := crawler.settings[name]))

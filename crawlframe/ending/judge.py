@@ -14,6 +14,7 @@ from crawlframe.ending.tally import ERRORS
 from crawlframe.ending.verdict import NOT_STARTED, TOO_MANY_ERRORS, Demands, judged, unstarted
 from crawlframe.ending.watch import Watch
 from crawlframe.extensions.corestats import CoreStats
+from crawlframe.extensions.feedexport import FeedExporter
 from crawlframe.statscollectors import DummyStatsCollector
 from crawlframe.tracebacks import explain
 from crawlframe.utils.log import LAST_LOGGED_ERROR
@@ -39,6 +40,7 @@ class Judge:
         self._reason: str | None = None
         self._errors = 0
         self._has_summary = False
+        self._emptied: list[str] = []
         self._began = monotonic()
         self.owns_process = False  # true under a `CrawlerProcess`
         self.exit_asked: int | None = None  # the status that the user's code gave to `sys.exit`
@@ -102,21 +104,46 @@ class Judge:
         if self.exit_asked is None and reason.startswith(_EXIT) and (status := reason.removeprefix(_EXIT)).isdecimal():
             self.exit_asked = int(status)
 
-    # Afterwards
+    def current(self) -> Ending:
+        """Return the crawl so far, with the outcome `running` and no secrets. Once it is over, return its ending."""
+        crawler = self._crawler
+        return crawler.ending or self._counted(Counts(crawler)).without_secrets(crawler.settings, crawler.spider)
 
-    def conclude(self, *, forced_by: int | None = None) -> Ending:
-        """The crawl has closed, or that signal has cut it short."""
-        crawler, counts = self._crawler, Counts(self._crawler)
+    # At the end
+
+    def passes(self, reason: str) -> bool:
+        """Tell whether the exit status would be 0 if the crawl, which is closing for that reason, ended now."""
+        self._closed(reason)
+        return not self._judged(Counts(self._crawler)).exit_status
+
+    def note_emptied(self, place: str) -> None:
+        """Report a feed that has no item to put in the place of earlier ones. That fails, unless the minimum is 0."""
+        self._emptied.append(place)
+
+    def _judged(self, counts: Counts, forced_by: int | None = None) -> Ending:
         ending = self._counted(counts)
         if forced_by is not None:
             reason, status = self._reason or "shutdown", 128 + forced_by
-            ending = ending._replace(outcome=Outcome.INTERRUPTED, reason=reason, exit_status=status)
-        elif crawler.failed or self.exit_asked:
+            return ending._replace(outcome=Outcome.INTERRUPTED, reason=reason, exit_status=status)
+        if self._crawler.failed or self.exit_asked:
             problem = f"sys.exit({self.exit_asked}) was called" if self.exit_asked else self._failure(counts)
-            ending = ending._replace(outcome=Outcome.FAILED, problem=problem, exit_status=self.exit_asked or 1)
-        else:
-            ending = judged(ending, self._demands, knows_items=self._has_counts())
-        ending = self._publish(ending, counts.stats)
+            return ending._replace(outcome=Outcome.FAILED, problem=problem, exit_status=self.exit_asked or 1)
+        return judged(ending, self._demands, knows_items=self._has_counts(), emptied=self._emptied)
+
+    def _settle_feeds(self, ending: Ending) -> Ending:
+        """Have the feeds act on the verdict. Return the ending with what has then become of them."""
+        if exporter := self._crawler.get_extension(FeedExporter):
+            exporter.settle(passed=not ending.exit_status)
+        return ending._replace(outputs=list(Counts(self._crawler).outputs()))
+
+    def conclude(self, *, forced_by: int | None = None) -> Ending:
+        """Return how the crawl has ended, and publish that. It has closed, or that signal has cut it short."""
+        crawler, counts = self._crawler, Counts(self._crawler)
+        ending = self._judged(counts, forced_by)
+        if ending.exit_status:
+            ending = self._publish(self._settle_feeds(ending), counts.stats)
+        else:  # it can still lose its report
+            ending = self._settle_feeds(self._publish(ending, counts.stats))
         # A program that has cut its crawl short is not waiting for it any more.
         if self._has_summary and not (forced_by and crawler.given_spider):
             announce(ending, crawler, is_strict=self._demands.is_strict)

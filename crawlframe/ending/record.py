@@ -41,6 +41,7 @@ class Output(NamedTuple):
     place: str
     written: int
     state: str = "stored"  # a feed can also be "failed", "spared" or "waiting"
+    kept_at: str | None = None  # where the items are, if they did not reach the place
 
 
 class Ending(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from crawlframe.ending.record import Case, Ending, Outcome, Output
+from crawlframe.ending.record import Case, Ending, Output
 from crawlframe.wording import counted
 
 _MOST_OUTPUTS = 4
@@ -52,8 +52,6 @@ def summary_of(ending: Ending, *, hands_over_items: bool = False) -> str:
     ]
     if rest := ending.warnings[_MOST_WARNINGS:]:
         lines.append(f"warning: {len(rest)} more at the start of the log")
-    if ending.outcome is Outcome.NOTHING_SUCCEEDED and not ending.exit_status:
-        lines.append("For an exit status that tells this, use --strict or ENDING_STRICT")
     counts = ", ".join([counted(ending.pages, "page"), counted(ending.items, "item"), counted(ending.errors, "error")])
     return "\n  ".join([f"{ending.spider}: {_headline(ending)} after {ending.seconds:,.1f} s: {counts}", *lines])
 
@@ -76,7 +74,8 @@ def _outputs(ending: Ending, hands_over_items: bool) -> Iterator[str]:
 def _output(output: Output) -> str:
     written = counted(output.written, "file" if output.kind == "files" else "item")
     stored = "{written} on standard output" if output.place == "stdout:" else "{written} in {place}"
-    return _FEED_STATES.get(output.state, stored).format(written=written, place=output.place)
+    line = _FEED_STATES.get(output.state, stored).format(written=written, place=output.place)
+    return f"{line}; this crawl's items are in {output.kept_at}" if output.kept_at else line
 
 
 def _cases(title: str, cases: Sequence[Case], most: int) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from crawlframe.ending.record import Ending, Outcome
@@ -49,11 +50,12 @@ def _threshold(settings: BaseSettings, name: str) -> int | None:
     return number
 
 
-def judged(ending: Ending, demands: Demands, *, knows_items: bool) -> Ending:
+def judged(ending: Ending, demands: Demands, *, knows_items: bool, emptied: Sequence[str] = ()) -> Ending:
     """Give its verdict to an ending that has not failed outright."""
     outcome, problem = _outcome(ending, demands, knows_items)
-    is_waived = outcome in (Outcome.INTERRUPTED, Outcome.NOTHING_SUCCEEDED) and not demands.is_strict
-    return ending._replace(outcome=outcome, problem=problem, exit_status=0 if is_waived else _STATUSES.get(outcome, 0))
+    if emptied and demands.min_items != 0 and outcome not in _STATUSES:
+        outcome, problem = Outcome.TOO_FEW_ITEMS, f"No item for {emptied[0]}. To empty it, add --min-items 0"
+    return ending._replace(outcome=outcome, problem=problem, exit_status=_STATUSES.get(outcome, 0))
 
 
 def unstarted(spider: str | None, error: BaseException) -> Ending:

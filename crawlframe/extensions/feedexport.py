@@ -190,6 +190,9 @@ class FeedExporter:
         self.reports.append(slot.report("stored" if slot.stored else "failed"))
         await crawler.signals.send_catch_log_async(signals.feed_slot_closed, slot=slot)
 
+    def settle(self, *, passed: bool) -> None:
+        """Act on the final verdict, which comes once after the feeds have closed."""
+
     def _spares(self, slot: FeedSlot) -> bool:
         is_wanted = self.settings.getbool("FEED_KEEP_ON_FAILURE") and slot.would_empty_old_file()
         return is_wanted and went_wrong(self.crawler, self._close_reason)

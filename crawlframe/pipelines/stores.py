@@ -18,9 +18,9 @@ from twisted.internet.defer import Deferred
 from twisted.internet.threads import deferToThread
 
 from crawlframe.feeds.clients import FtpAccount, gcs_library, s3_client, s3_options, split_uri
-from crawlframe.feeds.uris import hide_password
 from crawlframe.files import partial_name, replacing
 from crawlframe.pipelines.media import FileException
+from crawlframe.redaction import redact
 
 if TYPE_CHECKING:
     from crawlframe.settings import BaseSettings
@@ -110,7 +110,7 @@ class _RemoteStore:
 
 def _split(uri: str, *schemes: str) -> tuple[str, str | None, str | None, str]:
     if urlsplit(uri).scheme not in schemes:
-        raise ValueError(f"{hide_password(uri)} does not start with {schemes[0]}://")
+        raise ValueError(f"{redact(uri)} does not start with {schemes[0]}://")
     return split_uri(uri)
 
 

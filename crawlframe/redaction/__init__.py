@@ -45,6 +45,11 @@ def without_passwords(url: str) -> str:
     return f"{scheme}{login.partition(':')[0]}:***@{rest}" if ":" in login else url
 
 
+def redact(text: str) -> str:
+    """Return the text as it may be shown, with each credential in it hidden."""
+    return without_credentials(text)
+
+
 def without_credentials(message: str) -> str:
     """Hide the passwords and keys in a message's URLs, and the value of an Authorization header."""
     if "://" in message:

@@ -163,8 +163,10 @@ DOWNLOAD_TLS_MAX_VERSION = None
 DOWNLOAD_TLS_MIN_VERSION = None
 # Save a response's body in the file that `download_to` in its request's `meta` names.
 DOWNLOAD_TO_ENABLED = True
-# Fail a download whose site has no valid certificate.
-DOWNLOAD_VERIFY_CERTIFICATES = False
+# The hosts whose certificates are not verified, such as `["intranet.example"]`.
+DOWNLOAD_UNVERIFIED_HOSTS: list[str] = []
+# Fail a download whose site has no valid certificate. False: accept any certificate from any host.
+DOWNLOAD_VERIFY_CERTIFICATES = True
 # Warn of a body with more bytes than this. 0: never.
 DOWNLOAD_WARNSIZE = 32 * 1024 * 1024
 # Download from FTP servers in passive mode, unless a request's meta has `ftp_passive`.
@@ -512,8 +514,8 @@ FILES_RESULT_FIELD = None
 FILES_STORE = None
 # The predefined ACL of files in Google Cloud Storage. Empty: the bucket's.
 FILES_STORE_GCS_ACL = ""
-# The canned ACL of files in S3.
-FILES_STORE_S3_ACL = "private"
+# The canned ACL of files in S3. Empty: the bucket's.
+FILES_STORE_S3_ACL = ""
 # The item field that lists the URLs of files. None: the pipeline's own, which is `file_urls`.
 FILES_URLS_FIELD = None
 # Days for which a kept image is not downloaded again. None: the pipeline's `EXPIRES`, which is 90.
@@ -528,8 +530,8 @@ IMAGES_RESULT_FIELD = None
 IMAGES_STORE = None
 # The predefined ACL of images in Google Cloud Storage. Empty: the bucket's.
 IMAGES_STORE_GCS_ACL = ""
-# The canned ACL of images in S3.
-IMAGES_STORE_S3_ACL = "private"
+# The canned ACL of images in S3. Empty: the bucket's.
+IMAGES_STORE_S3_ACL = ""
 # The thumbnails to make: a (width, height) for each name. None: the pipeline's `THUMBS`, which is empty.
 IMAGES_THUMBS = None
 # The item field that lists the URLs of images. None: the pipeline's own, which is `image_urls`.

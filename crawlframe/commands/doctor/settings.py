@@ -12,7 +12,7 @@ from crawlframe.commands.doctor.components import check_orders
 from crawlframe.crawler.typos.readers import is_read_in_project
 from crawlframe.crawler.typos.values import bad_values
 from crawlframe.feeds.feed import misspelt_options, plan_feed
-from crawlframe.feeds.uris import hide_password
+from crawlframe.redaction import redact
 from crawlframe.sessions.declarations import read_entry
 from crawlframe.settings import BaseSettings, iter_default_settings, source_of
 from crawlframe.settings.review import review_by_name
@@ -52,7 +52,7 @@ def _check_feeds(settings: BaseSettings) -> Iterator[Remark]:
         try:
             plan_feed(str(uri), options, settings)
         except ValueError as error:
-            yield Remark("FEEDS", f"Cannot write the feed {hide_password(str(uri))}: {error}", is_error=True)
+            yield Remark("FEEDS", f"Cannot write the feed {redact(str(uri))}: {error}", is_error=True)
         else:
             yield from (Remark("FEEDS", message) for message in misspelt_options(str(uri), options))
 
