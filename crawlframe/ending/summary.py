@@ -53,17 +53,18 @@ def summary_of(ending: Ending, *, hands_over_items: bool = False) -> str:
     if rest := ending.warnings[_MOST_WARNINGS:]:
         lines.append(f"warning: {len(rest)} more at the start of the log")
     counts = ", ".join([counted(ending.pages, "page"), counted(ending.items, "item"), counted(ending.errors, "error")])
-    return "\n  ".join([f"{ending.spider}: {_headline(ending)} after {ending.seconds:,.1f} s: {counts}", *lines])
+    return "\n  ".join([f"{ending.spider}: {headline(ending)} after {ending.seconds:,.1f} s: {counts}", *lines])
 
 
-def _headline(ending: Ending) -> str:
+def headline(ending: Ending) -> str:
+    """Return the verdict in a word, with the reason for closing unless that is the usual one."""
     word = "FAILED" if ending.outcome.is_bad else ending.outcome.value
     return word if ending.reason in (None, "finished") else f"{word} ({ending.reason})"
 
 
 def _outputs(ending: Ending, hands_over_items: bool) -> Iterator[str]:
     outputs = sorted(ending.outputs, key=lambda output: (output.state == "stored", output.kind == "feed"))
-    yield from map(_output, outputs[:_MOST_OUTPUTS])
+    yield from map(output_text, outputs[:_MOST_OUTPUTS])
     if rest := outputs[_MOST_OUTPUTS:]:
         yield f"{sum(output.written for output in rest):,} more in {counted(len(rest), 'other place')}"
     if ending.items and not outputs and not hands_over_items:
@@ -71,11 +72,18 @@ def _outputs(ending: Ending, hands_over_items: bool) -> Iterator[str]:
         yield through if ending.pipelines else "No feed or pipeline kept the items. Add -o items.jsonl"
 
 
-def _output(output: Output) -> str:
+def output_text(output: Output) -> str:
+    """Return what has become of a feed or a store, as in "6 items in books.json"."""
     written = counted(output.written, "file" if output.kind == "files" else "item")
     stored = "{written} on standard output" if output.place == "stdout:" else "{written} in {place}"
     line = _FEED_STATES.get(output.state, stored).format(written=written, place=output.place)
     return f"{line}; this crawl's items are in {output.kept_at}" if output.kept_at else line
+
+
+def case_text(case: Case) -> str:
+    """Return a cause with its count, as in "3 pages with status 500"."""
+    noun, words = _WORDS.get(case.kind, (case.kind, "{cause}"))  # a newer worker may know more kinds
+    return f"{counted(case.times, noun)} {words.format(cause=case.cause)}".rstrip()
 
 
 def _cases(title: str, cases: Sequence[Case], most: int) -> Iterator[str]:
@@ -83,8 +91,7 @@ def _cases(title: str, cases: Sequence[Case], most: int) -> Iterator[str]:
     firsts = {case.kind: case for case in reversed(cases)}
     ranked = sorted(cases, key=lambda case: firsts[case.kind] is not case)
     for case in sorted(ranked[:most], key=lambda case: -case.times):
-        noun, words = _WORDS.get(case.kind, (case.kind, "{cause}"))  # a newer worker may know more kinds
-        line = f"{title}: {counted(case.times, noun)} {words.format(cause=case.cause)}".rstrip()
+        line = f"{title}: {case_text(case)}"
         yield f"{line}{', such as' if case.times > 1 else ':'} {case.example}" if case.example else line
     if rest := ranked[most:]:
         yield f"{title}: {sum(case.times for case in rest):,} more, for {counted(len(rest), 'other cause')}"
