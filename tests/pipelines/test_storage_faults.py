@@ -35,7 +35,7 @@ async def test_a_wrong_url_is_refused_at_the_start_with_the_password_hidden(data
     caplog.set_level("INFO")
     with pytest.raises(StorageError, match=causes) as raised:
         await crawl(Yielder, {database.setting: mistype(database.url)}, outputs=[{}])
-    assert str(raised.value).startswith(f"Cannot use {database.title} at ")
+    assert str(raised.value).startswith(f"Cannot use {database.title} ")
     assert f"'{database.setting}': " in caplog.text
     assert "cret" not in str(raised.value) + caplog.text
 

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
-from crawlframe.redaction import split_login, without_passwords
+from crawlframe.redaction import redact
 from crawlframe.waiting import get_reactor, reactor_loop, spawn
 
 if TYPE_CHECKING:
@@ -43,18 +43,20 @@ class Server(ABC):
     _crawler: Crawler
 
     def __init__(self, url: str, setting: str) -> None:
-        self.name = f"{self.title} at {without_passwords(url)}"
+        self.name = self.title  # a malformed URL is not shown, since its password cannot be told from the rest
         self._setting = setting
         self._lost_at: float | None = None
         self._remind_at = 0.0
         with self._at_start():
             self._check_url(url)
+            self.name = f"{self.title} at {redact(url)}"
             if reactor_loop() is None:
                 raise ValueError("its client needs the asyncio reactor. Leave TWISTED_REACTOR at its default")
             self._prepare(url)
 
     def _check_url(self, url: str) -> None:
-        starts, login = tuple(f"{each}://" for each in self.schemes), split_login(url)[1]
+        starts = tuple(f"{each}://" for each in self.schemes)
+        login = url.partition("://")[2].rpartition("@")[0]
         if not url.startswith(starts):
             raise ValueError(f"the URL must start with {' or '.join(starts)}")
         # The clients would take a part of such a password for the port or the path, and show it in their errors.
