@@ -111,6 +111,10 @@ class DownloadFailedError(DownloadError):
     """The connection broke, or the reply was not HTTP."""
 
 
+class CertificateError(DownloadFailedError):
+    """The certificate of a site or a proxy did not pass verification. Nothing was sent, and it is not retried."""
+
+
 class DownloadTimeoutError(DownloadError, twisted_error.TimeoutError):
     """The download outlasted its timeout."""
 
