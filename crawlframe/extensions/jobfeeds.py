@@ -18,7 +18,7 @@ from crawlframe.feeds.earlier import EarlierFeeds, name_feeds
 from crawlframe.feeds.report import FeedReport
 from crawlframe.feeds.slot import FeedSlot
 from crawlframe.feeds.spooled import Batch, SpooledFeed, original_of
-from crawlframe.feeds.uris import hide_password
+from crawlframe.feeds.uris import shown
 from crawlframe.files import sync
 from crawlframe.waiting import Turn, Waiter, begin, taskless, wait_for
 
@@ -54,7 +54,7 @@ class JobFeeds:
         crawler = self._job.crawler
         if snapshot and not self._feeds and not crawler.settings.getpriority("FEEDS"):
             raise JobError(
-                f"the job writes to {', '.join(map(hide_password, snapshot))}, but this run has no feed, "
+                f"the job writes to {', '.join(map(shown, snapshot))}, but this run has no feed, "
                 "so its items would be lost. Give the same -o again, or -s 'FEEDS={}' to go on without"
             )
         self._earlier.restore(snapshot, self._feeds, crawler.spider)  # type: ignore[arg-type]
@@ -67,7 +67,9 @@ class JobFeeds:
                 self._open(name, feed, spider)
         self.spooled = [kept for kept in self._kept.values() if isinstance(kept, SpooledFeed)]
         if not self._feeds and (owed := self._earlier.undelivered()):
-            raise JobError(f"The job has items that it has not yet delivered to {', '.join(owed)}. Give it a feed")
+            raise JobError(
+                f"The job has items that it has not yet delivered to {', '.join(map(shown, owed))}. Give it a feed"
+            )
         self._earlier.name_heirs(new_feeds)
         return [*(kept.slot for kept in self._kept.values() if isinstance(kept, DirectFeed)), *self._streams.values()]
 
@@ -155,8 +157,8 @@ class JobFeeds:
             slot = feed.slot_for(batch)
             unwritten, feed.unwritten = dict(feed.unwritten), Counter()
             if not feed.is_due(batch, slot, job_is_done=job_is_done):
-                logger.warning("%s will be written when the job finishes. Its items are kept till then", batch.uri)
-                self._exporter.reports.append(FeedReport(batch.uri, slot.format, "waiting", batch.count, unwritten))
+                logger.warning("%s will be written when the job finishes. Its items are kept till then", slot.safe_uri)
+                self._exporter.reports.append(FeedReport(slot.safe_uri, slot.format, "waiting", batch.count, unwritten))
                 return
             slot.unwritten.update(unwritten)
             for item in feed.items_of(batch, slot):
@@ -172,7 +174,9 @@ class JobFeeds:
         except Exception as error:
             self._exporter.report_failure(error)
         self._job.is_delivered = False
-        logger.error("The items for %s are kept in the job directory. Run the job again to deliver them", batch.uri)
+        logger.error(
+            "The items for %s are kept in the job directory. Run the job again to deliver them", shown(batch.uri)
+        )
 
     @taskless
     async def close(self) -> None:

@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 from crawlframe.extras import require
-from crawlframe.feeds.uris import hide_password
+from crawlframe.feeds.uris import shown
 
 if TYPE_CHECKING:
     from crawlframe.settings import BaseSettings
@@ -25,7 +25,7 @@ def split_uri(uri: str) -> tuple[str, str | None, str | None, str]:
     """Give the host or bucket, the user, the password and the path. Only the two credentials are unquoted."""
     parts = urlsplit(uri)
     if not parts.hostname:
-        raise ValueError(f"{hide_password(uri)} names no host or bucket")
+        raise ValueError(f"{shown(uri)} names no host or bucket")
     user, password = (each and unquote(each) for each in (parts.username, parts.password))
     return parts.hostname, user, password, parts.path
 

@@ -121,7 +121,7 @@ class DirectFeed:
         slot = self.slot
         return {
             "kind": "direct",
-            "uri": slot.safe_uri,
+            "uri": slot.identity,
             "path": slot.path,
             "mark": self._mark and tuple(self._mark),
             "count": slot.earlier_count + self._marked_count,

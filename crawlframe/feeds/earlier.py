@@ -5,19 +5,19 @@ from __future__ import annotations
 import logging
 import os
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from hashlib import blake2b
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from crawlframe.exceptions import JobError
 from crawlframe.feeds import direct, spooled
 from crawlframe.feeds.marks import Mark
 from crawlframe.feeds.slot import FeedSlot
 from crawlframe.feeds.spooled import Batch
-from crawlframe.feeds.uris import former_name, hide_password
+from crawlframe.feeds.uris import identity, shown
 
 if TYPE_CHECKING:
     from crawlframe.feeds.feed import Feed
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 Saved = dict[str, Any]
-_T = TypeVar("_T")
 
 
 class EarlierFeeds:
@@ -38,7 +37,6 @@ class EarlierFeeds:
         self.saved: dict[str, Saved] = {}
 
     def restore(self, snapshot: dict[str, Saved], feeds: dict[str, Feed], spider: Spider) -> None:
-        snapshot = _under_present_names(snapshot, feeds)
         self.saved = {name: saved for name, saved in snapshot.items() if saved["kind"] != "stream" or name in feeds}
         for name in [name for name in feeds if name not in self.saved]:
             with suppress(Exception):  # its name may need what the spider only has once it is open
@@ -54,7 +52,7 @@ class EarlierFeeds:
         for old_name, saved in self.saved.items():
             files = saved.get("batches", [saved])
             if old_name not in feeds and trial.path and len(files) == 1 and _is_now_at(files[0], trial.path):
-                files[0].update(path=trial.path, uri=trial.safe_uri)
+                files[0].update(path=trial.path, uri=trial.identity)
                 self.saved[name] = self.saved.pop(old_name)
                 return
 
@@ -77,7 +75,9 @@ class EarlierFeeds:
         for name, batches in self.undelivered().items():
             heirs = self.saved[name]["heirs"] = [*self.saved[name].get("heirs", ()), *new_feeds]
             if not heirs:
-                logger.warning("%s lacks items. The job keeps them for a run that names it again", batches[0].uri)
+                logger.warning(
+                    "%s lacks items. The job keeps them for a run that names it again", shown(batches[0].uri)
+                )
 
     def bequeath(self, feeds: dict[str, Feed], codec: Codec) -> Iterator[tuple[Any, set[str]]]:
         """Give each undelivered item with the names of the feeds that get it, once though several feeds had it."""
@@ -85,7 +85,11 @@ class EarlierFeeds:
         owed = {name: batches for name, batches in self.undelivered().items() if heirs[name]}
         given: dict[str, Counter[bytes]] = {heir: Counter() for heir in feeds}
         for name, batches in owed.items():
-            logger.warning("The items that %s never got go to %s", batches[0].uri, ", ".join(sorted(heirs[name])))
+            logger.warning(
+                "The items that %s never got go to %s",
+                shown(batches[0].uri),
+                ", ".join(map(shown, sorted(heirs[name]))),
+            )
             met: Counter[bytes] = Counter()
             for data in (data for batch in batches for data in batch.records(self._folder, batch.delivered)):
                 takers = heirs[name]
@@ -100,30 +104,12 @@ class EarlierFeeds:
 
 def name_feeds(feeds: Iterable[Feed]) -> dict[str, Feed]:
     """Give each feed the name that the job knows it by. Two may differ only in what is hidden."""
-    return _by_safe_name((feed.uri_template, feed) for feed in feeds)
-
-
-def _by_safe_name(entries: Iterable[tuple[str, _T]], taken: Container[str] = ()) -> dict[str, _T]:
-    named: dict[str, _T] = {}
-    for uri, value in entries:
-        names = chain([hide_password(uri)], (f"{hide_password(uri)} ({number})" for number in count(2)))
-        named[next(name for name in names if name not in named and name not in taken)] = value
+    named: dict[str, Feed] = {}
+    for feed in feeds:
+        first = identity(feed.uri_template)
+        names = chain([first], (f"{first} ({number})" for number in count(2)))
+        named[next(name for name in names if name not in named)] = feed
     return named
-
-
-def _under_present_names(snapshot: dict[str, Saved], feeds: dict[str, Feed]) -> dict[str, Saved]:
-    """A stored job may have names in which not every password is hidden."""
-    renamed = {former_name(feed.uri_template): name for name, feed in feeds.items() if name not in snapshot}
-    renamed = {old: name for old, name in renamed.items() if old in snapshot and old not in feeds}
-    others = [old for old in snapshot if old not in renamed and hide_password(old) != old and old not in feeds]
-    moved = _by_safe_name(((old, old) for old in others), {*snapshot, *renamed.values()})
-    renamed |= {old: name for name, old in moved.items()}
-    for saved in snapshot.values():
-        if "heirs" in saved:
-            saved["heirs"] = [renamed.get(heir, heir) for heir in saved["heirs"]]
-        for batch in saved.get("batches", ()):
-            batch["uri"] = hide_password(batch["uri"])
-    return {renamed.get(old, old): saved for old, saved in snapshot.items()}
 
 
 def _is_now_at(file: Saved, path: str) -> bool:

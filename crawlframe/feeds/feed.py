@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from crawlframe.components import build_component, check_contract
 from crawlframe.exceptions import NotConfigured
 from crawlframe.feeds.slot import FeedSlot
-from crawlframe.feeds.uris import PARAMETER, UriTemplate, hide_password, with_password_of
+from crawlframe.feeds.uris import PARAMETER, UriTemplate, shown, with_password_of
 from crawlframe.interfaces import IFeedStorage, IItemExporter, IItemFilter, IPostProcessor
 from crawlframe.settings import BaseSettings
 from crawlframe.settings.spelling import did_you_mean
@@ -78,7 +78,7 @@ class Feed:
             logger.warning("%s", message)
 
     def blame(self) -> Any:
-        return blame(f"Cannot write the feed {hide_password(self.uri_template)}")
+        return blame(f"Cannot write the feed {shown(self.uri_template)}")
 
     def check_early(self) -> None:
         """Try the destination before anything starts, unless its name needs what the spider will only have later."""
@@ -98,7 +98,7 @@ class Feed:
         return slot
 
     def new_slot(self, spider: Spider, batch_id: int, earlier_uri: str | None = None, **options: Any) -> FeedSlot:
-        """A job gives the `safe_uri` that the batch had in an earlier run, and options that it needs otherwise."""
+        """A job gives the `identity` that the batch had in an earlier run, and options that it needs otherwise."""
         uri = self._uri(spider, batch_id, is_first=batch_id == 1 and earlier_uri is None)
         if earlier_uri is not None:
             uri = with_password_of(uri, earlier_uri)
@@ -142,7 +142,7 @@ def misspelt_options(uri: str, options: Mapping[str, Any]) -> Iterator[str]:
     """Plugins and storages take options of their own, so only a near miss is suspect."""
     for name in options:
         if name not in _OPTIONS and (hint := did_you_mean(str(name), _OPTIONS, 0.8)):
-            yield f"The feed {hide_password(uri)} has the unknown option {name!r}.{hint}"
+            yield f"The feed {shown(uri)} has the unknown option {name!r}.{hint}"
 
 
 def _look_up(settings: BaseSettings, setting: str, what: str, key: str) -> Any:

@@ -17,7 +17,7 @@ from twisted.internet.defer import Deferred
 from twisted.internet.threads import deferToThread
 
 from crawlframe.feeds.clients import FtpAccount, gcs_library, s3_client, s3_options, split_uri
-from crawlframe.feeds.uris import hide_password
+from crawlframe.feeds.uris import shown
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -203,9 +203,9 @@ class GCSFeedStorage(BlockingFeedStorage):
 
 def _require_name(uri: str, path: str) -> None:
     if not path.rpartition("/")[2]:
-        raise ValueError(f"{hide_password(uri)} does not end with the name of a file")
+        raise ValueError(f"{shown(uri)} does not end with the name of a file")
 
 
 def _warn_if_appending(uri: str, feed_options: dict[str, Any] | None) -> None:
     if (feed_options or {}).get("overwrite") is False:
-        logger.warning("%s cannot be added to, so it is replaced although `overwrite` is off", hide_password(uri))
+        logger.warning("%s cannot be added to, so it is replaced although `overwrite` is off", shown(uri))

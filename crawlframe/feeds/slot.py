@@ -17,7 +17,7 @@ from crawlframe.feeds.marks import Mark
 from crawlframe.feeds.postprocessing import PostProcessingManager, can_read_back, convert_processed
 from crawlframe.feeds.report import FeedReport, State
 from crawlframe.feeds.storages import FileFeedStorage, StdoutFeedStorage
-from crawlframe.feeds.uris import hide_password
+from crawlframe.feeds.uris import identity, shown
 from crawlframe.files import Draft, replacing
 from crawlframe.files.locks import WriterLock
 
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from crawlframe.exporters.widening import Widening
     from crawlframe.feeds.feed import Feed
     from crawlframe.spiders import Spider
-
-__all__ = ["FeedSlot", "hide_password"]
 
 
 class FeedSlot:
@@ -36,7 +34,8 @@ class FeedSlot:
         self.feed = feed
         self.storage = storage
         self.uri = uri
-        self.safe_uri = hide_password(uri)
+        self.safe_uri = shown(uri)
+        self.identity = identity(uri)
         self.uri_template = feed.uri_template
         self.feed_options = feed.options
         self.format = feed.options["format"]

@@ -7,7 +7,6 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
-from io import DEFAULT_BUFFER_SIZE
 from itertools import islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -17,7 +16,7 @@ from crawlframe.exceptions import JobError
 from crawlframe.exporters.values import pack_item
 from crawlframe.feeds.marks import Mark
 from crawlframe.feeds.slot import FeedSlot
-from crawlframe.feeds.uris import hide_password
+from crawlframe.feeds.uris import shown
 from crawlframe.files import replacing, sync_name
 from crawlframe.frontier.codec import Codec
 
@@ -58,7 +57,7 @@ def repair(saved: dict[str, Any], folder: Path, *, needed: bool) -> None:
     for batch in saved["batches"]:
         spool, path = folder / batch["spool"], batch["path"]
         if batch["length"] > (spool.stat().st_size if spool.exists() else 0):
-            raise JobError(f"{spool} is damaged: it lacks items for {batch['uri']}")
+            raise JobError(f"{spool} is damaged: it lacks items for {shown(batch['uri'])}")
         base = None if (folder / original_of(batch["spool"])).exists() else batch["base"]
         if path and not os.path.exists(path):
             batch.update(base=None, delivered=0)
@@ -68,18 +67,6 @@ def repair(saved: dict[str, Any], folder: Path, *, needed: bool) -> None:
             batch["written"] = None
         if spool.exists():
             os.truncate(spool, batch["length"])
-
-
-def forget_unflushed(saved: dict[str, Any], folder: Path) -> None:
-    """Take the items off the record that a kill found still in the buffer of their spool."""
-    for batch in saved["batches"]:
-        if (spool := folder / batch["spool"]).exists():
-            status = spool.stat()
-            if 0 < batch["length"] - status.st_size <= max(DEFAULT_BUFFER_SIZE, getattr(status, "st_blksize", 0)):
-                batch.update(count=0, length=0)
-                with spool.open("rb") as file:
-                    while (end := batch["length"] + 8 + int.from_bytes(file.read(8), "big")) <= status.st_size:
-                        batch.update(count=batch["count"] + 1, length=file.seek(end))
 
 
 def _is_as_left(path: str, written: tuple[Any, ...] | None, base: tuple[Any, ...] | None) -> bool:
@@ -107,7 +94,7 @@ class SpooledFeed:
     ) -> None:
         self._guard = guard
         self.feed = feed
-        self.safe_uri = hide_password(feed.uri_template)
+        self.safe_uri = shown(feed.uri_template)
         self._spider = spider
         self._folder = folder
         self._codec = codec
@@ -129,7 +116,7 @@ class SpooledFeed:
         if self._guard is not None:
             self._guard(slot)
         mark = slot.mark()
-        self.batches.append(Batch(slot.batch_id, slot.safe_uri, f"{uuid4().hex}.spool", slot.path, mark and (*mark,)))
+        self.batches.append(Batch(slot.batch_id, slot.identity, f"{uuid4().hex}.spool", slot.path, mark and (*mark,)))
         return self.batches[-1]
 
     def export(self, item: Any) -> None:

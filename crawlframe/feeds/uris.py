@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from urllib.parse import unquote
 
-from crawlframe.redaction import without_passwords
+from crawlframe.redaction import redact
 
 logger = logging.getLogger(__name__)
 
@@ -17,26 +17,37 @@ PARAMETER = re.compile(r"%\((\w+)\)[-#0 +]*\d*(?:\.\d+)?[sdifr]")
 _SEPARATOR = r"(/|\\|%2[fF]|%5[cC])"
 _ROOT = r"\A(?:[/\\]|[a-zA-Z][\w+.-]*:(?=[/\\])|[a-zA-Z]:|file:|\Z)"
 _CONTROL = r"[\x00-\x1f\x7f]"
-_FORMER_LOGIN = r"(?<=://)([^/:@]*):[^/]*@"
+_PASSWORD_OPTION = r"(?i)([?&;]\w*(?:password|properties|secret|token)=)[^&]*"
 
 
-def hide_password(uri: str) -> str:
-    """A local path has none, whatever it looks like."""
-    return without_passwords(uri) if "://" in uri and not uri.startswith("file:") else uri
+def _is_local(uri: str) -> bool:
+    return "://" not in uri or uri.startswith("file:")
 
 
-def with_password_of(uri: str, safe_uri: str) -> str:
-    """Put what `hide_password` takes out of one URI into another, which a job has stored."""
-    kept, gaps = hide_password(uri).split("***"), hide_password(safe_uri).split("***")
+def shown(uri: str) -> str:
+    """Return a feed's URI as the log and the summary show it. A local path has no secret, whatever it looks like."""
+    return uri if _is_local(uri) else redact(uri.replace(" ", "%20"))
+
+
+def identity(uri: str) -> str:
+    """Return what a job knows a feed by: its URI with no password. Stored jobs have this, so it must not change."""
+    if _is_local(uri):
+        return uri
+    uri = re.sub(_PASSWORD_OPTION, r"\1***", uri)
+    scheme = found[0] if (found := re.match(r"[\w+.-]+:/+", uri)) else ""
+    login, _, rest = uri[len(scheme) :].rpartition("@")
+    if scheme.startswith("redis") and login and ":" not in login:
+        return f"{scheme}***@{rest}"
+    return f"{scheme}{login.partition(':')[0]}:***@{rest}" if ":" in login else uri
+
+
+def with_password_of(uri: str, stored: str) -> str:
+    """Put what `identity` takes out of one URI into another, which a job has stored."""
+    kept, gaps = identity(uri).split("***"), identity(stored).split("***")
     hidden = re.fullmatch("(.*)".join(map(re.escape, kept)), uri, re.DOTALL)
     if hidden is None or len(gaps) != len(kept):
-        return safe_uri
+        return stored
     return "".join(part + secret for part, secret in zip(gaps, (*hidden.groups(), ""), strict=True))
-
-
-def former_name(uri: str) -> str:
-    """What jobs and workers' folders of format 1 may know a feed by. It can hold a password: never show it."""
-    return re.sub(_FORMER_LOGIN, r"\1:***@", uri)
 
 
 class UriTemplate:
@@ -64,7 +75,7 @@ class UriTemplate:
             message = (
                 "The parameters of the feed %s would lead out of its folder, or hold control characters. It goes to %s"
             )
-            logger.warning(message, hide_password(self._template), hide_password(uri))
+            logger.warning(message, shown(self._template), shown(uri))
         return uri
 
     def _start(self, text: str) -> str:

@@ -105,17 +105,3 @@ async def test_a_job_names_the_field_that_it_cannot_write(jobs, name):
     result = await jobs.run(Yielder, {"FEEDS": {name: {}}}, outputs=[{"price": Selector(text="3")}, {"price": "4"}])
     assert reports(result)[0].unwritten == {"price is a Selector: missing .get()?": 1}
     assert filled_file(name) == [{"price": "4"}]
-
-
-async def test_a_job_whose_feed_is_stored_under_a_name_with_its_password_resumes(jobs, monkeypatch):
-    from tests.feeds.test_names import Box
-
-    uri = "box://me:s3/cret@post/a.jsonl"
-    settings = {"FEEDS": {uri: {}}, "FEED_STORAGES": {"box": Box}}
-    with monkeypatch.context() as patch:  # as it was hidden when the format was new
-        for module in ("earlier", "slot"):
-            patch.setattr(f"crawlframe.feeds.{module}.hide_password", lambda uri: uri)
-        await jobs.run(Yielder, settings | {"CLOSESPIDER_ITEMCOUNT": 1}, outputs=[{"a": 1}, {"a": 2}])
-    assert any(b"s3/cret" in content for content in jobs.bytes().values())
-    result = await jobs.run(Yielder, settings, outputs=[{"a": 1}, {"a": 2}])
-    assert (result.crawler.resuming, Path(f"{len(uri)}.out").read_text()) == (True, '{"a": 1}\n{"a": 2}\n' + uri)

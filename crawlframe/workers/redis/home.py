@@ -13,9 +13,9 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from crawlframe.exceptions import JobError
-from crawlframe.feeds import direct, spooled
+from crawlframe.feeds import direct
 from crawlframe.feeds.marks import Mark
-from crawlframe.feeds.uris import former_name, hide_password
+from crawlframe.feeds.uris import shown
 from crawlframe.files.locks import Locked, take_lock
 from crawlframe.frontier.codec import Codec
 from crawlframe.frontier.database import Database
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _VERSION = 2  # of the record
 _PARAMETER = re.compile(r"%\((\w+)\)[sd]")
+_LOGIN = r"(?<=://)([^/:@]*):[^/]*@"  # stored folders are named after what this leaves, so it must not change
 
 
 class Home:
@@ -57,17 +58,7 @@ class Home:
         if status.state != "new":  # a worker never sets it
             raise self.store.refusal("it holds a job of its own. Under FRONTIER_URL, name another folder")
         self.before = self._saved(self.checkpoint_name)
-        if self.before and "version" not in self.before:
-            self._take_up_unversioned()
         return self._database
-
-    def _take_up_unversioned(self) -> None:
-        """Such a snapshot may count items that were not flushed. Redis had no word of them, so they come again."""
-        feeds = self._saved("feeds")
-        for saved in feeds.values():
-            if saved["kind"] == "spooled":
-                spooled.forget_unflushed(saved, self.store.feeds_folder)
-        self._database.run("UPDATE snapshots SET data = ? WHERE name = 'feeds'", (Codec(self._spider).dumps(feeds),))
 
     def _saved(self, name: str) -> dict[str, Any]:
         rows = self._database.rows("SELECT data FROM snapshots WHERE name = ?", (name,))
@@ -79,7 +70,7 @@ class Home:
             self._locks.append(take_lock(path, 0.5))
         except Locked:
             raise JobError(
-                f"Another worker is writing to {hide_password(output)}. Give each its own feed: another -o, or a name "
+                f"Another worker is writing to {shown(output)}. Give each its own feed: another -o, or a name "
                 "such as items-%(part)s.jsonl with -a part=2"
             ) from None
 
@@ -109,7 +100,7 @@ def _place_of(uri: str, spider: Any) -> str | None:
     if uri.startswith("file:"):
         uri = url2pathname(urlsplit(uri).path)
     elif "://" in uri:
-        return former_name(uri)
+        return re.sub(_LOGIN, r"\1:***@", uri)
     with suppress(OSError):
         if os.path.exists(uri) and not os.path.isfile(uri):
             return None

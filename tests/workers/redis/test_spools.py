@@ -1,15 +1,12 @@
 """A worker's feeds that wait in its folder, over a kill."""
 
 import shutil
-import sqlite3
 import time
-from contextlib import closing
 from pathlib import Path
 
 from zope.interface import implementer
 
 from crawlframe.files import sync
-from crawlframe.frontier.codec import Codec
 from crawlframe.interfaces import ICheckpointed
 from tests.support.crawling import Follower
 from tests.support.fleet import until
@@ -17,11 +14,6 @@ from tests.support.jobs import grow_tree, read_paths
 from tests.support.site import Page
 
 BATCHES = {"JOBDIR": "own", "FEEDS": {"items-%(batch_id)d.jsonl": {"batch_item_count": 1000}}}
-
-
-def snapshots():
-    with closing(sqlite3.connect("own/job.sqlite")) as database:
-        return {name: Codec(None).loads(data) for name, data in database.execute("SELECT name, data FROM snapshots")}
 
 
 async def kill_after_a_checkpoint(fleet, site):
@@ -62,17 +54,4 @@ async def test_items_that_come_while_the_disk_is_synced_are_not_on_record_before
     with monkeypatch.context() as patch:
         patch.setattr("crawlframe.extensions.jobfeeds.sync", lambda *paths: (time.sleep(0.15), sync(*paths)))
         pages = await kill_after_a_checkpoint(fleet, site)
-    assert await finish(fleet, site) == pages
-
-
-async def test_a_folder_with_no_version_may_count_items_that_were_not_flushed(fleet, site):
-    pages = await kill_after_a_checkpoint(fleet, site)
-    saved = snapshots()
-    del saved["frontier"]["version"]
-    ((batch,),) = (feed["batches"] for feed in saved["feeds"].values())
-    batch.update(count=batch["count"] + 1, length=batch["length"] + 50)
-    with open(f"own/feeds/{batch['spool']}", "ab") as spool:
-        spool.write((42).to_bytes(8, "big") + b"torn")
-    with closing(sqlite3.connect("own/job.sqlite")) as database, database:
-        database.executemany("REPLACE INTO snapshots VALUES (?, ?)", [(n, Codec(None).dumps(saved[n])) for n in saved])
     assert await finish(fleet, site) == pages
