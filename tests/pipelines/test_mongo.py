@@ -5,7 +5,7 @@ from decimal import Decimal
 from hashlib import md5
 
 import pytest
-from bson import Decimal128, ObjectId
+from bson import DBRef, Decimal128, ObjectId
 from gridfs import GridFSBucket
 from PIL import Image
 
@@ -57,6 +57,36 @@ async def test_an_items_own_id_is_its_key_or_else_is_kept_beside_it(mongo):
         '{"$gt":""}': {"_id_": {"$gt": ""}},
         "a": {"sku": "a", "_id_": 7, "_id__": 6},
     }
+
+
+async def test_an_integer_id_of_any_size_is_a_key_and_holds_up_no_job(mongo, tmp_path):
+    ids = [1, 2**63 - 1, -(2**63), 2**63, -(2**63) - 1, 10**40 + 1]
+    for run in range(2):
+        result = await mongo.store(*({"_id": each, "run": run} for each in ids), JOBDIR=tmp_path / str(run))
+    stored = sorted(mongo.database.test.find(), key=lambda document: ids.index(int(str(document["_id"]))))
+    kept_as = [*ids[:3], Decimal128(str(ids[3])), Decimal128(str(ids[4])), str(ids[5])]
+    assert (stored, result.crawler.failed) == ([{"_id": each, "run": 1} for each in kept_as], False)
+
+
+def nested(levels, innermost):
+    return nested(levels - 1, {"a": innermost}) if levels else innermost
+
+
+@pytest.mark.parametrize(
+    ("odd", "is_stored"),
+    [
+        ({"price": "$5", "since": datetime.min.replace(tzinfo=timezone(timedelta(hours=2)))}, False),
+        ({"$deep": nested(98, 1)}, True),
+        ({"_id": "a\0b"}, True),
+        ({"a\0b": 1}, False),
+        ({"deep": DBRef("other", nested(250, 1))}, False),
+    ],
+    ids=["date before year 1", "deep operator", "NUL in the key", "NUL in a name", "too deep for the server"],
+)
+async def test_no_single_item_costs_another(mongo, odd, is_stored):
+    result = await mongo.store(*numbered(3), odd, *numbered(7)[3:], LOG_LEVEL="INFO")
+    assert (mongo.database.test.distinct("number"), result.reason) == (list(range(7)), "finished")
+    assert (mongo.database.test.count_documents({}), result.crawler.failed) == (7 + is_stored, not is_stored)
 
 
 async def test_items_that_are_refused_or_too_large_are_named_and_the_rest_of_the_batch_is_stored(mongo, caplog):

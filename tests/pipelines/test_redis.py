@@ -2,10 +2,12 @@ import signal
 
 import pytest
 
-from crawlframe import signals
+from crawlframe import Spider, signals
 from crawlframe.pipelines.storage.server import StorageError
+from crawlframe.waiting import delay, get_reactor
 from tests.pipelines.databases import Redis, numbered
 from tests.pipelines.test_files import logged
+from tests.support.crawling import crawl
 
 
 @pytest.fixture
@@ -48,6 +50,57 @@ async def test_a_user_needs_only_set_and_a_key_that_is_refused_costs_no_other(re
     assert logged(caplog, "ERROR")[0].startswith("The item '1' of test is not stored in Redis: ")
 
 
+async def test_an_item_over_a_limit_that_the_server_keeps_to_itself_costs_no_other(redis, caplog):
+    redis.server.client.config_set("proto-max-bulk-len", "1mb")
+    items = [*({"n": n, "text": "x" * 200_000} for n in range(40)), {"n": -1, "text": "x" * 2**21}, {"n": 40}]
+    result = await redis.store(*items, LOG_LEVEL="INFO", **login_with(redis, "+set", "~*"))
+    assert (redis.values("n"), redis.stat(result, "refused"), result.reason) == (list(range(41)), 1, "finished")
+    assert "and the server hangs up on it" in logged(caplog, "ERROR")[0]
+
+
+async def test_an_item_for_which_even_an_empty_server_has_no_room_is_not_waited_for(redis):
+    redis.server.client.config_set("maxmemory", 4_000_000)
+    result = await redis.store({"n": 1}, {"n": 2, "text": "x" * 3_900_000}, {"n": 3}, LOG_LEVEL="INFO")
+    assert (redis.values("n"), redis.stat(result, "refused"), redis.stat(result, "outages")) == ([1, 3], 1, None)
+
+
+async def test_a_server_that_would_evict_items_is_refused(redis):
+    redis.server.client.config_set("maxmemory-policy", "allkeys-lru")
+    await redis.store({"n": 1})  # with no maxmemory, it is never full
+    redis.server.client.config_set("maxmemory", "100mb")
+    with pytest.raises(StorageError, match="Set its maxmemory-policy to noeviction"):
+        await redis.store({"n": 2})
+    assert redis.values("n") == [1]
+
+
+def in_two_halves(redis, between):
+    class Halves(Spider):
+        async def start(self):
+            for item in numbered(100):
+                while item["number"] == 50 and len(redis.read()) < 50:
+                    await delay(get_reactor(), 0.01)
+                if item["number"] == 50:
+                    await delay(get_reactor(), 0.1)
+                    between()
+                yield item
+
+    return crawl(Halves, redis.settings | {"ITEMSTORE_BATCH_SECONDS": 0.01})
+
+
+async def test_a_server_that_comes_back_empty_fails_the_crawl(redis_servers, caplog):
+    redis = Redis(redis_servers("--appendonly", "no"))
+    result = await in_two_halves(redis, lambda: (redis.go_away(), redis.come_back()))
+    assert (redis.values("number"), redis.stat(result, "unstored")) == (list(range(50, 100)), 50)
+    assert ("has lost up to 50 items" in logged(caplog, "ERROR")[0], result.crawler.failed) == (True, True)
+
+
+@pytest.mark.parametrize("node", range(3))
+async def test_a_loss_on_any_node_of_a_cluster_fails_the_crawl(cluster, node):
+    result = await in_two_halves(cluster, cluster.server.nodes[node].client.flushall)
+    assert (cluster.stat(result, "unstored"), result.crawler.failed) == (50, True)
+    assert sum(each.client.dbsize() for each in cluster.server.nodes) == len(cluster.read())
+
+
 async def test_a_user_who_may_not_write_is_refused_at_the_start_or_stops_the_crawl(redis):
     with pytest.raises(StorageError, match="no permissions to run the 'set' command"):
         await redis.store(**login_with(redis, "+@read", "~*"))
@@ -82,7 +135,7 @@ async def test_a_connection_that_the_server_has_closed_is_no_outage(redis):
 
 async def test_a_server_that_takes_the_connection_and_does_not_answer_is_waited_for(redis, on_log):
     send = redis.server.process.send_signal
-    on_log("Timeout reading", lambda: send(signal.SIGCONT))
+    on_log("Waiting for it", lambda: send(signal.SIGCONT))
     receivers = {signals.spider_opened: lambda: send(signal.SIGSTOP)}
     result = await redis.store({"n": 1}, receivers=receivers, ITEMSTORE_REDIS_URL=f"{redis.url}?socket_timeout=0.5")
     assert (redis.values("n"), redis.stat(result, "outages")) == ([1], 1)

@@ -63,10 +63,13 @@ async def test_each_item_class_can_have_its_collection_and_its_key(database, cap
     assert logged(caplog, "WARNING") == []
 
 
-async def test_classes_whose_keys_could_clash_are_warned_about(redis, caplog):
-    await redis.store(Book(isbn="1"), Author("1", 0), Author("2", 0), ITEMSTORE_KEY={Book: "isbn", Author: "name"})
-    (warning,) = logged(caplog, "WARNING")
-    assert warning.startswith("Book and Author items share the collection test")
+async def test_an_item_does_not_replace_one_of_an_unrelated_class(database, caplog):
+    items = Book(isbn="1"), Author("1", 0), Author("2", 0), Book(isbn="2"), Novel(isbn="1", title="Emma")
+    result = await database.store(*items, ITEMSTORE_KEY={Book: "isbn", Author: "name"})
+    assert database.read() == {"1": {"isbn": "1", "title": "Emma"}, "2": {"name": "2", "born": 0}}
+    author, book = logged(caplog, "ERROR")
+    assert ("would replace the Book item" in author, "would replace the Author item" in book) == (True, True)
+    assert (len(result.items), result.crawler.failed) == (5, True)
 
 
 async def test_an_item_without_its_key_is_stored_by_its_content_and_warned_about_once(database, caplog):

@@ -43,6 +43,7 @@ class JsonFilesPipeline(StoragePipeline[Disk]):
         pattern = for_class(self._patterns, kind)
         assert pattern is not None
         record = self._encode(pattern.path_for(fields), self.keys.key(kind, fields), fields)
+        self.keys.claim(kind, record.collection, record.key)
         return record._replace(key=Key(self.keys.fields_of(kind), record.key))
 
     def _encode(self, collection: str, key: str, fields: dict[str, Any]) -> Record:

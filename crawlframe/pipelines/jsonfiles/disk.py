@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import json
+import math
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from crawlframe.pipelines.storage.server import REPLY_SECONDS, Server
 from crawlframe.pipelines.storage.values import as_json
 
 # These concern one path, and the other files can still be written.
-_BAD_PATH = (errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST)
+_BAD_PATH = (errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.EILSEQ)
 
 
 class Key(NamedTuple):
@@ -29,6 +30,7 @@ class UnusableFile(ValueError):
 
 class Disk(Server):
     title = "JSON"
+    reply_seconds = math.inf  # a thread cannot be cancelled
 
     def __init__(self, folders: list[str], setting: str) -> None:
         self._folders = folders

@@ -17,6 +17,10 @@ RawDocument = require("bson.raw_bson", "mongo").RawBSONDocument
 
 MAX_DOCUMENT_BYTES = 16 * 1024 * 1024
 
+_INT64 = range(-(2**63), 2**63)
+# The server can refuse a whole write for one document: too deep (Overflow), InvalidBSON, BSONObjectTooLarge.
+_DOCUMENT_CODES = frozenset({15, 22, 10334})
+
 
 def _bson_value(value: Any) -> Any:
     """Called for what BSON has no type for, and for integers of over 64 bits."""
@@ -33,8 +37,13 @@ def _bson_value(value: Any) -> Any:
 _CODEC = bson.CodecOptions(type_registry=bson.codec_options.TypeRegistry(fallback_encoder=_bson_value))
 
 
+class _OperatorLike(bytes):
+    """The BSON of a document with a field whose name begins with $."""
+
+
 def as_bson(fields: dict[str, Any]) -> bytes:
-    return bytes(bson.encode(fields, codec_options=_CODEC))
+    kind = _OperatorLike if any(name.startswith("$") for name in fields) else bytes
+    return kind(bson.encode(fields, codec_options=_CODEC))
 
 
 class MongoPipeline(StoragePipeline[MongoServer]):
@@ -70,20 +79,33 @@ class MongoPipeline(StoragePipeline[MongoServer]):
             collections[record.collection].append(record)
         refused = []
         for name, members in collections.items():
-            try:
-                await self.server.database[name].bulk_write([_upsert(each) for each in members], ordered=False)
-            except pymongo.errors.BulkWriteError as error:
-                faults = error.details["writeErrors"]
-                if error.details["writeConcernErrors"] or any(fault["code"] in PASSING_CODES for fault in faults):
-                    raise
-                refused += [(members[fault["index"]], _reason(fault)) for fault in faults]
+            refused += await self._write_to(self.server.database[name], members)
         return refused
+
+    async def _write_to(self, collection: Any, records: list[Record]) -> list[tuple[Record, str]]:
+        """A write that fails as a whole for a document's sake is halved until that document is found."""
+        try:
+            await collection.bulk_write([_upsert(each) for each in records], ordered=False)
+        except pymongo.errors.BulkWriteError as error:
+            faults = error.details["writeErrors"]
+            if error.details["writeConcernErrors"] or any(fault["code"] in PASSING_CODES for fault in faults):
+                raise
+            return [(records[fault["index"]], _reason(fault)) for fault in faults]
+        except Exception as error:
+            if not (isinstance(error, bson.errors.BSONError) or getattr(error, "code", None) in _DOCUMENT_CODES):
+                raise
+            if len(records) == 1:
+                return [(records[0], str(error))]
+            half = len(records) // 2
+            return await self._write_to(collection, records[:half]) + await self._write_to(collection, records[half:])
+        return []
 
 
 def _upsert(record: Record) -> Any:
-    document, where = RawDocument(record.data), {"_id": record.key}
+    key = _bson_value(record.key) if type(record.key) is int and record.key not in _INT64 else record.key
+    document, where = RawDocument(bytes(record.data)), {"_id": key}
     # A replacement cannot have a field whose name begins with $. Only the slower pipeline form can store one.
-    if b"$" in record.data and any(name.startswith("$") for name in document):
+    if isinstance(record.data, _OperatorLike):
         return pymongo.UpdateOne(where, [{"$replaceWith": {"$literal": document}}], upsert=True)
     return pymongo.ReplaceOne(where, document, upsert=True)
 

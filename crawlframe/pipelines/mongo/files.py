@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import mimetypes
+import os
 from contextlib import suppress
 from datetime import timezone
 from functools import partial
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 bson, gridfs = require("bson", "mongo"), require("gridfs", "mongo")
 
 _NEWEST_FIRST = [("uploadDate", -1), ("_id", -1)]
+# Each upload's time limit counts on a share of the link.
+_UPLOADS_AT_ONCE = 4
 
 
 class GridFSFilesStore:
@@ -30,6 +34,7 @@ class GridFSFilesStore:
         name = self.server.suffix or "fs"
         self._bucket = gridfs.AsyncGridFSBucket(self.server.database, name)
         self._files = self.server.database[f"{name}.files"]
+        self._turns = asyncio.Semaphore(_UPLOADS_AT_ONCE)
 
     @classmethod
     def configured(cls, uri: str, settings: BaseSettings, setting: str) -> GridFSFilesStore:
@@ -52,7 +57,8 @@ class GridFSFilesStore:
             buf.seek(0)
             await self._bucket.upload_from_stream_with_id(identifier, name, buf, metadata=metadata)
 
-        await self.server.patiently(upload)
+        async with self._turns:
+            await self.server.patiently(upload, buf.seek(0, os.SEEK_END))
         await self.server.patiently(partial(self._delete_older, name))
 
     async def _delete_older(self, name: str) -> None:

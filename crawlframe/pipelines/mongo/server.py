@@ -33,13 +33,15 @@ class MongoServer(Server):
         options: dict[str, Any] = {
             "connectTimeoutMS": CONNECT_SECONDS * 1000,
             "serverSelectionTimeoutMS": CONNECT_SECONDS * 1000,
-            "socketTimeoutMS": REPLY_SECONDS * 1000,
         }
         if "w" not in self._given:
             options["journal"] = True  # or a lone server confirms what its crash would still lose
         options = {option: value for option, value in options.items() if option.lower() not in self._given}
         self.client = pymongo.AsyncMongoClient(url, **options)
         self.database = self.client[name]
+        self.reply_seconds = (
+            self.client.options.timeout or self.client.options.pool_options.socket_timeout or REPLY_SECONDS
+        )
 
     async def check_writable(self, collection: str) -> None:
         """A ping would pass without a login."""

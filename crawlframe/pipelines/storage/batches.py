@@ -16,7 +16,7 @@ from crawlframe.ending.tally import keep_example
 from crawlframe.exceptions import NotConfigured
 from crawlframe.interfaces import ICheckpointed
 from crawlframe.pipelines.storage.keys import Keys
-from crawlframe.pipelines.storage.server import Server, StorageError
+from crawlframe.pipelines.storage.server import SLOW_LINK_BYTES, Server, StorageError
 from crawlframe.pipelines.storage.values import plain_fields
 from crawlframe.waiting import Latch, get_reactor, spawn, taskless, wait_for
 
@@ -32,7 +32,7 @@ _S = TypeVar("_S", bound=Server)
 # Large items make a batch full before ITEMSTORE_BATCH_SIZE does.
 BATCH_BYTES = 4 * 1024 * 1024
 # With this many batches unwritten, items wait in the pipeline, which soon holds up the downloads. One write takes
-# as many, so that a distant server costs a fast crawl fewer round trips.
+# up to as many, so that a distant server costs a fast crawl fewer round trips.
 BACKLOG_BATCHES = 8
 
 _brief = reprlib.Repr()
@@ -43,6 +43,23 @@ class Record(NamedTuple):
     collection: str
     key: Any
     data: bytes
+
+
+class _WriteSize:
+    """How many bytes the next write may take. As in TCP's slow start, that grows for as long as writes are quick."""
+
+    def __init__(self, reply_seconds: float) -> None:
+        self._reply_seconds = reply_seconds
+        self.limit = min(SLOW_LINK_BYTES * reply_seconds / 2, BACKLOG_BATCHES * BATCH_BYTES)
+
+    def note_success(self, size: int, seconds: float) -> None:
+        if seconds < self._reply_seconds / 4:
+            self.limit = min(max(self.limit, 2 * size), BACKLOG_BATCHES * BATCH_BYTES)
+        elif seconds > self._reply_seconds / 2:
+            self.limit = min(self.limit, size / 2)
+
+    def note_failure(self, size: int) -> None:
+        self.limit = min(self.limit, size / 4)
 
 
 @implementer(ICheckpointed)
@@ -65,6 +82,7 @@ class StoragePipeline(ABC, Generic[_S]):  # type: ignore[misc]  # the other meth
         self.keys = Keys(crawler, self._stat_prefix)
         self._waiting: deque[Record] = deque()
         self._waiting_bytes = 0
+        self._write_size = _WriteSize(self.server.reply_seconds)
         # Counts of records since the start: all of them, those that are not to wait for more, and those dealt with.
         self._taken = self._due = self._done = 0
         self._is_writing = False
@@ -92,7 +110,11 @@ class StoragePipeline(ABC, Generic[_S]):  # type: ignore[misc]  # the other meth
         """Store records whose keys differ. Give those that the server refused, each with its reason."""
 
     def _record(self, kind: type, fields: dict[str, Any]) -> Record:
-        return self._encode(self.keys.route(kind).collection, self.keys.key(kind, fields), fields)
+        collection, key = self.keys.route(kind).collection, self.keys.key(kind, fields)
+        record = self._encode(collection, key, fields)
+        if self.keys.mixes_classes:
+            self.keys.claim(kind, collection, key)
+        return record
 
     async def open_spider(self, spider: Spider | None = None) -> None:
         await self.server.open(self.crawler, partial(self._check, self.keys.collection_for(dict)))
@@ -152,7 +174,7 @@ class StoragePipeline(ABC, Generic[_S]):  # type: ignore[misc]  # the other meth
     async def _write_due(self) -> None:
         while self._waiting and self._done < self._due:
             try:
-                await wait_for(self._write_next())
+                await wait_for(self.server.patiently(self._write_next, len(self._waiting[0].data)))
             except StorageError:
                 self._waiting.clear()
                 self._waiting_bytes = 0
@@ -161,19 +183,33 @@ class StoragePipeline(ABC, Generic[_S]):  # type: ignore[misc]  # the other meth
         self._is_writing = False
 
     async def _write_next(self) -> None:
-        latest: dict[tuple[str, Any], Record] = {}
-        count = size = 0
-        while self._waiting and count < BACKLOG_BATCHES * self._batch_size and size < BACKLOG_BATCHES * BATCH_BYTES:
-            record = self._waiting.popleft()
-            latest[record.collection, record.key] = record
-            count, size = count + 1, size + len(record.data)
-        self._waiting_bytes -= size
-        refused = await self.server.patiently(partial(self._write, list(latest.values())))
+        """Store the oldest records. If that fails they wait again, and the next write takes fewer."""
+        records, size = self._take_next()
+        latest = {(record.collection, record.key): record for record in records}
+        began = get_reactor().seconds()
+        try:
+            refused = await self._write(list(latest.values()))
+        except BaseException:  # a write that runs out of time is cancelled
+            self._write_size.note_failure(size)
+            self._waiting.extendleft(reversed(records))
+            self._waiting_bytes += size
+            raise
+        self._write_size.note_success(size, get_reactor().seconds() - began)
         for record, reason in refused:
             self._refuse(f"{_brief.repr(record.key)} of {record.collection}", reason)
-        self._done += count
-        self.crawler.stats.inc_value(f"{self._stat_prefix}/stored", count - len(refused))
+        self._done += len(records)
+        self.crawler.stats.inc_value(f"{self._stat_prefix}/stored", len(records) - len(refused))
         self.crawler.stats.inc_value(f"{self._stat_prefix}/writes")
+
+    def _take_next(self) -> tuple[list[Record], int]:
+        """Return the records of one write, which are at least one, and their size."""
+        records = [self._waiting.popleft()]
+        size, most = len(records[0].data), BACKLOG_BATCHES * self._batch_size
+        while self._waiting and len(records) < most and size + len(self._waiting[0].data) <= self._write_size.limit:
+            records.append(self._waiting.popleft())
+            size += len(records[-1].data)
+        self._waiting_bytes -= size
+        return records, size
 
     def _refuse(self, item: str, reason: str) -> None:
         self._report_loss("refused", 1, f"The item {item} is not stored in {self.server.title}: {reason[:500]}")

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import logging
+from array import array
 from collections.abc import Mapping
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from crawlframe.pipelines.media import FileInfo
-from crawlframe.pipelines.storage.values import as_json, as_text
+from crawlframe.pipelines.storage.values import Unstorable, as_json, as_text
 from crawlframe.settings.spelling import did_you_mean
 
 if TYPE_CHECKING:
@@ -39,7 +40,10 @@ class Keys:
         self._key_fields = _read_key(crawler.settings["ITEMSTORE_KEY"])
         self._routes: dict[type, Route] = {}
         self._warned_of: set[type] = set()
+        # The hashes of the keys that each class has used: compact while there is one class, and sets from then on.
+        self._used: dict[type, array[int] | set[int]] = {}
         self.collection_for(dict)
+        self.mixes_classes = "%(item)s" not in str(self._template)
 
     def collection_for(self, kind: type) -> str:
         names = {"name": getattr(self._crawler.spider, "name", ""), "item": "items" if kind is dict else kind.__name__}
@@ -58,16 +62,27 @@ class Keys:
 
     def route(self, kind: type) -> Route:
         if kind not in self._routes:
-            fields = self.fields_of(kind)
-            route = Route(self.collection_for(kind), fields)
-            if fields and (others := [other for other, each in self._routes.items() if _may_clash(each, route)]):
-                message = (
-                    "%s and %s items share the collection %s, so one replaces another that has the same key. "
-                    "To keep them apart, put %%(item)s in ITEMSTORE_COLLECTION"
-                )
-                self._warn(message, others[0].__name__, kind.__name__, route.collection)
-            self._routes[kind] = route
+            self._routes[kind] = Route(self.collection_for(kind), self.fields_of(kind))
         return self._routes[kind]
+
+    def claim(self, kind: type, collection: str, key: str) -> None:
+        """Raise if an item would replace one of an unrelated class, as author 7 would book 7."""
+        if key.startswith(f"{FORMAT}-"):  # it would be replaced by the same content
+            return
+        if kind not in self._used:
+            self._used = {other: set(hashes) for other, hashes in self._used.items()}
+            self._used[kind] = set() if self._used else array("q")
+        own, mark = self._used[kind], hash((collection, key))
+        if isinstance(own, array):
+            own.append(mark)
+            return
+        for other, hashes in self._used.items():
+            if mark in hashes and not (issubclass(kind, other) or issubclass(other, kind)):
+                raise Unstorable(
+                    f"it would replace the {other.__name__} item that has the same key in {collection}. To keep "
+                    "classes apart, put %(item)s in ITEMSTORE_COLLECTION, or give each its own JSONFILES_PATH"
+                )
+        own.add(mark)
 
     def key(self, kind: type, fields: dict[str, Any]) -> str:
         named = self.fields_of(kind)
@@ -86,10 +101,8 @@ class Keys:
                 "A %s item has no value for %r (from ITEMSTORE_KEY).%s Such items are stored under a hash of their "
                 "content, and counted in %s"
             )
-            self._warn(message, kind.__name__, name, hint, self._keyless_stat)
-
-    def _warn(self, message: str, *args: object) -> None:
-        logger.warning(message, *args, extra={"spider": self._crawler.spider})
+            extra = {"spider": self._crawler.spider}
+            logger.warning(message, kind.__name__, name, hint, self._keyless_stat, extra=extra)
 
 
 def key_of(fields: dict[str, Any], key_fields: tuple[str, ...]) -> str:
@@ -115,10 +128,6 @@ def for_class(values: dict[str, _T], kind: type) -> _T | None:
 
 def is_empty(value: Any) -> bool:
     return value is None or value in ("", b"", [], {}) or value != value
-
-
-def _may_clash(one: Route, other: Route) -> bool:
-    return one.collection == other.collection and len(one.key_fields) == len(other.key_fields)
 
 
 def content_key(fields: dict[str, Any]) -> str:

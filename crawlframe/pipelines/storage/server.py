@@ -20,9 +20,11 @@ logger = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 
-# The clients' timeouts, unless the URL has its own. They bound how long Ctrl+C goes unanswered.
+# The timeouts, unless the URL has its own. They bound how long Ctrl+C goes unanswered.
 CONNECT_SECONDS = 5
 REPLY_SECONDS = 20
+# An item or a file cannot be sent in parts, so it gets more time: what it needs at this many bytes a second.
+SLOW_LINK_BYTES = 16 * 1024
 
 _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 1.0
@@ -34,12 +36,17 @@ class StorageError(RuntimeError):
     """A database server cannot be used, or has been given up."""
 
 
+class _NoReply(Exception):
+    """An operation took too long, and was cancelled."""
+
+
 class Server(ABC):
     """Its coroutines need an asyncio task. Once it is given up, `failure` says why."""
 
     title: ClassVar[str]
     schemes: ClassVar[tuple[str, ...]]
     failure: StorageError | None = None
+    reply_seconds: float
     _crawler: Crawler
 
     def __init__(self, url: str, setting: str) -> None:
@@ -65,7 +72,7 @@ class Server(ABC):
 
     @abstractmethod
     def _prepare(self, url: str) -> None:
-        """Build the client, and do not connect yet."""
+        """Build the client and set `reply_seconds`. Do not connect yet."""
 
     @abstractmethod
     def _will_pass(self, error: Exception) -> bool:
@@ -90,7 +97,7 @@ class Server(ABC):
         self._timeout = crawler.settings.getfloat("ITEMSTORE_OUTAGE_TIMEOUT")
         try:
             with self._at_start():
-                await check()
+                await self._in_time(check(), 0)
         except StorageError:
             await self.close()
             raise
@@ -99,12 +106,15 @@ class Server(ABC):
         with suppress(Exception):  # all is stored or reported by now, and the server may be gone
             await asyncio.wait_for(self._disconnect(), _GOODBYE_SECONDS)
 
-    async def patiently(self, attempt: Callable[[], Awaitable[_T]]) -> _T:
-        """Repeat a harmlessly repeatable operation until it works, or stop the crawl and raise StorageError."""
+    async def patiently(self, attempt: Callable[[], Awaitable[_T]], size: int = 0) -> _T:
+        """Repeat a harmlessly repeatable operation until it works, or stop the crawl and raise StorageError.
+
+        `size` is the least number of bytes that an attempt has to send.
+        """
         pause = _FIRST_PAUSE_SECONDS
         while self.failure is None:
             try:
-                result = await attempt()
+                result = await self._in_time(attempt(), size)
             except Exception as error:
                 if verdict := self._verdict(error):
                     self._give_up(f"{self.name} {verdict}: {self._cause(error)}")
@@ -116,9 +126,17 @@ class Server(ABC):
                 return result
         raise StorageError(*self.failure.args)
 
+    async def _in_time(self, operation: Awaitable[_T], size: int) -> _T:
+        """The clients' own timeouts are the same for any size, so a large item would never get over a slow link."""
+        seconds = self.reply_seconds + size / SLOW_LINK_BYTES
+        try:
+            return await asyncio.wait_for(operation, seconds)
+        except asyncio.TimeoutError:
+            raise _NoReply(f"no reply in {seconds:.0f} s") from None
+
     def _verdict(self, error: Exception) -> str | None:
         """Give the reason to wait no longer, if there is one."""
-        if not self._will_pass(error):
+        if not (isinstance(error, _NoReply) or self._will_pass(error)):
             return "cannot be written to"
         now = get_reactor().seconds()
         if self._lost_at is None:
