@@ -135,7 +135,7 @@ class SignalManager:
             message, extra = "Error caught on signal handler: %s, for %r", {"spider": arguments.get("spider")}
             logger.error(message, name, signal, exc_info=user_exc_info(error), extra=extra)
             if signal is not signals.error_caught:
-                self.send_catch_log(signals.error_caught, error=error, doing=f"sending {signal!r}")
+                self.send_catch_log(signals.error_caught, error=error, doing=f"sending {signal!r}", during=signal)
         return Failure(error)  # type: ignore[no-untyped-call]
 
 

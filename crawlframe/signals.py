@@ -19,7 +19,7 @@ engine_stopped = Signal("engine_stopped")  # awaited
 engine_aborted = Signal("engine_aborted")  # a forced stop: the last chance to save something, without waiting
 # ending; awaited, but for a forced stop. The crawl has its verdict, and nothing changes it any more.
 crawl_ended = Signal("crawl_ended")
-# error, doing. A signal's receiver, a closing component or the scheduler raised. That is logged, and the crawl goes on.
+# error, doing. A closing component, the scheduler, or a receiver of the signal `during` raised. The crawl goes on.
 error_caught = Signal("error_caught")
 scheduler_empty = Signal("scheduler_empty")
 

@@ -39,6 +39,7 @@ class ScrapyCommand:
     crawler_process: Any = None
     default_settings: dict[str, Any] = {}
     exitcode = 0
+    exits_with_verdict = True  # false: it judges its crawl by itself, and takes over only an outright failure
     command_line: list[str] | None = None  # the arguments that would run it again in another process
     settings: Settings
     _crawlers: Sequence[Crawler] = ()
@@ -95,6 +96,8 @@ class ScrapyCommand:
             except USER_ERRORS as error:
                 errors.append(error)
 
+        for crawler in crawlers:
+            crawler.judge.explains_status = self.exits_with_verdict
         crawls = [process.crawl(crawler, **spider_arguments) for crawler in crawlers]
         for crawl in crawls:
             spawn(watch(begin(crawl)))
@@ -107,8 +110,13 @@ class ScrapyCommand:
         errors += filter(None, (task.exception() for task in ended))
         if errors:
             raise errors[0]
-        statuses = [each.ending.exit_status if each.ending else int(each.failed) for each in crawlers]
+        statuses = map(self._status_of, crawlers)
         self.exitcode = 128 + process.forced_by if process.forced_by else min(filter(None, statuses), default=0)
+
+    def _status_of(self, crawler: Crawler) -> int | None:
+        if crawler.ending is None:
+            return int(crawler.failed)
+        return crawler.ending.exit_status if self.exits_with_verdict or crawler.ending.outcome == "failed" else 0
 
 
 CrawlframeCommand = ScrapyCommand

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from crawlframe.ending.verdict import share_in
 from crawlframe.exceptions import UsageError
 
 
@@ -28,6 +30,13 @@ def _count(given: str) -> int:
     return int(given)
 
 
+def _errors(given: str) -> int | str:
+    with suppress(ValueError):
+        if given.isdecimal() or share_in(given) is not None:
+            return int(given) if given.isdecimal() else given
+    raise ArgumentTypeError(f"it must be a whole number, or a share from 0% to 100%, not {given!r}")
+
+
 class _Flag(NamedTuple):
     name: str
     setting: str
@@ -38,9 +47,8 @@ class _Flag(NamedTuple):
 
 _FLAGS = (
     _Flag("--min-items", "ENDING_MIN_ITEMS", "N", "exit with 3 if the crawl ends with fewer than N items", _count),
-    _Flag("--max-errors", "ENDING_MAX_ERRORS", "N", "stop, and exit with 4, after more than N errors", _count),
+    _Flag("--max-errors", "ENDING_MAX_ERRORS", "N", "exit with 4 past N errors, or a share such as 80%%", _errors),
     _Flag("--report", "ENDING_REPORT", "FILE", "write how the crawl ended, as JSON; - is stdout", _path),
-    _Flag("--strict", "ENDING_STRICT", None, "exit with 5 if nothing succeeded, and with 6 after an interrupt"),
     _Flag("--urls", "URLLIST_FILE", "FILE", "start from the URLs in a text, CSV or .xlsx file; - is stdin", _path),
     _Flag("--urls-column", "URLLIST_COLUMN", "COLUMN", "the column of --urls, by name, number or letter"),
     _Flag("--urls-sheet", "URLLIST_SHEET", "NAME", "the sheet of --urls"),
@@ -56,6 +64,7 @@ def add_flags(parser: ArgumentParser) -> None:
         if flag.metavar is None:
             kind = {"action": "append_const", "const": True}
         parser.add_argument(flag.name, dest=flag.setting, help=flag.help, **kind)
+    parser.add_argument("--strict", action="store_true", help=SUPPRESS)  # every crawl is
 
 
 def flag_settings(opts: Namespace) -> dict[str, Any]:

@@ -46,6 +46,7 @@ def json_object(text: str) -> dict[str, Any]:
 
 class TrialCommand(SpiderCommand):
     default_settings: dict[str, Any] = {"PROGRESS_ENABLED": False}
+    exits_with_verdict = False
 
     def overrides(self, opts: Namespace) -> dict[str, Any]:
         """Give the settings that keep a trial away from the output and the queue of the project's real crawls."""

@@ -28,6 +28,7 @@ _Callback = Callable[..., Any]
 
 
 class Command(UrlCommand, BaseRunSpiderCommand):
+    exits_with_verdict = True  # its feeds follow the verdict
     requires_project = True
 
     def short_desc(self) -> str:

@@ -18,9 +18,8 @@ NO_ENDING: dict[str, Any] = {
     "ENDING_MAX_ERRORS": None,
     "ENDING_MIN_ITEMS": None,
     "ENDING_REPORT": None,
-    "ENDING_STRICT": False,
     "ENDING_SUMMARY": False,
-    "STOP_ON_TYPOS": False,
+    "STRICT_COMPONENTS": False,
 }
 # Nor does it touch the feeds, the job or the queue of the project's real crawls.
 NO_STORES: dict[str, Any] = {

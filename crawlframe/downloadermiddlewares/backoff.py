@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+WARNED_REST_SECONDS = 8
 _MOST_DOUBLINGS = 64
 _SECONDS = re.compile(rb"\d+(\.\d+)?")
 
@@ -72,6 +73,12 @@ def honour_retry_after(crawler: Crawler, request: Request, response: Response) -
         key = downloader.get_slot_key(request)
         if not downloader.rest_left(key):
             cut = f", not the {asked:g} s that it asks: see RETRY_AFTER_LONGEST_WAIT" if asked > seconds else ""
-            logger.info("Resting %s for %g s (Retry-After)%s", key, seconds, cut, extra={"spider": crawler.spider})
+            log_rest(crawler, key, seconds, f" (Retry-After){cut}")
         downloader.rest(key, seconds)
     return seconds
+
+
+def log_rest(crawler: Crawler, key: str, seconds: float, why: str) -> None:
+    """Log that a host gets no requests for a time. A long rest is a warning, or the crawl would seem to hang."""
+    level = logging.WARNING if seconds >= WARNED_REST_SECONDS else logging.INFO
+    logger.log(level, "Resting %s for %.3g s%s", key, seconds, why, extra={"spider": crawler.spider})

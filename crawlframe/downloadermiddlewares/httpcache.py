@@ -128,7 +128,9 @@ class HttpCacheMiddleware:
             response.headers[b"Date"] = formatdate(usegmt=True)
         if stale is not None and self.policy.is_cached_response_valid(stale, response, request):
             self.stats.inc_value("httpcache/revalidate")
-            if response.status == 304:
+            if response.status >= 400:
+                self._count_error(request, response.status)
+            elif response.status == 304:
                 _update_headers(stale, response)
                 if self.policy.should_cache_response(stale, request):
                     flags = [flag for flag in stale.flags if flag != "cached"]
@@ -162,7 +164,14 @@ class HttpCacheMiddleware:
             request.meta.pop("cache_timestamp", None)
             return None
         self.stats.inc_value("httpcache/errorrecovery")
+        self._count_error(request, exception)
         return stale
+
+    def _count_error(self, request: Request, error: Exception | int) -> None:
+        """A stale page that stands in for an error counts as that error. A stale robots.txt costs no data."""
+        watch = getattr(self.crawler.judge, "watch", None)  # there is none in a test of this middleware alone
+        if watch is not None and not request.url.endswith("/robots.txt"):
+            watch.count_stale_page(request, error)
 
     def _concerns(self, request: Request) -> bool:
         return not request.meta.get("dont_cache") and bool(self.policy.should_cache_request(request))

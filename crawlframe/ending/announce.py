@@ -19,10 +19,10 @@ logger = logging.getLogger("crawlframe.ending")
 SEE_LOG = "The errors in the log say why"
 
 
-def announce(ending: Ending, crawler: Crawler, *, is_strict: bool) -> None:
+def announce(ending: Ending, crawler: Crawler) -> None:
     is_library = crawler.given_spider is not None
     # Cron mails what is printed, and an exit status alone would not say why.
-    is_owed = is_strict and ending.exit_status and not (is_library or log_is_on_stderr())
+    is_owed = crawler.judge.explains_status and ending.exit_status and not log_is_on_stderr()
     if crawler.failed and not (crawler.judge.exit_asked or is_owed):
         ending = ending._replace(problem=SEE_LOG)
     text = summary_of(ending, hands_over_items=is_library or _is_listened_to(crawler))
@@ -31,7 +31,7 @@ def announce(ending: Ending, crawler: Crawler, *, is_strict: bool) -> None:
         print(text, file=sys.stderr)
     if not (is_printed and log_is_on_stderr()):
         # In another program's log, each error is to stand only once.
-        level = _level(ending) if crawler.judge.owns_process or is_library or is_strict else logging.INFO
+        level = _level(ending) if crawler.judge.owns_process or is_library else logging.INFO
         logger.log(level, "%s", text, extra={"spider": crawler.spider})
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.ending.record import Case, Output
-from crawlframe.ending.tally import EXAMPLE
-from crawlframe.ending.watch import FAILED, LEFT_OUT
+from crawlframe.ending.tally import EXAMPLE, EXTRA_RESPONSES, FAILED, LEFT_OUT, UNRECEIVED_ITEMS, whole
+from crawlframe.ending.verdict import Facts, Stage
 from crawlframe.extensions.feedexport import FeedExporter
 from crawlframe.wording import one_line
 
@@ -48,11 +49,11 @@ class Counts:
         self.stats: dict[Any, Any] = dict(crawler.stats.get_stats() or {})
         own_items = self["item_scraped_count"]
         shared = (crawler.job and crawler.job.crawl_stats) or {}
-        if _whole(shared.get("item_scraped_count")) >= own_items:  # or else a new round has begun, and emptied them
+        if whole(shared.get("item_scraped_count")) >= own_items:  # or else a new round has begun, and emptied them
             self.stats |= shared
 
     def __getitem__(self, name: str) -> int:
-        return _whole(self.stats.get(name))
+        return whole(self.stats.get(name))
 
     @property
     def pages(self) -> int:
@@ -81,6 +82,24 @@ class Counts:
                 cases.append(Case(kind, one_line(cause), self[counter], self.example(counter)))
         return sorted((case for case in cases if case.times), key=lambda case: -case.times)
 
+    def facts(self, emptied: Sequence[str]) -> Facts:
+        failed = Counter[str]()
+        for case in self.failures():
+            failed[case.kind] += case.times
+        absent = sum(case.times for case in self.left_out() if case.kind == "status")
+        unanswered = failed["download"] + failed["worker"]
+        requests = unanswered + max(self["response_received_count"] - self[EXTRA_RESPONSES], 0)
+        failed_requests = min(unanswered + failed["status"] + failed["response"] + failed["callback"], requests)
+        items = self["item_scraped_count"] + self["item_dropped_count"] + failed["pipeline"]
+        exporter = self._crawler.get_extension(FeedExporter)
+        return Facts(
+            Stage("request", failed_requests, requests, absent),
+            Stage("item", min(failed["pipeline"] + self[UNRECEIVED_ITEMS], items), items),
+            Stage("file", failed["file"], failed["file"] + self["file_count"]),
+            has_feed=bool(exporter and exporter.feeds),
+            emptied=emptied,
+        )
+
     def outputs(self) -> Iterator[Output]:
         crawler = self._crawler
         exporter = crawler.get_extension(FeedExporter)
@@ -91,10 +110,3 @@ class Counts:
             if self[counter]:
                 places = dict.fromkeys(str(place) for name in settings if (place := crawler.settings[name]))
                 yield Output(kind, one_line(" and ".join(places) or "the pipeline's store"), self[counter])
-
-
-def _whole(value: Any) -> int:
-    try:
-        return int(value)
-    except (OverflowError, TypeError, ValueError):
-        return 0

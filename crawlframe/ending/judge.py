@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import signal
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +11,8 @@ from crawlframe import signals
 from crawlframe.ending.announce import SEE_LOG, announce
 from crawlframe.ending.counts import Counts
 from crawlframe.ending.record import Ending, Outcome
-from crawlframe.ending.tally import ERRORS
-from crawlframe.ending.verdict import NOT_STARTED, TOO_MANY_ERRORS, Demands, judged, unstarted
+from crawlframe.ending.tally import ERRORS, EXTRA_RESPONSES, after_requeueing
+from crawlframe.ending.verdict import NOT_STARTED, TOO_MANY_ERRORS, Thresholds, judged, unstarted
 from crawlframe.ending.watch import Watch
 from crawlframe.extensions.corestats import CoreStats
 from crawlframe.extensions.feedexport import FeedExporter
@@ -31,18 +32,22 @@ _EXIT = "exit_"  # a reason to close, followed by the status. That is how the pa
 
 
 class Judge:
-    """In a worker of `--workers` it only counts, and the parent's does the rest."""
+    """The one maker of a crawl's verdict. In a worker of `--workers` it only counts, and the parent's does the rest."""
+
+    watch: Watch  # from `open` on
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
-        self._demands = Demands()
+        self._thresholds = Thresholds()
         self._report: Report | None = None
         self._reason: str | None = None
         self._errors = 0
         self._has_summary = False
         self._emptied: list[str] = []
+        self._fault: str | None = None
         self._began = monotonic()
         self.owns_process = False  # true under a `CrawlerProcess`
+        self.explains_status = False  # true if the verdict is the exit status of a command
         self.exit_asked: int | None = None  # the status that the user's code gave to `sys.exit`
 
     @property
@@ -52,18 +57,17 @@ class Judge:
     def open(self) -> None:
         """The settings are final. Raise if the crawl could not be judged, or its report not be written."""
         crawler = self._crawler
-        Watch(crawler, self._count_errors, self._exit)
+        self.watch = Watch(crawler, self)
         crawler.signals.connect(self._closed, signals.spider_closed)
         if crawler.worker is not None:
             return
-        self._demands = demands = Demands.from_settings(crawler.settings)
+        self._thresholds = thresholds = Thresholds.from_settings(crawler.settings)
         self._has_summary = crawler.settings.getbool("ENDING_SUMMARY") and self._has_counts()
-        needs_counts = demands.min_items is not None or demands.max_errors is not None
-        if (needs_counts or crawler.settings["ENDING_REPORT"]) and not self._has_counts():
+        if (thresholds != Thresholds() or crawler.settings["ENDING_REPORT"]) and not self._has_counts():
             raise ValueError("A threshold or a report needs the extension CoreStats, and a STATS_CLASS that counts")
-        if demands.max_errors is not None:
-            crawler.signals.connect(self._opened, signals.spider_opened)
-            crawler.signals.connect(lambda added: self._count_errors(added.get(ERRORS, 0)), signals.stats_merged)
+        crawler.signals.connect(self._opened, signals.spider_opened)
+        if thresholds.max_errors is not None:
+            crawler.signals.connect(lambda added: self.count_errors(added.get(ERRORS, 0)), signals.stats_merged)
         # If the process is killed, the report of an earlier run must not pass for this one's.
         if (report := self._take_report()) and not report.is_stream:
             report.write(Ending(self._name, Outcome.RUNNING), {})
@@ -83,17 +87,37 @@ class Judge:
     # During the crawl
 
     def _opened(self) -> None:
-        self._errors = self._crawler.stats.get_value(ERRORS, 0)  # with those of a job's earlier runs
+        stats, job = self._crawler.stats, self._crawler.job
+        if job is not None and job.has_requeued_failures:
+            for name, value in after_requeueing(stats.get_stats()).items():
+                stats.set_value(name, value)
+        if self._thresholds.max_errors is not None:
+            self._errors = stats.get_value(ERRORS, 0)  # with those of a job's earlier runs
 
-    def _count_errors(self, count: int = 1) -> None:
+    def count_errors(self, count: int = 1) -> None:
         """Only a new error stops the crawl, so a job whose fault is mended can go on to its end."""
         self._errors += count
-        if count and self._demands.max_errors is not None and self._errors > self._demands.max_errors:
+        if count and self._thresholds.max_errors is not None and self._errors > self._thresholds.max_errors:
             self._stop(TOO_MANY_ERRORS)
 
-    def _exit(self, status: int) -> None:
+    def count_extra_response(self) -> None:
+        """Leave a response to `engine.download()` out of the share of requests that failed."""
+        self._crawler.stats.inc_value(EXTRA_RESPONSES)
+
+    def exit(self, status: int) -> None:
+        """Close the crawl, since the user's code has called `sys.exit`."""
         self.exit_asked = self.exit_asked or status
         self._stop(f"{_EXIT}{status}")
+
+    def fail(self, problem: str) -> None:
+        """Report a fault for which the crawl ends with status 1. The verdict names the first."""
+        self._crawler.failed = True
+        self._fault = self._fault or problem
+
+    def quit(self) -> None:
+        """Stop at once, as two Ctrl+C do. A clean stop would run more callbacks, and so meet the breakpoint again."""
+        self._stop("shutdown")
+        self._crawler.abort(signal.SIGINT)
 
     def _stop(self, reason: str) -> None:
         if "engine" in vars(self._crawler):
@@ -128,7 +152,9 @@ class Judge:
         if self._crawler.failed or self.exit_asked:
             problem = f"sys.exit({self.exit_asked}) was called" if self.exit_asked else self._failure(counts)
             return ending._replace(outcome=Outcome.FAILED, problem=problem, exit_status=self.exit_asked or 1)
-        return judged(ending, self._demands, knows_items=self._has_counts(), emptied=self._emptied)
+        if self._crawler.worker is not None:
+            return ending._replace(outcome=Outcome.FINISHED, exit_status=0)
+        return judged(ending, self._thresholds, counts.facts(self._emptied) if self._has_counts() else None)
 
     def _settle_feeds(self, ending: Ending) -> Ending:
         """Have the feeds act on the verdict. Return the ending with what has then become of them."""
@@ -146,7 +172,9 @@ class Judge:
             ending = self._settle_feeds(self._publish(ending, counts.stats))
         # A program that has cut its crawl short is not waiting for it any more.
         if self._has_summary and not (forced_by and crawler.given_spider):
-            announce(ending, crawler, is_strict=self._demands.is_strict)
+            announce(ending, crawler)
+        elif ending.outcome.is_bad and ending.outcome is not Outcome.FAILED and self.explains_status:
+            logger.error("%s", ending.problem, extra={"spider": crawler.spider})
         return ending
 
     def conclude_unstarted(self, error: BaseException) -> Ending:
@@ -175,7 +203,7 @@ class Judge:
 
     def _failure(self, counts: Counts) -> str:
         logged = counts.stats.get(LAST_LOGGED_ERROR)
-        return f"The last error in the log: {logged}" if logged else SEE_LOG
+        return self._fault or (f"The last error in the log: {logged}" if logged else SEE_LOG)
 
     def _publish(self, ending: Ending, stats: dict[Any, Any]) -> Ending:
         """Write the report. A crawl whose report is lost has failed."""

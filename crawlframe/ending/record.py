@@ -19,6 +19,7 @@ class Outcome(str, enum.Enum):
     TOO_FEW_ITEMS = "too_few_items"
     TOO_MANY_ERRORS = "too_many_errors"
     NOTHING_SUCCEEDED = "nothing_succeeded"
+    MOSTLY_FAILED = "mostly_failed"
 
     @property
     def is_bad(self) -> bool:

@@ -1,16 +1,17 @@
-"""Judging a crawl: its outcome, and the exit status that goes with that."""
+"""Judging a crawl: its outcome, and the exit status that goes with that. There is no I/O in here."""
 
 from __future__ import annotations
 
-from collections import Counter
+import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 from crawlframe.ending.record import Ending, Outcome
 from crawlframe.exceptions import UsageError
 from crawlframe.settings import BaseSettings, source_of
 from crawlframe.tracebacks import blame, describe, explain
-from crawlframe.wording import one_line
+from crawlframe.wording import counted, one_line
 
 # Reasons to close.
 NOT_STARTED = "not_started"
@@ -21,45 +22,78 @@ _STATUSES = {
     Outcome.TOO_FEW_ITEMS: 3,
     Outcome.TOO_MANY_ERRORS: 4,
     Outcome.NOTHING_SUCCEEDED: 5,
+    Outcome.MOSTLY_FAILED: 5,
     Outcome.INTERRUPTED: 6,
 }
 _INTERRUPTS = ("shutdown", "paused", "memusage_exceeded")
+_ALLOW_NONE = "If that is right, add --min-items 0"
 
 
-class Demands(NamedTuple):
-    """What the user asks of a crawl. Unless `is_strict`, only a failure has a status other than 0."""
+class Thresholds(NamedTuple):
+    """What the user asks of a crawl. `max_errors` is a count, and `max_share` a share of the requests or items."""
 
     min_items: int | None = None
     max_errors: int | None = None
-    is_strict: bool = False
+    max_share: Fraction | None = None
 
     @classmethod
-    def from_settings(cls, settings: BaseSettings) -> Demands:
-        min_items, max_errors = (_threshold(settings, name) for name in ("ENDING_MIN_ITEMS", "ENDING_MAX_ERRORS"))
-        is_implied = min_items is not None or max_errors is not None or bool(settings["ENDING_REPORT"])
-        return cls(min_items, max_errors, settings.getbool("ENDING_STRICT", is_implied))
+    def from_settings(cls, settings: BaseSettings) -> Thresholds:
+        min_items = _count(settings, "ENDING_MIN_ITEMS")
+        with blame(_title(settings, "ENDING_MAX_ERRORS")):
+            share = share_in(settings["ENDING_MAX_ERRORS"])
+        return cls(min_items, _count(settings, "ENDING_MAX_ERRORS") if share is None else None, share)
 
 
-def _threshold(settings: BaseSettings, name: str) -> int | None:
+def share_in(value: Any) -> Fraction | None:
+    """Return the share that "20%" or 0.2 stands for, or None if the value is not written as a share."""
+    if found := re.fullmatch(r"(\d*\.?\d+) ?%|(0?\.\d+)", str(value).strip()):
+        share = Fraction(found[2]) if found[2] else Fraction(found[1]) / 100
+        if share > 1:
+            raise ValueError(f"a share is at most 100%, not {value}")
+        return share
+    return None
+
+
+def _title(settings: BaseSettings, name: str) -> str:
+    return f"The setting {name} (from {source_of(settings.getpriority(name))})"
+
+
+def _count(settings: BaseSettings, name: str) -> int | None:
     if settings[name] in (None, ""):
         return None
     if (number := settings.getint(name)) < 0:
         with blame(""):
-            source = source_of(settings.getpriority(name))
-            raise ValueError(f"The setting {name} (from {source}) must be 0 or more, not {number}")
+            raise ValueError(f"{_title(settings, name)} must be 0 or more, not {number}")
     return number
 
 
-def judged(ending: Ending, demands: Demands, *, knows_items: bool, emptied: Sequence[str] = ()) -> Ending:
-    """Give its verdict to an ending that has not failed outright."""
-    outcome, problem = _outcome(ending, demands, knows_items)
-    if emptied and demands.min_items != 0 and outcome not in _STATUSES:
-        outcome, problem = Outcome.TOO_FEW_ITEMS, f"No item for {emptied[0]}. To empty it, add --min-items 0"
+class Stage(NamedTuple):
+    """How many of a crawl's requests, items or files failed, and how many there were."""
+
+    noun: str
+    failed: int
+    total: int
+    absent: int = 0  # answered with 404 or 410. That is no error, but a site that is mostly absent is broken
+
+
+class Facts(NamedTuple):
+    """What the verdict needs beyond an `Ending`."""
+
+    requests: Stage
+    items: Stage
+    files: Stage
+    has_feed: bool
+    emptied: Sequence[str]  # the feeds that have no item to put in the place of earlier ones
+
+
+def judged(ending: Ending, thresholds: Thresholds, facts: Facts | None) -> Ending:
+    """Return an ending that has not failed outright, with its verdict. A crawl that keeps no counts has no `facts`."""
+    outcome, problem = _outcome(ending, thresholds, facts)
     return ending._replace(outcome=outcome, problem=problem, exit_status=_STATUSES.get(outcome, 0))
 
 
 def unstarted(spider: str | None, error: BaseException) -> Ending:
-    """Give the ending of a crawl that the error kept from starting."""
+    """Return the ending of a crawl that the error kept from starting."""
     if isinstance(error, KeyboardInterrupt):
         return Ending(spider, Outcome.INTERRUPTED, 130, NOT_STARTED)
     status = status_asked_by(error) if isinstance(error, SystemExit) else 2 if isinstance(error, UsageError) else 1
@@ -68,37 +102,61 @@ def unstarted(spider: str | None, error: BaseException) -> Ending:
 
 
 def status_asked_by(exit: SystemExit) -> int:
-    """Give the status with which Python would end."""
+    """Return the status with which Python would end."""
     return exit.code % 256 if isinstance(exit.code, int) else int(exit.code is not None)
 
 
-def _outcome(ending: Ending, demands: Demands, knows_items: bool) -> tuple[Outcome, str | None]:
-    least, most = demands.min_items, demands.max_errors
+def _outcome(ending: Ending, thresholds: Thresholds, facts: Facts | None) -> tuple[Outcome, str | None]:
+    least, most, share = thresholds
+    stages = (facts.requests, facts.items, facts.files) if facts else ()
     if most is not None and (ending.errors > most or ending.reason == TOO_MANY_ERRORS):
         return Outcome.TOO_MANY_ERRORS, f"Too many errors: {ending.errors:,}, and the most allowed is {most:,}"
+    if ending.reason == "closespider_errorcount":
+        return Outcome.TOO_MANY_ERRORS, "Too many errors: the crawl has reached CLOSESPIDER_ERRORCOUNT"
     if ending.reason in _INTERRUPTS:
         return Outcome.INTERRUPTED, None
+    for stage in stages:
+        if share is not None and stage.failed > share * stage.total:
+            failed = f"{stage.failed:,} of {counted(stage.total, stage.noun)} failed"
+            return (
+                Outcome.TOO_MANY_ERRORS,
+                f"Too many errors: {failed}, and the most allowed is {float(share * 100):g}%",
+            )
     if least is not None and ending.items < least:
         return Outcome.TOO_FEW_ITEMS, f"Too few items: {ending.items:,}, and the least allowed is {least:,}"
-    if knows_items and (problem := _why_nothing_succeeded(ending)):
+    if facts and not ending.items and (problem := _why_no_item(ending, facts, allows_none=least == 0)):
         return Outcome.NOTHING_SUCCEEDED, problem
+    for stage in stages:
+        if share is None and 2 * (stage.failed + stage.absent) > stage.total:
+            return Outcome.MOSTLY_FAILED if ending.items else Outcome.NOTHING_SUCCEEDED, _most_failed(stage)
+    if facts and facts.emptied and least != 0:
+        return Outcome.TOO_FEW_ITEMS, f"No item to replace those in {facts.emptied[0]}. {_ALLOW_NONE}"
     return Outcome.FINISHED if ending.reason == "finished" else Outcome.STOPPED, None
 
 
-def _why_nothing_succeeded(ending: Ending) -> str | None:
-    """A crawl with no items may be meant that way, so that alone is not enough."""
-    if ending.items:
-        return None
-    times = Counter[str]()
-    for case in (*ending.failures, *ending.left_out):
-        times[case.kind] += case.times
-    bad_pages = times["status"] + times["response"] + times["callback"]
-    good_pages = max(ending.pages - bad_pages, 0)
-    if times["pipeline"]:
+def _why_no_item(ending: Ending, facts: Facts, *, allows_none: bool) -> str | None:
+    """Return what has kept every item from a crawl. A crawl may be meant to have none, so that alone is no fault."""
+    requests, kinds = facts.requests, {case.kind for case in ending.left_out}
+    if requests.failed + requests.absent >= requests.total:
+        if requests.total:
+            return "No item, and every request failed"
+        if kinds - {"duplicate", "item", "none"}:
+            return "No item, and every request was left out"
+    if facts.items.failed:
         return "No item came through the pipelines"
-    if bad_pages + times["download"] > good_pages:
-        what = "callback" if times["callback"] > times["status"] + times["response"] + times["download"] else "request"
-        return f"No item, and {f'most {what}s' if good_pages else f'every {what}'} failed"
-    if not good_pages and any(case.kind not in ("duplicate", "item") for case in ending.left_out):
-        return "No item, and every request was left out"
+    if allows_none:
+        return None
+    # A pipeline that stores items by itself often returns nothing, and that costs only a feed its items.
+    if "none" in kinds and facts.has_feed:
+        return "No item reached the feed, since a pipeline returned None. Have process_item return the item"
+    if "item" in kinds and "none" not in kinds:
+        return f"The pipelines dropped every item. {_ALLOW_NONE}"
+    if requests.failed and facts.has_feed:
+        return f"No item, and {requests.failed:,} of {counted(requests.total, 'request')} failed"
     return None
+
+
+def _most_failed(stage: Stage) -> str:
+    what = "failed" if not stage.absent else "failed or found no page" if stage.failed else "found no page"
+    count = f"{min(stage.failed + stage.absent, stage.total):,} of {counted(stage.total, stage.noun)}"
+    return f"{count} {what}. If that is usual, allow a larger share, as in --max-errors 90%"

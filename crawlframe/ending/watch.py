@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from twisted.python.failure import Failure
 
 from crawlframe import signals
-from crawlframe.ending.tally import ERRORS, PREFIX, keep_example
+from crawlframe.ending.tally import ERRORS, EXTRA_RESPONSES, FAILED, LEFT_OUT, UNRECEIVED_ITEMS, keep_example
 from crawlframe.ending.verdict import status_asked_by
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request, Response
@@ -17,10 +18,7 @@ from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
-
-# Each is followed by "KIND/CAUSE".
-FAILED = f"{PREFIX}failed/"
-LEFT_OUT = f"{PREFIX}left_out/"
+    from crawlframe.ending.judge import Judge
 
 MOST_CAUSES = 100
 OTHER_CAUSES = "other causes"
@@ -32,15 +30,20 @@ _OWN_COUNTERS = {
     "crawlframe.downloadermiddlewares.offsite": "offsite/filtered",
     "crawlframe.downloadermiddlewares.robotstxt": "robotstxt/forbidden",
 }
+# An exception outside any signal, or in a receiver of one of these, cuts short a step that the whole crawl depends on:
+# it opens or closes an output, or finds more work. With the other signals, it concerns one request or item.
+_OF_THE_WHOLE_CRAWL = (
+    *(None, signals.engine_started, signals.spider_opened, signals.spider_idle, signals.spider_closed),
+    *(signals.feed_slot_closed, signals.feed_exporter_closed, signals.engine_stopped),
+)
 
 
 class Watch:
-    """It calls `on_error` after counting an error, and `on_exit` when the user's code has called `sys.exit`."""
+    """Counts a crawl's failures and drops in its stats, and tells the judge of those that may end the crawl."""
 
-    def __init__(self, crawler: Crawler, on_error: Callable[[], None], on_exit: Callable[[int], None]) -> None:
+    def __init__(self, crawler: Crawler, judge: Judge) -> None:
         self._stats = crawler.stats
-        self._on_error = on_error
-        self._on_exit = on_exit
+        self._judge = judge
         self._counters: set[str] = set()  # those with an example
         self._is_full = False
         crawler.signals.connect(self._request_failed, signals.request_failed)
@@ -56,12 +59,24 @@ class Watch:
         response = getattr(error, "response", None) if isinstance(error, IgnoreRequest) else None
         if not isinstance(response, Response):
             self._fail("download", error, request.url)
-        elif response.status in _ABSENT:
-            self._count(f"{LEFT_OUT}status/", str(response.status), lambda: request.url)
         elif 200 <= response.status < 300:  # such as a block page
             self._fail("response", error, request.url)
         else:
-            self._count_error("status", str(response.status), lambda: request.url)
+            self._count_status(response.status, request.url)
+
+    def _count_status(self, status: int, url: str) -> None:
+        if status in _ABSENT:
+            self._count(f"{LEFT_OUT}status/", str(status), lambda: url)
+        else:
+            self._count_error("status", str(status), lambda: url)
+
+    def count_stale_page(self, request: Request, error: Exception | int) -> None:
+        """Count the exception or the status in whose place the HTTP cache has answered."""
+        if isinstance(error, int):
+            self._count_status(error, request.url)
+        else:
+            self._stats.inc_value(EXTRA_RESPONSES)
+            self._fail("download", error, request.url)
 
     def _spider_error(self, failure: Failure, response: Any, signal: Any) -> None:
         assert failure.value is not None
@@ -79,7 +94,12 @@ class Watch:
         assert failure.value is not None
         self._fail("pipeline", failure.value, _url_of(response))
 
-    def _error_caught(self, error: BaseException, doing: str) -> None:
+    def _error_caught(self, error: BaseException, doing: str, during: Any = None) -> None:
+        if not isinstance(error, SystemExit):
+            if during in _OF_THE_WHOLE_CRAWL:
+                self._judge.fail(f"{type(error).__name__} while {doing}")
+            elif during in (signals.item_scraped, signals.item_settled):
+                self._stats.inc_value(UNRECEIVED_ITEMS)
         self._fail("other", error, f"while {doing}")
 
     def _request_ignored(self, request: Request, error: IgnoreRequest) -> None:
@@ -95,8 +115,11 @@ class Watch:
         self._count(f"{LEFT_OUT}item/", _drop_cause(exception), lambda: _example(_url_of(response), exception))
 
     def _fail(self, kind: str, error: BaseException, where: str) -> None:
+        if isinstance(error, getattr(sys.modules.get("bdb"), "BdbQuit", ())):  # `q` at a breakpoint
+            self._judge.quit()
+            return
         if isinstance(error, SystemExit):
-            self._on_exit(status := status_asked_by(error))
+            self._judge.exit(status := status_asked_by(error))
             if not status:
                 return
         cause = " at ".join(filter(None, (type(error).__name__, user_place(error))))
@@ -105,7 +128,7 @@ class Watch:
     def _count_error(self, kind: str, cause: str, example: Callable[[], str]) -> None:
         self._count(f"{FAILED}{kind}/", cause, example)
         self._stats.inc_value(ERRORS)
-        self._on_error()
+        self._judge.count_errors()
 
     def _count(self, prefix: str, cause: str, example: Callable[[], str]) -> None:
         counter = prefix + cause

@@ -19,6 +19,7 @@ from crawlframe.jobs.claims import Claims
 from crawlframe.jobs.ledger import Ledger
 from crawlframe.jobs.outputs import START
 from crawlframe.jobs.participants import Participants, is_checkpointed
+from crawlframe.jobs.report import REQUEUED
 from crawlframe.jobs.startlist import check_start_list
 from crawlframe.jobs.stats import KeptStats
 from crawlframe.jobs.store import JobStore
@@ -28,6 +29,8 @@ from crawlframe.waiting import get_reactor, spawn, taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+
+_ANY_FAILED = "SELECT 1 FROM requests WHERE state = 'failed' LIMIT 1"
 
 
 class Job(BaseJob):
@@ -49,6 +52,7 @@ class Job(BaseJob):
         self.participants = Participants(self.database, self.codec)
         self.resuming = status.state in ("running", "stopped")
         self.finished_before = status.state == "finished"
+        self.has_requeued_failures = status.reason == REQUEUED and not self.database.rows(_ANY_FAILED)
         check_start_list(self, self.start_list)
         if self.resuming:
             how = "was cut off" if status.state == "running" else f"stopped ({status.reason})"

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from crawlframe.jobs.store import JobStore, Status
 
+REQUEUED = "retry_failed"  # a job's reason from `retry_failed` until its next run
+
 
 class Failure(NamedTuple):
     host: str
@@ -51,10 +53,8 @@ def retry_failed(directory: str) -> tuple[int, int]:
         queued = database.run("UPDATE requests SET state = 'queued' WHERE state = 'failed' AND data IS NOT NULL")
         ((left,),) = database.rows("SELECT count(*) FROM requests WHERE state = 'failed'")
         if queued:  # the next run resumes it, and so keeps its feeds and skips its start requests
-            database.run(
-                "UPDATE job SET state = 'stopped', reason = 'retry_failed', saved_at = ? WHERE state = 'finished'",
-                (time.time(),),
-            )
+            database.run("UPDATE job SET state = 'stopped', saved_at = ? WHERE state = 'finished'", (time.time(),))
+            database.run("UPDATE job SET reason = ?", (REQUEUED,))
         database.commit()
     finally:
         store.close()

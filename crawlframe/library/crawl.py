@@ -14,6 +14,7 @@ from crawlframe import signals
 from crawlframe.addons import AddonManager
 from crawlframe.components import name_of
 from crawlframe.crawler import Crawler
+from crawlframe.ending import Outcome
 from crawlframe.library.items import ItemList
 from crawlframe.library.log import CrawlLog
 from crawlframe.library.outbox import Outbox
@@ -94,8 +95,9 @@ class Crawl:
     def result(self, items: ItemList) -> CrawlResult:
         """Once it is done: give the result, or raise what kept the crawl from starting."""
         self.done.result()
-        completed = self._reason == "finished" and not self.crawler.failed
-        return CrawlResult(items, self.stats, self._reason, completed, self.crawler.ending)
+        ending = self.crawler.ending
+        completed = ending is not None and ending.outcome is Outcome.FINISHED
+        return CrawlResult(items, self.stats, self._reason, completed, ending)
 
     # The reactor's side
 

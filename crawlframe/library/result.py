@@ -13,12 +13,12 @@ from crawlframe.library.stats import CrawlStats
 
 @dataclass(frozen=True, repr=False)
 class CrawlResult:
-    """A crawl that a limit or an error closed is neither `completed` nor `paused`: see its `reason`."""
+    """The outcome of `run()`. A crawl that failed or met a limit is neither `completed` nor `paused`: see `ending`."""
 
     items: ItemList
     stats: CrawlStats
     reason: str  # as the log's "Closing spider" shows it
-    completed: bool  # it ran out of requests, and delivered its feeds
+    completed: bool  # it ran out of requests, and its verdict is good
     ending: Ending | None = None  # None: it was left before it began
 
     @property
@@ -29,4 +29,5 @@ class CrawlResult:
         return iter(self.items)
 
     def __repr__(self) -> str:
-        return f"<CrawlResult {self.reason}: {len(self.items)} items, {self.stats.requests_count} requests>"
+        state = self.ending.outcome.value if self.ending and self.ending.outcome.is_bad else self.reason
+        return f"<CrawlResult {state}: {len(self.items)} items, {self.stats.requests_count} requests>"

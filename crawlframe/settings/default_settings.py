@@ -43,9 +43,7 @@ SPIDER_LOADER_WARN_ONLY = False
 SPIDER_MODULES: list[str] = []
 # Act on a spider's hooks and short forms, such as `on_error` and `crawldir`.
 SPIDER_SHORT_FORMS = True
-# A misspelt spider attribute or a setting's bad value stops the crawl from starting. False: it is warned about.
-STOP_ON_TYPOS = True
-# A middleware or pipeline with no hook, or a misspelt one, stops the crawl from starting. False: it is warned about.
+# A typo or a broken component that would spoil the crawl stops it from starting. False: it is warned about.
 STRICT_COMPONENTS = True
 # The folder of the templates for `startproject` and `genspider`.
 TEMPLATES_DIR = str(
@@ -213,7 +211,7 @@ BLOCKED_ENABLED = None
 # Seconds for which a host rests when it begins to block. Each further rest is twice as long. 0: no host is backed off.
 BLOCKED_FIRST_REST = 1.0
 # The statuses of a blocked page, unless the spider has `is_blocked`.
-BLOCKED_HTTP_CODES = [401, 403, 407, 429, 444, 500, 502, 503, 504]
+BLOCKED_HTTP_CODES = [401, 403, 407, 429, 444, 503]
 # The most seconds for which a blocking host rests, unless it names a time itself.
 BLOCKED_LONGEST_REST = 60.0
 # The most tries of a blocked page after the first, unless the spider has `max_blocked_retries`.
@@ -656,16 +654,15 @@ MONITOR_DASHBOARD_TOKEN = None
 MONITOR_STATS: list[str] = []
 # This worker's name in the dashboard, Graphite and Prometheus, under FRONTIER_URL. None: its machine and process id.
 MONITOR_WORKER_NAME = None
-# The ending
 
-# Stop the crawl, with exit status 4, once it has had more errors than this. None: no limit. The flag is `--max-errors`.
+# Exit status and reports
+
+# A count of errors that stops the crawl, or a share of its requests such as "80%" that may fail. See `--max-errors`.
 ENDING_MAX_ERRORS = None
 # A crawl that ends with fewer items than this has exit status 3. None: no minimum. The flag is `--min-items`.
 ENDING_MIN_ITEMS = None
 # The file that tells in JSON how the crawl ended. `%(name)s` is the spider's name. The flag is `--report`.
 ENDING_REPORT = None
-# Exit with 5 if nothing succeeded, and with 6 after an interrupt. None: only if a threshold or a report is set.
-ENDING_STRICT = None
 # Log a few lines at the end: the pages and items, where they went, what failed and what was left out.
 ENDING_SUMMARY = True
 

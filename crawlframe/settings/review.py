@@ -38,12 +38,19 @@ WITHOUT_EFFECT = {
 }
 # Scrapy's settings that have no default here, and look like misspellings of ours.
 _HARMLESS = frozenset({"DNS_RESOLVER"})
+# An unknown name that begins with one of these was meant for us. Projects share prefixes such as LOG_ and AWS_.
+_OUR_PREFIXES = (
+    *("AUTOTHROTTLE_", "BLOCKED_", "CLOSESPIDER_", "CONCURRENT_", "COOKIES_", "DEPTH_", "DOWNLOAD_", "DOWNLOADER_"),
+    *("DUPEFILTER_", "ENDING_", "FEED_", "FRONTIER_", "GRAPHITE_", "HTTPAUTH_", "HTTPCACHE_", "HTTPERROR_"),
+    *("HTTPPROXY_", "ITEMPROCESS_", "ITEMSTORE_", "JOBDIR_", "JSONFILES_", "MEMUSAGE_", "METAREFRESH_", "MONITOR_"),
+    *("REDIRECT_", "REPLAY_", "RETRY_", "ROBOTSTXT_", "SCHEDULER_", "STOP_ON_", "STRICT_", "URLLIST_"),
+)
 
 
 def review(
     settings: BaseSettings, *, thorough: bool = False, is_read: Callable[[str], bool] = lambda name: False
 ) -> Iterator[str]:
-    """Give a warning for each setting that has no effect, or that looks misspelt and of which `is_read` is false.
+    """Give a warning for each setting that has no effect, or that looks like ours and of which `is_read` is false.
 
     One without effect is passed over at its default, or where it switches off what is absent anyway. A `thorough`
     review names each one that is set.
@@ -59,13 +66,11 @@ def review_by_name(settings: BaseSettings, thorough: bool, is_read: Callable[[st
             priority, default = settings.getpriority(name), getattr(default_settings, name, None)
             if (thorough and priority) or _asks_for_something(name, settings[name], default):
                 yield name, f"The setting {name} (from {source_of(priority)}) has no effect: {WITHOUT_EFFECT[name]}."
-        elif (
-            isinstance(name, str)
-            and not _is_deliberate(name, known)
-            and (hint := did_you_mean(name, known, _TYPO_CUTOFF))
-            and not is_read(name)
-        ):
-            yield name, f"Unknown setting {name} (from {source_of(settings.getpriority(name))}).{hint}"
+        elif isinstance(name, str) and not _is_deliberate(name, known):
+            hint = did_you_mean(name, known, _TYPO_CUTOFF)
+            if (hint or name.startswith(_OUR_PREFIXES)) and not is_read(name):
+                advice = hint or " Nothing reads it, so it has no effect."
+                yield name, f"Unknown setting {name} (from {source_of(settings.getpriority(name))}).{advice}"
 
 
 def _is_deliberate(name: str, known: set[str]) -> bool:

@@ -69,7 +69,7 @@ async def test_no_cookie_setting_or_url_can_add_a_header(fetch, site, breaker):
         Request(site / "host", headers={"Host": bad}),
         Request(site / f"path{bad}?{bad}"),
     ]
-    await fetch(*requests, USER_AGENT=bad, DEFAULT_REQUEST_HEADERS={"X-A": bad}, STOP_ON_TYPOS=False)
+    await fetch(*requests, USER_AGENT=bad, DEFAULT_REQUEST_HEADERS={"X-A": bad}, STRICT_COMPONENTS=False)
     assert ["X-Extra" in hit.headers for hit in site.hits] == [False] * 3
 
 

@@ -59,7 +59,7 @@ async def test_a_bad_value_stops_the_start_and_is_traced_to_custom_settings(site
     [
         ({"AUTOTHROTTLE_START_DELAY": "slow"}, "AUTOTHROTTLE_START_DELAY (from the project) must be a number"),
         ({"RETRY_TIMES": -1}, "must be 0 or more"),
-        ({"DEPTH_LIMIT": -1, "STOP_ON_TYPOS": False}, "must be 0 or more"),
+        ({"DEPTH_LIMIT": -1, "STRICT_COMPONENTS": False}, "must be 0 or more"),
         ({"DOWNLOAD_SLOTS": {"shop.test": {"dealy": 1}}}, "Did you mean delay?"),
         (
             {"DOWNLOADER_MIDDLEWARES": {"crawlframe.downloadermiddlewares.retry.RetryMidleware": None}},

@@ -144,7 +144,7 @@ async def test_a_misspelt_argument_is_noticed(attempt, site):
 
 
 async def test_a_setting_turns_the_refusal_into_a_warning(attempt, site):
-    (warning,) = await attempt(WORKS + "custom_setting = {}", settings={"STOP_ON_TYPOS": False})
+    (warning,) = await attempt(WORKS + "custom_setting = {}", settings={"STRICT_COMPONENTS": False})
     assert ("Did you mean custom_settings?" in warning, len(site.hits)) == (True, 1)
 
 

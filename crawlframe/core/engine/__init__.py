@@ -169,7 +169,7 @@ class ExecutionEngine(Lifecycle):
                 if job is not None:
                     job.hand_over(result)
                 self.schedule(result)
-            else:
+            elif not self.is_aborted:
                 if job is not None:
                     await job.admit()
                 await self.scraper.scrape(result, request)
@@ -212,6 +212,7 @@ class ExecutionEngine(Lifecycle):
             while isinstance(result, Request):
                 await self._delays.wait_for(result)
                 result = await self._download(result)
+            self.crawler.judge.count_extra_response()
             return result
         finally:
             self._working -= 1

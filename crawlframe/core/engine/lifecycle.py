@@ -57,6 +57,7 @@ class Lifecycle(ABC):
         self.spider: Spider | None = None
         self.state = State.NEW
         self.interrupted = False  # by Ctrl+C, `stop` or `pause`, so nobody is to wait any longer for a lost server
+        self.is_aborted = False  # by a forced stop, after which no callback begins
         self.start_time: float | None = None
         self._spider_closed_callback = spider_closed_callback
         self._heartbeat = LoopingCall(self.wake)
@@ -157,7 +158,8 @@ class Lifecycle(ABC):
 
     def abort(self) -> None:
         """Give components their last chance before the process ends without waiting for anything."""
-        if self.state is not State.CLOSED:
+        if self.state is not State.CLOSED and not self.is_aborted:
+            self.is_aborted = True
             self.signals.send_catch_log(signals.engine_aborted)
             if self.job is not None:
                 self.job.release()

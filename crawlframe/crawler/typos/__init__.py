@@ -1,7 +1,7 @@
 """Finding the typos in a spider and its settings before the first request.
 
-A finding stops the crawl only if it is certain to give a wrong result, and STOP_ON_TYPOS is set. The modules
-`mentions`, `readers` and `places` read source files, and are imported only once something looks wrong.
+A finding stops the crawl only if it is certain to give a wrong result, and STRICT_COMPONENTS is set. The
+modules `mentions`, `readers` and `places` read source files, and are imported only once something looks wrong.
 """
 
 from __future__ import annotations
@@ -62,7 +62,7 @@ def _report(crawler: Crawler, findings: Iterable[Finding]) -> None:
     for finding in findings:
         from crawlframe.crawler.typos.places import places_of_settings_in
 
-        if finding.is_certain and crawler.settings.getbool("STOP_ON_TYPOS"):
+        if finding.is_certain and crawler.settings.getbool("STRICT_COMPONENTS"):
             stopping.append(finding.message)
             continue
         places = places_of_settings_in(finding.setting and finding.message, crawler.settings, crawler)
@@ -70,4 +70,4 @@ def _report(crawler: Crawler, findings: Iterable[Finding]) -> None:
         logger.warning("%s", message, extra={"spider": crawler.spider})
     if stopping:
         with blame(""):
-            raise ValueError("\n".join([*stopping, "To crawl all the same, set STOP_ON_TYPOS to False."]))
+            raise ValueError("\n".join([*stopping, "To crawl all the same, set STRICT_COMPONENTS to False."]))

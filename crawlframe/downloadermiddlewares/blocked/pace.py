@@ -6,7 +6,7 @@ import logging
 import math
 from typing import TYPE_CHECKING
 
-from crawlframe.downloadermiddlewares.backoff import seconds_setting
+from crawlframe.downloadermiddlewares.backoff import log_rest, seconds_setting
 from crawlframe.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
 from crawlframe.http import Request
 
@@ -23,6 +23,8 @@ _EASING = 0.95
 _DELAY_SHARE = 1 / 8
 # It has recovered when its rest is down to this share of the first.
 _RECOVERED_SHARE = 1 / 4
+# A host that serves no page after rests of this many seconds in all is down or closed, and more rest will not help.
+LONGEST_FUTILE_REST = 300
 _MOST_HOSTS = 10_000
 
 
@@ -36,25 +38,36 @@ class Pace:
         self._limits_rate = False
         self._has_served = True  # since the last back-off
         self._in_a_row = 0
+        self._was_blocked = False  # the last answer
+        self._rested = 0.0  # since the last page that it served
+        self.is_given_up = False
 
     @property
     def delay(self) -> float:
-        return self.rest * _DELAY_SHARE if self._limits_rate else 0.0
+        return self.rest * _DELAY_SHARE if self._limits_rate and not self.is_given_up else 0.0
 
     def blocked(self, status: int, *, is_new: bool) -> bool:
         """Tell whether to back off. `is_new`: this page has not been held against the host before."""
         self._in_a_row += is_new
-        # 503 is how many servers limit the rate, but also what a broken page says each time.
-        limits_rate = status == 429 or (status == 503 and (is_new or self._has_served))
+        # 503 is how many servers limit the rate, but also what a broken page says each time. A limit hits the next too.
+        limits_rate = status == 429 or (status == 503 and self._was_blocked and (is_new or self._has_served))
+        self._was_blocked = True
         if not limits_rate and self._in_a_row < PAGES_IN_A_ROW:
+            return False
+        self.is_given_up = status != 429 and self._rested >= LONGEST_FUTILE_REST  # 429 asks for patience
+        if self.is_given_up:
             return False
         self._limits_rate |= limits_rate
         self._in_a_row, self._has_served = 0, False
         self.rest = min(max(2 * self.rest, self._first_rest), self._longest_rest)
+        self._rested += self.rest
         return True
 
     def served(self) -> None:
-        self._in_a_row, self._has_served = 0, True
+        if self.is_given_up:
+            self.rest = 0.0
+        self._in_a_row, self._has_served, self._rested = 0, True, 0.0
+        self._was_blocked = self.is_given_up = False
         self.rest *= _EASING
         if self.rest < self._first_rest * _RECOVERED_SHARE:
             self.rest = 0.0
@@ -77,13 +90,19 @@ class HostPaces:
         if len(self._paces) > _MOST_HOSTS:
             self._forget(next(iter(self._paces)))
         # Requests that were under way together are blocked together. That is one offence.
-        if self._was_sent_before(request, pace) or not pace.blocked(status, is_new=is_new):
+        if self._was_sent_before(request, pace):
+            return
+        was_given_up = pace.is_given_up
+        if not pace.blocked(status, is_new=is_new):
+            if pace.is_given_up and not was_given_up:
+                message = "%s has served no page after rests of %d s in all, so it gets no more rests until it does"
+                logger.warning(message, key, LONGEST_FUTILE_REST, extra={"spider": self._crawler.spider})
+                self._set_delay(key, 0)
             return
         pace.backed_off_at = engine.clock.seconds()
         self._crawler.stats.inc_value("blocked/backoff_count")
         if not has_named_rest:
-            message = "Resting %s for %.3g s, since it blocks requests"
-            logger.info(message, key, pace.rest, extra={"spider": self._crawler.spider})
+            log_rest(self._crawler, key, pace.rest, f", since it blocks requests (status {status})")
             engine.downloader.rest(key, pace.rest)
         self._set_delay(key, pace.delay)
 

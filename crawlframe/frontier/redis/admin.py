@@ -91,6 +91,10 @@ async def read_stats(crawl: Crawl) -> dict[str, Any]:
     return {name: _stat(text) for name, text in (await crawl.link.client.hgetall(crawl.key(0, "stats"))).items()}
 
 
+async def set_stats(crawl: Crawl, values: dict[str, int]) -> None:
+    await crawl.link.client.hset(crawl.key(0, "stats"), mapping=values)
+
+
 def _state(control: dict[str, Any], workers: list[Worker]) -> tuple[str, str | None]:
     if "finished" in control:
         return "finished", None
