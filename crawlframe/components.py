@@ -97,7 +97,8 @@ def check_contract(component: Any, contract: Any, *, strict: bool = True) -> Non
     if breach is None:
         return
     message = f"{name_of(component)} does not keep the contract {contract.__name__}: {breach}"
-    if strict or required_methods(contract):
+    is_stub = all(name.startswith("_") for name in dir(component))  # it has nothing that could be lost
+    if (strict and not is_stub) or required_methods(contract):
         raise ContractError(message)
     logger.warning(message)
 

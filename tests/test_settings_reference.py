@@ -27,7 +27,7 @@ def test_the_page_has_each_default_once_and_shows_those_of_the_alias():
     page = (DOCS / "settings.md").read_text()
     listed = re.findall(r"^\| `(\w+)` \| .+ \| .+ \|$", page, re.MULTILINE)
     assert sorted(listed) == sorted(name for name, _ in iter_default_settings())
-    assert "| `STRICT_COMPONENTS` | `True`<br>Alias: `False` |" in page
+    assert "| `SPIDER_SHORT_FORMS` | `True`<br>Alias: `False` |" in page
 
 
 def test_titles_and_descriptions_are_told_apart(sections):
@@ -69,3 +69,17 @@ def test_the_defaults_pass_a_thorough_review():
 def test_a_pipelines_own_form_of_a_setting_is_no_misspelling():
     settings = Settings({"PDFS_FILES_RESULT_FIELD": "pdfs", "FILES_RESULTS_FIELD": "pdfs"}, "cmdline")
     assert list(review(settings)) == ["Unknown setting FILES_RESULTS_FIELD (from -s). Did you mean FILES_RESULT_FIELD?"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("ITEMSTORE_SQL_URL", "ENDING_STRICT", "FEED_EXPORT_LATE_COLUMNS", "FEED_KEEP_ON_FAILURE"),
+        *("METAREFRESH_SKIP_RELOADS", "REDIRECT_DROPS_DEFAULT_SECRETS", "STOP_ON_TYPOS"),
+    ],
+)
+def test_an_unknown_name_with_one_of_our_prefixes_is_warned_about_unless_something_reads_it(name):
+    settings = Settings({name: False, "SHOP_URL": "", "REQUEST_FINGERPRINTER_IMPLEMENTATION": "2.7"}, "cmdline")
+    (warning,) = review(settings)
+    assert warning.startswith(f"Unknown setting {name} (from -s).")
+    assert list(review(settings, is_read=lambda name: True)) == []

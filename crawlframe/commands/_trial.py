@@ -70,6 +70,7 @@ class TrialCommand(SpiderCommand):
             spider.start = partial(start, spider)  # type: ignore[method-assign]
 
         crawler: Crawler = self.crawler_process.create_crawler(spidercls)
+        crawler.is_trial = True
         crawler.signals.connect(replace_start, signals.spider_opened)
         return crawler
 

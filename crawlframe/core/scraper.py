@@ -137,6 +137,8 @@ class Scraper:
         if isinstance(failure.value, IgnoreRequest) and not failure.value.is_failure:
             send = self.crawler.signals.send_catch_log
             send(signals.request_ignored, request=request, error=failure.value, spider=self.crawler.spider)
+        else:
+            self.crawler.judge.count_requests(1)
         try:
             output = await self._call_errback(failure, request, items)
             await self._consume(iterate(output) if is_asynchronous(output) else arg_to_iter(output), items)

@@ -69,6 +69,7 @@ class Crawler:
     worker: int | None = None  # from 1, in a worker process of `--workers`
     job: BaseJob | None = None  # there is one if JOBDIR or FRONTIER_URL is set
     has_sessions = False  # true if DOWNLOAD_SESSIONS or the spider declares any
+    is_trial = False  # a command only tries the spider out, so a typo does not stop it
     ending: Ending | None = None  # once the crawl is over
     given_spider: Spider | None = None  # the one whose `run` or `stream` was called
     if not TYPE_CHECKING:
@@ -110,6 +111,7 @@ class Crawler:
         except USER_ERRORS as error:
             self.failed = True
             self.ending = self.judge.conclude_unstarted(error)
+            await self.signals.send_catch_log_async(signals.crawl_ended, ending=self.ending)
             raise
         else:
             if self.ending is None:

@@ -19,7 +19,6 @@ NO_ENDING: dict[str, Any] = {
     "ENDING_MIN_ITEMS": None,
     "ENDING_REPORT": None,
     "ENDING_SUMMARY": False,
-    "STRICT_COMPONENTS": False,
 }
 # Nor does it touch the feeds, the job or the queue of the project's real crawls.
 NO_STORES: dict[str, Any] = {
@@ -79,6 +78,7 @@ class IsolatedCrawler(Crawler):
     """`real_settings` are those that a real crawl would have."""
 
     engine_class: type[DrivenEngine] = DrivenEngine
+    is_trial = True
     real_settings: Settings
     error: Exception | None = None
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe.downloadermiddlewares.backoff import honour_retry_after, retry_wait, seconds_setting
 from crawlframe.downloadermiddlewares.hops import exempt_once
-from crawlframe.exceptions import NotConfigured
+from crawlframe.exceptions import CertificateError, NotConfigured
 from crawlframe.frontier.due import WAIT
 from crawlframe.http import Request, Response
 from crawlframe.settings import BaseSettings
@@ -101,7 +101,7 @@ class RetryMiddleware:
     def process_exception(self, request: Request, exception: Exception, spider: Spider | None = None) -> Request | None:
         if not isinstance(exception, self.exceptions_to_retry) or request.meta.get("dont_retry"):
             return None
-        return self._retry(request, exception)
+        return None if isinstance(exception, CertificateError) else self._retry(request, exception)
 
     def _retry(self, request: Request, reason: Reason, spider: Spider | None = None) -> Request | None:
         spider = spider or self.crawler.spider

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.ending.record import Case, Output
-from crawlframe.ending.tally import EXAMPLE, EXTRA_RESPONSES, FAILED, LEFT_OUT, UNRECEIVED_ITEMS, whole
+from crawlframe.ending.tally import EXAMPLE, FAILED, LEFT_OUT, REQUESTS_OVER_RESPONSES, UNRECEIVED_ITEMS, whole
 from crawlframe.ending.verdict import Facts, Stage
 from crawlframe.extensions.feedexport import FeedExporter
 from crawlframe.wording import one_line
@@ -44,13 +44,14 @@ _STORES = {
 class Counts:
     """The stats of the whole crawl. A collector of any class will do, also one that gives numbers back as text."""
 
-    def __init__(self, crawler: Crawler) -> None:
+    def __init__(self, crawler: Crawler, shared: dict[Any, Any] | None = None) -> None:
         self._crawler = crawler
         self.stats: dict[Any, Any] = dict(crawler.stats.get_stats() or {})
-        own_items = self["item_scraped_count"]
-        shared = (crawler.job and crawler.job.crawl_stats) or {}
-        if whole(shared.get("item_scraped_count")) >= own_items:  # or else a new round has begun, and emptied them
-            self.stats |= shared
+        if shared is None:
+            shared = (crawler.job and crawler.job.crawl_stats) or {}
+            if whole(shared.get("item_scraped_count")) < self["item_scraped_count"]:  # a new round has emptied them
+                return
+        self.stats |= shared
 
     def __getitem__(self, name: str) -> int:
         return whole(self.stats.get(name))
@@ -87,13 +88,12 @@ class Counts:
         for case in self.failures():
             failed[case.kind] += case.times
         absent = sum(case.times for case in self.left_out() if case.kind == "status")
-        unanswered = failed["download"] + failed["worker"]
-        requests = unanswered + max(self["response_received_count"] - self[EXTRA_RESPONSES], 0)
-        failed_requests = min(unanswered + failed["status"] + failed["response"] + failed["callback"], requests)
+        failed_requests = sum(failed[kind] for kind in ("download", "status", "response", "callback", "worker"))
+        requests = max(self["response_received_count"] + self[REQUESTS_OVER_RESPONSES] + failed["worker"], 0)
         items = self["item_scraped_count"] + self["item_dropped_count"] + failed["pipeline"]
         exporter = self._crawler.get_extension(FeedExporter)
         return Facts(
-            Stage("request", failed_requests, requests, absent),
+            Stage("request", min(failed_requests, requests), requests, absent),
             Stage("item", min(failed["pipeline"] + self[UNRECEIVED_ITEMS], items), items),
             Stage("file", failed["file"], failed["file"] + self["file_count"]),
             has_feed=bool(exporter and exporter.feeds),

@@ -11,7 +11,7 @@ from crawlframe import signals
 from crawlframe.ending.announce import SEE_LOG, announce
 from crawlframe.ending.counts import Counts
 from crawlframe.ending.record import Ending, Outcome
-from crawlframe.ending.tally import ERRORS, EXTRA_RESPONSES, after_requeueing
+from crawlframe.ending.tally import ERRORS, REQUESTS_OVER_RESPONSES, after_requeueing
 from crawlframe.ending.verdict import NOT_STARTED, TOO_MANY_ERRORS, Thresholds, judged, unstarted
 from crawlframe.ending.watch import Watch
 from crawlframe.extensions.corestats import CoreStats
@@ -100,9 +100,9 @@ class Judge:
         if count and self._thresholds.max_errors is not None and self._errors > self._thresholds.max_errors:
             self._stop(TOO_MANY_ERRORS)
 
-    def count_extra_response(self) -> None:
-        """Leave a response to `engine.download()` out of the share of requests that failed."""
-        self._crawler.stats.inc_value(EXTRA_RESPONSES)
+    def count_requests(self, beyond_responses: int) -> None:
+        """Count a request of the spider's that ends with no response (1), or a response to no such request (-1)."""
+        self._crawler.stats.inc_value(REQUESTS_OVER_RESPONSES, beyond_responses)
 
     def exit(self, status: int) -> None:
         """Close the crawl, since the user's code has called `sys.exit`."""
@@ -128,10 +128,12 @@ class Judge:
         if self.exit_asked is None and reason.startswith(_EXIT) and (status := reason.removeprefix(_EXIT)).isdecimal():
             self.exit_asked = int(status)
 
-    def current(self) -> Ending:
-        """Return the crawl so far, with the outcome `running` and no secrets. Once it is over, return its ending."""
-        crawler = self._crawler
-        return crawler.ending or self._counted(Counts(crawler)).without_secrets(crawler.settings, crawler.spider)
+    def current(self, stats: dict[Any, Any] | None = None) -> Ending:
+        """Return the crawl so far, with the outcome `running` and no secrets. Once it is over, return its ending.
+
+        `stats` are those of the whole crawl, where the crawler has only its own.
+        """
+        return self._crawler.ending or self._without_secrets(self._counted(Counts(self._crawler, stats)))
 
     # At the end
 
@@ -187,7 +189,7 @@ class Judge:
             self._name,
             Outcome.RUNNING,
             reason=self._reason and one_line(self._reason),
-            seconds=round(float(counts.stats.get("elapsed_time_seconds") or monotonic() - self._began), 3),
+            seconds=round(self._seconds(counts), 3),
             pages=counts.pages,
             items=counts.items,
             errors=sum(case.times for case in failures),
@@ -205,11 +207,21 @@ class Judge:
         logged = counts.stats.get(LAST_LOGGED_ERROR)
         return self._fault or (f"The last error in the log: {logged}" if logged else SEE_LOG)
 
+    def _without_secrets(self, ending: Ending) -> Ending:
+        crawler = self._crawler
+        return ending.without_secrets(crawler.settings, crawler.spider or crawler.spidercls)
+
+    def _seconds(self, counts: Counts) -> float:
+        """Until the spider has closed, the stat is absent, or is that of a job's earlier runs."""
+        core = self._crawler.get_extension(CoreStats)
+        if core is not None and self._reason is None:
+            return core.snapshot()
+        return float(counts.stats.get("elapsed_time_seconds") or monotonic() - self._began)
+
     def _publish(self, ending: Ending, stats: dict[Any, Any]) -> Ending:
         """Write the report. A crawl whose report is lost has failed."""
         crawler = self._crawler
-        if ending.problem or ending.failures or crawler.settings["ENDING_REPORT"]:  # it is slow
-            ending = ending.without_secrets(crawler.settings, crawler.spider or crawler.spidercls)
+        ending = self._without_secrets(ending)
         try:
             if report := self._take_report():
                 report.write(ending, stats)

@@ -15,9 +15,9 @@ EXAMPLE = f"{PREFIX}example/"  # followed by the name of the stat that counts su
 ERRORS = f"{PREFIX}errors"  # the requests, items and hooks that failed
 FAILED = f"{PREFIX}failed/"  # followed by "KIND/CAUSE"
 LEFT_OUT = f"{PREFIX}left_out/"  # the same
-# Responses that are not the outcome of a request of the spider's: those to `engine.download()`, a stale page whose
-# download has been counted as failed, and those of failed requests that were queued again.
-EXTRA_RESPONSES = f"{PREFIX}extra_responses"
+# What to add to the count of responses to get that of the spider's requests that have ended: one for each that failed
+# in the downloader, minus one for each response to `engine.download()` and for each request that was queued again.
+REQUESTS_OVER_RESPONSES = f"{PREFIX}requests_over_responses"
 # Scraped items on which a receiver of their signal raised, such as an exporter of the user's.
 UNRECEIVED_ITEMS = f"{PREFIX}unreceived_items"
 
@@ -39,14 +39,14 @@ def whole(value: Any) -> int:
 def after_requeueing(stats: Mapping[Any, Any]) -> dict[str, int]:
     """Return the new values of the stats that count a job's failed requests, once all of those are queued again."""
 
-    def counters(*kinds: str) -> list[str]:
-        return [key for key in stats if str(key).startswith(kinds)]
+    def counts(prefix: str, *kinds: str) -> dict[str, int]:
+        beginnings = tuple(f"{prefix}{kind}/" for kind in kinds)
+        return {key: whole(value) for key, value in stats.items() if str(key).startswith(beginnings)}
 
-    absent = counters(f"{LEFT_OUT}status/")
-    answered = counters(f"{FAILED}status/", f"{FAILED}response/", f"{FAILED}callback/")
-    unanswered = counters(f"{FAILED}download/", f"{FAILED}pipeline/")
+    failed = counts(FAILED, "download", "status", "response", "callback")
+    absent, items = counts(LEFT_OUT, "status"), counts(FAILED, "pipeline")
     return {
-        **dict.fromkeys((*absent, *answered, *unanswered), 0),
-        ERRORS: whole(stats.get(ERRORS)) - sum(whole(stats[key]) for key in (*answered, *unanswered)),
-        EXTRA_RESPONSES: whole(stats.get(EXTRA_RESPONSES)) + sum(whole(stats[key]) for key in (*absent, *answered)),
+        **dict.fromkeys(failed | absent | items, 0),
+        ERRORS: whole(stats.get(ERRORS)) - sum((failed | items).values()),
+        REQUESTS_OVER_RESPONSES: whole(stats.get(REQUESTS_OVER_RESPONSES)) - sum((failed | absent).values()),
     }

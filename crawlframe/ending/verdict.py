@@ -117,11 +117,8 @@ def _outcome(ending: Ending, thresholds: Thresholds, facts: Facts | None) -> tup
         return Outcome.INTERRUPTED, None
     for stage in stages:
         if share is not None and stage.failed > share * stage.total:
-            failed = f"{stage.failed:,} of {counted(stage.total, stage.noun)} failed"
-            return (
-                Outcome.TOO_MANY_ERRORS,
-                f"Too many errors: {failed}, and the most allowed is {float(share * 100):g}%",
-            )
+            failed, allowed = f"{stage.failed:,} of {counted(stage.total, stage.noun)}", f"{float(share * 100):g}%"
+            return Outcome.TOO_MANY_ERRORS, f"Too many errors: {failed} failed, and the most allowed is {allowed}"
     if least is not None and ending.items < least:
         return Outcome.TOO_FEW_ITEMS, f"Too few items: {ending.items:,}, and the least allowed is {least:,}"
     if facts and not ending.items and (problem := _why_no_item(ending, facts, allows_none=least == 0)):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from twisted.python.failure import Failure
 
 from crawlframe import signals
-from crawlframe.ending.tally import ERRORS, EXTRA_RESPONSES, FAILED, LEFT_OUT, UNRECEIVED_ITEMS, keep_example
+from crawlframe.ending.tally import ERRORS, FAILED, LEFT_OUT, UNRECEIVED_ITEMS, keep_example
 from crawlframe.ending.verdict import status_asked_by
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request, Response
@@ -75,7 +75,6 @@ class Watch:
         if isinstance(error, int):
             self._count_status(error, request.url)
         else:
-            self._stats.inc_value(EXTRA_RESPONSES)
             self._fail("download", error, request.url)
 
     def _spider_error(self, failure: Failure, response: Any, signal: Any) -> None:

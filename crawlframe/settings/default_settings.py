@@ -147,8 +147,8 @@ DOWNLOAD_HANDLERS_BASE = {
 }
 # Send the names of headers as they were written. False: in the form `Title-Case`.
 DOWNLOAD_KEEP_HEADER_CASE = True
-# The most bytes in a body, packed or unpacked. A larger one is given up. 0: no limit.
-DOWNLOAD_MAXSIZE = 1024 * 1024 * 1024
+# The most bytes in a body, packed or unpacked. 0: no limit. Unless you set it, a body saved to a file may have 1 GiB.
+DOWNLOAD_MAXSIZE = 64 * 1024 * 1024
 # For single hosts or slots, a dict of their own `concurrency`, `delay` and `jitter`.
 DOWNLOAD_SLOTS: dict[str, dict[str, float]] = {}
 # Named sessions, as in `{"shop": {"kind": "impersonate", "proxy": "http://host:3128", "lazy": True}}`.

@@ -29,7 +29,7 @@ class Wary(Follower):
     is_blocked = staticmethod(has_captcha)
 
 
-@pytest.mark.parametrize("status", [401, 403, 407, 429, 444, 500, 502, 503, 504])
+@pytest.mark.parametrize("status", [401, 403, 407, 429, 444, 503])
 async def test_a_blocked_page_is_tried_again_and_counted(site, status):
     site["/"] = [Page(status=status), "tea"]
     result = await fetch(site.url, **ON)

@@ -231,3 +231,26 @@ async def test_a_robots_txt_with_retry_after_is_asked_for_again_then(site, other
     settings = {"ROBOTSTXT_OBEY": True, "CONCURRENT_REQUESTS": 1}
     await crawl(Follower, settings, start_urls=[*pages_of(site, 2), other_site.url])
     assert (times, others) == (asked, [0, 0])
+
+
+@pytest.mark.parametrize("status", [500, 502, 504])
+async def test_pages_that_are_always_broken_do_not_rest_their_host(site, timed, status):
+    times = timed(site, lambda hit: Page(status=status))
+    result = await crawl(Follower, {**ON, **ONE_BY_ONE}, start_urls=pages_of(site, 40))
+    assert (set(times), result.crawler.ending.errors) == ({0}, 40)
+
+
+async def test_a_503_between_pages_that_are_served_is_no_rate_limit(site, timed, clock):
+    timed(site, lambda hit: Page(status=200 if int(hit.path[1:]) % 5 else 503))
+    result = await crawl(Follower, {**ON, **ONE_BY_ONE}, start_urls=pages_of(site, 100))
+    assert (len(result.items), clock.elapsed < 30) == (80, True)
+
+
+@pytest.mark.parametrize("status", [403, 503])
+async def test_rests_that_do_not_help_are_warned_about_and_come_to_an_end(site, timed, clock, caplog, status):
+    timed(site, lambda hit: Page(status=status))
+    result = await crawl(Follower, {**ON, **ONE_BY_ONE}, start_urls=pages_of(site, 100))
+    warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+    assert warnings[0] == f"Resting 127.0.0.1 for 8 s, since it blocks requests (status {status})"
+    assert sum("no more rests" in warning for warning in warnings) == 1
+    assert (300 < clock.elapsed < 400, result.crawler.ending.exit_status) == (True, 5)

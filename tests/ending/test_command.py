@@ -1,6 +1,7 @@
 """The ending as cron meets it: through the command line."""
 
 import json
+import os
 import signal
 import threading
 
@@ -30,7 +31,9 @@ def test_a_repeated_exception_is_shown_once_and_the_whole_crawl_is_counted(cli, 
     report, log = json.loads(done.stdout), done.stderr
     assert (done.returncode, report["exit_status"], report["outcome"]) == (3, 3, "too_few_items")
     assert (report["pages"], report["items"], report["errors"], report["stats"]["log_count/ERROR"]) == (14, 2, 12, 12)
-    assert report["outputs"] == [{"kind": "feed", "place": "items.csv", "written": 2, "state": "stored"}]
+    assert report["outputs"] == [
+        {"kind": "feed", "place": "items.csv", "written": 2, "state": "stored", "kept_at": None}
+    ]
     assert (log.count("Traceback"), log.count('  File "'), log.count('tea.py", line')) == (1, 2, 2)
     assert log.count("Spider error processing") == 3
     assert "the same KeyError as before, 10 times now" in log
@@ -49,11 +52,42 @@ def test_too_many_errors_in_the_workers_stop_the_crawl_and_say_so_with_no_log(cl
     assert done.stderr.startswith("tea: FAILED (too_many_errors) after ")
 
 
-def test_a_crawl_in_which_everything_failed_says_so_also_where_its_status_is_0(cli, site):
+@pytest.mark.parametrize("flags", [[], ["--strict"], ["--workers", "2"], ["-s", "ENDING_SUMMARY=0"]])
+@pytest.mark.parametrize("package", ["crawlframe", "scrapy"])
+def test_a_crawl_in_which_everything_failed_says_why_and_has_status_5(cli, site, package, flags):
     cli.spider(f"start_urls = [{site.url!r}]{FAULTY}", "tea.py")
-    done = cli("runspider", "tea.py", "-L", "ERROR")
-    assert (done.returncode, "tea: FAILED" in done.stderr, "use --strict" in done.stderr) == (0, True, True)
-    assert cli("runspider", "tea.py", "--strict").returncode == 5
+    cli.write("tea.py", cli.read("tea.py").replace("crawlframe", package))
+    done = cli("runspider", "tea.py", "-L", "ERROR", *flags)
+    assert (done.returncode, done.stderr.count("No item, and every request failed")) == (5, 1)
+
+
+@pytest.mark.parametrize(("share", "status"), [("80%", 0), ("0.5", 4), ("180%", 2), ("1.5", 2)])
+def test_max_errors_takes_a_share(cli, site, share, status):
+    site.default, site["/"] = "", links("bad1", "bad2", "bad3")
+    cli.spider(f"start_urls = [{site.url!r}]{FAULTY}", "tea.py")
+    assert cli("runspider", "tea.py", "--max-errors", share, "--workers", "2").returncode == status
+
+
+def test_failed_requests_that_are_queued_again_count_no_more(cli, site):
+    site.default, site["/"] = Page("", 403), links(*"abcd")
+    cli.spider(f"start_urls = [{site.url!r}]{FAULTY}", "tea.py")
+    command = ["runspider", "tea.py", "-s", "JOBDIR=job", "--report", "report.json"]
+    for _ in range(2):
+        assert (cli(*command).returncode, cli.json("report.json")["errors"]) == (5, 4)
+        assert cli("job", "job", "--retry-failed").returncode == 0
+    site.default = ""
+    assert (cli(*command).returncode, cli.json("report.json")["errors"], cli.json("report.json")["items"]) == (0, 0, 5)
+
+
+def test_q_at_a_breakpoint_stops_the_crawl_and_a_job_does_that_page_again(cli, site):
+    site.default = ""
+    body = "def parse(self, response):\n    breakpoint()\n    yield {'url': response.url}"
+    cli.spider(f"start_urls = [f'{site.url}/{{n}}' for n in range(9)]\n{body}", "tea.py")
+    command = ["runspider", "tea.py", "-s", "JOBDIR=job", "-o", "items.json"]
+    done = cli(*command, input="q\ny\n")
+    assert (done.returncode, done.stdout.count("(Pdb)")) == (130, 1)
+    assert cli(*command, env={**os.environ, "PYTHONBREAKPOINT": "0"}).returncode == 0
+    assert len(cli.json("items.json")) == 9
 
 
 @pytest.mark.parametrize(

@@ -33,28 +33,30 @@ class Scripted(Spider):
                 self.crawler.stop()
 
 
-STRICT = {"ENDING_STRICT": True}
-
-
 @pytest.mark.parametrize(
     ("script", "settings", "outcome", "status"),
     [
         ("item error", {}, "finished", 0),
-        ("item error error error", STRICT, "finished", 0),
-        ("nothing nothing error", STRICT, "finished", 0),
-        ("", STRICT, "finished", 0),
-        ("item close", STRICT, "stopped", 0),
+        ("item error error", {}, "mostly_failed", 5),
+        ("item error error", {"ENDING_MAX_ERRORS": 9}, "mostly_failed", 5),
+        ("item error error error", {"ENDING_MAX_ERRORS": "75%"}, "finished", 0),
+        ("item error error error", {"ENDING_MAX_ERRORS": 0.7}, "too_many_errors", 4),
+        ("item item item error", {"ENDING_MAX_ERRORS": "10%"}, "too_many_errors", 4),
+        ("error error", {"ENDING_MAX_ERRORS": "100%"}, "nothing_succeeded", 5),
+        ("item item error", {"CLOSESPIDER_ERRORCOUNT": 1}, "too_many_errors", 4),
+        ("nothing nothing error", {}, "finished", 0),
+        ("nothing nothing error", {"FEEDS": {"stdout:": {"format": "jsonl"}}}, "nothing_succeeded", 5),
+        ("", {}, "finished", 0),
+        ("item close", {}, "stopped", 0),
         ("item item", {"ENDING_MIN_ITEMS": "2"}, "finished", 0),
         ("item", {"ENDING_MIN_ITEMS": "2"}, "too_few_items", 3),
         ("item close", {"ENDING_MIN_ITEMS": 2}, "too_few_items", 3),
         ("item error", {"ENDING_MAX_ERRORS": 1}, "finished", 0),
         ("item error", {"ENDING_MAX_ERRORS": 0}, "too_many_errors", 4),
         ("error", {"ENDING_MAX_ERRORS": 0, "ENDING_MIN_ITEMS": 1}, "too_many_errors", 4),
-        ("error error", {}, "nothing_succeeded", 0),
-        ("error error", STRICT, "nothing_succeeded", 5),
-        ("nothing error error", {"ENDING_MAX_ERRORS": 9}, "nothing_succeeded", 5),
-        ("error", {"ENDING_MAX_ERRORS": 9, "ENDING_STRICT": False}, "nothing_succeeded", 0),
-        ("item interrupt", {}, "interrupted", 0),
+        ("error error", {}, "nothing_succeeded", 5),
+        ("nothing error error", {}, "nothing_succeeded", 5),
+        ("item interrupt", {}, "interrupted", 6),
         ("item interrupt", {"ENDING_MIN_ITEMS": 2}, "interrupted", 6),
     ],
 )
@@ -89,19 +91,101 @@ async def test_nothing_succeeded_whichever_way_it_all_went_wrong(site, way):
     assert (await crawl(Starter, settings)).crawler.ending.outcome == "nothing_succeeded"
 
 
-async def test_items_that_are_all_dropped_on_purpose_are_no_failure():
-    class Known:
-        def process_item(self, item):
-            raise DropItem("seen yesterday")
+class Obedient:
+    """Does with each item what its field `do` says."""
 
-    result = await crawl(Yielder, {"ITEM_PIPELINES": {Known: 1}}, outputs=[{}])
-    assert result.crawler.ending.outcome == "finished"
+    def process_item(self, item):
+        if item["do"] == "drop":
+            raise DropItem("seen yesterday")
+        if item["do"] == "raise":
+            raise OSError
+        return item if item["do"] == "keep" else None
+
+
+@pytest.mark.parametrize(
+    ("script", "settings", "outcome"),
+    [
+        ("drop drop", {}, "nothing_succeeded"),
+        ("drop drop", {"ENDING_MIN_ITEMS": 0}, "finished"),
+        ("drop drop keep", {}, "finished"),
+        ("drop drop raise", {"ENDING_MIN_ITEMS": 0}, "nothing_succeeded"),
+        ("raise keep", {}, "finished"),
+        ("raise raise keep", {}, "mostly_failed"),
+        ("store store drop", {}, "finished"),
+        ("store store", {"FEEDS": {"stdout:": {"format": "jsonl"}}}, "nothing_succeeded"),
+    ],
+)
+async def test_what_the_pipelines_do_with_the_items_is_judged(script, settings, outcome):
+    outputs = [{"do": word} for word in script.split()]
+    result = await crawl(Yielder, {"ITEM_PIPELINES": {Obedient: 1}, **settings}, outputs=outputs)
+    assert result.crawler.ending.outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("status", "settings", "problem"),
+    [
+        (500, {}, "4 of 6 requests failed."),
+        (404, {}, "4 of 6 requests found no page."),
+        (404, {"HTTPERROR_ALLOWED_CODES": [404]}, None),
+        (404, {"ENDING_MAX_ERRORS": "0%"}, None),
+    ],
+)
+async def test_a_site_that_has_lost_most_of_its_pages_fails_the_crawl(site, status, settings, problem):
+    site["/"], site["/a"], site.default = links(*"abcde"), "", Page("", status)
+    ending = (await crawl(Follower, settings, start_urls=[site.url])).crawler.ending
+    assert (ending.exit_status, ending.problem and ending.problem[: len(problem)]) == (5 if problem else 0, problem)
+
+
+@pytest.mark.parametrize(("broken", "problem"), [("page", "3 of 4 requests failed"), ("file", "20 of 20 files failed")])
+async def test_pages_and_files_do_not_make_up_for_each_other(site, tmp_path, broken, problem):
+    class Collector(Spider):
+        def parse(self, response):
+            yield {"file_urls": [f"{response.url}/file{number}" for number in range(5 if broken == "file" else 20)]}
+
+    site["/0"] = "x"
+    site.default = lambda hit: Page("x", 500 if ("file" in hit.path) == (broken == "file") else 200)
+    settings = {"ITEM_PIPELINES": {"crawlframe.pipelines.files.FilesPipeline": 1}, "FILES_STORE": tmp_path}
+    ending = (await crawl(Collector, settings, start_urls=[site / number for number in range(4)])).crawler.ending
+    assert (ending.exit_status, ending.problem.partition(".")[0]) == (5, problem)
+
+
+@pytest.mark.parametrize(
+    ("signal", "status"),
+    [("spider_opened", 1), ("spider_idle", 1), ("spider_closed", 1), ("item_scraped", 5), ("response_received", 0)],
+)
+async def test_a_receiver_that_raises_fails_the_crawl_if_the_result_hangs_on_it(signal, status):
+    result = await crawl(Scripted, receivers={getattr(signals, signal): lambda: 1 / 0}, script="item item")
+    assert result.crawler.ending.exit_status == status
+
+
+async def test_a_pipeline_that_cannot_commit_fails_the_crawl():
+    class Transaction:
+        def close_spider(self):
+            raise OSError("the disk is full")
+
+    ending = (await crawl(Yielder, {"ITEM_PIPELINES": {Transaction: 1}}, outputs=[{}])).crawler.ending
+    assert (ending.exit_status, "the disk is full" in ending.failures[0].example) == (1, True)
+
+
+@pytest.mark.parametrize("outage", ["503", "refused"])
+async def test_a_stale_page_counts_as_the_error_that_it_stands_in_for(site, tmp_path, outage):
+    site.default = Page("", headers={"ETag": '"1"', "Cache-Control": "max-age=0"})
+    policy, urls = "crawlframe.extensions.httpcache.RFC2616Policy", [site / number for number in range(3)]
+    settings = {"HTTPCACHE_ENABLED": True, "HTTPCACHE_DIR": str(tmp_path), "HTTPCACHE_POLICY": policy}
+    assert (await crawl(Follower, settings, start_urls=urls)).crawler.ending.exit_status == 0
+    site.default = Page("", 503)
+    if outage == "refused":
+        site.stop()
+    ending = (await crawl(Follower, settings, start_urls=urls)).crawler.ending
+    assert (ending.items, ending.errors, ending.outcome) == (3, 3, "mostly_failed")
+    assert ending.failures[0].cause == {"503": "503", "refused": "DownloadConnectionRefusedError"}[outage]
 
 
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
         ({"ENDING_MIN_ITEMS": "many"}, "ENDING_MIN_ITEMS .* must be a whole number"),
+        ({"ENDING_MAX_ERRORS": "120%"}, "at most 100%"),
         ({"ENDING_MAX_ERRORS": -1}, "ENDING_MAX_ERRORS .* must be 0 or more"),
         ({"ENDING_MIN_ITEMS": 1, "STATS_CLASS": "crawlframe.statscollectors.DummyStatsCollector"}, "that counts"),
         ({"ENDING_REPORT": "."}, "it is a folder"),

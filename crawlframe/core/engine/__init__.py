@@ -61,6 +61,11 @@ class ExecutionEngine(Lifecycle):
 
         return Claims() if self.job is None else self.job.make_claims()
 
+    @property
+    def is_reading_start(self) -> bool:
+        """Whether `start()` may still give more."""
+        return not self._start.finished
+
     def _read_start(self) -> None:
         self._start.begin()
 
@@ -212,7 +217,7 @@ class ExecutionEngine(Lifecycle):
             while isinstance(result, Request):
                 await self._delays.wait_for(result)
                 result = await self._download(result)
-            self.crawler.judge.count_extra_response()
+            self.crawler.judge.count_requests(-1)
             return result
         finally:
             self._working -= 1

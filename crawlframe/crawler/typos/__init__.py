@@ -62,7 +62,7 @@ def _report(crawler: Crawler, findings: Iterable[Finding]) -> None:
     for finding in findings:
         from crawlframe.crawler.typos.places import places_of_settings_in
 
-        if finding.is_certain and crawler.settings.getbool("STRICT_COMPONENTS"):
+        if finding.is_certain and not crawler.is_trial and crawler.settings.getbool("STRICT_COMPONENTS"):
             stopping.append(finding.message)
             continue
         places = places_of_settings_in(finding.setting and finding.message, crawler.settings, crawler)

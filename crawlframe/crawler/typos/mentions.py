@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from crawlframe.components import is_built_in
 from crawlframe.crawler.inspection import held_by_rules
-from crawlframe.crawler.typos.readers import component_packages, nodes_in, reads_setting
+from crawlframe.crawler.typos.readers import component_packages, is_read_in_project, nodes_in, reads_setting
 from crawlframe.spiders.uses import uses_in_spider
 from crawlframe.tracebacks import is_users_file
 
@@ -36,7 +36,8 @@ def is_mentioned(name: str, crawler: Crawler) -> bool:
 def is_setting_read(name: str, crawler: Crawler) -> bool:
     """Tell whether a module of the user's, or of a component's package, gets the setting, or imports it."""
     _ = crawler.uses  # this imports the components
-    return any(reads_setting(node, name) for node in _nodes_near(name, crawler, component_packages(crawler.settings)))
+    nodes = _nodes_near(name, crawler, component_packages(crawler.settings))
+    return any(reads_setting(node, name) for node in nodes) or is_read_in_project(name, crawler.settings)
 
 
 def is_looped_over(name: str, crawler: Crawler) -> bool:

@@ -16,6 +16,8 @@ from crawlframe.utils.conf import project_config_file, settings_module
 from crawlframe.utils.project import inside_project
 
 _TABLES = ("ADDONS", "DOWNLOADER_MIDDLEWARES", "EXTENSIONS", "ITEM_PIPELINES", "SPIDER_MIDDLEWARES")
+_CLASSES_BY_KEY = ("DOWNLOAD_HANDLERS", "FEED_EXPORTERS", "FEED_STORAGES")
+_CLASSES = ("DUPEFILTER_CLASS", "HTTPCACHE_POLICY", "HTTPCACHE_STORAGE", "SCHEDULER", "STATS_CLASS")
 _NOT_SOURCE = {"__pycache__", "build", "dist", "node_modules", "site-packages"}
 
 
@@ -28,8 +30,10 @@ def is_read_in_project(name: str, settings: BaseSettings) -> bool:
 
 
 def component_packages(settings: BaseSettings) -> set[str]:
-    paths = (path for table in _TABLES for path in settings.getdict(table))
-    return {name_of(path).partition(".")[0] for path in paths} - {"crawlframe", "scrapy"}
+    paths = [path for table in _TABLES for path in settings.getdict(table)]
+    paths += (path for table in _CLASSES_BY_KEY for path in settings.getdict(table).values())
+    paths += map(settings.get, _CLASSES)
+    return {name_of(path).partition(".")[0] for path in paths if path} - {"crawlframe", "scrapy"}
 
 
 def project_root() -> Path:
@@ -81,6 +85,8 @@ def reads_setting(node: ast.AST, name: str) -> bool:
             return found == name and not _is_environment(owner)
         case ast.Name(id=found, ctx=ast.Load()) | ast.Attribute(attr=found, ctx=ast.Load()) | ast.alias(name=found):
             return found == name
+        case ast.Dict(values=values):  # a table from options to the settings that give them
+            return any(isinstance(value, ast.Constant) and value.value == name for value in values)
     return False
 
 
