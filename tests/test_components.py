@@ -16,6 +16,14 @@ class Empty:
     def __init__(self, *args, **kwargs):
         pass
 
+    def process(self, anything):
+        pass
+
+
+async def test_a_stub_with_no_method_at_all_is_only_warned_about(site, caplog):
+    await fetch(site.url, ITEM_PIPELINES={type("Stub", (), {}): 1})
+    assert (len(site.hits), "has none of the methods" in caplog.text) == (1, True)
+
 
 @pytest.mark.parametrize(
     ("settings", "method"),

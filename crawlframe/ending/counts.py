@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 _FAILURES = {
     "feedexport/item_error_count": "unwritable",
     "file_error_count": "file",
+    "itemstore/json/refused": "unstored",
+    "itemstore/json/unstored": "unstored",
     "itemstore/mongodb/refused": "unstored",
     "itemstore/mongodb/unstored": "unstored",
     "itemstore/redis/refused": "unstored",

@@ -535,7 +535,7 @@ IMAGES_THUMBS = None
 # The item field that lists the URLs of images. None: the pipeline's own, which is `image_urls`.
 IMAGES_URLS_FIELD = None
 # Follow redirects for files and images. False: a redirect fails the download.
-MEDIA_ALLOW_REDIRECTS = False
+MEDIA_ALLOW_REDIRECTS = True
 
 # Cloud storage
 
