@@ -152,10 +152,11 @@ class BaseRunSpiderCommand(SpiderCommand):
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
         super().process_options(args, opts)
-        feeds = dict(self._feed(target, opts.output_format) for target in opts.output or ())
-        for target in opts.overwrite_output or ():
-            uri, options = self._feed(target, opts.output_format)
-            feeds[uri] = options | {"overwrite": True}
+        feeds = {}
+        for targets, overwrite in ((opts.output, False), (opts.overwrite_output, True)):
+            for target in targets or ():
+                uri, options = self._feed(target, opts.output_format)
+                feeds[uri] = options | {"overwrite": overwrite}
         if feeds:
             from_flag = (
                 self.settings.getdict("FEEDS")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from crawlframe.commands import ScrapyCommand
+from crawlframe.ending.tally import after_requeueing
 from crawlframe.exceptions import UsageError
 from crawlframe.http import Request
 from crawlframe.jobs.report import read_report, retry_failed
@@ -74,7 +75,10 @@ async def _in_redis(url: str, name: str | None, opts: Namespace) -> list[str]:
             await link.connect()
             crawl = await admin.choose(link, name)
             if opts.retry_failed:
-                return _retried(*await admin.retry_failed(crawl))
+                queued, left = await admin.retry_failed(crawl)
+                if queued and not left:
+                    await admin.set_stats(crawl, after_requeueing(await admin.read_stats(crawl)))
+                return _retried(queued, left)
             if opts.add:
                 await admin.add(crawl, requests)
                 return [f"Queued {len(requests):,} URLs."]

@@ -44,6 +44,7 @@ class Judge:
         self._errors = 0
         self._has_summary = False
         self._emptied: list[str] = []
+        self._refusal: Ending | None = None  # the bad verdict that a feed has acted on
         self._fault: str | None = None
         self._began = monotonic()
         self.owns_process = False  # true under a `CrawlerProcess`
@@ -140,11 +141,15 @@ class Judge:
     def passes(self, reason: str) -> bool:
         """Tell whether the exit status would be 0 if the crawl, which is closing for that reason, ended now."""
         self._closed(reason)
-        return not self._judged(Counts(self._crawler)).exit_status
+        if (ending := self._judged(Counts(self._crawler))).exit_status:
+            self._refusal = ending
+        return not ending.exit_status
 
     def note_emptied(self, place: str) -> None:
         """Report a feed that has no item to put in the place of earlier ones. That fails, unless the minimum is 0."""
-        self._emptied.append(place)
+        job = self._crawler.job
+        if not (job and job.crawl_stats and Counts(self._crawler).items):  # or else other workers have got the items
+            self._emptied.append(place)
 
     def _judged(self, counts: Counts, forced_by: int | None = None) -> Ending:
         ending = self._counted(counts)
@@ -168,6 +173,8 @@ class Judge:
         """Return how the crawl has ended, and publish that. It has closed, or that signal has cut it short."""
         crawler, counts = self._crawler, Counts(self._crawler)
         ending = self._judged(counts, forced_by)
+        if (refusal := self._refusal) and not ending.exit_status:  # other workers have gone on since
+            ending = ending._replace(outcome=refusal.outcome, problem=refusal.problem, exit_status=refusal.exit_status)
         if ending.exit_status:
             ending = self._publish(self._settle_feeds(ending), counts.stats)
         else:  # it can still lose its report

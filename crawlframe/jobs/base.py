@@ -34,7 +34,7 @@ class BaseJob(ABC):
     codec: Codec
     engine_class: Any = None  # in place of the ordinary engine
     writes_feeds = True  # false: another process does
-    crawl_stats: dict[str, Any] | None = None  # once closed: the whole crawl's, if the crawler's are only its own
+    crawl_stats: dict[str, Any] | None = None  # while closing: the whole crawl's, if the crawler's are only its own
     start_list: UrlList | None = None  # of --urls
     has_requeued_failures = False  # since its last run, every request that had failed was queued again
     is_saving = False  # the engine sends nothing meanwhile

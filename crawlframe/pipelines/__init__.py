@@ -86,7 +86,9 @@ class ItemPipelineManager(MiddlewareManager):
             except USER_ERRORS as error:
                 logger.error("Error while closing the pipeline %s", name, exc_info=user_exc_info(error))
                 if self.crawler is not None:
-                    self.crawler.signals.send_catch_log(signals.error_caught, error=error, doing=f"closing {name}")
+                    self.crawler.signals.send_catch_log(
+                        signals.error_caught, error=error, doing=f"closing {name}", during=None
+                    )
 
 
 async def _only_item(generator: Any, label: str) -> Any:

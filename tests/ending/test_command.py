@@ -68,13 +68,15 @@ def test_max_errors_takes_a_share(cli, site, share, status):
     assert cli("runspider", "tea.py", "--max-errors", share, "--workers", "2").returncode == status
 
 
-def test_failed_requests_that_are_queued_again_count_no_more(cli, site):
+@pytest.mark.parametrize("setting", ["JOBDIR", "FRONTIER_URL"])
+def test_failed_requests_that_are_queued_again_count_no_more(cli, site, request, setting):
+    job = "job" if setting == "JOBDIR" else request.getfixturevalue("fleet").url
     site.default, site["/"] = Page("", 403), links(*"abcd")
     cli.spider(f"start_urls = [{site.url!r}]{FAULTY}", "tea.py")
-    command = ["runspider", "tea.py", "-s", "JOBDIR=job", "--report", "report.json"]
+    command = ["runspider", "tea.py", "-s", f"{setting}={job}", "--report", "report.json"]
     for _ in range(2):
         assert (cli(*command).returncode, cli.json("report.json")["errors"]) == (5, 4)
-        assert cli("job", "job", "--retry-failed").returncode == 0
+        assert cli("job", job, "--retry-failed").returncode == 0
     site.default = ""
     assert (cli(*command).returncode, cli.json("report.json")["errors"], cli.json("report.json")["items"]) == (0, 0, 5)
 

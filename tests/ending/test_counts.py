@@ -9,6 +9,7 @@ from crawlframe.ending.summary import summary_of
 from crawlframe.ending.tally import ERRORS, EXAMPLE
 from crawlframe.ending.watch import MOST_CAUSES
 from crawlframe.exceptions import DropItem, IgnoreRequest
+from crawlframe.waiting import as_deferred
 from tests.support.crawling import Follower, Yielder, crawl, path_of
 from tests.support.fleet import until
 from tests.support.jobs import grow_tree
@@ -222,3 +223,15 @@ async def test_run_gives_the_ending_and_holds_the_crawl_to_its_thresholds(site, 
     assert json.loads((tmp_path / "pages.json").read_text())["left_out"] == [
         {"kind": "status", "cause": "404", "times": 1, "example": site / "gone"}
     ]
+
+
+async def test_each_worker_in_redis_replaces_its_file_by_the_verdict_on_the_whole_crawl(site, fleet, tmp_path):
+    site.default, feeds = "", [tmp_path / f"{number}.jsonl" for number in range(2)]
+    for feed in feeds:
+        feed.write_text('{"path": "old"}\n')
+    options = [{"ENDING_MIN_ITEMS": 1, "FEEDS": {str(feed): {"overwrite": True}}} for feed in feeds]
+    opened = []
+    wait = {signals.spider_opened: lambda: opened.append(1) or as_deferred(until(lambda: len(opened) == 2))}
+    workers = [fleet.start(Follower, each, receivers=wait, start_urls=[site / "tea"]) for each in options]
+    assert [(await worker.end()).crawler.ending.exit_status for worker in workers] == [0, 0]
+    assert sorted(feed.read_text() for feed in feeds) == ["", '{"path": "/tea"}\n']

@@ -198,7 +198,7 @@ class Lifecycle(ABC):
 
     def _log_error(self, doing: str, error: BaseException) -> None:
         logger.error("Error while %s", doing, exc_info=user_exc_info(error), extra={"spider": self.spider})
-        self.signals.send_catch_log(signals.error_caught, error=error, doing=doing)
+        self.signals.send_catch_log(signals.error_caught, error=error, doing=doing, during=None)
 
 
 def _call_stats(crawler: Crawler, name: str, **kwargs: Any) -> None:

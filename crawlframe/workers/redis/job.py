@@ -231,6 +231,8 @@ class RedisJob(RemoteJob):
         self.start.drop()
         self.has_run_dry = self._is_over
         await super().save_before_closing(ran_dry=ran_dry)
+        if self.failure is None:
+            await wait_for(self._member.read_totals())
 
     @taskless
     async def close(self, reason: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import secrets
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.exceptions import JobError
@@ -44,6 +45,8 @@ class Membership:
     async def find_crawl(self) -> Crawl:
         crawler, link = self._job.crawler, self.link
         await link.connect()
+        if await link.evicts():
+            raise JobError(f"{link.name} drops keys when it is full. Set its maxmemory-policy to noeviction")
         spider = getattr(crawler.spider, "name", "")
         name = str(crawler.settings["FRONTIER_NAME"] or spider)
         crawl = await Crawl.find_or_create(link, name, spider, self._shard_count)
@@ -52,9 +55,6 @@ class Membership:
                 f"The crawl {name!r} in {link.name} belongs to the spider {crawl.spider!r}. "
                 f"Give {spider!r} another FRONTIER_NAME"
             )
-        if await link.evicts():
-            message = "%s drops keys when it is full, which ruins a crawl. Set its maxmemory-policy to noeviction"
-            self._job.log(logging.WARNING, message, link.name)
         return crawl
 
     async def join(self) -> None:
@@ -85,6 +85,11 @@ class Membership:
         if not job.restores:
             home.mend_old_feeds()
         home.record = {"crawl": crawl.id, "round": round, "worker": self.worker, "finished": False}
+
+    async def read_totals(self) -> None:
+        """Fetch the stats of the whole crawl, which its verdict goes by."""
+        with suppress(Exception):  # an outage is reported by whatever else it holds up
+            self._job.crawl_stats = await read_stats(self._job.crawl)
 
     async def leave(self, reason: str, *, is_over: bool) -> None:
         job, crawl = self._job, self._job.crawl

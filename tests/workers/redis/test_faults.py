@@ -372,3 +372,9 @@ async def test_a_missing_client_names_its_install_command(fleets, monkeypatch):
     monkeypatch.setitem(sys.modules, "redis.asyncio", None)
     with pytest.raises(ModuleNotFoundError, match=r"pip install 'crawlframe\[redis\]'"):
         await fleets(f"redis://127.0.0.1:{unused_port()}").run(Follower)
+
+
+async def test_a_redis_that_evicts_keys_is_refused(redis_servers, fleets):
+    fleet = fleets(redis_servers("--maxmemory", "50mb", "--maxmemory-policy", "allkeys-lru").url)
+    with pytest.raises(JobError, match="noeviction"):
+        await fleet.run(Follower, start_urls=["data:,"])
