@@ -1,7 +1,7 @@
-"""Writing an Excel file through openpyxl, with the content that it had before.
+"""Writing an Excel file, with the content that it had before.
 
-One that a feed wrote has only rows, and is copied one row at a time. One that another program saved may have
-formulas, formats and more sheets, so it is loaded whole.
+One that a feed wrote has only rows, and openpyxl copies it one row at a time. One that another program saved may have
+anything else too, so it is edited as a `Package`.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ import openpyxl
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.writer.excel import ExcelWriter
 
+from crawlframe.exporters.package import Package, could_be_formula, unused
 from crawlframe.exporters.table import TOP_ROWS, first_filled, header_among
 
 logger = logging.getLogger(__name__)
@@ -26,7 +27,6 @@ logger = logging.getLogger(__name__)
 _DEFAULT_SHEET = "Items"
 # The comment of the zip archive, with the version of its layout. Whatever saves the workbook again drops it.
 _OWN_MARK = b"crawlframe feed 1"
-_NOT_KEPT = re.compile(r"xl/(drawings/drawing|vbaProject|slicer|embeddings|activeX|ctrlProps|connections|richData)")
 _SHEET_NAME = re.compile(r"(?!')[^\\/?*:\[\]\x00-\x1f]{1,27}(?<!')")
 
 
@@ -48,14 +48,13 @@ class Workbook:
         shutil.copyfileobj(existing, old)
         try:
             with ZipFile(old) as archive:
-                self._is_own, parts, damaged = archive.comment == _OWN_MARK, archive.namelist(), archive.testzip()
+                self._is_own, damaged = archive.comment == _OWN_MARK, archive.testzip()
             self._read_top(openpyxl.load_workbook(old, read_only=True))
+            Package(old)
         except Exception as error:  # openpyxl has no class of its own
             raise ValueError(f"it is not an Excel workbook ({error})") from None
         if damaged:
             raise ValueError(f"its part {damaged} is damaged")
-        if any(map(_NOT_KEPT.match, parts)):
-            raise ValueError("it has charts, pictures, macros or controls, which would be lost")
 
     def _read_top(self, book: Any) -> None:
         for sheet in book.worksheets:
@@ -88,46 +87,57 @@ class Workbook:
                 old.seek(0)
                 shutil.copyfileobj(old, file)
                 return
-            titles = titles or []
             if self._is_own:
-                book = openpyxl.Workbook(write_only=True)
-                sheet, used = self._new_sheet(book, titles), 1
-                rows = chain(_own_rows(old), rows) if self._old else rows
+                self._write_own(new, titles or [], chain(_own_rows(old), rows) if self._old else rows, max_rows)
             else:
-                book = openpyxl.load_workbook(old, rich_text=True)
-                sheet, used = self._sheet_to_continue(book, titles)
-            for row in rows:
-                if used >= max_rows:
-                    sheet, used = self._new_sheet(book, titles), 1
-                    logger.warning(
-                        "An Excel sheet holds %d rows. The items go on in the sheet %r", max_rows, sheet.title
-                    )
-                used += 1
-                _put(sheet, used, row)
-            archive = ZipFile(new, "w", ZIP_DEFLATED)  # it must be able to seek, which `file` may not
-            archive.comment = _OWN_MARK if self._is_own else b""
-            ExcelWriter(book, archive).save()
-            new.seek(0)
+                self._add_to(Package(old), new, titles or [], rows, max_rows)
+            new.seek(0)  # a zip archive is written with seeks, which `file` may not allow
             shutil.copyfileobj(new, file)
 
-    def _new_sheet(self, book: Any, titles: list[str]) -> Any:
-        names = chain([self._name], (f"{self._name[:27]} {number}" for number in count(2)))
-        sheet = book.create_sheet(next(name for name in names if name not in book.sheetnames))
-        if titles:
-            sheet.freeze_panes = "A2"
-            _put(sheet, 1, titles)
-        return sheet
+    def _write_own(self, file: IO[bytes], titles: list[str], rows: Iterable[list[Any]], max_rows: int) -> None:
+        book = openpyxl.Workbook(write_only=True)
+        sheet, used = _new_sheet(book, self._name, titles), 1
+        for row in rows:
+            if used >= max_rows:
+                sheet, used = _new_sheet(book, self._next_name(book.sheetnames, max_rows), titles), 1
+            used += 1
+            _append(sheet, row)
+        archive = ZipFile(file, "w", ZIP_DEFLATED)
+        archive.comment = _OWN_MARK
+        ExcelWriter(book, archive).save()
 
-    def _sheet_to_continue(self, book: Any, titles: list[str]) -> tuple[Any, int]:
-        if self._name not in book.sheetnames:
-            return self._new_sheet(book, titles), 1
-        sheet = book[self._name]
+    def _add_to(
+        self, package: Package, file: IO[bytes], titles: list[str], rows: Iterable[list[Any]], max_rows: int
+    ) -> None:
+        is_there = self._name in self._tops
+        sheet = package.sheet(self._name) if is_there else package.add_sheet(unused(self._names(), package.sheetnames))
         header = (self._header_place or 0) + 1
         had = self._top_rows[header - 1] if self._header_place is not None else []
-        _put(sheet, header, [None if place < len(had) and had[place] else each for place, each in enumerate(titles)])
-        # Empty rows at the end may have a format, which `max_row` counts.
-        filled = (number for number in range(sheet.max_row, 0, -1) if any(c.value is not None for c in sheet[number]))
-        return sheet, next(filled, header)
+        sheet.put(header, [None if place < len(had) and had[place] else each for place, each in enumerate(titles)])
+        used = max(sheet.used, header)
+        for row in rows:
+            if used >= max_rows:
+                sheet, used = package.add_sheet(self._next_name(package.sheetnames, max_rows)), 1
+                sheet.put(1, titles)
+            used += 1
+            sheet.put(used, row)
+        package.save(file)
+
+    def _names(self) -> Iterator[str]:
+        return chain([self._name], (f"{self._name[:27]} {number}" for number in count(2)))
+
+    def _next_name(self, taken: list[str], max_rows: int) -> str:
+        name = unused(self._names(), taken)
+        logger.warning("An Excel sheet holds %d rows. The items go on in the sheet %r", max_rows, name)
+        return name
+
+
+def _new_sheet(book: Any, name: str, titles: list[str]) -> Any:
+    sheet = book.create_sheet(name)
+    if titles:
+        sheet.freeze_panes = "A2"
+        _append(sheet, titles)
+    return sheet
 
 
 def _own_rows(file: IO[bytes]) -> Iterator[list[Any]]:
@@ -137,24 +147,14 @@ def _own_rows(file: IO[bytes]) -> Iterator[list[Any]]:
             yield [cell.value.date() if cell.number_format == "yyyy-mm-dd" else cell.value for cell in row]
 
 
-def _put(sheet: Any, number: int, values: list[Any]) -> None:
-    if sheet.parent.write_only:
-        sheet.append([_fill(WriteOnlyCell(sheet), value) if _needs_care(value) else value for value in values])
-        return
-    for column, value in enumerate(values, 1):
-        if value is not None and value != "":
-            _fill(sheet.cell(number, column), value)
+def _append(sheet: Any, values: list[Any]) -> None:
+    sheet.append([_cell(sheet, each) if isinstance(each, float) or could_be_formula(each) else each for each in values])
 
 
-def _needs_care(value: Any) -> bool:
-    return isinstance(value, float) or (isinstance(value, str) and value.lstrip().startswith(tuple("=+-@#")))
-
-
-def _fill(cell: Any, value: Any) -> Any:
+def _cell(sheet: Any, value: float | str) -> Any:
     """Left to itself, openpyxl takes some text for a formula or an error, and rounds a float."""
-    cell.value = repr(value) if isinstance(value, float) else value
-    if _needs_care(value):
-        cell.data_type = "n" if isinstance(value, float) else "s"
-        if isinstance(value, str):
-            cell.quotePrefix = True  # it stays text when the cell is edited
+    cell = WriteOnlyCell(sheet, repr(value) if isinstance(value, float) else value)
+    cell.data_type = "n" if isinstance(value, float) else "s"
+    if isinstance(value, str):
+        cell.quotePrefix = True  # it stays text when the cell is edited
     return cell

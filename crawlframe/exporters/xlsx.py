@@ -7,6 +7,7 @@ import logging
 import math
 import pickle
 import re
+import sys
 from collections.abc import Iterator
 from decimal import Decimal
 from numbers import Integral
@@ -26,6 +27,8 @@ MAX_COLUMNS = 16_384
 MAX_CELL_LENGTH = 32_767
 _MAX_DIGITS = 15
 _FIRST_DAY = datetime.date(1900, 3, 1)  # before it, Excel's calendar has a day that never was
+_LAST_TIME = datetime.time(23, 59, 59, 999_000)  # a later one is rounded to the next day, which for some never comes
+_ALL_DAYS = (datetime.date.max - _FIRST_DAY).days
 
 # ECMA-376, ST_Xstring: _xHHHH_ stands for a character that XML forbids, and for the _ of text that looks like that.
 _TO_ESCAPE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
@@ -136,15 +139,17 @@ class _Continuation(NamedTuple):
 def _typed(value: Any) -> Any:
     """Give a number, a date or a time as Excel can hold it, or None if it cannot."""
     if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
+        return float(value) if math.isfinite(value) and not 0 < abs(value) < sys.float_info.min else None
     if isinstance(value, Integral):
         return int(value) if abs(int(value)) < 10**_MAX_DIGITS else None
     if isinstance(value, Decimal):
         return float(value) if value.is_finite() and Decimal(f"{float(value):.{_MAX_DIGITS}g}") == value else None
     if isinstance(value, datetime.timedelta):
-        return value if value.days >= 0 else None
+        return value if 0 <= value.days < _ALL_DAYS else None
     if isinstance(value, datetime.date | datetime.time) and getattr(value, "tzinfo", None) is None:
-        return value if isinstance(value, datetime.time) or value.toordinal() >= _FIRST_DAY.toordinal() else None
+        time = value.time() if isinstance(value, datetime.datetime) else value
+        is_too_early = isinstance(value, datetime.date) and value.toordinal() < _FIRST_DAY.toordinal()
+        return None if is_too_early or (isinstance(time, datetime.time) and time > _LAST_TIME) else value
     return None
 
 
