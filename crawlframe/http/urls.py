@@ -7,9 +7,11 @@ shortcut for the plain URLs that make up most of a crawl, and property tests hol
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
+from unicodedata import normalize
 from urllib.parse import urljoin, urlsplit
 
 from w3lib.url import canonicalize_url, safe_url_string
@@ -20,6 +22,7 @@ _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _HOST = rf"(?:(?:[a-z0-9-]{{1,63}}\.)*[a-z][a-z0-9-]{{0,62}}|{_OCTET}(?:\.{_OCTET}){{3}})"
 _PLAIN_ROOT = re.compile(rf"https?://(?![^/]*xn--){_HOST}(?::(?:[1-9]\d{{0,3}}|[1-5]\d{{4}}|6[0-4]\d{{3}}))?", re.ASCII)
 _ROOT_WITHOUT_PATH = re.compile(r"\Ahttps?://[^/?#]+(?=[?#]|\Z)")
+_HOST_PART = re.compile(r"\A(\s*\w+://(?:[^/?#]*@)?)([\w.-]+)")
 
 # Spelt out, since a class that holds \w is matched at half the speed.
 _UNRESERVED = r"A-Za-z0-9_\-.~"
@@ -121,8 +124,17 @@ def safe_url(url: str, encoding: str = "utf-8") -> str:
     """Escape what cannot go on the wire, like `w3lib.url.safe_url_string`."""
     if type(url) is str and (url in _resolved or _is_safe(url)):  # w3lib makes a plain str of a subclass
         return url
+    if sys.version_info < (3, 11) and not url.isascii():
+        url = _HOST_PART.sub(_with_sharp_s_kept, url)
     # Only the newer versions of w3lib give an empty path its slash.
     return _ROOT_WITHOUT_PATH.sub(r"\g<0>/", safe_url_string(url, wire_encoding(encoding)))
+
+
+def _with_sharp_s_kept(found: re.Match[str]) -> str:
+    """The last w3lib for Python 3.10 follows IDNA 2003, which makes straße.de another's host: strasse.de."""
+    labels = normalize("NFKC", found[2]).split(".")
+    encoded = (f"xn--{each.lower().encode('punycode').decode()}" if {"ß", "ς"} & set(each) else each for each in labels)
+    return found[1] + ".".join(encoded)
 
 
 @lru_cache(maxsize=64)
