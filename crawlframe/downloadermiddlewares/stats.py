@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from crawlframe.ending.tally import EXAMPLE
 from crawlframe.exceptions import IgnoreRequest, NotConfigured
 from crawlframe.http import Headers, Request, Response
 from crawlframe.http.urls import origin_of, root_length
 from crawlframe.statscollectors import BREAKDOWN
 from crawlframe.utils.python import global_object_name
 from crawlframe.utils.response import reason_phrase
+from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -23,10 +26,33 @@ _RESPONSE_FRAMING = len("HTTP/1.1 200 \r\n\r\n")
 # The entry of the hosts, or sessions, that come after STATS_BREAKDOWN_LIMIT is reached.
 _OTHER = "(other)"
 
+# Followed by "CAUSE/HOST/requests". Each cause has its own hosts, so those that do well use up no entry.
+_FAILED = f"{BREAKDOWN}failed/"
+_MOST_HOSTS_OF_A_CAUSE = 200
+_ABSENT = (404, 410)  # the host is doing well
+
+
+class FailedAttempts(NamedTuple):
+    """The attempts at one host that ended in one way, whether or not a retry then succeeded."""
+
+    host: str
+    cause: str  # a status, the name of an exception, or "blocked"
+    times: int
+    example: str | None
+
+
+def failed_attempts(stats: Mapping[Any, Any]) -> Iterator[FailedAttempts]:
+    """Read what `DownloaderStats` has counted of them."""
+    for key, times in list(stats.items()):
+        if isinstance(key, str) and key.startswith(_FAILED):
+            cause, _, host = key.removeprefix(_FAILED).rpartition("/")[0].partition("/")
+            yield FailedAttempts(host, cause, int(times), stats.get(EXAMPLE + key))
+
 
 class DownloaderStats:
     _domains: _Breakdown | None = None
     _sessions: _Breakdown
+    _failures: _Failures | None = None
     # Most requests go where the one before went, and so need not be parsed for their host.
     _last_root = ""
     _last_keys: tuple[_Keys, ...] = ()
@@ -39,6 +65,7 @@ class DownloaderStats:
         if not crawler.settings.getbool("DOWNLOADER_STATS"):
             raise NotConfigured
         middleware = cls(crawler.stats)
+        middleware._failures = _Failures(crawler.stats)
         if (limit := crawler.settings.getint("STATS_BREAKDOWN_LIMIT")) > 0:
             middleware._domains = _Breakdown(crawler.stats, "domain", limit)
             middleware._sessions = _Breakdown(crawler.stats, "session", limit)
@@ -63,6 +90,8 @@ class DownloaderStats:
         for keys in self._keys_of(request):
             count(keys.bytes, size)
             count(keys[status])
+        if status >= 400 and status not in _ABSENT:
+            self._count_failure(request, str(status))
         return response
 
     def process_exception(self, request: Request, exception: Exception, spider: Spider | None = None) -> None:
@@ -71,11 +100,17 @@ class DownloaderStats:
         if not isinstance(exception, IgnoreRequest):  # an offsite host must not use up an entry
             for keys in self._keys_of(request):
                 self.stats.inc_value(keys.prefix + "exceptions")
+            self._count_failure(request, type(exception).__name__)
 
     def count_blocked(self, request: Request) -> None:
         """Count a blocked response against the request's host and session."""
         for keys in self._keys_of(request):
             self.stats.inc_value(keys.prefix + "blocked")
+        self._count_failure(request, "blocked")
+
+    def _count_failure(self, request: Request, cause: str) -> None:
+        if self._failures is not None:
+            self._failures.count(request.url, cause)
 
     def _keys_of(self, request: Request) -> tuple[_Keys, ...]:
         """A request that names no session is not counted by session: `CrawlStats` works out that share."""
@@ -119,6 +154,23 @@ class _Breakdown(dict[str, _Keys]):
 
     def _admit(self, name: str) -> _Keys:
         return self.setdefault(name, _Keys(f"{self._prefix}{name}/"))
+
+
+class _Failures:
+    """Counts failed attempts by cause and host. A host keeps its first URL as an example, and the rest their latest."""
+
+    def __init__(self, stats: Any) -> None:
+        self._stats = stats
+        self._causes: dict[str, _Breakdown] = {}
+
+    def count(self, url: str, cause: str) -> None:
+        if cause not in self._causes:
+            self._causes[cause] = _Breakdown(self._stats, f"failed/{cause}", _MOST_HOSTS_OF_A_CAUSE)
+        hosts, host = self._causes[cause], origin_of(url).host
+        is_known, counter = host in hosts, hosts[host].requests
+        if not is_known:
+            self._stats.set_value(EXAMPLE + counter, one_line(url))
+        self._stats.inc_value(counter)
 
 
 def _size(headers: Headers) -> int:

@@ -1,4 +1,4 @@
-"""On a terminal: a live line of the crawl's progress."""
+"""On a terminal: a live line of the crawl's progress, with the figures that its summary will have."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from crawlframe import signals
-from crawlframe.ending.tally import ERRORS
 from crawlframe.exceptions import NotConfigured
 from crawlframe.extensions.periodic import repeat_while_open
 from crawlframe.extensions.statusline import status_line
 from crawlframe.utils.log import shows_progress
+from crawlframe.wording import counted
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -36,27 +36,26 @@ class Progress:
     def from_crawler(cls, crawler: Crawler) -> Progress:
         return cls(crawler)
 
-    def _counts(self) -> list[int]:
-        keys = ("response_received_count", "item_scraped_count", ERRORS)
-        return [self.crawler.stats.get_value(key, 0) for key in keys]
-
     def _redraw(self) -> None:
-        pages, items, errors = self._counts()
-        now = monotonic()
-        self._samples.append((now, pages, items))
+        so_far, now = self.crawler.judge.current(), monotonic()
+        self._samples.append((now, so_far.pages, so_far.items))
         then, pages_then, items_then = self._samples[0]
         seconds = max(now - then, REDRAW_SECONDS)
-        stats, job = self.crawler.stats, self.crawler.job
-        queued = stats.get_value("scheduler/enqueued", 0) - stats.get_value("scheduler/dequeued", 0)
-        queued = len(self.crawler.engine.scheduler) if job else queued
-        status_line.show(
-            self,
-            f"{self._name()}: {pages:,} pages ({(pages - pages_then) / seconds:,.1f}/s), "
-            f"{items:,} items ({(items - items_then) / seconds:,.1f}/s), {queued:,} queued, {errors:,} errors",
+        parts = (
+            f"{counted(so_far.pages, 'page')} ({(so_far.pages - pages_then) / seconds:,.1f}/s)",
+            f"{counted(so_far.items, 'item')} ({(so_far.items - items_then) / seconds:,.1f}/s)",
+            self._queued(),
+            counted(so_far.errors, "error"),
         )
+        share = " (this worker)" if self.crawler.settings["FRONTIER_URL"] else ""
+        status_line.show(self, f"{so_far.spider or ''}{share}: {', '.join(parts)}")
 
-    def _name(self) -> str:
-        return getattr(self.crawler.spider, "name", "")
+    def _queued(self) -> str:
+        """A plus says that `start()` has more."""
+        stats, engine = self.crawler.stats, self.crawler.engine
+        queued = stats.get_value("scheduler/enqueued", 0) - stats.get_value("scheduler/dequeued", 0)
+        queued = len(engine.scheduler) if self.crawler.job else queued
+        return f"{queued:,}{'+' if queued and engine.is_reading_start else ''} queued"
 
 
 def _is_written_over(settings: BaseSettings) -> bool:

@@ -1,4 +1,4 @@
-"""The latest items and errors that have passed through this process, as short texts."""
+"""The latest items and errors that have passed through this process, as short texts with no secrets."""
 
 from __future__ import annotations
 
@@ -6,42 +6,57 @@ import logging
 import re
 import reprlib
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.monitor.view import worker_count
+from crawlframe.redaction import redact
 from crawlframe.tracebacks import describe
+from crawlframe.tracebacks.records import exception_fields
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
 
-# An item has "time", "worker" and "fields", a list of names and values. An error has "time", "worker", "message"
-# and "traceback". All of it is JSON.
+# An item has "time", "worker" and "fields", a list of names and values. An error has "time", "worker", "message",
+# "cause", "traceback", its "kind", and how many "times" that kind was logged. All of it is JSON.
 Entry = dict[str, Any]
 
 KEPT = 20
 _MOST_FIELDS = 24
+_LONGEST_PART = 80
 _LONGEST_VALUE = 200
 _LONGEST_MESSAGE = 600
 _LONGEST_TRACEBACK = 4000
+_LONGEST_READ = 20_000  # of a text. Secrets are hidden before it is cut further, which could part one from its name
 _LONG_URL = re.compile(r"(://\S{120})\S{2,}(\S{40})")
 
-_brief = reprlib.Repr()
-_brief.maxlevel, _brief.maxstring, _brief.maxother = 3, 80, 80
+
+@dataclass(slots=True)
+class _Note:
+    """An item or a record. Once somebody looks, its entry takes its place, since it may be large."""
+
+    time: float
+    subject: Any
+    times: int = 1
+    entry: Entry | None = None
 
 
 class Latest(logging.Handler):
-    """Noting an item or a record is one append. Only those that are still there when somebody looks become text."""
+    """Keeps the last items, and the last record of each kind, so that a flood of one error pushes out no other.
+
+    Records are of one kind if the same line logged them, with an exception of the same type from the same line.
+    """
 
     def __init__(self, crawler: Crawler, worker: str | None) -> None:
         super().__init__(logging.ERROR)
         self._crawler = crawler
         self._worker = worker
-        self._items = deque[list[Any]](maxlen=KEPT)
-        self._records = deque[list[Any]](maxlen=KEPT)
+        self._items = deque[_Note](maxlen=KEPT)
+        self._records: dict[str, _Note] = {}  # by kind, the latest last
         # A parent hears of its workers' items as they settle, and in a job of its own in the same way.
         self._signals = [signals.item_settled] if worker_count(crawler) else []
         if not (worker_count(crawler) and crawler.job):
@@ -58,31 +73,42 @@ class Latest(logging.Handler):
             self._crawler.signals.disconnect(self._note_item, signal)
 
     def _note_item(self, item: Any) -> None:
-        self._items.append([time.time(), item, None])
+        self._items.append(_Note(time.time(), item))
 
     def emit(self, record: logging.LogRecord) -> None:
         # With several spiders in one process, a record that names its spider belongs to that one alone.
         if getattr(getattr(record, "spider", None), "crawler", self._crawler) is self._crawler:
-            self._records.append([record.created, record, None])
+            kind = f"{record.filename}:{record.lineno} {exception_fields(record)['exc_origin']}"
+            earlier = self._records.pop(kind, None)
+            self._records[kind] = _Note(record.created, record, earlier.times + 1 if earlier else 1)
+            if len(self._records) > KEPT:
+                del self._records[next(iter(self._records))]
 
     def items(self) -> list[Entry]:
-        return self._entries(self._items, _item_entry)
+        return [self._entry(note, _item_entry) for note in self._items]
 
     def errors(self) -> list[Entry]:
-        return self._entries(self._records, _error_entry)
+        notes = self._records.copy()  # another thread may log meanwhile
+        return [self._entry(note, _error_entry) | {"kind": kind, "times": note.times} for kind, note in notes.items()]
 
-    def _entries(self, notes: deque[list[Any]], make: Callable[[Any], Entry]) -> list[Entry]:
-        """A note is a time, a subject and an entry. The entry takes the place of the subject, which may be large."""
-        present = list(notes)  # another thread may log meanwhile
-        for note in present:
-            if note[2] is None:
-                note[1:] = None, {"time": note[0], "worker": self._worker} | make(note[1])
-        return [note[2] for note in present]
+    def _entry(self, note: _Note, make: Callable[[Any], Entry]) -> Entry:
+        if note.entry is None:
+            note.subject, note.entry = None, {"time": note.time, "worker": self._worker} | make(note.subject)
+        return note.entry
 
 
-def newest(*lists: list[Entry]) -> list[Entry]:
-    """Merge lists that each end in their newest entry into one that begins with it."""
-    return sorted((entry for entries in lists for entry in entries), key=lambda entry: entry["time"])[::-1][:KEPT]
+def newest(entries: Iterable[Entry]) -> list[Entry]:
+    """Return the latest entries, the newest first."""
+    return sorted(entries, key=lambda entry: entry["time"])[::-1][:KEPT]
+
+
+def newest_kinds(errors: list[Entry]) -> list[Entry]:
+    """Like `newest`, with the errors of several processes made one for each kind."""
+    times, latest = Counter[str](), {}
+    for error in sorted(errors, key=lambda entry: entry["time"]):
+        times[error["kind"]] += error["times"]
+        latest[error["kind"]] = error
+    return newest(error | {"times": times[kind]} for kind, error in latest.items())
 
 
 def _item_entry(item: Any) -> Entry:
@@ -106,19 +132,38 @@ def _error_entry(record: logging.LogRecord) -> Entry:
     except Exception:  # its arguments do not fit it
         message = str(record.msg)
     traceback = record.exc_text or (logging.Formatter().formatException(record.exc_info) if record.exc_info else "")
-    traceback = "\n".join(map(_short_message, traceback.split("\n")))
-    entry = {"message": _short_message(message), "traceback": traceback[-_LONGEST_TRACEBACK:]}
+    traceback = "\n".join(map(_short_message, traceback.split("\n")[-_LONGEST_TRACEBACK:]))
+    cause = _short_message(" ".join(exception_fields(record)["exc_cause"][:_LONGEST_READ].split()))
+    entry = {"message": _short_message(message), "cause": cause, "traceback": traceback[-_LONGEST_TRACEBACK:]}
     return entry | ({"worker": str(record.worker)} if hasattr(record, "worker") else {})
 
 
 def _short_message(text: str) -> str:
     """The middle of a long URL goes first, since the cause comes after it."""
-    return _cut(_LONG_URL.sub(r"\1…\2", text), _LONGEST_MESSAGE)
+    return _cut(_LONG_URL.sub(r"\1…\2", _hidden(text)), _LONGEST_MESSAGE)
+
+
+class _Brief(reprlib.Repr):
+    """reprlib cuts the middle out of a text, and could leave a secret at its end with no name to know it by."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxlevel = 3
+
+    def repr_str(self, x: str, level: int) -> str:
+        return repr(_cut(_hidden(x), _LONGEST_PART))
+
+    def repr_instance(self, x: Any, level: int) -> str:
+        return _cut(_hidden(repr(x[:_LONGEST_READ] if isinstance(x, bytes) else x)), _LONGEST_PART)
 
 
 def _shown(value: Any) -> str:
     is_structure = isinstance(value, dict | list | tuple | set | bytes)
-    return _cut(_brief.repr(value) if is_structure else str(value), _LONGEST_VALUE)
+    return _cut(_hidden(_Brief().repr(value) if is_structure else str(value)), _LONGEST_VALUE)
+
+
+def _hidden(text: str) -> str:
+    return redact(text[:_LONGEST_READ])
 
 
 def _cut(text: str, length: int) -> str:

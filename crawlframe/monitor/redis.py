@@ -21,16 +21,18 @@ from crawlframe.frontier.redis import admin
 from crawlframe.frontier.redis.link import Link, cause_of
 from crawlframe.monitor.latest import Latest
 from crawlframe.monitor.series import Readings, read_series, read_worker_series
-from crawlframe.monitor.view import OutOfReach, Snapshot, View, chosen_stats
+from crawlframe.monitor.view import Life, OutOfReach, Snapshot, View, chosen_stats, unread_urls
+from crawlframe.redaction import redact
 from crawlframe.waiting import as_deferred
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.ending import Ending
     from crawlframe.workers.redis.job import RedisJob
 
 _T = TypeVar("_T")
 
-FORMAT = 1  # of an account in `watch`. A view passes over those of another
+FORMAT = 2  # of an account in `watch`. A view passes over those of another
 _ACCOUNT_SECONDS = 1.0
 _ANSWER_SECONDS = 3.0
 _GRACE_SECONDS = 30  # a crawl counts as watched for this long after a reading is due
@@ -53,11 +55,15 @@ class RedisView(View):
         self._watch_milliseconds = int((interval + _GRACE_SECONDS) * 1000)
         self._is_connected = False
         self._lock = asyncio.Lock()
+        self._seen_alive: set[str] = set()
         self.name = job.crawl.name
         self.own_name = worker_name(crawler)
 
     async def read(self) -> Snapshot:
         return await self._ask(self._read)
+
+    def so_far(self, snapshot: Snapshot) -> Ending:
+        return self._crawler.judge.current(dict(snapshot.stats))
 
     def own_workers(self) -> dict[str, Readings]:
         return {str(self.own_name): read_worker_series(self._crawler.stats.get_stats(), self._chosen)}
@@ -86,20 +92,21 @@ class RedisView(View):
         try:
             return await asyncio.wait_for(in_turn(), _ANSWER_SECONDS)
         except Exception as error:
-            raise OutOfReach(f"{self._crawl.link.name} is unavailable: {cause_of(error)}") from error
+            raise OutOfReach(redact(f"{self._crawl.link.name} is unavailable: {cause_of(error)}")) from error
 
     async def _read(self) -> Snapshot:
         crawl = self._crawl
         first = await crawl.ask(0, {"control": {"watch": self._watch_milliseconds}})
         others = await asyncio.gather(*(crawl.ask(shard, {}) for shard in range(1, crawl.shards)))
         queue = sum(reply["open"] for reply in (first, *others))
-        snapshot = Snapshot({}, {}, "paused" in first["control"])
+        snapshot = Snapshot({}, {}, "paused" in first["control"], unread=unread_urls(self._crawler))
+        snapshot.is_reading_start = first["control"].get("start") not in ("done", "failed")
         await self._add_accounts(snapshot, first["now"])
         # The total comes last, so that it is as fresh as can be: every worker reports it to the same place.
-        stats = await crawl.link.client.hgetall(crawl.key(0, "stats"))
-        snapshot.total = read_series({name: _number(text) for name, text in stats.items()}, self._chosen, queue=queue)
+        snapshot.stats = await admin.read_stats(crawl)
+        snapshot.total = read_series(snapshot.stats, self._chosen, queue=queue)
         snapshot.workers |= self.own_workers()
-        snapshot.gone.discard(str(self.own_name))
+        snapshot.lives[str(self.own_name)] = Life()
         return snapshot
 
     async def _add_accounts(self, snapshot: Snapshot, now: int) -> None:
@@ -110,21 +117,21 @@ class RedisView(View):
         gone = sorted(accounts.keys() - alive, key=lambda id: accounts[id]["time"])
         if forgotten := gone[:-_MOST_GONE]:
             await client.hdel(key, *forgotten)
+        self._seen_alive = (self._seen_alive | alive) & accounts.keys()
         # A living worker takes the place of an earlier one of its name.
         for id in [*gone[-_MOST_GONE:], *sorted(accounts.keys() & alive)]:
             account = accounts[id]
             snapshot.workers[account["name"]] = account["series"]
-            (snapshot.gone.discard if id in alive else snapshot.gone.add)(account["name"])
+            snapshot.lives[account["name"]] = self._life(id, account, is_alive=id in alive)
+            snapshot.unread += account["unread"] if id in alive else 0
             snapshot.items += account["items"]
             snapshot.errors += account["errors"]
 
-
-def _number(text: str) -> float | None:
-    with suppress(ValueError):
-        return int(text)
-    with suppress(ValueError):
-        return float(text)
-    return None
+    def _life(self, id: str, account: dict[str, Any], *, is_alive: bool) -> Life:
+        """A worker that went before this view opened may have closed while nobody watched."""
+        if account["has_closed"] or not (is_alive or id in self._seen_alive):
+            return Life(is_gone=True)
+        return Life(account["time"]) if is_alive else Life(is_gone=True, death="has died, or lost its connection")
 
 
 class Witness:
@@ -136,6 +143,7 @@ class Witness:
         self._chosen = chosen_stats(job.crawler)
         self._latest = Latest(job.crawler, self._name)
         self._timer = LoopingCall(lambda: as_deferred(self._give_account()))
+        self._has_closed = False
         self._latest.listen()
         self._timer.start(_ACCOUNT_SECONDS)
         job.crawler.signals.connect(self._spider_closed, signals.spider_closed)
@@ -147,6 +155,7 @@ class Witness:
             self._timer.stop()
 
     async def _spider_closed(self) -> None:
+        self._has_closed = True
         self.stop()
         await self._give_account()
 
@@ -156,6 +165,8 @@ class Witness:
             "format": FORMAT,
             "name": self._name,
             "time": crawler.engine.clock.seconds(),
+            "has_closed": self._has_closed,
+            "unread": unread_urls(crawler),
             "series": read_worker_series(crawler.stats.get_stats(), self._chosen),
             "items": self._latest.items(),
             "errors": self._latest.errors(),

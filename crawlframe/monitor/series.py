@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from crawlframe.redaction import redact
 from crawlframe.statscollectors import BREAKDOWN
 
 # The values of each series, by label. A series with no label has its one value under "".
@@ -72,7 +73,7 @@ def read_series(stats: Mapping[Any, Any], chosen: tuple[str, ...] = (), *, queue
             for name, label in _places_of(key):
                 readings[name][label] = readings[name].get(label, 0) + value
         if chosen and isinstance(key, str) and key.startswith(chosen) and _is_number(value):
-            readings[CHOSEN_STATS.name][as_text(key)] = value
+            readings[CHOSEN_STATS.name][as_text(redact(key))] = value
     return readings
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crawlframe import signals
 from crawlframe.monitor.series import Readings, read_series, read_worker_series
@@ -14,6 +16,7 @@ from crawlframe.waiting import spawn
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.ending import Ending
     from crawlframe.monitor.latest import Entry
     from crawlframe.workers.messages import StatsChange
 
@@ -22,12 +25,23 @@ class OutOfReach(Exception):
     """The server that has the crawl does not answer."""
 
 
+class Life(NamedTuple):
+    """How a worker's process is doing."""
+
+    pulse: float | None = None  # it changes each second while the process is responsive. None: no pulse is expected
+    is_gone: bool = False
+    death: str | None = None  # such as "was killed by SIGKILL, and was replaced"
+
+
 @dataclass
 class Snapshot:
     total: Readings
     workers: dict[str, Readings]
     is_paused: bool
-    gone: set[str] = field(default_factory=set)  # the workers that have died or left
+    stats: Mapping[Any, Any] = field(default_factory=dict)  # of the whole crawl
+    is_reading_start: bool = False
+    unread: int = 0  # the URLs of `--urls` that are not in the queue yet
+    lives: dict[str, Life] = field(default_factory=dict)  # one for each of `workers`
     # The latest of the processes that do not pass theirs through this one.
     items: list[Entry] = field(default_factory=list)
     errors: list[Entry] = field(default_factory=list)
@@ -51,6 +65,12 @@ def chosen_stats(crawler: Crawler) -> tuple[str, ...]:
     return tuple(map(str, crawler.settings.getlist("MONITOR_STATS")))
 
 
+def unread_urls(crawler: Crawler) -> int:
+    """Return how many URLs of `--urls` the spider's `start()` has yet to come to in this process."""
+    lists = (vars(crawler.spider).get(name) for name in ("start_urls", "sitemap_urls"))
+    return sum(getattr(urls, "unread", 0) for urls in lists)
+
+
 class View:
     """A crawl in one process. The coroutines of every view may need a task, and may raise OutOfReach."""
 
@@ -61,8 +81,16 @@ class View:
         self.own_name: str | None = None  # this process's, if it is a worker
 
     async def read(self) -> Snapshot:
-        total = read_series(self._crawler.stats.get_stats(), self._chosen, queue=self._queue_size())
-        return Snapshot(total, self.own_workers(), self._crawler.engine.paused)
+        engine, stats = self._crawler.engine, self._crawler.stats.get_stats()
+        total, unread = read_series(stats, self._chosen, queue=self._queue_size()), unread_urls(self._crawler)
+        return Snapshot(total, self.own_workers(), engine.paused, stats, engine.is_reading_start, unread, self._lives())
+
+    def so_far(self, snapshot: Snapshot) -> Ending:
+        """Return what the summary would say of the crawl, which has just been read."""
+        return self._crawler.judge.current()
+
+    def _lives(self) -> dict[str, Life]:
+        return {}
 
     def own_workers(self) -> dict[str, Readings]:
         """Read the workers that no other process answers for."""
@@ -92,11 +120,13 @@ class ParentView(View):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         self._shares: dict[int, dict[Any, Any]] = {number + 1: {} for number in range(worker_count(crawler))}
+        self._reports = Counter[int]()
         self._log = _WorkerLogCounter(self._shares, log_level(crawler.settings))
         logging.root.addHandler(self._log)
         crawler.signals.connect(self._stats_merged, signals.stats_merged)
 
     def _stats_merged(self, worker: int, change: StatsChange) -> None:
+        self._reports[worker] += 1
         share = self._shares[worker]
         for key, count in change.added.items():
             share[key] = share.get(key, 0) + count
@@ -105,6 +135,16 @@ class ParentView(View):
 
     def own_workers(self) -> dict[str, Readings]:
         return {str(number): read_worker_series(share, self._chosen) for number, share in self._shares.items()}
+
+    def _lives(self) -> dict[str, Life]:
+        engine: Any = self._crawler.engine
+        lives = {}
+        for number in self._shares:
+            deaths = engine.pool.deaths[number]
+            times = f" {len(deaths)} times in all" if len(deaths) > 1 else ""
+            death = f"{deaths[-1]}, and was replaced{times}" if deaths else None
+            lives[str(number)] = Life(self._reports.get(number), death=death)
+        return lives
 
     async def close(self) -> None:
         logging.root.removeHandler(self._log)

@@ -25,7 +25,17 @@ from crawlframe.waiting import Latch, Waiter, spawn, taskless
 from crawlframe.workers.channel import Channel
 from crawlframe.workers.launch import ORPHAN_SECONDS, Brief, die_with
 from crawlframe.workers.logs import LogRelay
-from crawlframe.workers.messages import CookieChange, Flat, Outcome, Pace, Task, advance_number, flat_outcome, task_from
+from crawlframe.workers.messages import (
+    CookieChange,
+    Flat,
+    Outcome,
+    Pace,
+    StatsChange,
+    Task,
+    advance_number,
+    flat_outcome,
+    task_from,
+)
 from crawlframe.workers.remote import RemoteJob
 from crawlframe.workers.spares import STOP_SIGNALS
 from crawlframe.workers.stats import StatsWatch
@@ -84,7 +94,7 @@ class PipeJob(RemoteJob):
         self._advances: dict[int, tuple[Task, tuple[int, float]]] = {}
         self._side_asks: dict[int, str] = {}  # the hosts of the permits that are awaited for no task
         self._stats = StatsWatch(crawler.stats, _COUNTED_BY_PARENT)
-        self._stats_timer = LoopingCall(self._send_stats)
+        self._stats_timer = LoopingCall(self._send_stats, even_if_same=crawler.settings.getbool("MONITOR_DASHBOARD"))
         self._has_news = self._is_full = self._was_told_to_close = False
         self._hung_up = Latch()
         self._log = LogRelay(self, brief.log_level)
@@ -137,8 +147,9 @@ class PipeJob(RemoteJob):
             self._has_news = False
             self._send_stats()
 
-    def _send_stats(self) -> None:
-        if change := self._stats.changes():
+    def _send_stats(self, *, even_if_same: bool = False) -> None:
+        """The dashboard tells by an empty report that a worker with nothing new is not blocked."""
+        if change := self._stats.changes() or (even_if_same and StatsChange({}, {}, {})):
             can_store = self.codec.can_store
             parts = ({key: part[key] for key in part if can_store(key) and can_store(part[key])} for part in change)
             self.channel.send("stats", self.codec.dumps(tuple(parts)))

@@ -6,6 +6,7 @@ import logging
 import threading
 from typing import TYPE_CHECKING
 
+from crawlframe.tracebacks.records import exception_fields
 from crawlframe.waiting import get_reactor
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class LogRelay(logging.Handler):
             if record.exc_info and not record.exc_text:
                 record.exc_text = logging.Formatter().formatException(record.exc_info)
             fields = {name: value for name, value in vars(record).items() if type(value) in (str, int, float, bool)}
-            fields |= {"msg": record.getMessage(), "args": None}
+            fields |= {"msg": record.getMessage(), "args": None, **exception_fields(record)}
         except Exception:
             self.handleError(record)
             return

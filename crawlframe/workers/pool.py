@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -72,6 +72,7 @@ class Pool:
         self._workers: list[WorkerHandle] = []
         self._suspects: deque[Run] = deque()  # they were in a worker that died, and each runs alone next
         self._idle_deaths: Counter[int] = Counter()
+        self.deaths = defaultdict[int, list[str]](list)  # how the replaced workers of each number ended
         self._attributes: dict[str, object] = {}  # the spider's, as last seen
         self._assigned: dict[str, bytes] = {}  # those that it has been given since it opened
         self._is_closing = False
@@ -215,6 +216,7 @@ class Pool:
         message = "Worker %d %s. It is replaced, and its %d requests run again"
         self._log(logging.WARNING, message, worker.number, worker.ending(), len(worker.runs))
         self.engine.crawler.stats.inc_value("workers/replaced")
+        self.deaths[worker.number].append(worker.ending())
         self._launch(worker.number, restores=True)
         self._try_suspects()
 

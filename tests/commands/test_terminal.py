@@ -48,7 +48,7 @@ def test_the_first_signal_finishes_what_is_under_way(project, site, number):
         wait_for_line(process, "Closing spider (shutdown)")
         held.set()
         assert "Spider closed (shutdown)" in process.stderr.read()
-    assert (process.returncode, len(project.json("items.json")), len(site.hits)) == (0, 2, 2)
+    assert (process.returncode, len(project.json("items.json")), len(site.hits)) == (6, 2, 2)
 
 
 def test_the_second_signal_stops_at_once_and_still_leaves_a_valid_feed(project, site):
@@ -76,7 +76,7 @@ def test_a_progress_line_takes_the_place_of_the_log(project, site, terminal):
             yield {{}}
     """)
     crawl = terminal("-m", "crawlframe", "crawl", "tea", "-o", "items.json")
-    crawl.expect(r"tea: 2 pages \([\d.,]+/s\), 1 items \([\d.,]+/s\), 1 queued, 0 errors")
+    crawl.expect(r"tea: 2 pages \([\d.,]+/s\), 1 item \([\d.,]+/s\), 1 queued, 0 errors")
     output = crawl.before + crawl.after
     held.set()
     lines = [re.sub(r"^\d{4}\S+ \S+ |after [\d.]+ s", "", line) for line in screen(output + crawl.read())]

@@ -43,7 +43,7 @@ async def test_pause_resume_and_stop_steer_a_job_that_then_goes_on(site, tmp_pat
     assert [entry["fields"] for entry in paused["items"]] == [
         [["path", item["path"]]] for item in first.items[pages - 20 : pages][::-1]
     ]
-    (host,) = paused["hosts"]
+    (host,) = paused["hosts"]["rows"]
     assert (host["name"], host["requests"], host["responses"]) == ("127.0.0.1", pages, pages)
     assert (total(paused, "items"), total(paused, "queue")) == (pages, pages + 1)
 
@@ -59,7 +59,7 @@ async def test_a_waiting_page_gets_the_last_state_and_the_port_is_then_free():
         last = waits.visit(lambda client: client.state_when(lambda state: seen.set() or state["status"] == "ended"))
         await until(seen.is_set)
     state = await last
-    assert (state["reason"], total(state, "items")) == ("shutdown", 1)
+    assert (state["summary"]["headline"], total(state, "items")) == ("interrupted (shutdown)", 1)
     socket.create_server(("127.0.0.1", client.port)).close()
 
 
@@ -80,7 +80,7 @@ async def test_only_a_local_name_with_the_token_is_answered():
             assert [each.status for each in refused] == len(refused) * [403]
         assert client.send("/stop").getheader("Allow") == "POST"
         assert client.send("/../routes.py").status == 404
-        assert client.send("/state?span=year").status == 400
+        assert client.send("/state?since=nan").status == 400
         assert client.send("/resume", "POST", body=b"x" * 3000).status == 200
         assert client.send("/", "HEAD").text == ""
         assert client.send("/", headers=token | {"Host": "localhost:9", "Origin": "http://localhost:9"}).status == 200
@@ -192,7 +192,7 @@ async def test_stats_too_large_for_a_float_are_left_out():
         waits.crawler.stats.set_value("retry/count", 7)
         state = await waits.visit(lambda client: client.state_when(lambda state: total(state, "retries") == 7))
         metrics = await waits.visit(Client.metrics)
-    assert (state["hosts"], total(state, "files"), metrics["crawlframe_retries_total", "test"]) == ([], 0, 7)
+    assert (state["hosts"]["rows"], total(state, "files"), metrics["crawlframe_retries_total", "test"]) == ([], 0, 7)
 
 
 def test_the_parent_shows_and_steers_all_workers(cli, site):
@@ -211,8 +211,8 @@ def test_the_parent_shows_and_steers_all_workers(cli, site):
             metrics = client.metrics()
             paused = client.pause_and_resume(site)
             client.command("stop")
-            assert parent.wait(60) == 0
-            assert parent.stderr.read() == ""
+            assert parent.wait(60) == 6
+            assert client.token not in parent.stderr.read()
         finally:
             parent.kill()
     assert read_paths(cli.folder / "items.json") == sorted(site.paths)
@@ -223,7 +223,7 @@ def test_the_parent_shows_and_steers_all_workers(cli, site):
     assert len(paused["items"]) == min(total(paused, "items"), 20)
     (error,) = paused["errors"]
     assert error["traceback"].endswith("KeyError: 'price'")
-    assert [worker["name"] for worker in paused["workers"] if worker["errors"]] == [error["worker"]]
+    assert [worker["name"] for worker in paused["workers"] if worker["logged_errors"]] == [error["worker"]]
     shares = [metrics["crawlframe_worker_items_total", "tea", worker] for worker in "12"]
     assert sum(shares) == metrics["crawlframe_items_total", "tea"] > 0
 

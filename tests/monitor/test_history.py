@@ -18,18 +18,18 @@ def test_days_of_readings_take_no_more_room_than_an_hours():
     history, seconds = History(), 2 * 24 * 3600
     for second in range(seconds + 1):
         history.add(second, {"items": {"": 3 * second}})
-    minutes, hour, whole = (json.loads(history.as_json(span)) for span in ("minutes", "hour", "all"))
-    assert [point["time"] for point in minutes] == list(range(seconds - 300, seconds + 1))
-    assert [point["time"] for point in hour] == list(range(seconds - 3600, seconds + 1, 12))
-    assert [point["time"] for point in whole] == [*range(0, seconds, 1024), seconds]
-    assert {(b["items"][""] - a["items"][""]) / (b["time"] - a["time"]) for a, b in pairwise(hour)} == {3}
+    points = json.loads(history.as_json(-1))
+    minutes, hour = range(seconds - 300, seconds + 1), range(seconds - 3600, seconds + 1, 12)
+    assert [point["time"] for point in points] == sorted({*minutes, *hour, *range(0, seconds, 1024)})
+    assert {(b["items"][""] - a["items"][""]) / (b["time"] - a["time"]) for a, b in pairwise(points)} == {3}
+    assert json.loads(history.as_json(seconds - 2)) == points[-2:]
 
 
 def test_ever_new_labels_share_one_and_the_sum_stays():
     history = History()
     for count in (10, 1000):
         history.add(count, {"spider_exceptions": {f"Error{number}": 2 for number in range(count)}})
-    last = json.loads(history.as_json("all"))[-1]["spider_exceptions"]
+    last = json.loads(history.as_json())[-1]["spider_exceptions"]
     assert last == {f"Error{number}": 2 for number in range(24)} | {"(other)": 2 * 976}
 
 

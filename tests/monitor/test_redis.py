@@ -59,7 +59,7 @@ async def test_one_workers_dashboard_shows_and_steers_those_that_have_none(fleet
     client = client_of(shows.crawler)
     await elsewhere(client.state_when, lambda state: len(state["workers"]) == 2)
     complaining = True
-    await elsewhere(client.state_when, lambda state: len(state["errors"]) == 2)
+    await elsewhere(client.state_when, lambda state: [each["times"] for each in state["errors"]] == [2])
     metrics = await elsewhere(client.metrics)
     paused = await elsewhere(client.pause_and_resume, site)
     await elsewhere(client.command, "pause")
@@ -70,10 +70,8 @@ async def test_one_workers_dashboard_shows_and_steers_those_that_have_none(fleet
     assert sum(worker["items"] for worker in paused["workers"]) == total(paused, "items")
     assert total(paused, "queue") == total(paused, "items") + 1
     assert {entry["worker"] for entry in paused["items"]} == {"plain", "shows"}
-    assert sorted((each["worker"], each["message"]) for each in paused["errors"]) == [
-        ("plain", "From plain"),
-        ("shows", "From shows"),
-    ]
+    (error,) = paused["errors"]  # the two are of one kind
+    assert (error["message"], error["times"]) == (f"From {error['worker']}", 2)
     assert metrics["crawlframe_worker_log_messages_total", "test", "ERROR", "plain"] == 1
 
     # The stop was for the workers of that moment, and has ended the pause.

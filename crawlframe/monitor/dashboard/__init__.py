@@ -9,13 +9,19 @@ from crawlframe.exceptions import NotConfigured
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
 
+_HOSTS_COUNTED = 200  # under the alias, whose default is none
+
 
 class Dashboard:
-    """Serves the dashboard and `/metrics` from `spider_opened` to `engine_stopped`, if MONITOR_DASHBOARD is set."""
+    """Serves the dashboard and `/metrics` from `spider_opened` to `crawl_ended`, if MONITOR_DASHBOARD is set."""
 
     def __init__(self, crawler: Crawler) -> None:
-        # Under `--workers` the parent has the whole crawl.
-        if not crawler.settings.getbool("MONITOR_DASHBOARD") or crawler.worker is not None:
+        settings = crawler.settings
+        if not settings.getbool("MONITOR_DASHBOARD"):
+            raise NotConfigured
+        if not (settings.frozen or settings["STATS_BREAKDOWN_LIMIT"]):
+            settings.set("STATS_BREAKDOWN_LIMIT", _HOSTS_COUNTED, "default")
+        if crawler.worker is not None:  # under `--workers` the parent has the whole crawl
             raise NotConfigured
         from crawlframe.monitor.dashboard.service import Service
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from urllib.parse import parse_qsl
 
 from crawlframe.monitor.dashboard.board import Board
-from crawlframe.monitor.dashboard.history import SPANS
 from crawlframe.monitor.dashboard.server import LOOPBACK, Reply, refusal
 from crawlframe.monitor.view import OutOfReach
+from crawlframe.waiting import wait_for
 
 _PAGE = Path(__file__).with_name("page")
 _TYPES = {".css": "text/css", ".html": "text/html", ".js": "text/javascript"}
@@ -59,16 +59,17 @@ class Routes:
 
     async def _serve(self, path: str, query: dict[str, str]) -> Reply:
         if path in _COMMANDS:
-            await self._board.command(path[1:])
+            await wait_for(self._board.command(path[1:]))
             return Reply(200, b"Done\n")
         if path == "/metrics":
             from crawlframe.monitor import prometheus
 
             view = self._board.view
-            return Reply(200, prometheus.exposition(view.name, await view.read()), prometheus.CONTENT_TYPE)
+            return Reply(200, prometheus.exposition(view.name, await wait_for(view.read())), prometheus.CONTENT_TYPE)
         if path == "/state":
-            if (span := query.get("span", SPANS[0])) not in SPANS:
-                return refusal(400, f"span must be one of {', '.join(SPANS)}")
-            return Reply(200, (await self._board.state(span, query.get("after", ""))).encode(), "application/json")
+            if not re.fullmatch(r"\d+(\.\d+)?", since := query.get("since", "0")):
+                return refusal(400, "since must be a number of seconds")
+            state = await self._board.state(query.get("page", ""), query.get("after", ""), float(since))
+            return Reply(200, state.encode(), "application/json")
         file = self._assets.get(path, _PAGE / "index.html")
         return Reply(200, file.read_bytes(), f"{_TYPES[file.suffix]}; charset=utf-8")

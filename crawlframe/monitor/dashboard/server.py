@@ -7,14 +7,17 @@ the dashboard does in a crawl of some seconds.
 from __future__ import annotations
 
 import logging
+from asyncio import CancelledError
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
 import httptools
+from twisted.internet.defer import Deferred
 from twisted.internet.protocol import Protocol, ServerFactory
 
-from crawlframe.waiting import begin, delay, get_reactor, wait_for
+from crawlframe.core.client.direct import write_at_once
+from crawlframe.waiting import delay, get_reactor, wait_for
 
 logger = logging.getLogger("crawlframe.monitor.dashboard")
 
@@ -49,7 +52,10 @@ def refusal(status: int, why: str, allow: str = "") -> Reply:
 
 
 class Server(ServerFactory):
-    """`answer` is given a request's method, its target, and its headers under their names in lower case."""
+    """`answer` is given a request's method, its target, and its headers under their names in lower case.
+
+    It runs in no task, so it passes what needs one to `wait_for`.
+    """
 
     noisy = False
 
@@ -68,12 +74,11 @@ class Server(ServerFactory):
         for _ in range(_GOODBYE_TURNS):
             if any(connection.has_request for connection in self.connections):
                 await delay(get_reactor(), _TURN_SECONDS)
-        self.abort()
-
-    def abort(self) -> None:
-        self._listener.stopListening()
         for connection in list(self.connections):
             connection.transport.abortConnection()
+
+    def stop_listening(self) -> None:
+        self._listener.stopListening()
 
 
 class _Connection(Protocol):
@@ -87,9 +92,11 @@ class _Connection(Protocol):
         self._size = 0
         self._target = b""
         self._headers: dict[str, str] = {}
+        self._reading: Deferred[None] | None = None  # the work on a reply that nobody needs if the client hangs up
         self.has_request = False
 
     def connectionMade(self) -> None:
+        write_at_once(self.transport)  # after a forced stop, the reactor has no next turn
         self._server.connections.add(self)
         self._timer = get_reactor().callLater(_CONNECTION_SECONDS, self.transport.abortConnection)
 
@@ -97,6 +104,8 @@ class _Connection(Protocol):
         self._server.connections.discard(self)
         if self._timer.active():
             self._timer.cancel()
+        if self._reading is not None:
+            self._reading.cancel()
 
     def dataReceived(self, data: bytes) -> None:
         if self.has_request:
@@ -125,11 +134,16 @@ class _Connection(Protocol):
     def on_message_complete(self) -> None:
         if not self.has_request:
             self.has_request = True
-            begin(self._answer(self._parser.get_method().decode(), self._target.decode("latin-1"), dict(self._headers)))
+            method = self._parser.get_method().decode()
+            # With no task, so that a waiting page is answered the moment that there is a new state.
+            work = Deferred.fromCoroutine(self._answer(method, self._target.decode("latin-1"), dict(self._headers)))
+            self._reading = work if method == "GET" else None
 
     async def _answer(self, method: str, target: str, headers: dict[str, str]) -> None:
         try:
             reply = await self._server.answer(method, target, headers)
+        except CancelledError:  # the client has hung up
+            return
         except Exception:
             logger.exception("Error in the dashboard")
             reply = refusal(500, "The dashboard failed. The crawl's log says why")
@@ -139,5 +153,5 @@ class _Connection(Protocol):
         own = {"Content-Type": reply.content_type, "Content-Length": str(len(reply.body)), "Allow": reply.allow}
         fields = "".join(f"{name}: {value}\r\n" for name, value in (_HEADERS | own).items() if value)
         head = f"HTTP/1.1 {reply.status} {HTTPStatus(reply.status).phrase}\r\n{fields}\r\n"
-        self.transport.writeSequence([head.encode(), reply.body if with_body else b""])
+        self.transport.write(head.encode() + (reply.body if with_body else b""))
         self.transport.loseConnection()

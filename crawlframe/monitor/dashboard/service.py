@@ -17,6 +17,7 @@ from crawlframe.monitor.dashboard.server import LOOPBACK, Server
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.ending import Ending
 
 
 class Service:
@@ -33,20 +34,22 @@ class Service:
     async def _open(self) -> None:
         self._board = Board(self._crawler)
         self._server = Server(self._port, Routes(self._board, self._token).answer)
-        self._crawler.signals.connect(self._close, signals.engine_stopped)
-        self._crawler.signals.connect(self._abort, signals.engine_aborted)
+        self._crawler.signals.connect(self._close, signals.crawl_ended)
+        self._crawler.signals.connect(self._expect_no_wait, signals.engine_aborted)
         self.url = f"http://{LOOPBACK}:{self._server.port}/?token={quote(self._token, safe='')}"
         await self._board.open()
         # Not logged: the address is needed whatever the log's level, and the token has no place in a log file.
         print(f"Dashboard: {self.url}", file=sys.stderr, flush=True)
 
-    async def _close(self) -> None:
-        await self._board.close()
+    async def _close(self, ending: Ending) -> None:
+        await self._board.close(ending)
         await self._server.close()
 
-    def _abort(self) -> None:
-        self._board.abort()
-        self._server.abort()
+    def _expect_no_wait(self) -> None:
+        """After a forced stop, only the pages that are waiting at that moment get the verdict."""
+        self._server.stop_listening()
+        self._crawler.signals.disconnect(self._close, signals.crawl_ended)
+        self._crawler.signals.connect(self._board.end, signals.crawl_ended)
 
 
 def _try_port(port: int) -> None:

@@ -16,6 +16,7 @@ class UrlList(UserList[str]):
     """Holds each URL once, in order. Anything but `for`, `len` and an index makes it a list in memory."""
 
     was_read = False  # as far as its last URL, or at least in a loop
+    unread = 0  # how many URLs a loop that is under way has yet to come to
     _source: Callable[[], Iterable[str]]
 
     @classmethod
@@ -60,7 +61,16 @@ class UrlList(UserList[str]):
 
     def __iter__(self) -> Iterator[str]:
         self.was_read = True
-        return self._stored() if self._is_on_disk else iter(self.data)
+        return self._counted_down(self._stored() if self._is_on_disk else self.data)
+
+    def _counted_down(self, urls: Iterable[str]) -> Iterator[str]:
+        try:
+            count = len(self)
+            for taken, url in enumerate(urls, 1):
+                self.unread = max(count - taken, 0)
+                yield url
+        finally:
+            self.unread = 0
 
     def __len__(self) -> int:
         return self._count() if self._is_on_disk else len(self.data)

@@ -33,8 +33,9 @@ export class Chart {
     new ResizeObserver(() => this.data && this.#draw()).observe(this.plot);
   }
 
-  show(points, isLive) {
-    const { exact, rough, isGauge } = this.description;
+  show(points, state, isLive) {
+    const { exact, rough, isGauge, note } = this.description;
+    this.note = note(state, points.at(-1));
     this.data = measure(this.description, points);
     this.total.textContent = exact(this.data.total);
     this.rate.textContent = isGauge || !isLive ? "" : `${rough(this.data.rate)}/s`;
@@ -88,10 +89,11 @@ export class Chart {
     const most = ceiling(highest, isGauge ? 2 : highest || 1);
     const y = (value) => MARGIN.top + (1 - value / most) * (HEIGHT - MARGIN.top - MARGIN.bottom);
     const trace = (values) => values.map((value, at) => `${this.#x(times[at]).toFixed(1)},${y(value).toFixed(1)}`);
+    const isFilled = isStacked && !isGauge;
     const shapes = bands.toReversed().map(({ colour, floor, top }) => {
       const area = svg("polygon", { points: [...trace(top), ...trace(floor).reverse()].join(" ") });
-      const edge = isStacked ? [] : [svg("polyline", { points: trace(top).join(" ") })];
-      return svg("g", { class: `${colour} ${isStacked ? "stacked" : ""}` }, area, ...edge);
+      const edge = isFilled ? [] : [svg("polyline", { points: trace(top).join(" ") })];
+      return svg("g", { class: `${colour} ${isFilled ? "stacked" : ""}` }, area, ...edge);
     });
     this.plot.replaceChildren(...this.#axes(most, y), ...shapes, ...this.#cursorMarks(bands, y));
     this.#describe();
@@ -130,9 +132,9 @@ export class Chart {
       return isGauge ? exact(line.values[at]) : `${rough(line.values[at])}/s`;
     };
     const entry = (line) =>
-      html("li", { class: line.colour, title: line.title ?? "" }, html("bdi", {}, line.name), html("b", {}, figure(line)));
-    const when = at === null ? [] : [html("li", { class: "when" }, clock(times[at]))];
-    this.legend.replaceChildren(...(lines.length ? lines.map(entry) : [html("li", { class: "when" }, "None so far")]), ...when);
+      html("li", { class: line.colour }, html("bdi", {}, line.name), html("b", {}, figure(line)));
+    const remark = at === null ? (lines.length ? this.note : "None") : clock(times[at]);
+    this.legend.replaceChildren(...lines.map(entry), ...(remark ? [html("li", { class: "when" }, remark)] : []));
 
     const values = lines.map((line) => `${line.name} ${figure(line)}`).join(", ") || "none";
     this.plot.setAttribute("aria-valuemax", times.length - 1);

@@ -5,6 +5,7 @@
 import { bytes, count, short } from "./format.js";
 
 const SMOOTHING_SECONDS = 4.5; // or a polite crawl would be a row of spikes
+const MOST_STEPS = 150; // over a long span, a rate is the mean of such a part of it
 const MOST_LINES = 5;
 const PALETTE = ["red", "amber", "violet", "pink", "teal"];
 const STATUS_COLOURS = { 2: ["green", "teal"], 3: ["blue", "violet"], 4: ["amber", "orange"], 5: ["red", "pink"] };
@@ -17,9 +18,9 @@ function source(points, series, name, colour, label = "") {
   return { name, colour, totals: points.map((point) => valueOf(point, series, label)) };
 }
 
-function byLabel(points, series, nameOf = (label) => label) {
+function byLabel(points, series) {
   const labels = Object.keys(points.at(-1)[series]).sort();
-  return labels.map((label) => ({ ...source(points, series, nameOf(label), "", label), title: label }));
+  return labels.map((label) => source(points, series, label, "", label));
 }
 
 // The largest lines keep their order, and the rest become one.
@@ -39,9 +40,8 @@ function statuses(points) {
   return largest(lines);
 }
 
-function exceptions(points) {
-  const inDownloads = byLabel(points, "download_exceptions", (path) => path.split(".").at(-1));
-  const lines = largest([...byLabel(points, "spider_exceptions"), ...inDownloads]);
+function errors(points) {
+  const lines = largest(byLabel(points, "errors"));
   return lines.map((line, at) => ({ ...line, colour: line.colour || PALETTE[at] || "blue" }));
 }
 
@@ -53,28 +53,48 @@ function levels(points) {
 
 const plain = (...sources) => (points) => sources.map((each) => source(points, ...each));
 
+function queue(points) {
+  const lines = plain(["queue", "requests waiting", "orange"], ["unread", "still to be read from --urls", "grey"])(points);
+  return lines.filter((line, at) => !at || line.totals.some(Boolean));
+}
+
+function retries(state, point) {
+  const times = valueOf(point, "retries", "");
+  return times ? `${count(times)} ${times === 1 ? "retry" : "retries"}` : "";
+}
+
+const moreToCome = (state, point) =>
+  state.is_reading_start && state.status !== "ended" && !valueOf(point, "unread", "") ? "start() has more" : "";
+
+const described = (chart) => ({ exact: count, rough: short, note: () => "", ...chart });
+
 // The lines of a stacked chart are parts of one whole. In any other, the first line is what the chart is about.
-export const CHARTS = [
-  { title: "Downloads", lines: plain(["responses", "responses", "blue"], ["retries", "retries", "amber"]) },
+// These three have the figures of the summary.
+export const RESULT_CHARTS = [
+  { title: "Pages", lines: plain(["pages", "pages", "blue"]) },
+  { title: "Items", lines: plain(["items", "items", "green"], ["items_dropped", "dropped", "amber"]) },
+  { title: "Errors", lines: errors, isStacked: true },
+].map(described);
+
+export const TRAFFIC_CHARTS = [
+  { title: "Responses by status", lines: statuses, isStacked: true, note: retries },
   {
     title: "Bytes",
     lines: plain(["response_bytes", "received", "teal"], ["request_bytes", "sent", "violet"]),
     exact: bytes,
     rough: bytes,
   },
-  { title: "Responses by status", lines: statuses, isStacked: true },
-  { title: "Items", lines: plain(["items", "scraped", "green"], ["items_dropped", "dropped", "amber"]) },
+  { title: "Queue size", lines: queue, isGauge: true, isStacked: true, note: moreToCome },
   { title: "Files", lines: plain(["files", "stored", "violet"], ["file_errors", "failed", "red"]) },
-  { title: "Queue size", lines: plain(["queue", "requests waiting", "orange"]), isGauge: true },
   { title: "Depth", lines: plain(["depth", "greatest so far", "pink"]), isGauge: true },
-  { title: "Exceptions", lines: exceptions, isStacked: true },
-  { title: "Log levels", lines: levels, isStacked: true },
-].map((chart) => ({ exact: count, rough: short, ...chart }));
+  { title: "Log lines by level", lines: levels, isStacked: true },
+].map(described);
 
 function rates(times, totals) {
+  const smoothing = Math.max(SMOOTHING_SECONDS, (times.at(-1) - times[0]) / MOST_STEPS);
   let from = 0;
   const found = times.map((time, at) => {
-    while (from + 1 < at && time - times[from + 1] >= SMOOTHING_SECONDS) from++;
+    while (from + 1 < at && time - times[from + 1] >= smoothing) from++;
     return Math.max(totals[at] - totals[from], 0) / (time - times[from]) || 0;
   });
   return [found[1] ?? 0, ...found.slice(1)]; // the first point has none before it

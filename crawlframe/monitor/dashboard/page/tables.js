@@ -1,27 +1,34 @@
 // The tables of hosts and workers. A click on a column's heading sorts by it.
 
-import { html } from "./dom.js";
+import { fill, html, setText } from "./dom.js";
 import { bytes, count } from "./format.js";
 
-const alarming = (value) => html("span", { class: value ? "alarm" : "nothing" }, count(value));
-const workerName = (name, row) => (row.is_gone ? html("span", { class: "nothing" }, `${name} (gone)`) : name);
+function workerName(name, { trouble, is_gone }) {
+  if (trouble) return html("span", {}, name, " ", html("span", { class: "alarm" }, trouble));
+  return is_gone ? html("span", { class: "nothing" }, `${name} (gone)`) : name;
+}
+
+export function hostsNote({ rows, count: total, uncounted }) {
+  const shown = total > rows.length ? `the busiest ${count(rows.length)} of ${count(total)}` : count(total);
+  return uncounted > 0 ? `${shown}, without ${count(uncounted)} attempts that were not counted by host` : shown;
+}
 
 // Each column is a field of the rows, a heading, and how a value is shown.
 export const HOST_COLUMNS = [
   ["name", "Host", (name) => name || "(no host)"],
-  ["requests", "Requests", count],
+  ["requests", "Attempts", count],
   ["responses", "Responses", count],
+  ["error_responses", "Of them 4xx, 5xx", count],
+  ["exceptions", "No response", count],
+  ["blocked", "Blocked", count],
   ["bytes", "Bytes", bytes],
-  ["error_responses", "4xx, 5xx", alarming],
-  ["exceptions", "Exceptions", alarming],
-  ["blocked", "Blocked", alarming],
 ];
 export const WORKER_COLUMNS = [
   ["name", "Worker", workerName],
   ["responses", "Responses", count],
   ["response_bytes", "Bytes", bytes],
   ["items", "Items", count],
-  ["errors", "Errors", alarming],
+  ["logged_errors", "ERROR lines", count],
 ];
 
 export class Table {
@@ -40,9 +47,9 @@ export class Table {
     this.#sortBy(sortedBy);
   }
 
-  show(rows, total = rows.length) {
+  show(rows, note) {
     this.#rows = rows;
-    this.note.textContent = total > rows.length ? `the busiest ${count(rows.length)} of ${count(total)}` : count(total);
+    setText(this.note, note);
     this.#draw();
   }
 
@@ -61,6 +68,6 @@ export class Table {
     const cell = (row, [field, , shown]) =>
       field === "name" ? html("th", { scope: "row" }, shown(row.name, row)) : html("td", {}, shown(row[field]));
     const line = (row) => html("tr", {}, ...this.columns.map((column) => cell(row, column)));
-    this.body.replaceChildren(...this.#rows.toSorted(compare).map(line));
+    fill(this.body, this.#rows.toSorted(compare).map(line));
   }
 }
