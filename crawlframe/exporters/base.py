@@ -56,6 +56,10 @@ class BaseItemExporter(ABC):
     def finish_exporting(self) -> None:
         return None
 
+    def closing_bytes(self) -> bytes:
+        """Return what the `finish_exporting` of a built-in exporter writes. A file that was cut short is given them."""
+        return b""
+
     def serialize_field(self, field: Mapping[str, Any], name: str, value: Any) -> Any:
         """Apply the `serializer` of the field's metadata, if it has one."""
         serializer = field.get("serializer")

@@ -18,7 +18,6 @@ from crawlframe.settings import default_settings
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
-    from crawlframe.settings import BaseSettings
 
 logger = logging.getLogger(__name__)
 
@@ -29,8 +28,7 @@ _AS_THEY_ARE = frozenset({int, float, bool, type(None)})
 _OTHER_FORMAT = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:|<\?xml\s')
 _END = "end"
 _UNTITLED = (
-    "The CSV file that is added to has %d titles, but values in %d columns, as a crawl that was killed leaves it. "
-    "Those columns stay untitled and get no new values. That crawl's log names them"
+    "The CSV file that is added to has %d titles, but values in %d columns. Those stay untitled and get no new values"
 )
 
 
@@ -42,7 +40,6 @@ class CsvItemExporter(TableExporter):
     """
 
     escape_formulas = True
-    late_columns = True
     can_be_widened: bool | None = None
 
     def __init__(
@@ -58,7 +55,6 @@ class CsvItemExporter(TableExporter):
         self.include_headers_line = include_headers_line
         self._join_multivalued = join_multivalued
         self.escape_formulas = self.escape_formulas and default_settings.FEED_EXPORT_ESCAPE_FORMULAS
-        self.late_columns = self.late_columns and default_settings.FEED_EXPORT_LATE_COLUMNS
         self.file = file
         self.stream = TextWriter(file, self.encoding, errors or "strict")
         self.csv_writer = csv.writer(self.stream, **self._kwargs)
@@ -77,10 +73,6 @@ class CsvItemExporter(TableExporter):
         exporter.escape_formulas = crawler.settings.getbool("FEED_EXPORT_ESCAPE_FORMULAS")
         exporter.adopt_settings(crawler.settings)
         return exporter
-
-    def adopt_settings(self, settings: BaseSettings) -> None:
-        super().adopt_settings(settings)
-        self.late_columns = type(self).late_columns and settings.getbool("FEED_EXPORT_LATE_COLUMNS")
 
     # Continuing a file
 
@@ -228,7 +220,7 @@ class CsvItemExporter(TableExporter):
             message = (
                 "The CSV feed has no column for %s, so these values are left out: %s. Name all in FEED_EXPORT_FIELDS"
             )
-            logger.warning(message, ", ".join(map(repr, new)), obstacle)
+            logger.error(message, ", ".join(map(repr, new)), obstacle)
             return
         cells = {name: self._title_cell(titles[name]) for name in new}
         while cells and len(layout.titles) < self._widest_row and self._header is not None:
@@ -240,8 +232,6 @@ class CsvItemExporter(TableExporter):
 
     def _obstacle(self) -> str | None:
         """Tell why no column can be added any more."""
-        if not self.late_columns:
-            return "FEED_EXPORT_LATE_COLUMNS is off"
         if not self.include_headers_line:
             return "it has no header to name them in"
         if not (can_rewrite(self.file) if self.can_be_widened is None else self.can_be_widened):

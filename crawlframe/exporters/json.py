@@ -142,6 +142,9 @@ class JsonItemExporter(_JsonExporter):
     def finish_exporting(self) -> None:
         self._text.write(self._newline + "]")
 
+    def closing_bytes(self) -> bytes:
+        return self._text.encode(self._newline + "]")
+
     def _beautify_newline(self) -> None:
         """For subclasses that write their own brackets."""
         self._text.write(self._newline)

@@ -65,6 +65,14 @@ class Widening(NamedTuple):
             for cells, text in rows:
                 output.write(_extended(text, delimiter * (width - len(cells))) if cells else text)
 
+    @contextmanager
+    def blame(self) -> Iterator[None]:
+        """Name the columns in an error that keeps the file from getting them."""
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            raise OSError(f"its header lacks the last columns, {', '.join(self.added)}: {error}") from error
+
     def is_done(self, source: IO[bytes]) -> bool:
         with lines_of(source, self.encoding, "replace") as lines:
             return any(_same(cells, self.header + self.added) for cells, _ in islice(self._rows(lines), TOP_ROWS))

@@ -94,6 +94,9 @@ class XmlItemExporter(BaseItemExporter):
     def finish_exporting(self) -> None:
         self._write(f"</{self.root_element}>")
 
+    def closing_bytes(self) -> bytes:
+        return self._text.encode(f"</{self.root_element}>")
+
     def _export_xml_field(self, name: str, serialized_value: Any, depth: int) -> None:
         start_tag, end_tag = _tags(str(name), self.encoding)
         children = None if type(serialized_value) is str else self._children(serialized_value)

@@ -12,11 +12,11 @@ from crawlframe.exceptions import CloseSpider, NotConfigured, ScrapyDeprecationW
 from crawlframe.exporters.values import cause_of
 from crawlframe.extensions.unwritten import Unwritten
 from crawlframe.feeds.feed import Feed, ItemFilter, UnavailableFeed
-from crawlframe.feeds.report import FeedReport, went_wrong
+from crawlframe.feeds.report import FeedReport, State
 from crawlframe.feeds.slot import FeedSlot
 from crawlframe.feeds.storages import FileFeedStorage, StdoutFeedStorage
 from crawlframe.tracebacks import describe, explain, user_traceback
-from crawlframe.waiting import Waiter, begin, taskless, wait_for
+from crawlframe.waiting import Waiter, begin, taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -39,6 +39,7 @@ def __getattr__(name: str) -> Any:
 class FeedExporter:
     """An item or a feed that cannot be written marks the crawl as failed. A lost feed also ends it.
 
+    A file that replaces an earlier one waits for the verdict.
     `reports` tells what has become of each file that is closed.
     """
 
@@ -61,6 +62,8 @@ class FeedExporter:
         self.reports: list[FeedReport] = []
         self._closing: list[Waiter] = []
         self._close_reason = "finished"
+        self._replacing: dict[FeedSlot, FeedReport | None] = {}  # each has a report once it is stored or spared
+        self._is_settled = False
         self._unwritten = {feed: Unwritten(crawler, logger) for feed in self._feeds}
 
     def _load(self, uri: Any, options: dict[str, Any]) -> Feed | None:
@@ -157,45 +160,128 @@ class FeedExporter:
             await closing
         if self._job_feeds is not None:
             await self._job_feeds.close()
+        await self._replace_or_spare()
+        if self._job_feeds is not None:
+            self._job_feeds.note_replacements()
         await self.crawler.signals.send_catch_log_async(signals.feed_exporter_closed)
 
     @taskless
     async def close_slot(self, slot: FeedSlot) -> None:
-        crawler, extra = self.crawler, {"spider": self.crawler.spider}
+        """Finish a file and store it, unless it has to wait for the verdict."""
         if count := slot.unwritten.total():
             causes = "".join(f"\n  {number} times: {cause}" for cause, number in slot.unwritten.most_common(5))
-            logger.warning("%d items could not be written to %s:%s", count, slot.safe_uri, causes, extra=extra)
-        if not slot.has_anything_to_store():
+            self._log(logging.WARNING, "%d items could not be written to %s:%s", count, slot.safe_uri, causes)
+        self.crawler.failed |= bool(slot.left_out)
+        would_empty = await slot.would_empty()
+        if not (would_empty or slot.has_anything_to_store()):
             self.reports += [slot.report("stored")] if slot.earlier_count else []
             return
-        if self._spares(slot):
-            slot.spare()
-            self.reports.append(slot.report("spared"))
-            logger.warning("%s is left as it was, since the crawl has failed with no item", slot.safe_uri, extra=extra)
-            return
-        what = f"{slot.format} feed ({slot.itemcount} items) in: {slot.safe_uri}"
         try:
-            await wait_for(slot.finish())
+            slot.finish()
         except Exception as error:
-            crawler.failed = True
-            crawler.stats.inc_value(f"feedexport/failed_count/{type(slot.storage).__name__}")
-            frames = user_traceback(error)
-            exc_info = (type(error), error, frames) if frames else None
-            kept = f". The feed is kept in {path}" if (path := getattr(slot.storage, "kept_at", None)) else ""
-            logger.error("Error storing %s: %s%s", what, describe(error), kept, exc_info=exc_info, extra=extra)
+            self._note_failure(slot, error)
+            await self._announce(slot)
+            return
+        if would_empty and not self._is_idle_worker():
+            self.crawler.judge.note_emptied(slot.safe_uri)
+        if slot.replacement is not None:
+            self._replacing[slot] = None  # before the wait, in which a forced stop may come
+            if await slot.replacement.has_earlier() or self._is_settled:
+                return
+            del self._replacing[slot]
+        await self._store(slot)
+        if slot.replacement is not None and slot.stored:
+            slot.replacement.confirm()
+        await self._announce(slot)
+
+    def holds_back(self, slot: FeedSlot) -> bool:
+        """Tell whether a whole file waits for the verdict, or is kept from its place by that."""
+        return slot in self._replacing and not slot.stored
+
+    def _is_idle_worker(self) -> bool:
+        """Tell whether all items of a shared crawl went to other processes."""
+        shared = (self.crawler.job and self.crawler.job.crawl_stats) or {}
+        return bool(shared.get("item_scraped_count") and not self.crawler.stats.get_value("item_scraped_count"))
+
+    async def _replace_or_spare(self) -> None:
+        """Uploads go first, since they are the likelier to fail and cannot be taken back."""
+        waiting = sorted((slot for slot in self._replacing if not self._replacing[slot]), key=lambda s: s.opens_file)
+        passes = bool(waiting) and not self._is_settled and self.crawler.judge.passes(self._close_reason)
+        for slot in waiting:
+            if passes and not self.crawler.failed:
+                await self._store(slot)
+        for slot in waiting:
+            if self._replacing.get(slot, True) is None or (self.crawler.failed and slot.stored):
+                self._spare(slot)
+            if slot.stored or slot not in self._replacing:
+                await self._announce(slot)
+
+    async def _store(self, slot: FeedSlot) -> None:
+        try:
+            await slot.store()
+        except Exception as error:
+            if slot.replacement is not None:
+                slot.replacement.spare(has_items=bool(slot.total))
+            self._note_failure(slot, error)
+            self._replacing.pop(slot, None)
         else:
-            slot.stored = True
-            crawler.stats.inc_value(f"feedexport/success_count/{type(slot.storage).__name__}")
-            logger.info("Stored %s", what, extra=extra)
-        self.reports.append(slot.report("stored" if slot.stored else "failed"))
-        await crawler.signals.send_catch_log_async(signals.feed_slot_closed, slot=slot)
+            self.crawler.stats.inc_value(f"feedexport/success_count/{type(slot.storage).__name__}")
+            self._log(logging.INFO, "Stored %s", _contents(slot))
+            self._note(slot, "stored")
+
+    def _spare(self, slot: FeedSlot) -> None:
+        assert slot.replacement is not None
+        slot.replacement.spare(has_items=bool(slot.total))
+        if not slot.replacement.is_applied:
+            slot.stored = False
+            kept = f". This crawl's items are in {slot.kept_at}" if slot.kept_at else ""
+            self._log(logging.WARNING, "%s is left as it was, since the crawl did not end well%s", slot.safe_uri, kept)
+            self._note(slot, "spared")
+
+    def _note_failure(self, slot: FeedSlot, error: Exception) -> None:
+        self.crawler.failed = True
+        self.crawler.stats.inc_value(f"feedexport/failed_count/{type(slot.storage).__name__}")
+        frames = user_traceback(error)
+        exc_info = (type(error), error, frames) if frames else None
+        kept = f". The feed is kept in {slot.kept_at}" if slot.kept_at else ""
+        self._log(logging.ERROR, "Error storing %s: %s%s", _contents(slot), describe(error), kept, exc_info=exc_info)
+        self._note(slot, "failed")
+
+    def _note(self, slot: FeedSlot, state: State) -> None:
+        report = slot.report(state)
+        if earlier := self._replacing.get(slot):
+            vars(earlier).update(vars(report))
+            return
+        self.reports.append(report)
+        if slot in self._replacing:
+            self._replacing[slot] = report
+
+    async def _announce(self, slot: FeedSlot) -> None:
+        await self.crawler.signals.send_catch_log_async(signals.feed_slot_closed, slot=slot)
+
+    def _log(self, level: int, message: str, *args: object, exc_info: Any = None) -> None:
+        logger.log(level, message, *args, exc_info=exc_info, extra={"spider": self.crawler.spider})
 
     def settle(self, *, passed: bool) -> None:
-        """Act on the final verdict, which comes once after the feeds have closed."""
+        """Act on the final verdict, which can differ from the one that the feeds closed with."""
+        self._is_settled = True
+        for slot, report in list(self._replacing.items()):
+            if passed:
+                begin(self._confirm(slot))
+            elif report is None or slot.stored:
+                self._spare(slot)
 
-    def _spares(self, slot: FeedSlot) -> bool:
-        is_wanted = self.settings.getbool("FEED_KEEP_ON_FAILURE") and slot.would_empty_old_file()
-        return is_wanted and went_wrong(self.crawler, self._close_reason)
+    @taskless
+    async def _confirm(self, slot: FeedSlot) -> None:
+        assert slot.replacement is not None
+        if not slot.stored:
+            await self._store(slot)
+        if slot.stored:
+            slot.replacement.confirm()
+
+
+def _contents(slot: FeedSlot) -> str:
+    return f"{slot.format} feed ({slot.itemcount} items) in: {slot.safe_uri}"
 
 
 def _entries(settings: BaseSettings) -> dict[Any, Any]:

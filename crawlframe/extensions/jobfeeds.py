@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import filecmp
 import logging
-import os
 import shutil
 from collections import Counter
 from contextlib import suppress
 from itertools import count
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from twisted.internet.threads import deferToThread
@@ -15,11 +16,12 @@ from twisted.internet.threads import deferToThread
 from crawlframe.exceptions import JobError
 from crawlframe.feeds.direct import DirectFeed, can_be_cut
 from crawlframe.feeds.earlier import EarlierFeeds, name_feeds
+from crawlframe.feeds.journal import partial_of
 from crawlframe.feeds.report import FeedReport
 from crawlframe.feeds.slot import FeedSlot
 from crawlframe.feeds.spooled import Batch, SpooledFeed, original_of
 from crawlframe.feeds.uris import shown
-from crawlframe.files import sync
+from crawlframe.files import replacing, sync
 from crawlframe.waiting import Turn, Waiter, begin, taskless, wait_for
 
 if TYPE_CHECKING:
@@ -45,6 +47,7 @@ class JobFeeds:
         self._streams: dict[str, FeedSlot] = {}
         self.spooled: list[SpooledFeed] = []
         self._deliveries: dict[str, Waiter] = {}  # by spool, for this run
+        self._replacing: list[tuple[SpooledFeed, Batch, FeedSlot]] = []  # written, and waiting for the verdict
         self._spools_in_use: set[str] = set()
         self._has_litter = self._is_first_checkpoint = True
 
@@ -89,14 +92,18 @@ class JobFeeds:
 
     def _set_aside(self, slot: FeedSlot) -> None:
         """What a job has seen is not scraped again, so a file that a later run replaces could not be had back."""
-        path = slot.path
-        if path and slot.feed.options.get("overwrite") and os.path.isfile(path) and os.path.getsize(path):
-            self._folder.mkdir(exist_ok=True)
-            numbers = (f"{number}-" if number > 1 else "" for number in count(1))
-            names = (self._folder / f"replaced-{number}{os.path.basename(path)}" for number in numbers)
-            copy = shutil.copyfile(path, next(name for name in names if not name.exists()))
-            sync(copy)
-            logger.warning("%s is replaced, and will hold only new items. What it held is kept in %s", path, copy)
+        if not slot.path or not slot.feed.options.get("overwrite"):
+            return
+        for path in (Path(slot.path), partial_of(slot.path)):
+            if path.is_file() and path.stat().st_size:
+                self._folder.mkdir(exist_ok=True)
+                numbers = (f"{number}-" if number > 1 else "" for number in count(1))
+                names = (self._folder / f"replaced-{number}{path.name}" for number in numbers)
+                copy = next(name for name in names if not name.exists() or filecmp.cmp(path, name, shallow=False))
+                if not copy.exists():
+                    with replacing(copy) as target, path.open("rb") as source:
+                        shutil.copyfileobj(source, target)
+                logger.warning("%s is to be replaced, and will hold only new items. It is kept in %s", path, copy)
 
     # Checkpoints
 
@@ -166,6 +173,9 @@ class JobFeeds:
                 if turn.is_over():
                     await turn.give_way(engine.clock)
             await self._exporter.close_slot(slot)
+            if self._exporter.holds_back(slot):
+                self._replacing.append((feed, batch, slot))
+                return
             if slot.stored and slot.path:
                 sync(slot.path)
             if slot.stored or not slot.has_anything_to_store():
@@ -173,6 +183,9 @@ class JobFeeds:
                 return
         except Exception as error:
             self._exporter.report_failure(error)
+        self._note_undelivered(batch)
+
+    def _note_undelivered(self, batch: Batch) -> None:
         self._job.is_delivered = False
         logger.error(
             "The items for %s are kept in the job directory. Run the job again to deliver them", shown(batch.uri)
@@ -194,3 +207,14 @@ class JobFeeds:
                 if batch.spool not in self._deliveries:
                     self._deliveries[batch.spool] = begin(self._deliver(feed, batch, job_is_done=job.has_run_dry))
                     await self._deliveries[batch.spool]
+
+    def note_replacements(self) -> None:
+        """Call this once the files that waited for the verdict are stored or spared."""
+        for feed, batch, slot in self._replacing:
+            if slot.stored:
+                feed.note_delivery(batch, slot)
+            elif not self._exporter.holds_back(slot):
+                self._note_undelivered(batch)
+        for kept in self._kept.values():
+            if isinstance(kept, DirectFeed) and kept.slot.replacement and kept.slot.total:
+                self._job.is_delivered &= kept.slot.stored or self._exporter.holds_back(kept.slot)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ftplib
 import posixpath
+import re
 import ssl
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -19,15 +20,21 @@ if TYPE_CHECKING:
 
 # How long an FTP server may stay silent.
 FTP_TIMEOUT_SECONDS = 180
+# RFC 959 4.2: the replies that refuse a command or a name. Any other, such as 552 for a full quota, is a failure.
+_REFUSALS = ("500", "502", "550", "553")
 
 
 def split_uri(uri: str) -> tuple[str, str | None, str | None, str]:
-    """Give the host or bucket, the user, the password and the path. Only the two credentials are unquoted."""
+    """Return the host or bucket, the user, the password and the path. Only the two credentials are unquoted.
+
+    None of these services has a query or a fragment, so `?` and `#` belong to the path.
+    """
     parts = urlsplit(uri)
     if not parts.hostname:
         raise ValueError(f"{shown(uri)} names no host or bucket")
     user, password = (each and unquote(each) for each in (parts.username, parts.password))
-    return parts.hostname, user, password, parts.path
+    _, slash, path = uri.partition("://")[2].partition("/")
+    return parts.hostname, user, password, slash + re.sub("[\t\r\n]", "", path)
 
 
 @dataclass
@@ -52,39 +59,110 @@ class FtpAccount:
                 ftp.quit()
 
     def upload(self, path: str, file: IO[bytes], *, append: bool = False) -> None:
+        """Write under the file's own name. One that a failure cuts short is removed, unless it is added to."""
         folder, name = posixpath.split(path)
         with self.session() as ftp:
             _enter(ftp, folder)
-            ftp.storbinary(f"{'APPE' if append else 'STOR'} {name}", file)
+            if append:
+                ftp.storbinary(f"APPE {name}", file)
+            elif refusal := self._store(ftp, path, file):
+                raise refusal
 
-    def download(self, path: str, file: IO[bytes]) -> bool:
-        """False: the server has no such file, or does not give it."""
-        with self.session() as ftp:
-            try:
-                ftp.retrbinary(f"RETR {path}", file.write)
-            except ftplib.error_perm:
-                return False
-        return True
-
-    def size(self, path: str) -> int | None:
-        with self.session() as ftp, suppress(ftplib.error_perm):
-            ftp.voidcmd("TYPE I")
-            return ftp.size(path)
+    def _store(self, ftp: ftplib.FTP, path: str, file: IO[bytes]) -> ftplib.Error | None:
+        """Upload into the current folder. Return the reply if the server refuses the name before it takes any data."""
+        ftp.voidcmd("TYPE I")
+        try:
+            connection = ftp.transfercmd(f"STOR {posixpath.basename(path)}")
+        except ftplib.error_perm as error:
+            if not _is_refusal(error):
+                raise
+            return error
+        try:
+            with connection:
+                while chunk := file.read(1 << 16):
+                    connection.sendall(chunk)
+                if isinstance(connection, ssl.SSLSocket):
+                    connection.unwrap()
+            ftp.voidresp()
+        except ftplib.all_errors as error:
+            with suppress(*ftplib.all_errors), self.session() as other:
+                other.delete(path)
+            if isinstance(error, ConnectionError):
+                ftp.voidresp()  # the server may say why it has hung up
+            raise
         return None
 
-    def upload_and_rename(self, path: str, file: IO[bytes], temporary_name: str) -> bool:
-        """Upload under another name first. False: the server refuses that name or the renaming."""
+    def download(self, path: str, file: IO[bytes]) -> None:
+        with self.session() as ftp:
+            ftp.retrbinary(f"RETR {path}", file.write)
+
+    def size(self, path: str) -> int | None:
+        """Return a file's size, -1 if the server only lists it, or None if there is none. Raise if it does not tell.
+
+        550 means both "no such file" and "not allowed", so only the folder's listing shows that a file is absent.
+        """
+        folder, name = posixpath.split(path)
+        with self.session() as ftp:
+            ftp.voidcmd("TYPE I")
+            with suppress(ftplib.error_perm):
+                return ftp.size(path)
+            try:
+                ftp.cwd(folder)
+            except ftplib.error_perm:  # if it is there all the same, no upload gets into it either
+                return None
+            lines: list[str] = []
+            ftp.retrlines("LIST", lines.append)
+            return -1 if any(line.endswith(f" {name}") or f" {name} -> " in line for line in lines) else None
+
+    def upload_and_rename(self, path: str, file: IO[bytes], temporary_name: str, *, needs_name: bool = False) -> bool:
+        """Upload under another name first. Return False if the server does not rename, or refuses that name.
+
+        With `needs_name` the latter raises, since it can also mean that the server has no room for another file.
+        """
         folder, name = posixpath.split(path)
         with self.session() as ftp:
             _enter(ftp, folder)
-            try:
-                ftp.storbinary(f"STOR {temporary_name}", file)
-                ftp.rename(temporary_name, name)
-            except (ftplib.error_perm, ValueError):
-                with suppress(ftplib.error_perm):
-                    ftp.delete(temporary_name)
+            if refusal := self._store(ftp, posixpath.join(folder, temporary_name), file):
+                if needs_name:
+                    raise refusal
                 return False
-        return True
+            is_renamed = False
+            try:
+                is_renamed = _rename(ftp, temporary_name, name) or _swap(ftp, temporary_name, name)
+            finally:
+                if not is_renamed:
+                    with suppress(*ftplib.all_errors):
+                        ftp.delete(temporary_name)
+        return is_renamed
+
+
+def _is_refusal(error: ftplib.error_perm) -> bool:
+    return str(error).startswith(_REFUSALS)
+
+
+def _rename(ftp: ftplib.FTP, old: str, new: str) -> bool:
+    try:
+        ftp.rename(old, new)
+    except ftplib.error_perm as error:
+        if not _is_refusal(error):
+            raise
+        return False
+    return True
+
+
+def _swap(ftp: ftplib.FTP, temporary_name: str, name: str) -> bool:
+    """Replace a file on a server that does not rename onto an existing one, as those on Windows."""
+    aside = f"{temporary_name}.old"
+    if not _rename(ftp, name, aside):
+        return False
+    try:
+        ftp.rename(temporary_name, name)
+    except ftplib.Error:
+        ftp.rename(aside, name)
+        raise
+    with suppress(ftplib.error_perm):
+        ftp.delete(aside)
+    return True
 
 
 class _FtpOverTls(ftplib.FTP_TLS):

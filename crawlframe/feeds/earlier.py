@@ -38,6 +38,8 @@ class EarlierFeeds:
 
     def restore(self, snapshot: dict[str, Saved], feeds: dict[str, Feed], spider: Spider) -> None:
         self.saved = {name: saved for name, saved in snapshot.items() if saved["kind"] != "stream" or name in feeds}
+        for saved in self.saved.values():
+            direct.follow_replacement(saved)
         for name in [name for name in feeds if name not in self.saved]:
             with suppress(Exception):  # its name may need what the spider only has once it is open
                 self._recognise(name, feeds[name].new_slot(spider, 1), feeds)
@@ -120,4 +122,4 @@ def _is_now_at(file: Saved, path: str) -> bool:
     fields = file.get("mark") or file.get("known_by")
     if not fields or not file.get("delivered", file["count"]):  # with no items, any file of its format would fit
         return False
-    return Mark(*fields).fits(path) and not Mark(*fields).fits(file["path"])
+    return Mark(*fields).fits(direct.place_of(file, path)) and not Mark(*fields).fits(direct.place_of(file))

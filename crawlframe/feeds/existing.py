@@ -1,16 +1,19 @@
-"""The content that a feed's destination has already: continuing it, or leaving it be until there is new."""
+"""The content that a feed's destination has already: continuing it, and telling whether it has items."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BytesIO
 from typing import IO, TYPE_CHECKING, Any
 
+from crawlframe.extras import require
 from crawlframe.feeds.postprocessing import can_read_back, read_back
 
 if TYPE_CHECKING:
     from crawlframe.feeds.feed import Feed
+
+_LONGEST_EMPTY = 65536  # bytes
 
 
 def can_continue(feed: Feed, storage: Any) -> bool:
@@ -43,7 +46,7 @@ def _refusing(feed: Feed) -> Iterator[None]:
         if not isinstance(error, ValueError) and (is_from_system or not feed.plugins):
             raise
         cause = error if isinstance(error, ValueError) else f"it cannot be decompressed ({error})"
-        raise ValueError(f"cannot add to it, since {cause}. Use -O to replace it, or another name") from None
+        raise ValueError(f"cannot add to it, since {cause}. Mend the file, or use another name") from None
 
 
 def _copy_start(source: IO[bytes], target: IO[bytes], length: int) -> None:
@@ -60,13 +63,34 @@ class Nowhere:
         return len(data)
 
 
-class HeldOutput:
-    """Stands for a file that is not to be emptied yet. Afterwards, `write` is the file's own."""
+def holds_items(feed: Feed, file: IO[bytes]) -> bool:
+    """Tell whether a file has more than its format's empty document. One that cannot be understood counts as full."""
+    if not file.read(1):
+        return False
+    file.seek(0)
+    try:
+        content = read_back(feed.plugins, file, feed.options)
+        if getattr(feed.exporter_cls, "rewrites_file", False):
+            return _has_rows(content)
+        data = content.read(_LONGEST_EMPTY)
+        text = data.decode(feed.options["encoding"] or "utf-8").lstrip("\ufeff").strip()
+        return len(data) == _LONGEST_EMPTY or not _is_empty(feed, text)
+    except Exception:
+        return True
 
-    def __init__(self) -> None:
-        self._held = BytesIO()
-        self.write: Any = self._held.write
 
-    def release(self, file: IO[bytes]) -> None:
-        file.write(self._held.getvalue())
-        self.write = file.write
+def _is_empty(feed: Feed, text: str) -> bool:
+    from crawlframe.exporters import CsvItemExporter
+
+    if isinstance(feed.exporter_cls, type) and issubclass(feed.exporter_cls, CsvItemExporter):
+        has_header = feed.options["item_export_kwargs"].get("include_headers_line", True)
+        return len(text.splitlines()) <= has_header and not text.startswith(("{", "[{", "<"))
+    return bool(re.fullmatch(r"|\[\s*]|(<\?xml[^>]*>)?\s*<([^\s/>]+)\s*(/>|>\s*</\2\s*>)", text))
+
+
+def _has_rows(workbook: IO[bytes]) -> bool:
+    sheets = require("openpyxl", "xlsx").load_workbook(workbook, read_only=True).worksheets
+    for sheet in sheets:
+        sheet.reset_dimensions()  # some programs state them wrongly
+    rows = (row for sheet in sheets for row in sheet.iter_rows(min_row=2, values_only=True))
+    return any(value is not None for row in rows for value in row)

@@ -107,6 +107,10 @@ class Feed:
             storage = build_component(self.storage_cls, self.crawler, self.crawler.settings, uri, feed_options=options)
         except (NotConfigured, ImportError) as error:
             raise UnavailableFeed(str(error) or "its storage is switched off") from None
+        if options.get("overwrite") is False and getattr(storage, "overwrite", None) is True:
+            if not hasattr(storage, "supersede"):
+                raise ValueError("its storage only replaces files, so it cannot add to one. Set the option `overwrite`")
+            storage.overwrite = False  # a subclass has kept the options from its base
         return FeedSlot(self, storage, uri, batch_id, spider)
 
     def _uri(self, spider: Spider, batch_id: int, *, is_first: bool) -> str:

@@ -38,6 +38,10 @@ class Mark(NamedTuple):
         except OSError:
             return False
 
+    def is_all_of(self, path: str) -> bool:
+        """Tell whether the file is the marked document, and no more."""
+        return os.path.exists(path) and os.path.getsize(path) == self.length + len(self.ending) and self.fits(path)
+
     def cut_back(self, path: str) -> None:
         if os.path.exists(path):
             with open(path, "r+b") as file:

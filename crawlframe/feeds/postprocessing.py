@@ -18,6 +18,7 @@ class PostProcessingManager(IOBase):
         self.plugins = [load_object(plugin) for plugin in plugins]
         self.file = file
         self.feed_options = feed_options
+        self.length = 0  # of the data that it was given
         self._head: Any = file
         chain: list[Any] = []
         for plugin in reversed(self.plugins):
@@ -30,6 +31,7 @@ class PostProcessingManager(IOBase):
 
     def write(self, data: bytes) -> int:
         written: int = self._head.write(data)
+        self.length += len(data)
         return written
 
     def tell(self) -> int:

@@ -12,18 +12,21 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from crawlframe.components import build_component, is_built_in
-from crawlframe.feeds.existing import HeldOutput, Nowhere, can_continue, take_up
+from crawlframe.feeds.existing import Nowhere, can_continue, take_up
+from crawlframe.feeds.journal import Journal, mend
 from crawlframe.feeds.marks import Mark
 from crawlframe.feeds.postprocessing import PostProcessingManager, can_read_back, convert_processed
 from crawlframe.feeds.report import FeedReport, State
-from crawlframe.feeds.storages import FileFeedStorage, StdoutFeedStorage
-from crawlframe.feeds.uris import identity, shown
-from crawlframe.files import Draft, replacing
-from crawlframe.files.locks import WriterLock
+from crawlframe.feeds.storages import FileFeedStorage, StdoutFeedStorage, check_folder
+from crawlframe.feeds.uris import PARAMETER, identity, shown
+from crawlframe.files import Draft, is_stream
+from crawlframe.files.locks import Locked
+from crawlframe.waiting import wait_for
 
 if TYPE_CHECKING:
     from crawlframe.exporters.widening import Widening
     from crawlframe.feeds.feed import Feed
+    from crawlframe.feeds.replacement import Replacement
     from crawlframe.spiders import Spider
 
 
@@ -41,24 +44,27 @@ class FeedSlot:
         self.format = feed.options["format"]
         self.batch_id = batch_id
         self.spider = spider
-        self.file: IO[bytes] | None = None  # the storage's, or the draft's
+        self.file: IO[bytes] | None = None  # the storage's, the journal's or the draft's
         self._output: Any = None  # what the exporter writes to: the file, or the plugins in front of it
         self._draft: Draft | None = None
-        self._lock: WriterLock | None = None  # of a file that this feed or another may widen
-        self._held: HeldOutput | None = None
+        self._journal: Journal | None = None
+        self.replacement: Replacement | None = None
         self._content_start = 0
         self.exporter: Any = None
         self.itemcount = 0
         self.earlier_count = 0  # from the earlier runs of a job
         self.unwritten: Counter[str] = Counter()  # by cause
         self.error: Exception | None = None  # set when the file itself has failed
-        self.stored = self._is_spared = False
+        self.is_whole = self.stored = False
+        self.is_own = False  # an earlier run of the job has written the file that is to be replaced
+        self.is_marked = False  # a job cuts the file back, to its own marks
         self.earlier_columns: list[str] | None = None  # of a CSV file with no header, which cannot be read back
         self.may_widen: Callable[[], bool] = lambda: True  # a job allows it once it has saved all that is written
-        is_local = all(getattr(type(storage), name, None) is vars(FileFeedStorage)[name] for name in ("open", "store"))
-        is_special = is_local and os.path.exists(storage.path) and not os.path.isfile(storage.path)
-        self.is_stream = is_special or isinstance(storage, StdoutFeedStorage)
-        self.path: str | None = storage.path if is_local and not is_special else None
+        is_file = isinstance(storage, FileFeedStorage) and isinstance(getattr(storage, "path", None), str | os.PathLike)
+        self.is_stream = is_stream(storage.path) if is_file else isinstance(storage, StdoutFeedStorage)
+        self._file_path: str | None = storage.path if is_file and not self.is_stream else None
+        self.opens_file = bool(self._file_path) and _inherits(storage, "open")  # the storage has no way of its own
+        self.path = self._file_path if self.opens_file and _inherits(storage, "store") else None
 
     # Before the first item
 
@@ -66,20 +72,31 @@ class FeedSlot:
         """Raise if the destination cannot be written, or holds something that this format cannot continue."""
         if hasattr(self.storage, "check"):
             self.storage.check()
+        if (path := self._file_path) and os.path.isfile(path):
+            if self.feed_options.get("overwrite"):
+                check_folder(Path(path).resolve().parent)
+            is_shared = self.opens_file and not mend(path, self.feed)
+            if is_shared and is_built_in(self.feed.exporter_cls) and self.feed.crawler.job is None:
+                self._require_sharing(self._new_exporter(BytesIO()).closing_bytes())
         # Only our own parts are tried out on a scratch file: a user's may do more than write.
         if (plugins := self.feed.plugins) and all(map(is_built_in, plugins)):
             PostProcessingManager(plugins, BytesIO(), self.feed_options).close()
         if is_built_in(self.feed.exporter_cls):
             self._take_up(self._new_exporter(BytesIO()), Nowhere())
 
+    def _require_sharing(self, ending: bytes | None) -> None:
+        """Two crawls can add to one file only if it is a plain row of items."""
+        if ending != b"" or self.feed.plugins or self.overwrites:
+            raise Locked(Locked.WRITER)
+
     def mark(self) -> Mark | None:
         """Before the first item: give the place from which a local file will be written, or None if it is replaced."""
-        if self.path is None or self.storage.write_mode == "wb":
+        if (path := self.written_path) is None or self.path is None or self.overwrites:
             return None
         size = self._size()
         is_cut = size and not (self.feed.plugins or self._uses_draft) and can_continue(self.feed, self.storage)
         keep = self._take_up(self._new_exporter(BytesIO()), Nowhere()) if is_cut else None
-        return Mark.at(self.path, size if keep is None else keep)
+        return Mark.at(path, size if keep is None else keep)
 
     def ending(self) -> bytes:
         """Give what the exporter writes after the last item."""
@@ -90,22 +107,47 @@ class FeedSlot:
         exporter.finish_exporting()
         return file.getvalue()[start:]
 
+    @property
+    def written_path(self) -> str | None:
+        """The local file that the items go to, if the feed opens that itself."""
+        if self.replacement is not None:
+            return str(self.replacement.source)
+        return self._file_path if self.opens_file else None
+
     def _size(self) -> int:
-        return os.path.getsize(self.path) if self.path and os.path.exists(self.path) else 0
+        path = self.written_path
+        return os.path.getsize(path) if path and os.path.exists(path) else 0
 
     @property
     def overwrites(self) -> bool | None:
         """None: a user's storage does not say."""
-        if self.path:
+        if self._file_path and hasattr(self.storage, "write_mode"):
             return bool(self.storage.write_mode == "wb")
         answer = getattr(self.storage, "overwrite", self.feed_options.get("overwrite"))
         return None if answer is None else bool(answer)
+
+    def _plan_replacement(self, *, has_item: bool) -> None:
+        """Have the items written elsewhere if they may take the place of earlier ones."""
+        if self.replacement is not None or not self.overwrites or self.is_stream or self.is_own:
+            return
+        if self._file_path:
+            if os.path.isfile(self._file_path):
+                self.write_beside(is_visible=has_item and self.feed.crawler.job is not None)
+        elif not {"time", "batch_time"}.intersection(PARAMETER.findall(self.uri_template)):
+            from crawlframe.feeds.replacement import RemoteReplacement
+
+            self.replacement = RemoteReplacement(self)
+
+    def write_beside(self, *, is_visible: bool) -> None:
+        from crawlframe.feeds.replacement import LocalReplacement
+
+        self.replacement = LocalReplacement(self, is_visible=is_visible)
 
     @cached_property
     def _uses_draft(self) -> bool:
         """Tell whether a local file is written anew beside the old one, since it cannot just grow."""
         feed, adds = self.feed, not self.overwrites and self._size()
-        if self.path is None or (adds and not can_continue(feed, self.storage)):
+        if self.replacement or not self.opens_file or (adds and not can_continue(feed, self.storage)):
             return False
         if getattr(feed.exporter_cls, "rewrites_file", False):
             return True
@@ -136,71 +178,102 @@ class FeedSlot:
 
         if self.is_stream or not can_read_back(self.feed.plugins):
             return False
-        return bool(self.path or self.file is None or can_rewrite(self.file))
+        return bool(self._journal or self._draft or self.file is None or can_rewrite(self.file))
 
     def _take_up(self, exporter: Any, output: Any) -> int | None:
         """Give the number of the file's bytes that stay. None: it has none, or the exporter only appends."""
         # A subclass that gave its base another file, one that compresses for instance, wrote what the base cannot read.
         is_wrapped = output is self._output and getattr(exporter, "file", output) is not output
-        existing = self.storage.existing() if can_continue(self.feed, self.storage) and not is_wrapped else None
+        existing = self._existing() if can_continue(self.feed, self.storage) and not is_wrapped else None
         if existing is None:
             return None
         is_copied = self._uses_draft or hasattr(self.storage, "supersede")
         return take_up(self.feed, exporter, existing, copy_to=output if is_copied else None)
 
+    def _existing(self) -> IO[bytes] | None:
+        if self.replacement is None:
+            existing: IO[bytes] | None = self.storage.existing()
+            return existing
+        return self.replacement.source.open("rb") if not self.overwrites and self._size() else None
+
     # Writing
 
-    def _start(self) -> None:
-        if self.overwrites and self._size() and is_built_in(self.feed.exporter_cls) and not self._uses_draft:
-            self._held = self._output = HeldOutput()  # the first item may turn out to be unwritable
-        else:
-            self._open()
+    def _start(self, *, has_item: bool) -> None:
+        self._open(has_item=has_item)
         self.exporter = self._new_exporter(self._output)
-        if (keep := self._take_up(self.exporter, self._output)) is None:
+        ending, journal = self._closing_bytes(), self._journal
+        if journal is not None and journal.rival:
+            self._require_sharing(ending)
+        keep = self._take_up(self.exporter, self._output)
+        if keep is not None:
+            self._content_start = 0
+            if hasattr(self.storage, "supersede"):
+                self.storage.supersede()
+            elif journal is not None and not self.feed.plugins:
+                journal.cut_end(keep)
+            elif self.file is not None and not (self._draft or self.feed.plugins):
+                self.file.truncate(keep)
+        if journal is not None and ending is not None:
+            journal.record.ending = ending.hex()
+        if keep is None:
             self.exporter.start_exporting()
-            return
-        self._content_start = 0
-        if hasattr(self.storage, "supersede"):
-            self.storage.supersede()
-        elif self.file is not None and not (self._draft or self.feed.plugins):
-            self.file.truncate(keep)
 
-    def _open(self) -> None:
-        if self.path and self._uses_draft:
-            self._draft = Draft(Path(self.path).resolve())
-        elif self.path and self.may_rewrite:
-            Path(self.path).parent.mkdir(parents=True, exist_ok=True)
-            self._lock = WriterLock(self.path)
-        self.file = self._output = file = self._draft.file if self._draft else self.storage.open(self.spider)
+    def _closing_bytes(self) -> bytes | None:
+        """Return what makes the file whole after any item, or None if that is not known."""
+        exporter = self.exporter
+        is_known = is_built_in(exporter.finish_exporting) and not getattr(exporter, "rewrites_file", False)
+        is_direct = getattr(exporter, "file", self._output) is self._output and can_read_back(self.feed.plugins)
+        return exporter.closing_bytes() if is_known and is_direct else None
+
+    def _open(self, *, has_item: bool) -> None:
+        # The journal comes first, since a file that another crawl is still making is no earlier file.
+        journal = self._journal = Journal(self._file_path, self.feed)
+        if journal.rival and self.overwrites:
+            raise journal.rival
+        self._plan_replacement(has_item=has_item)
+        if self.replacement is not None and self.overwrites:
+            self.replacement.create()
+        if (path := self.written_path) and not self._uses_draft:
+            is_durable = self.replacement is None and self.feed.crawler.job is None  # a job has its own record
+            file = journal.open(Path(path), "w" if self.overwrites else "a", durably=is_durable)
+            if self.feed.plugins and all(map(is_built_in, self.feed.plugins)):
+                file.raw.name = self._file_path or path  # type: ignore[attr-defined]  # for the header of gzip
+        else:
+            journal.close()
+            self._journal = None
+            self._draft = Draft(Path(path).resolve()) if path else None
+            file = self._draft.file if self._draft else self.storage.open(self.spider)
+        self.file = self._output = file
         with suppress(AttributeError, OSError):
-            self._content_start = 0 if self.path else file.tell()
+            self._content_start = file.tell()
         if self.feed.plugins:
             self._output = PostProcessingManager(self.feed.plugins, file, self.feed_options)
 
-    def _release(self) -> None:
-        held, self._held = self._held, None
-        if held is not None:
-            self._open()
-            held.release(self._output)
-
-    def _or_fail(self, step: Callable[[], None]) -> None:
-        try:
-            step()
-        except Exception as error:
-            self.error = error
-            raise
-
     def export(self, item: Any) -> None:
         if self.exporter is None:
-            self._or_fail(self._start)
+            try:
+                self._start(has_item=True)
+            except Exception as error:
+                self.error = error
+                raise
         try:
             self.exporter.export_item(item)
+            if self._journal is not None and self._journal.is_due:
+                self._journal.note_boundary(self._output, self.widening)
         except OSError as error:
             self.error = error
             raise
-        if self._held is not None:
-            self._or_fail(self._release)
         self.itemcount += 1
+
+    @property
+    def total(self) -> int:
+        """The number of items, over all runs of a job."""
+        return self.earlier_count + self.itemcount
+
+    @property
+    def left_out(self) -> list[str]:
+        """The fields that a CSV file has no column for."""
+        return getattr(self.exporter, "left_out", []) if hasattr(self.exporter, "widening") else []
 
     @property
     def columns(self) -> list[str] | None:
@@ -218,71 +291,90 @@ class FeedSlot:
 
     def has_anything_to_store(self) -> bool:
         wants_empty = self.feed.options["store_empty"] and self.batch_id == 1
-        return bool(self.exporter or self.error or wants_empty) and not self._is_spared
+        return bool(self.exporter or self.error or wants_empty or (self.replacement and self.earlier_count))
 
-    def would_empty_old_file(self) -> bool:
-        """A server is not asked whether it has one."""
-        is_untouched = self._size() and (self.file is None or self._draft) if self.path else not self.is_stream
-        return bool(self.overwrites and is_untouched and not self.itemcount and self.error is None)
+    async def would_empty(self) -> bool:
+        """Tell whether the feed has no item, and is to replace a file that has some."""
+        if self.total or self.batch_id > 1 or self.error is not None:
+            return False
+        if self.exporter is None:
+            try:
+                self._plan_replacement(has_item=False)
+            except OSError as error:
+                self.error = error
+        return self.replacement is not None and await self.replacement.has_earlier_items()
 
-    def spare(self) -> None:
-        """Leave the destination as it is."""
-        self._is_spared = True
-        self._drop_files()
+    def finish(self) -> None:
+        """Write the end of the file. After a failure, a local one is cut back to its last whole item."""
+        try:
+            if self.error is not None:
+                raise self.error
+            if self.exporter is None:
+                self._start(has_item=False)
+            self.exporter.finish_exporting()
+            if self._output is not self.file:
+                self._output.close()
+            widening = self.widening if self.may_widen() else None
+            if self._journal is not None:
+                self._journal.finish(widening)
+            elif widening:
+                self._widen(widening)
+            if self._draft is not None:
+                self._draft.commit()
+        except Exception as error:
+            self._give_up(is_torn=isinstance(error, OSError))
+            raise
+        finally:
+            if self._journal is not None:
+                self._journal.close()
+        self.is_whole = True
 
-    def _drop_files(self) -> None:
+    def _give_up(self, *, is_torn: bool) -> None:
+        journal, is_mended = self._journal if self.file else None, False
+        if journal is not None and is_torn:
+            journal.drop_buffer()
         for file in filter(None, (self._output, self.file)):
             with suppress(Exception):
                 file.close()
         if self._draft is not None:
             self._draft.discard()
-        self._unlock()
-
-    def _unlock(self) -> None:
-        if self._lock is not None:
-            self._lock.release()
-
-    def finish(self) -> Any:
-        """Write the end and hand the file to the storage, which may give something to wait for."""
-        try:
-            if self.error is not None:
-                raise self.error
-            if self.exporter is None:
-                self._start()
-            self._release()
-            self.exporter.finish_exporting()
-            if self._output is not self.file:
-                self._output.close()
-            if self._draft is not None:
-                self._draft.commit()
-            if (widening := self.widening) and self.may_widen():
-                self._widen(widening)
-        except Exception:
-            self._drop_files()
-            raise
-        try:
-            return self.storage.store(self.file)
-        finally:
-            self._unlock()
+        if journal is None or self.is_marked:
+            return
+        with suppress(OSError):  # the record then stays, for the next run
+            is_mended = journal.repair()
+        if self.replacement is not None:
+            self.replacement.spare(has_items=bool((is_mended or not is_torn) and self.itemcount and self._size()))
 
     def _widen(self, widening: Widening) -> None:
         from crawlframe.exporters.widening import rewrite
 
         assert self.file is not None
-        convert = partial(convert_processed, self.feed.plugins, self.feed_options, widening.apply)
-        try:
-            if self.path is None:
-                rewrite(self.file, self._content_start, convert)
-                return
-            self.file.close()
-            if self._lock is not None:
-                self._lock.be_alone()  # another writer would go on adding to the file that was replaced
-            with replacing(Path(self.path).resolve()) as target, open(self.path, "rb") as source:
-                convert(source, target)
-        except (OSError, ValueError) as error:
-            raise OSError(f"its header lacks the last columns, {', '.join(widening.added)}: {error}") from error
+        with widening.blame():
+            convert = partial(convert_processed, self.feed.plugins, self.feed_options, widening.apply)
+            rewrite(self.file, self._content_start, convert)
+
+    async def store(self) -> None:
+        """Hand the finished file to the storage."""
+        if self.replacement is not None:
+            await self.replacement.apply()
+        else:
+            await wait_for(self.store_local_file() if self.opens_file else self.storage.store(self.file))
+        self.stored = True
+
+    def store_local_file(self) -> Any:
+        """A storage is given an open file, under its own name."""
+        self.file = open(self.storage.path, "ab")  # noqa: SIM115
+        return self.storage.store(self.file)
+
+    @property
+    def kept_at(self) -> str | None:
+        return getattr(self.replacement or self.storage, "kept_at", None)
 
     def report(self, state: State) -> FeedReport:
-        left_out, kept_at = getattr(self.exporter, "left_out", []), getattr(self.storage, "kept_at", None)
-        count = self.earlier_count + self.itemcount
-        return FeedReport(self.safe_uri, self.format, state, count, dict(self.unwritten), left_out, kept_at)
+        return FeedReport(
+            self.safe_uri, self.format, state, self.total, dict(self.unwritten), self.left_out, self.kept_at
+        )
+
+
+def _inherits(storage: Any, method: str) -> bool:
+    return getattr(type(storage), method) is vars(FileFeedStorage)[method]

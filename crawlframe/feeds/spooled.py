@@ -14,6 +14,7 @@ from uuid import uuid4
 
 from crawlframe.exceptions import JobError
 from crawlframe.exporters.values import pack_item
+from crawlframe.feeds.journal import drop_second_name, partial_of
 from crawlframe.feeds.marks import Mark
 from crawlframe.feeds.slot import FeedSlot
 from crawlframe.feeds.uris import shown
@@ -59,6 +60,8 @@ def repair(saved: dict[str, Any], folder: Path, *, needed: bool) -> None:
         if batch["length"] > (spool.stat().st_size if spool.exists() else 0):
             raise JobError(f"{spool} is damaged: it lacks items for {shown(batch['uri'])}")
         base = None if (folder / original_of(batch["spool"])).exists() else batch["base"]
+        if path and not drop_second_name(path) and _was_put_back(path, batch["written"]):
+            batch.update(written=None, known_by=None, delivered=0)
         if path and not os.path.exists(path):
             batch.update(base=None, delivered=0)
         elif path and needed and not _is_as_left(path, batch["written"], base):
@@ -69,9 +72,16 @@ def repair(saved: dict[str, Any], folder: Path, *, needed: bool) -> None:
             os.truncate(spool, batch["length"])
 
 
+def _was_put_back(path: str, written: tuple[Any, ...] | None) -> bool:
+    """Tell whether the earlier file is there again, since the run that replaced it failed after all."""
+    return (
+        written is not None and not Mark(*written).is_all_of(path) and Mark(*written).is_all_of(str(partial_of(path)))
+    )
+
+
 def _is_as_left(path: str, written: tuple[Any, ...] | None, base: tuple[Any, ...] | None) -> bool:
     if written is not None:
-        return Mark(*written).fits(path) and os.path.getsize(path) == written[0]
+        return Mark(*written).is_all_of(path)
     return base is None or Mark(*base).fits(path)
 
 
@@ -165,8 +175,11 @@ class SpooledFeed:
         return bool(job_is_done or self._size or batch.path or slot.overwrites)
 
     def slot_for(self, batch: Batch) -> FeedSlot:
-        options = {"overwrite": batch.base is None} if batch.path else {}
-        return self.feed.new_slot(self._spider, batch.number, batch.uri, **options)
+        """A file that has some of the batch's items is the job's own, and is written again with all of them."""
+        options = {"overwrite": batch.base is None} if batch.path or batch.delivered else {}
+        slot = self.feed.new_slot(self._spider, batch.number, batch.uri, **options)
+        slot.is_own = bool(batch.delivered)
+        return slot
 
     def items_of(self, batch: Batch, slot: FeedSlot) -> Iterator[Any]:
         """Make room for the batch in its file, and give its items."""

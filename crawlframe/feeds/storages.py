@@ -11,7 +11,26 @@ from typing import IO, TYPE_CHECKING, Any
 from w3lib.url import file_uri_to_path
 
 if TYPE_CHECKING:
+    from crawlframe.settings import BaseSettings
     from crawlframe.spiders import Spider
+
+
+def temporary_folder(settings: BaseSettings) -> str | None:
+    """Return FEED_TEMPDIR, if it is set."""
+    folder = settings["FEED_TEMPDIR"] and os.fspath(settings["FEED_TEMPDIR"])
+    if folder and not os.path.isdir(folder):
+        raise NotADirectoryError(errno.ENOTDIR, "FEED_TEMPDIR is not a folder", folder)
+    return folder or None
+
+
+def check_folder(folder: Path) -> None:
+    """Raise unless a file can be made in the folder."""
+    from tempfile import TemporaryFile
+
+    try:
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OSError(error.errno or errno.EACCES, error.strerror, str(folder)) from None
 
 
 class FileFeedStorage:
@@ -26,13 +45,7 @@ class FileFeedStorage:
         if path.is_file() or path.is_dir():
             path.open("ab").close()
         elif not path.exists():
-            from tempfile import TemporaryFile
-
-            folder = next(parent for parent in path.parents if parent.exists())
-            try:
-                TemporaryFile(dir=folder).close()
-            except OSError as error:
-                raise OSError(error.errno or errno.EACCES, error.strerror, str(folder)) from None
+            check_folder(next(parent for parent in path.parents if parent.exists()))
 
     def existing(self) -> IO[bytes] | None:
         has_content = self.write_mode == "ab" and os.path.isfile(self.path) and os.path.getsize(self.path)

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from crawlframe.files.locks import WriterLock
+
+# The names of an open file descriptor. Whatever is behind it, the shell has opened it.
+_DESCRIPTOR = r"/dev/(stdout|stderr|fd/\d+)|/proc/\w+/fd/\d+"
 
 
 def sync(*paths: str | Path) -> None:
@@ -27,8 +31,24 @@ def sync_name(path: str | Path) -> None:
         sync(Path(path).parent)
 
 
+def is_stream(path: str | Path) -> bool:
+    """Tell whether a path leads to something that can be written to but not replaced, such as a pipe or a device."""
+    if not os.path.exists(path):
+        return False
+    return not os.path.isfile(path) or bool(re.fullmatch(_DESCRIPTOR, os.path.abspath(path)))
+
+
 def partial_name() -> str:
     return f".{os.urandom(8).hex()}.part"
+
+
+def adopt_permissions(file: Path, model: Path) -> None:
+    """Give a new file the mode, the group and the owner of another, as far as that is allowed."""
+    with suppress(OSError, AttributeError):  # Windows has no owners
+        status = model.stat()
+        file.chmod(status.st_mode & 0o777 | 0o600)
+        os.chown(file, -1, status.st_gid)
+        os.chown(file, status.st_uid, -1)
 
 
 class Draft:
@@ -47,8 +67,7 @@ class Draft:
         file: Any = self._path.open("w+b")
         file.raw.name = str(path)  # gzip writes it into its header
         self.file: IO[bytes] = file
-        with suppress(OSError):
-            self._path.chmod(path.stat().st_mode & 0o777 | 0o600)
+        adopt_permissions(self._path, path)
 
     def commit(self) -> None:
         self.file.close()

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 class Locked(OSError):
     """Another process, or another crawl in this one, has the lock."""
 
+    WRITER = "another crawl or feed is writing to that file. Give each a file of its own"
+
 
 def take_lock(path: Path, seconds: float) -> Connection:
     """Hold an empty file until the result is closed. The lock is SQLite's: it works everywhere, and no fork has it."""
@@ -51,10 +53,6 @@ class WriterLock:
                     return
             self.release()  # its last holder has just replaced or renamed it
 
-    def be_alone(self) -> None:
-        """Raise Locked, and let go, if the file has another writer."""
-        self._lock(alone=True)
-
     def _lock(self, *, alone: bool) -> None:
         if self._descriptor is None:
             return
@@ -62,7 +60,7 @@ class WriterLock:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
         except BlockingIOError:
             self.release()
-            raise Locked("another crawl or feed is writing to that file. Give each a file of its own") from None
+            raise Locked(Locked.WRITER) from None
         except OSError:
             return
 
@@ -73,4 +71,4 @@ class WriterLock:
                 fcntl.flock(descriptor, fcntl.LOCK_UN)  # a fork has the descriptor too
             os.close(descriptor)
 
-    __del__ = release
+    close = __del__ = release

@@ -206,10 +206,9 @@ async def test_batches_parameters_and_filters(tmp_path):
     }
 
 
-async def test_without_store_empty_no_item_means_no_change(tmp_path):
-    (tmp_path / "items.json").write_text("[1]")
-    await export(tmp_path / "items.json", [], overwrite=True, store_empty=False)
-    assert read(tmp_path / "items.json") == [1]
+async def test_without_store_empty_no_item_means_no_file(tmp_path):
+    result = await export(tmp_path / "items.json", [], overwrite=True, store_empty=False)
+    assert (list(tmp_path.iterdir()), result.crawler.ending.exit_status) == ([], 0)
 
 
 async def test_own_exporters_and_storages_plug_in():

@@ -102,28 +102,19 @@ async def test_a_storage_that_handles_the_file_itself_gets_it_with_all_columns(t
 
 
 @pytest.mark.parametrize(
-    ("uri", "settings", "options", "cause"),
+    ("uri", "options", "cause"),
     [
-        ("stdout:", {}, {}, "such as standard output"),
-        ("items.csv", {"FEED_EXPORT_LATE_COLUMNS": False}, {}, "FEED_EXPORT_LATE_COLUMNS is off"),
-        ("items.csv", {}, {"item_export_kwargs": {"include_headers_line": False}}, "no header"),
+        ("stdout:", {}, "such as standard output"),
+        ("items.csv", {"item_export_kwargs": {"include_headers_line": False}}, "no header"),
     ],
 )
-async def test_a_column_that_cannot_be_added_is_told_of_once(
-    tmp_path, monkeypatch, capfd, caplog, uri, settings, options, cause
-):
+async def test_a_column_that_cannot_be_added_fails_the_crawl(tmp_path, monkeypatch, capfd, caplog, uri, options, cause):
     monkeypatch.chdir(tmp_path)
-    result = await export(uri, [{"a": 1}, {"a": 2, "late": 1}, {"a": 3, "late": 2}], settings, format="csv", **options)
+    result = await export(uri, [{"a": 1}, {"a": 2, "late": 1}, {"a": 3, "late": 2}], format="csv", **options)
     (warning,) = [message for message in caplog.messages if "no column for 'late'" in message]
     assert cause in warning
     assert (capfd.readouterr().out or (tmp_path / uri).read_text()).split()[-3:] == ["1", "2", "3"]
-    assert reports(result)[0].left_out == ["late"]
-
-
-async def test_without_late_columns_a_file_of_other_columns_is_not_added_to(tmp_path):
-    (tmp_path / "items.csv").write_bytes(b"name\r\n")
-    result = await export(tmp_path / "items.csv", [{"other": 1}], {"FEED_EXPORT_LATE_COLUMNS": False})
-    assert ((tmp_path / "items.csv").read_bytes(), result.crawler.failed) == (b"name\r\n", True)
+    assert (reports(result)[0].left_out, result.crawler.ending.exit_status) == (["late"], 1)
 
 
 @pytest.mark.parametrize("mode", ["wb", "w+b", "ab"])
@@ -165,7 +156,7 @@ def test_any_items_read_back_with_every_field(items, encoding, dialect):
     assert rows == [[item.get(name, "") for name in header] for item in items]
 
 
-async def test_the_columns_that_a_kill_left_untitled_are_named_in_its_log_and_pointed_out_later(tmp_path, caplog):
+async def test_the_columns_that_another_program_left_untitled_are_pointed_out(tmp_path, caplog):
     caplog.set_level("INFO")
     await export(tmp_path / "items.csv", GROWING)
     assert "Column 2 of the CSV feed is 'late'" in caplog.text

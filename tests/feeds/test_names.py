@@ -80,3 +80,13 @@ async def test_a_job_tells_apart_feeds_that_differ_only_in_their_secret(work):
     feeds = {f"box://post/a?token={token}": {"format": "jsonl"} for token in ("1", "22")}
     await crawl(Yielder, {"FEEDS": feeds, "FEED_STORAGES": {"box": Box}, "JOBDIR": "job"}, outputs=[{}])
     assert sorted(path.read_text() for path in work.glob("*.out")) == [f"{{}}\n{uri}" for uri in feeds]
+
+
+@pytest.mark.parametrize("job", [None, "job"])
+@pytest.mark.parametrize(
+    "uri", ["box://post/a?sig=hunter2", "box://post/a?api_key=hunter2", "box://me:a hunter2@post/a"]
+)
+async def test_a_key_in_the_uri_is_not_shown(work, caplog, uri, job):
+    caplog.set_level("INFO", "crawlframe.extensions.feedexport")
+    result = await export(uri, [{}], {"FEED_STORAGES": {"box": Box}, "JOBDIR": job}, format="jsonl")
+    assert ("post/a" in caplog.text, "hunter2" in caplog.text + repr(result.crawler.ending)) == (True, False)

@@ -54,17 +54,6 @@ async def test_late_columns_reach_a_server(remote, form):
     assert filled(form, remote.contents()[f"teas.{form}"]) == [{"a": "1"}, {"b": "2"}]
 
 
-@pytest.mark.parametrize(
-    ("form", "plugins"), [("csv", []), ("json", []), ("xml", []), ("xlsx", []), ("csv", [GzipPlugin])]
-)
-async def test_appending_over_ftp_keeps_one_valid_document(ftp, form, plugins):
-    items = [{"a": "1", "b": "2"}, {"c": "3", "b": "4"}]
-    for item in items:
-        await export(f"{ftp.uri}/new/teas.{form}", [item], overwrite=False, postprocessing=plugins)
-    ((name, data),) = ftp.contents().items()
-    assert (name, filled(form, gzip.decompress(data) if plugins else data)) == (f"new/teas.{form}", items)
-
-
 async def test_what_another_has_added_on_the_ftp_server_meanwhile_is_not_replaced(ftp_servers, spool, caplog):
     ftp = ftp_servers()
 
@@ -78,12 +67,6 @@ async def test_what_another_has_added_on_the_ftp_server_meanwhile_is_not_replace
     assert "theirs" in ftp_file.read_text()
     assert "was changed during the crawl" in caplog.text
     assert [json.loads(kept.read_text()) for kept in spool.iterdir()] == [[{"a": 1}, {"a": 2}]]
-
-
-async def test_a_crawl_that_fails_with_no_item_uploads_nothing(remote):
-    for items in (TEAS[:1], [{"name": object()}]):
-        await export(f"{remote.uri}/teas.jsonl", items, remote.settings)
-    assert remote.contents() == {"teas.jsonl": b'{"name": "sencha"}\n'}
 
 
 @pytest.mark.parametrize("trusted", [True, False])
@@ -107,13 +90,12 @@ async def test_a_failed_upload_keeps_the_feed_and_says_where(ftp_servers, spool,
     assert (result.crawler.failed, result.stats["feedexport/failed_count/FTPFeedStorage"]) == (True, 1)
 
 
-async def test_s3_takes_an_acl_and_keys_from_the_uri_and_cannot_append(s3, caplog):
+async def test_s3_takes_an_acl_and_keys_from_the_uri(s3):
     settings = {**s3.settings, "FEED_STORAGE_S3_ACL": "public-read"}
     result = await export(f"s3://key:se%2Fcret@{s3.bucket}/teas.json", TEAS, settings, overwrite=False)
     grants = s3.client.get_object_acl(Bucket=s3.bucket, Key="teas.json")["Grants"]
     assert [grant["Permission"] for grant in grants if grant["Grantee"]["Type"] == "Group"] == ["READ"]
     assert result.stats["feedexport/success_count/S3FeedStorage"] == 1
-    assert f"s3://key:***@{s3.bucket}/teas.json cannot be added to" in caplog.text
 
 
 async def test_a_subclass_of_the_s3_storage_is_given_only_the_options_that_are_set(s3):

@@ -69,3 +69,18 @@ async def test_json_lines_follow_a_lone_byte_order_mark_with_no_blank_line(tmp_p
     (path := tmp_path / "items.jsonl").write_text("\ufeff", "utf-8")
     await crawl(Yielder, {"FEEDS": {path: {}}}, outputs=[{"a": 2}])
     assert path.read_text("utf-8-sig") == '{"a": 2}\n'
+
+
+@pytest.mark.parametrize("name", ["items.json", "items.xml"])
+async def test_a_document_has_one_writer_at_a_time(tmp_path, name):
+    settings = {"FEEDS": {tmp_path / name: {}}}
+
+    class Outer(Spider):
+        async def start(self):
+            yield {"a": "first"}
+            with pytest.raises(OSError, match="another crawl or feed is writing"):
+                await wait_for(crawl(Yielder, settings, outputs=[{"a": "inner"}]))
+            yield {"a": "last"}
+
+    await crawl(Outer, settings)
+    assert filled_file(tmp_path / name) == [{"a": "first"}, {"a": "last"}]

@@ -26,7 +26,7 @@ _NO_PART = ("JOBDIR", "FRONTIER_URL")
 # What belongs to the project's crawls: their files, their queue and their limits. Only `-s` brings one back.
 _OF_CRAWLS = (
     *NO_STORES,
-    *("SPIDER_MIDDLEWARES", "URLLIST_FILE", "ENDING_MAX_ERRORS", "ENDING_MIN_ITEMS", "ENDING_REPORT", "ENDING_STRICT"),
+    *("SPIDER_MIDDLEWARES", "URLLIST_FILE", "ENDING_MAX_ERRORS", "ENDING_MIN_ITEMS", "ENDING_REPORT"),
     *(name for name in vars(default_settings) if name.startswith("CLOSESPIDER_")),
 )
 
@@ -52,6 +52,7 @@ class Command(BaseRunSpiderCommand):
         add("--spider", metavar="NAME", help="use this spider's name, settings and attributes")
         add("--item-class", action="append", default=[], metavar="PATH", help="make items of this class (repeatable)")
         add("--dropped", metavar="FILE", help="list what is not kept in FILE, as JSON Lines")
+        add("--min-items", type=int, metavar="N", help="exit with 3 if fewer than N items are kept")
         add = parser.add_argument_group("reading").add_argument
         add("--input-format", metavar="FORMAT", help="json, jsonl, csv, tsv, xml or xlsx, if the name does not say")
         add("--encoding", help="the encoding of the input, such as gbk or big5 (default: UTF-8, or what XML declares)")
@@ -78,6 +79,8 @@ class Command(BaseRunSpiderCommand):
                 raise UsageError(f"process does not go with {name}. After a stop, run it again", print_help=False)
         for name in _OF_CRAWLS:
             self.settings.set(name, getattr(default_settings, name, None), _CMDLINE - 1)
+        if opts.min_items is not None:
+            self.settings.set("ENDING_MIN_ITEMS", opts.min_items, _CMDLINE)
         self._check_outputs([*self.settings.getdict("FEEDS"), opts.dropped])
 
     def _check_outputs(self, outputs: list[Any]) -> None:
@@ -120,6 +123,12 @@ class Command(BaseRunSpiderCommand):
         if not feeder.is_through:
             self.exitcode = self.exitcode or 1
             report.unfinished.append(f"It stopped before the end of the input ({stats.get('finish_reason')})")
+        if (ending := crawler.ending) is not None:
+            report.unfinished += [ending.problem] if ending.problem and not crawler.failed else []
+            for output in ending.outputs:
+                if output.state == "spared":
+                    kept = f". The items are in {output.kept_at}" if output.kept_at else ""
+                    report.unfinished.append(f"{output.place} is left as it was{kept}")
         self._summarise(report, stats)
 
     def _summarise(self, report: Report, stats: dict[str, Any]) -> None:

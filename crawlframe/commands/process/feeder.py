@@ -79,6 +79,10 @@ class Feeder:
             crawler.failed = True
             self._report.failed(self._places.pop(id(item), "unknown line"), item, failure.value)
 
+        def closed() -> None:
+            crawler.failed |= not self.is_through
+
+        crawler.signals.connect(closed, signals.spider_closed)
         crawler.signals.connect(kept, signals.item_scraped)
         crawler.signals.connect(dropped, signals.item_dropped)
         crawler.signals.connect(failed, signals.item_error)

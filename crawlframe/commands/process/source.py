@@ -25,7 +25,7 @@ _PACKERS = {
     rb"\xfd7zXZ\0|\x5d\0\0": "lzma",
     rb"\x28\xb5\x2f\xfd": _ZSTD,
 }
-_PACKED_SUFFIX = re.compile(r"(?:\.(?:gz|gzip|bz2|xz|lzma|zst))+\Z")
+_PACKED_SUFFIX = re.compile(r"(?:\.(?:gz|gzip|bz2|xz|lzma|zst|partial))+\Z")
 _MOST_PACKINGS = 4
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _START_BYTES = 4096

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from crawlframe.commands.process.source import PIECE, BrokenFile, Source
+from crawlframe.files import is_stream, replacing
 
 _DECLARATION = re.compile(r"""(<\?xml\s[^>]*?encoding\s*=\s*["']|<meta\s[^>]*?charset\s*=\s*["']?)[\w.:-]+""", re.I)
 
@@ -28,7 +29,9 @@ def convert(path: str, encoding: str | None, target: str) -> str:
         except BrokenFile as fault:
             raise ValueError(f"Cannot read {source.name}: {fault}") from None
         converted.seek(0)
-        if target != "-":
-            Path(target).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfileobj(converted, sys.stdout.buffer if target == "-" else stack.enter_context(open(target, "wb")))
+        if target == "-":
+            shutil.copyfileobj(converted, sys.stdout.buffer)
+        else:
+            with open(target, "wb") if is_stream(target) else replacing(Path(target).resolve()) as output:
+                shutil.copyfileobj(converted, output)
         return source.encoding

@@ -77,7 +77,7 @@ class Home:
     def mend_old_feeds(self) -> None:
         """The feeds begin anew, but a kill may have left them torn, and this run may add to them."""
         for saved in self._saved("feeds").values() if self.before else ():
-            if saved["kind"] == "direct" and saved["mark"] and Mark(*saved["mark"]).fits(saved["path"]):
+            if saved["kind"] == "direct" and saved["mark"] and Mark(*saved["mark"]).fits(direct.place_of(saved)):
                 direct.repair(saved, needed=False)
 
     def snapshot(self) -> dict[str, Any]:
