@@ -182,7 +182,7 @@ class FeedExporter:
             self._note_failure(slot, error)
             await self._announce(slot)
             return
-        if would_empty and not self._is_idle_worker():
+        if would_empty:
             self.crawler.judge.note_emptied(slot.safe_uri)
         if slot.replacement is not None:
             self._replacing[slot] = None  # before the wait, in which a forced stop may come
@@ -197,11 +197,6 @@ class FeedExporter:
     def holds_back(self, slot: FeedSlot) -> bool:
         """Tell whether a whole file waits for the verdict, or is kept from its place by that."""
         return slot in self._replacing and not slot.stored
-
-    def _is_idle_worker(self) -> bool:
-        """Tell whether all items of a shared crawl went to other processes."""
-        shared = (self.crawler.job and self.crawler.job.crawl_stats) or {}
-        return bool(shared.get("item_scraped_count") and not self.crawler.stats.get_value("item_scraped_count"))
 
     async def _replace_or_spare(self) -> None:
         """Uploads go first, since they are the likelier to fail and cannot be taken back."""
@@ -263,21 +258,13 @@ class FeedExporter:
         logger.log(level, message, *args, exc_info=exc_info, extra={"spider": self.crawler.spider})
 
     def settle(self, *, passed: bool) -> None:
-        """Act on the final verdict, which can differ from the one that the feeds closed with."""
+        """Act on the final verdict, which can be worse than the one that the feeds closed with."""
         self._is_settled = True
         for slot, report in list(self._replacing.items()):
-            if passed:
-                begin(self._confirm(slot))
+            if passed and slot.stored and slot.replacement is not None:
+                slot.replacement.confirm()
             elif report is None or slot.stored:
                 self._spare(slot)
-
-    @taskless
-    async def _confirm(self, slot: FeedSlot) -> None:
-        assert slot.replacement is not None
-        if not slot.stored:
-            await self._store(slot)
-        if slot.stored:
-            slot.replacement.confirm()
 
 
 def _contents(slot: FeedSlot) -> str:

@@ -124,7 +124,6 @@ class Command(BaseRunSpiderCommand):
             self.exitcode = self.exitcode or 1
             report.unfinished.append(f"It stopped before the end of the input ({stats.get('finish_reason')})")
         if (ending := crawler.ending) is not None:
-            report.unfinished += [ending.problem] if ending.problem and not crawler.failed else []
             for output in ending.outputs:
                 if output.state == "spared":
                     kept = f". The items are in {output.kept_at}" if output.kept_at else ""
