@@ -15,7 +15,6 @@ from crawlframe.components import name_of
 from crawlframe.downloadermiddlewares.sessions import SessionsMiddleware
 from crawlframe.exceptions import CloseSpider
 from crawlframe.http import Request, Response
-from crawlframe.http.cookies import CookieJar
 from crawlframe.http.request import DEFAULT_SID
 from crawlframe.sessions.base import Session, SessionError
 from crawlframe.sessions.declarations import add_from_settings, add_from_spider
@@ -197,12 +196,8 @@ class SessionManager:
 
 
 def _give_first_cookies(session: Session) -> None:
-    """A resumed job has newer ones, which stay. So may other workers, which is why the jar is not to report these."""
-    jar = session.jar
-    held = {(cookie.name, cookie.domain, cookie.path) for cookie in jar}
     for cookie in session.first_cookies:
-        if (cookie.name, cookie.domain, cookie.path) not in held:
-            CookieJar.put(jar, copy(cookie))
+        session.jar.put_first(copy(cookie))
 
 
 def _sort_of(value: object) -> str:

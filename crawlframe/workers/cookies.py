@@ -17,7 +17,7 @@ class _WatchedJar(CookieJar):
         self._report = report
 
     def put(self, cookie: Cookie) -> None:
-        old = self._domains.get(cookie.domain, {}).get((cookie.name, cookie.path))
+        old = self._domains.get(cookie.domain, {}).get(cookie.key)
         super().put(cookie)
         change = _change(self._key, cookie)
         if old is None or _change(self._key, old) != change:

@@ -200,3 +200,41 @@ def test_the_wrappers_fit_the_standard_jar():
     jar.extract_cookies(WrappedResponse(response), WrappedRequest(request))
     jar.add_cookie_header(WrappedRequest(request))
     assert request.headers["Cookie"] == b"a=1"
+
+
+def test_expired_cookies_make_way_before_a_login():
+    now = 0
+    jar = CookieJar(lambda: now)
+    jar.receive(b"login=ann", SETTER)
+    for now in range(2 * MAX_COOKIES_PER_DOMAIN):
+        jar.receive(b"seen%d=1; Max-Age=1" % now, SETTER)
+    now += 1
+    assert jar.header_for(SETTER) == b"login=ann"
+
+
+def test_cookies_that_are_not_sent_make_way_before_one_that_is():
+    jar = CookieJar()
+    jar.receive(b"login=ann; Path=/", SETTER)
+    for number in range(2 * MAX_COOKIES_PER_DOMAIN):
+        assert jar.header_for(SETTER) == b"login=ann"
+        jar.receive(b"seen=1; Path=/page/%d" % number, SETTER)
+    assert len(jar) == MAX_COOKIES_PER_DOMAIN
+
+
+@pytest.mark.parametrize(("removal", "left"), [(b"; Domain=shop.test", b"id=host"), (b"", b"id=domain")])
+def test_a_domain_cookie_and_a_hosts_own_of_one_name_are_two_also_after_a_resume(removal, left):
+    url, before, after = "http://shop.test/", CookiesMiddleware(), CookiesMiddleware()
+    before.jars[None].receive(b"id=host", url)
+    before.jars[None].receive(b"id=domain; Domain=shop.test", url)
+    after.restore(before.snapshot())
+    assert after.jars[None].header_for(url) == b"id=host; id=domain"
+    after.jars[None].receive(b"id=; Max-Age=0" + removal, url)
+    assert after.jars[None].header_for(url) == left
+
+
+def test_the_cookies_of_a_version_1_job_load():
+    middleware = CookiesMiddleware()
+    stored = [(b"a", b"1", "shop.test", "/", False, None, True), (b"b", b"2", "shop.test", "/", True, 4e9, False)]
+    middleware.restore({None: stored})
+    assert middleware.jars[None].header_for("https://shop.test/") == b"a=1; b=2"
+    assert middleware.snapshot() == {None: stored}

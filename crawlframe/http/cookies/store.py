@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from math import inf
 from typing import Any
 
 from crawlframe.http.cookies.dates import parse_cookie_date
@@ -33,6 +34,12 @@ class Cookie:
     expires: float | None = None
     host_only: bool = True
     age_rank: int = 0
+    last_used: int = field(default=0, compare=False)
+
+    @property
+    def key(self) -> tuple[bytes, str, bool]:
+        """Within its domain, a cookie replaces the one with the same key (RFC 6265bis 5.7)."""
+        return self.name, self.path, self.host_only
 
 
 def parse_set_cookie(header: bytes, now: float) -> Cookie | None:
@@ -65,8 +72,9 @@ def parse_set_cookie(header: bytes, now: float) -> Cookie | None:
 class CookieStore:
     def __init__(self, now: Callable[[], float] = time.time) -> None:
         self._now = now
-        self._domains: dict[str, dict[tuple[bytes, str], Cookie]] = {}
-        self._cookies_set = 0
+        self._domains: dict[str, dict[tuple[bytes, str, bool], Cookie]] = {}
+        self._first_values: dict[tuple[str, bytes, str], bytes] = {}
+        self._ticks = 0  # one for each cookie that is set, and each header that is made
 
     def __iter__(self) -> Iterator[Cookie]:
         return iter(self.stored())
@@ -104,17 +112,29 @@ class CookieStore:
     def put(self, cookie: Cookie) -> None:
         """Keep a cookie whose domain and path are settled."""
         cookies = self._domains.setdefault(cookie.domain, {})
-        key = cookie.name, cookie.path
-        replaced = cookies.pop(key, None)
-        cookie.age_rank = replaced.age_rank if replaced else self._cookies_set
-        self._cookies_set += 1
-        if cookie.expires is None or cookie.expires > self._now():
-            cookies[key] = cookie
+        replaced, now = cookies.pop(cookie.key, None), self._now()
+        if self._first_values and cookie.host_only:
+            first = cookies.get((cookie.name, cookie.path, False))
+            if first and first.value == self._first_values.get((first.domain, first.name, first.path)):
+                replaced = cookies.pop(first.key)
+        cookie.last_used = self._ticks = self._ticks + 1
+        cookie.age_rank = replaced.age_rank if replaced else self._ticks
+        if cookie.expires is None or cookie.expires > now:
+            cookies[cookie.key] = cookie
         if len(cookies) > MAX_COOKIES_PER_DOMAIN:
-            del cookies[next(iter(cookies))]
+            # RFC 6265bis 5.7: an expired one goes first, then one that is not secure, the longest unused first.
+            least = min(cookies.values(), key=lambda each: ((each.expires or inf) > now, each.secure, each.last_used))
+            del cookies[least.key]
+
+    def put_first(self, cookie: Cookie) -> None:
+        """Keep a cookie that the user starts with, unless a newer one is here. The site's replaces it in any form."""
+        self._first_values[cookie.domain, cookie.name, cookie.path] = cookie.value
+        held = self._domains.get(cookie.domain, {})
+        if not any((cookie.name, cookie.path, host_only) in held for host_only in (False, True)):
+            CookieStore.put(self, cookie)  # other workers may have a newer one, and are not to hear of this
 
     def remove(self, cookie: Cookie) -> None:
-        del self._domains[cookie.domain][cookie.name, cookie.path]
+        self._domains.get(cookie.domain, {}).pop(cookie.key, None)
 
     def header_for(self, url: str) -> bytes | None:
         """Give the Cookie header of a request for `url`."""
@@ -132,6 +152,9 @@ class CookieStore:
             and (cookie.path in ("/", path) or path.startswith(cookie.path.removesuffix("/") + "/"))
             and self._sends(cookie, url)
         ]
+        self._ticks += 1
+        for cookie in chosen:
+            cookie.last_used = self._ticks
         chosen.sort(key=lambda cookie: (-len(cookie.path), cookie.age_rank))
         return b"; ".join([each.name + b"=" + each.value if each.name else each.value for each in chosen]) or None
 

@@ -10,7 +10,7 @@ from crawlframe.http.cookies import Cookie, CookieJar
 from crawlframe.sessions.browser.driver import Message, Tab
 from crawlframe.sessions.browser.errors import DevToolsError
 
-_Key = tuple[str, str, bytes]
+_Key = tuple[str, bool, str, bytes]
 _Cookies = dict[_Key, Cookie]
 
 
@@ -32,7 +32,7 @@ class CookieBridge:
             for_browser = {key for key in _changed(self._jar_had, in_jar) if not _agree(key, in_jar, in_browser)}
             for key in _changed(self._browser_had, in_browser):
                 if key in in_browser and key not in for_browser:
-                    jar.put(replace(in_browser[key]))
+                    jar.put(replace(in_browser[key], host_only=in_jar.get(key, in_browser[key]).host_only))
                 elif key in in_jar and key not in for_browser:
                     jar.remove(in_jar[key])
             jar_has = _index(jar)
@@ -43,7 +43,12 @@ class CookieBridge:
 
 
 def _key(cookie: Cookie) -> _Key:
-    return cookie.domain, cookie.path, cookie.name
+    return cookie.domain, _is_for_one_host(cookie), cookie.path, cookie.name
+
+
+def _is_for_one_host(cookie: Cookie) -> bool:
+    """In Chromium, every cookie of an IP address is."""
+    return cookie.host_only or ":" in cookie.domain or cookie.domain.replace(".", "").isdigit()
 
 
 def _index(jar: CookieJar) -> _Cookies:
@@ -85,6 +90,5 @@ async def _write(tab: Tab, old: Cookie | None, new: Cookie | None) -> None:
 
 def _address(cookie: Cookie) -> Message:
     host = f"[{cookie.domain}]" if ":" in cookie.domain else cookie.domain
-    is_address = ":" in host or host.replace(".", "").isdigit()
-    domain = host if cookie.host_only or is_address else f".{host}"
+    domain = host if _is_for_one_host(cookie) else f".{host}"
     return {"name": cookie.name.decode(), "domain": domain, "path": cookie.path}
