@@ -114,6 +114,8 @@ class DownloadFailedError(DownloadError):
 class CertificateError(DownloadFailedError):
     """The certificate of a site or a proxy did not pass verification. Nothing was sent, and it is not retried."""
 
+    of_proxy = False  # true if it is the proxy's certificate, and not the site's
+
 
 class DownloadTimeoutError(DownloadError, twisted_error.TimeoutError):
     """The download outlasted its timeout."""

@@ -10,6 +10,7 @@ from twisted.internet.defer import DeferredLock
 from crawlframe.exceptions import DownloadFailedError, IgnoreRequest, NotConfigured
 from crawlframe.http import Request, Response
 from crawlframe.http.codings import DECODERS, MAX_CODINGS, TooLarge, unpack
+from crawlframe.http.sizes import WAY_OUT, SizeLimits
 from crawlframe.http.spool import DOWNLOAD_TO, ENOUGH_BYTES, MAX_BYTES_IN_MEMORY, Spool, gather, pieces_of
 from crawlframe.responsetypes import responsetypes
 from crawlframe.waiting import taskless, wait_for
@@ -29,7 +30,7 @@ class HttpCompressionMiddleware:
     def __init__(self, stats: Any = None, *, crawler: Crawler | None = None) -> None:
         self._crawler, self._lock = crawler, DeferredLock()
         self.stats = crawler.stats if crawler else stats
-        self._max_size = crawler.settings.getint("DOWNLOAD_MAXSIZE") if crawler else 0
+        self._limits = SizeLimits(crawler.settings if crawler else None)
         self._warn_size = crawler.settings.getint("DOWNLOAD_WARNSIZE") if crawler else 0
         self._saves = crawler is not None and crawler.settings.getbool("DOWNLOAD_TO_ENABLED")
 
@@ -41,7 +42,7 @@ class HttpCompressionMiddleware:
 
     def open_spider(self, spider: Spider) -> None:
         """For subclasses that are built without the settings, where the crawler puts the spider's attributes."""
-        self._max_size = getattr(spider, "download_maxsize", self._max_size)
+        self._limits.given = getattr(spider, "download_maxsize", self._limits.given)
         self._warn_size = getattr(spider, "download_warnsize", self._warn_size)
 
     def process_request(self, request: Request, spider: Spider | None = None) -> None:
@@ -87,7 +88,7 @@ class HttpCompressionMiddleware:
         if only_if_small and response.body_size > MAX_BYTES_IN_MEMORY:
             return None
         meta = request.meta
-        limit, target = meta.get("download_maxsize", self._max_size), self._saves and meta.get(DOWNLOAD_TO)
+        limit, target = self._limits.most_bytes(meta), self._saves and meta.get(DOWNLOAD_TO)
         most = min(limit or MAX_BYTES_IN_MEMORY, MAX_BYTES_IN_MEMORY) if only_if_small else limit
         try:
             return gather(unpack(pieces_of(response.open_body()), codings, most), meta.get(ENOUGH_BYTES), target)
@@ -102,7 +103,10 @@ class HttpCompressionMiddleware:
             is_saved = self._saves and request.meta.get(DOWNLOAD_TO)
             warn_size = 0 if is_saved else request.meta.get("download_warnsize", self._warn_size)
             self._account_for(body.size if isinstance(body, Spool) else len(body), warn_size, response)
-        return _with_body(response, body, unknown)
+        unpacked = _with_body(response, body, unknown)
+        if refusal := self._limits.too_many_nodes(unpacked, request.meta):
+            raise _ignored(refusal)
+        return unpacked
 
     def _account_for(self, size: int, warn_size: int, response: Response) -> None:
         if response.body_size <= warn_size < size:
@@ -131,7 +135,11 @@ def _refusal(error: Exception, codings: list[bytes], limit: int, response: Respo
     if not isinstance(error, TooLarge):
         kinds = b", ".join(codings[:MAX_CODINGS]).decode()
         return DownloadFailedError(f"The body of {response} is not valid {kinds}: {error}")
-    refusal = IgnoreRequest(f"Ignored {response}: unpacked, its body exceeds DOWNLOAD_MAXSIZE ({limit} bytes)")
+    return _ignored(f"Ignored {response}: unpacked, its body exceeds DOWNLOAD_MAXSIZE ({limit} bytes). {WAY_OUT}")
+
+
+def _ignored(message: str) -> IgnoreRequest:
+    refusal = IgnoreRequest(message)
     refusal.is_failure = True
     logger.warning("%s", refusal)
     return refusal

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from base64 import b64encode
 from typing import TYPE_CHECKING
-from urllib.parse import unquote
-from urllib.request import getproxies, proxy_bypass
+from urllib.request import getproxies
 
+from crawlframe.core.client.proxies import goes_direct, split_proxy
 from crawlframe.exceptions import NotConfigured
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of
@@ -15,19 +14,9 @@ if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.spiders import Spider
 
+__all__ = ["HttpProxyMiddleware", "split_proxy"]
+
 _HEADER = b"Proxy-Authorization"
-
-
-def split_proxy(url: str, encoding: str) -> tuple[bytes | None, str]:
-    """Give the Proxy-Authorization value, and the proxy's URL without the password."""
-    scheme, _, rest = url.partition("://") if "://" in url else ("http", "", url)
-    userinfo, _, address = rest.rpartition("@")
-    user, _, password = map(unquote, userinfo.partition(":"))
-    try:
-        credentials = b"Basic " + b64encode(f"{user}:{password}".encode(encoding)) if user else None
-    except UnicodeEncodeError:  # its message would quote the password
-        raise ValueError(f"The proxy's user or password is not {encoding}. Set HTTPPROXY_AUTH_ENCODING") from None
-    return credentials, f"{scheme}://{address.partition('/')[0]}"
 
 
 class HttpProxyMiddleware:
@@ -52,9 +41,9 @@ class HttpProxyMiddleware:
         if meta.get("proxy"):
             credentials, proxy = self._split(meta["proxy"])
         elif "proxy" not in meta and self.proxies:
-            scheme, host, _, _ = origin_of(request.url)
-            if scheme in self.proxies and not (scheme in ("http", "https") and proxy_bypass(host)):
-                credentials, proxy = self.proxies[scheme]
+            origin = origin_of(request.url)
+            if origin.scheme in self.proxies and not goes_direct(origin):
+                credentials, proxy = self.proxies[origin.scheme]
                 meta["_scheme_proxy"] = True
         if proxy is not None:
             meta["proxy"] = proxy

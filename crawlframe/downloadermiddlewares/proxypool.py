@@ -5,12 +5,13 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING
 
+from crawlframe.core.client.proxies import split_proxy
 from crawlframe.core.client.route import proxy_origin
 from crawlframe.downloadermiddlewares.backoff import doubled, seconds_setting
 from crawlframe.downloadermiddlewares.hops import exempt_once
-from crawlframe.downloadermiddlewares.httpproxy import split_proxy
 from crawlframe.exceptions import (
     CannotResolveHostError,
+    CertificateError,
     DownloadConnectionRefusedError,
     DownloadError,
     DownloadFailedError,
@@ -111,6 +112,7 @@ class ProxyPoolMiddleware:
             return None
         # The proxy is the only host that the crawl itself looks up and connects to.
         is_down = isinstance(exception, CannotResolveHostError | DownloadConnectionRefusedError)
+        is_down = is_down or (isinstance(exception, CertificateError) and exception.of_proxy)
         if is_down or (isinstance(exception, TunnelError) and exception.login_failed):
             return self._move_on(request, proxy, str(exception))
         if isinstance(exception, DownloadFailedError | DownloadTimeoutError | TunnelError):

@@ -62,6 +62,7 @@ class FilesPipeline(MediaPipeline):
         "s3": S3FilesStore,
     }
     _PREFIX = "FILES"  # of the settings
+    _streams_bodies = True
 
     def __init__(
         self,

@@ -32,6 +32,7 @@ class ImagesPipeline(FilesPipeline):
     DEFAULT_IMAGES_URLS_FIELD = "image_urls"
     DEFAULT_IMAGES_RESULT_FIELD = "images"
     _PREFIX = "IMAGES"
+    _streams_bodies = False
 
     def __init__(
         self,

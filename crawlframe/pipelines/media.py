@@ -18,6 +18,7 @@ from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request, Response
 from crawlframe.http.localurls import page_behind, refusal_for
 from crawlframe.http.request import NO_CALLBACK
+from crawlframe.http.sizes import STORED
 from crawlframe.settings import Settings
 from crawlframe.utils.misc import arg_to_iter
 from crawlframe.waiting import Latch, begin, taskless, wait_for
@@ -60,6 +61,7 @@ class FileException(Exception):
 class MediaPipeline(ABC):
     """Holds an item back until its requests have ended. Every hook but `file_path` may return something to await."""
 
+    _streams_bodies = False  # true if a body is never read into memory, so that it may be larger
     LOG_FAILED_RESULTS = True
 
     class SpiderInfo:
@@ -150,6 +152,8 @@ class MediaPipeline(ABC):
         if (known := await wait_for(self.media_to_download(request, info, item=item))) is not None:
             return known
         request.callback = NO_CALLBACK
+        if self._streams_bodies:
+            request.meta[STORED] = True
         if not self.allow_redirects:
             request.meta["handle_httpstatus_all"] = True
         response = await wait_for(self.crawler.engine.download_async(request))

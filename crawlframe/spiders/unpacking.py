@@ -8,9 +8,10 @@ import re
 import zlib
 from io import BytesIO
 
-from crawlframe.http import Response
+from crawlframe.http import Response, TextResponse
 from crawlframe.http.codings import TooLarge, decompress
-from crawlframe.settings import default_settings
+from crawlframe.http.sizes import WAY_OUT, SizeLimits
+from crawlframe.settings import Settings
 from crawlframe.spiders.base import Spider
 
 logger = logging.getLogger(__name__)
@@ -20,16 +21,21 @@ _MARKUP = re.compile(rb"[^!-~]*<")
 
 def unpack(response: Response, spider: Spider) -> bytes:
     """Give the content of a gzip body, or raise ValueError. The limits are those of a download."""
-    limit, warn_size = (_size(response, spider, name) for name in ("DOWNLOAD_MAXSIZE", "DOWNLOAD_WARNSIZE"))
+    settings = getattr(spider, "settings", None) or Settings()
+    meta = {} if response.request is None else response.meta
+    limits, own = SizeLimits(settings), {name: meta[name] for name in ["download_maxsize"] if name in meta}
+    limit, warn_size = limits.most_bytes(own), meta.get("download_warnsize", settings.getint("DOWNLOAD_WARNSIZE"))
     packed = response.body
     try:
         body = decompress(packed, b"gzip", limit)
         if body.startswith(packed[:3]):  # a server has packed the file once more, and does not say so
             packed, body = body, decompress(body, b"gzip", limit)
     except TooLarge:
-        raise ValueError(f"Unpacked, {response.url} exceeds DOWNLOAD_MAXSIZE ({limit} bytes)") from None
+        raise ValueError(f"Unpacked, {response.url} exceeds DOWNLOAD_MAXSIZE ({limit} bytes). {WAY_OUT}") from None
     except ValueError as error:
         raise ValueError(f"{response.url} is not valid gzip: {error}") from None
+    if refusal := limits.too_many_nodes(TextResponse(response.url, body=body), own):
+        raise ValueError(refusal)
     if _is_cut_short(packed, len(body)):
         logger.warning("%s is a gzip file that is cut short, so its end is missing", response.url)
         if not _MARKUP.match(body):  # that shows where it was cut, but half a line looks like a whole one
@@ -51,9 +57,3 @@ def _is_cut_short(packed: bytes, size: int) -> bool:
     except (OSError, zlib.error):  # junk, or a wrong checksum
         pass
     return False
-
-
-def _size(response: Response, spider: Spider, setting: str) -> int:
-    if response.request is not None and setting.lower() in response.meta:
-        return int(response.meta[setting.lower()])
-    return spider.settings.getint(setting) if hasattr(spider, "settings") else int(getattr(default_settings, setting))

@@ -46,8 +46,10 @@ def measure(python, package, environment, settings):
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), items
 
 
-def compare(workload, site, options):
+def compare(workload, site, authority, options):
     environment = {"BENCH_WORKLOAD": workload, "BENCH_SITE": site, "BENCH_PAGES": str(options.pages)}
+    if workload == "tls":
+        environment["SSL_CERT_FILE"] = authority
     peers = ["scrapy", *OTHER_APIS] if workload == "extract" else ["scrapy"]
     runs = {"crawlframe": (sys.executable, options.set)}
     runs |= {peer: (python, []) for peer in peers if (python := getattr(options, peer))}
@@ -77,12 +79,16 @@ def main():
     options = parser.parse_args()
     for workload in options.workload or WORKLOADS:
         command = [sys.executable, HERE / "server.py", str(options.pages), *{workload}.intersection(SERVER_CONDITIONS)]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        with tempfile.NamedTemporaryFile() as authority:
+            server = subprocess.Popen(
+                command, stdout=subprocess.PIPE, env={**os.environ, "BENCH_CA_FILE": authority.name}
+            )
             try:
                 scheme = "https" if workload == "tls" else "http"
-                compare(workload, f"{scheme}://127.0.0.1:{int(server.stdout.readline())}", options)
+                compare(workload, f"{scheme}://127.0.0.1:{int(server.stdout.readline())}", authority.name, options)
             finally:
                 server.terminate()
+                server.communicate()
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """The benchmark's site: generated pages, served from memory by a process of its own. Prints its port.
 
 Its arguments are the number of pages, and then any of tls, gzip and cookies.
+With tls, it writes the certificate of its CA to the file that BENCH_CA_FILE names.
 """
 
 import asyncio
 import gzip
+import os
 import random
 import ssl
 import sys
@@ -44,7 +46,9 @@ def tls_context():
     import trustme
 
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    trustme.CA().issue_cert("127.0.0.1").configure_cert(context)
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(os.environ["BENCH_CA_FILE"])
+    authority.issue_cert("127.0.0.1").configure_cert(context)
     return context
 
 

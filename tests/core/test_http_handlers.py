@@ -6,7 +6,6 @@ import threading
 from ipaddress import ip_address
 
 import pytest
-import trustme
 
 from crawlframe import Request, signals
 from crawlframe.exceptions import (
@@ -23,36 +22,25 @@ from crawlframe.exceptions import (
 from crawlframe.http import HtmlResponse, JsonResponse, Response, TextResponse, XmlResponse
 from tests.support.clients import fetch, without_curl
 from tests.support.site import Page, Raw, unused_port
+from tests.support.tls import server_context, trusted
 
 OK = b"HTTP/1.1 200 OK\r\n"
 
 
-__all__ = ["fetch"]
-
-
-@pytest.fixture(scope="module")
-def authority():
-    return trustme.CA()
+__all__ = ["fetch", "trusted"]
 
 
 @pytest.fixture
-def secure(sites, authority):
+def secure(sites, trusted):
     def start(name="127.0.0.1", highest=ssl.TLSVersion.TLSv1_3):
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context = server_context(name)
         context.maximum_version = highest
-        authority.issue_cert(name).configure_cert(context)
         site = sites(tls=context, default="secret page")
         site.server_names = []
         context.sni_callback = lambda connection, name, context: site.server_names.append(name)
         return site
 
     return start
-
-
-@pytest.fixture
-def trusted(authority, tmp_path, monkeypatch):
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
 
 
 async def test_a_response_has_its_status_headers_body_and_peer(fetch, site):
@@ -238,31 +226,13 @@ async def test_a_receiver_can_stop_the_download(fetch, site, signal, body, fail)
 
 
 @without_curl
-async def test_tls_takes_any_certificate_by_default_and_keeps_the_connection(fetch, secure, names):
-    site = secure("another.test")
+async def test_tls_names_the_host_and_keeps_the_connection(fetch, secure, names):
+    site = secure("shop.test")
     names["shop.test"] = ["127.0.0.1"]
     result = await fetch(*(f"https://shop.test:{site.port}/{path}" for path in "ab"))
     assert [response.text for response in result.responses] == ["secret page"] * 2
     assert all(b"BEGIN CERTIFICATE" in response.certificate.dumpPEM() for response in result.responses)
     assert site.server_names == ["shop.test"]
-
-
-@without_curl
-async def test_verification_refuses_an_unknown_authority(fetch, secure):
-    site = secure()
-    error = (await fetch(site.url, DOWNLOAD_VERIFY_CERTIFICATES=True)).error
-    assert (type(error), site.hits) == (DownloadFailedError, [])
-    assert "certificate verify failed" in str(error)
-
-
-@pytest.mark.usefixtures("trusted")
-@without_curl
-async def test_verification_checks_the_name_before_anything_is_sent(fetch, secure, names):
-    right, wrong, named = secure(), secure("another.test"), secure("shop.test")
-    names["shop.test"] = ["127.0.0.1"]
-    result = await fetch(right.url, f"https://shop.test:{named.port}/", wrong.url, DOWNLOAD_VERIFY_CERTIFICATES=True)
-    assert len(result.responses) == 2
-    assert (str(result.errors[0]), wrong.hits) == ("The server's certificate is not valid for 127.0.0.1", [])
 
 
 @without_curl

@@ -14,6 +14,9 @@ from crawlframe.exceptions import NotSupported
 from crawlframe.http import Response
 from tests.support import crawling
 from tests.support.site import Page
+from tests.support.tls import server_context, trusted
+
+__all__ = ["trusted"]
 
 KEY = "menu/thé vert+lait (1)~=&.txt"
 DUMMY = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy"}
@@ -131,3 +134,16 @@ def test_without_botocore_the_request_fails_and_names_the_extra(cli):
     cli.write("botocore.py", "raise ModuleNotFoundError(name='botocore')")
     done = cli("runspider", "tea.py", "-s", "AWS_ENDPOINT_URL=http://127.0.0.1:1")
     assert "pip install 'crawlframe[s3]'" in done.stderr
+
+
+@pytest.mark.parametrize("way", ["proxy", "no_proxy", "meta", "disabled"])
+@pytest.mark.usefixtures("trusted")
+async def test_the_environments_proxy_carries_the_request(sites, proxy, monkeypatch, way):
+    site = sites(tls=server_context(), default="tea")
+    proxy.required_credentials = "YW5uOnB3"
+    monkeypatch.setenv("https_proxy", f"http://ann:pw@{proxy.address}")
+    monkeypatch.setenv("no_proxy", f"127.0.0.1:{site.port if way == 'no_proxy' else 1}")
+    request = Request("s3://teas/menu", meta={"proxy": None} if way == "meta" else {})
+    result = await fetch(request, AWS_ENDPOINT_URL=site.url, HTTPPROXY_ENABLED=way != "disabled", **DUMMY)
+    assert (result.response.text, len(proxy.heads)) == ("tea", way == "proxy")
+    assert "Proxy-Authorization" not in site.hit("/teas/menu").headers

@@ -2,11 +2,9 @@
 
 import json
 import logging
-import ssl
 from base64 import b64encode
 
 import pytest
-import trustme
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,6 +14,9 @@ from crawlframe.exceptions import DownloadConnectionRefusedError, TunnelError
 from tests.support.crawling import Follower, crawl, fetch
 from tests.support.realproxies import PASSWORD, USER, RealProxies
 from tests.support.site import Page, Raw, redirect, unused_port
+from tests.support.tls import server_context, trusted
+
+__all__ = ["trusted"]
 
 A, B, C = "127.0.0.11", "127.0.0.12", "127.0.0.13"
 
@@ -39,10 +40,8 @@ def _no_password_is_logged(caplog):
 
 
 @pytest.fixture
-def secure(sites):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    trustme.CA().issue_cert("127.0.0.1").configure_cert(context)
-    return sites(tls=context, default="tea")
+def secure(sites, trusted):
+    return sites(tls=server_context(), default="tea")
 
 
 def sources(site):
@@ -201,3 +200,11 @@ async def test_user_agents_rotate_and_a_retry_gets_another(site, as_given):
 async def test_bad_user_agents_stop_the_start():
     with pytest.raises(ValueError, match="ROTATED_USER_AGENTS must be a list of strings"):
         await fetch(ROTATED_USER_AGENTS=["a", None])
+
+
+async def test_no_proxy_may_name_one_port_of_a_host(fetch, sites, proxy, monkeypatch):
+    direct, other = sites(), sites()
+    monkeypatch.setenv("http_proxy", proxy.url)
+    monkeypatch.setenv("no_proxy", f"shop.test, 127.0.0.1:{direct.port}")
+    await fetch(direct / "a", other / "b")
+    assert (direct.paths, [head.split()[1] for head in proxy.heads]) == (["/a"], [other / "b"])

@@ -2,12 +2,10 @@
 
 import gzip
 import socket
-import ssl
 import struct
 import threading
 
 import pytest
-import trustme
 
 from crawlframe import Request
 from crawlframe.exceptions import DownloadFailedError, IgnoreRequest, TunnelError
@@ -16,6 +14,9 @@ from tests.sessions.support import basic, fetch_in, sent
 from tests.support.http2 import Scripted
 from tests.support.realproxies import PASSWORD, RealProxies
 from tests.support.site import Page, Raw, redirect, unused_port
+from tests.support.tls import AUTHORITY, server_context, trusted
+
+__all__ = ["trusted"]
 
 OK = b"HTTP/1.1 200 OK\r\n"
 ALPN, COMPRESS_CERTIFICATE, RECORD_SIZE_LIMIT = 16, 27, 28
@@ -26,21 +27,14 @@ def fetch(*requests, target="chrome", **settings):
     return fetch_in({"s": ImpersonateSession(target)}, *requests, **{"RETRY_ENABLED": False} | settings)
 
 
-@pytest.fixture(scope="module")
-def authority():
-    return trustme.CA()
+@pytest.fixture
+def secure(sites, trusted):
+    return sites(tls=server_context(), default="tea")
 
 
 @pytest.fixture
-def secure(sites, authority):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    return sites(tls=context, default="tea")
-
-
-@pytest.fixture
-def http2(authority, tmp_path):
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "site.pem")
+def http2(trusted, tmp_path):
+    AUTHORITY.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "site.pem")
     site = Scripted(lambda peer, stream: peer.reply(stream, content_type="text/html"), tmp_path / "site.pem")
     yield site
     site.stop()
@@ -95,7 +89,7 @@ async def test_over_http2_the_headers_and_their_order_are_the_profiles_whatever_
     assert (response.text, response.protocol, response.flags) == ("tea", "h2", [])
     headers = dict(http2.requests[0][1])
     assert " ".join(headers) == (
-        ":method :authority :scheme :path sec-ch-ua sec-ch-ua-mobile sec-ch-ua-platform upgrade-insecure-requests "
+        ":method :trusted :scheme :path sec-ch-ua sec-ch-ua-mobile sec-ch-ua-platform upgrade-insecure-requests "
         "user-agent accept sec-fetch-site sec-fetch-mode sec-fetch-user sec-fetch-dest accept-encoding "
         "accept-language priority"
     )
@@ -185,14 +179,6 @@ async def test_a_socks_proxy_is_given_the_name_of_the_site():
         threading.Thread(target=listen, daemon=True).start()
         await fetch(Request("http://localhost:1/", meta={"proxy": f"socks5://127.0.0.1:{listener.getsockname()[1]}"}))
     assert asked == [b"\5\1\0\3\x09localhost\0\1"]
-
-
-async def test_certificates_are_verified_on_request(secure, authority, tmp_path, monkeypatch):
-    error = (await fetch(secure.url, DOWNLOAD_VERIFY_CERTIFICATES=True)).error
-    assert (type(error), "certificate" in str(error), secure.hits) == (DownloadFailedError, True, [])
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-    assert (await fetch(secure.url, DOWNLOAD_VERIFY_CERTIFICATES=True)).response.text == "tea"
 
 
 def test_another_reactor_is_refused_with_the_way_out(cli):

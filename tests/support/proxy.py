@@ -9,14 +9,16 @@ from urllib.parse import urlsplit
 
 
 class Proxy:
-    def __init__(self):
+    def __init__(self, tls=None):
         self.heads = []
         self.required_credentials = None
         self._server = ThreadingTCPServer(("127.0.0.1", 0), _Handler)
         self._server.daemon_threads = True
         self._server.proxy = self
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True, do_handshake_on_connect=False)
         self.address = f"127.0.0.1:{self._server.server_address[1]}"
-        self.url = f"http://{self.address}"
+        self.url = f"{'https' if tls else 'http'}://{self.address}"
         threading.Thread(target=self._server.serve_forever, args=(0.005,), daemon=True).start()
 
     def stop(self):
@@ -26,6 +28,10 @@ class Proxy:
 
 class _Handler(BaseRequestHandler):
     def handle(self):
+        with suppress(OSError):
+            self.relay()
+
+    def relay(self):
         proxy, client, head = self.server.proxy, self.request, b""
         while b"\r\n\r\n" not in head:
             if not (data := client.recv(65536)):
@@ -39,7 +45,7 @@ class _Handler(BaseRequestHandler):
             return
         url = urlsplit(("//" if method == b"CONNECT" else "") + target.decode())
         assert url.hostname == "localhost" or url.hostname.startswith("127.")
-        with suppress(OSError), socket.create_connection((url.hostname, url.port)) as server:
+        with socket.create_connection((url.hostname, url.port)) as server:
             if method == b"CONNECT":
                 client.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
             else:

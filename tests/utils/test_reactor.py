@@ -1,12 +1,13 @@
 """Installing a reactor."""
 
-import ssl
 import sys
 
 import pytest
-import trustme
 
 from crawlframe.utils.reactor import ASYNCIO_REACTOR, install_reactor
+from tests.support.tls import server_context, trusted
+
+__all__ = ["trusted"]
 
 
 def test_a_missing_uvloop_names_its_extra(monkeypatch):
@@ -17,10 +18,8 @@ def test_a_missing_uvloop_names_its_extra(monkeypatch):
 
 
 @pytest.fixture
-def secure(sites):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    trustme.CA().issue_cert("127.0.0.1").configure_cert(context)
-    return sites(tls=context, default="green tea")
+def secure(sites, trusted):
+    return sites(tls=server_context(), default="green tea")
 
 
 def test_a_crawl_imports_tls_for_its_first_https_request(cli, secure):
@@ -32,6 +31,9 @@ def test_a_crawl_imports_tls_for_its_first_https_request(cli, secure):
 OWN_CLIENT = """
 import sys
 from crawlframe.utils.reactor import ASYNCIO_REACTOR, install_reactor
+from tests.support.tls import server_context, trusted
+
+__all__ = ["trusted"]
 install_reactor(ASYNCIO_REACTOR)
 assert "OpenSSL" not in sys.modules
 from twisted.internet import protocol, reactor, ssl

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from twisted.internet.error import ConnectionDone
 from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 
@@ -81,7 +82,8 @@ class Connection(Protocol):
             transfer, reader, message = exchange
             transfer.abort = None
             if reader.headers is not None:
-                transfer.connection_closed(truncated=reader.is_framed)
+                # RFC 9112 8: a body with no length is whole only if the connection ended without an error.
+                transfer.connection_closed(truncated=reader.is_framed or not isinstance(reason.value, ConnectionDone))
             elif self._reused and not reader.has_data and transfer.can_be_sent_again():
                 self._pool.resend(self.route, transfer, message)
             else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Any, NamedTuple
@@ -12,11 +13,13 @@ from twisted.internet.protocol import ClientFactory, Factory, Protocol, connecti
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
+from crawlframe.core.client.descriptors import descriptors
 from crawlframe.core.client.direct import write_at_once
 from crawlframe.core.client.reader import ResponseReader
 from crawlframe.core.client.route import SOCKS_SCHEMES, Route
 from crawlframe.core.client.socks import Handshake
-from crawlframe.core.client.tls import TlsPolicy, is_ip_address
+from crawlframe.core.client.tls import TlsHandshake, TlsPolicy, is_ip_address
+from crawlframe.core.client.trust import Problem, certificate_error
 from crawlframe.core.client.wire import encode_connect
 from crawlframe.exceptions import (
     CannotResolveHostError,
@@ -59,7 +62,7 @@ class Dial:
         try:
             if route.first_hop.scheme == "https":
                 offered = self._protocols if route.tunnel_to is None else ()
-                layer, certificate = await self._start_tls(layer, route.first_hop.host, offered)
+                layer, certificate = await self._start_tls(layer, route.first_hop.host, offered, route.has_proxy)
             if route.tunnel_to is not None:
                 await self._open_tunnel(layer, route.tunnel_to)
                 if route.tunnel_to.scheme == "https":
@@ -82,30 +85,41 @@ class Dial:
         addresses = [origin.host] if is_ip_address(origin.host) else await resolve(self._reactor, origin.host)
         failure: DownloadError = CannotResolveHostError(f"DNS has no address for {origin.host}")
         for address in addresses:
-            if self._cancelled:
-                raise DownloadCancelledError
-            factory = _LayerFactory()
             timeout = None if address == addresses[-1] else SECONDS_PER_ADDRESS
-            self._connector = self._reactor.connectTCP(address, origin.port, factory, timeout, self.route.bind_address)
-            try:
-                await factory.layer.step
-                return factory.layer
-            except Exception as error:
-                failure = _connect_error(error, origin)
+            for _ in range(2):
+                await descriptors.wait_for_room(self._reactor)
+                if self._cancelled:
+                    raise DownloadCancelledError
+                factory, bind = _LayerFactory(), self.route.bind_address
+                self._connector = self._reactor.connectTCP(address, origin.port, factory, timeout, bind)
+                try:
+                    await factory.layer.step
+                    return factory.layer
+                except Exception as error:
+                    failure = _connect_error(error, origin)
+                    if not _is_out_of_descriptors(error):
+                        break
+                    descriptors.note_shortage()
         raise failure
 
-    async def _start_tls(self, below: _Layer, host: str, protocols: Sequence[bytes]) -> tuple[_Layer, Any]:
+    async def _start_tls(
+        self, below: _Layer, host: str, protocols: Sequence[bytes], is_proxy: bool = False
+    ) -> tuple[_Layer, Any]:
         from twisted.protocols.tls import TLSMemoryBIOFactory, TLSMemoryBIOProtocol
 
-        above = _Layer(waits_for_handshake=True)
-        factory = TLSMemoryBIOFactory(self._tls.creator_for(host, protocols), True, Factory())
-        tls: Any = TLSMemoryBIOProtocol(factory, above)  # type: ignore[no-untyped-call]
-        below.hand_over(tls)
+        handshake = self._tls.handshake_with(host, protocols)
+        above = _TlsLayer(handshake)
+        factory = TLSMemoryBIOFactory(handshake, True, Factory())
+        below.hand_over(TLSMemoryBIOProtocol(factory, above), above)  # type: ignore[no-untyped-call]
         try:
             await above.step
         except Exception as error:
+            if problem := handshake.chain_problem():
+                raise certificate_error(host, problem, of_proxy=is_proxy) from None
             raise DownloadFailedError(f"The TLS handshake with {host} failed: {error}") from None
-        return above, self._tls.accept(tls.getHandle(), host)
+        if not handshake.is_with_the_host():
+            raise certificate_error(host, Problem.OTHER_HOST, of_proxy=is_proxy)
+        return above, handshake.finish()
 
     async def _open_tunnel(self, layer: _Layer, server: Origin) -> None:
         proxy = self.route.first_hop
@@ -145,8 +159,14 @@ async def resolve(reactor: Any, host: str) -> list[str]:
     return lookup.addresses
 
 
+def _is_out_of_descriptors(error: Exception) -> bool:
+    return getattr(error, "osError", None) in (errno.EMFILE, errno.ENFILE)
+
+
 def _connect_error(error: Exception, origin: Origin) -> DownloadError:
     message = f"Cannot connect to {origin.host}:{origin.port}: {error}"
+    if _is_out_of_descriptors(error):
+        return DownloadFailedError(f"{message} Raise the limit on open files (ulimit -n)")
     if isinstance(error, twisted_errors.ConnectionRefusedError):
         return DownloadConnectionRefusedError(message)
     if isinstance(error, twisted_errors.TimeoutError | twisted_errors.TCPTimedOutError):
@@ -154,39 +174,67 @@ def _connect_error(error: Exception, origin: Origin) -> DownloadError:
     return DownloadFailedError(message)
 
 
-@implementer(IHandshakeListener)
 class _Layer(Protocol):
     """Holds a transport during set-up, when `step` fires on its next event, and then passes it to the next protocol."""
 
     transport: Any
+    _next: Any = None
+    _above: _TlsLayer | None = None
 
-    def __init__(self, waits_for_handshake: bool = False) -> None:
+    def __init__(self) -> None:
         self.step = Waiter()
-        self._waits_for_handshake = waits_for_handshake
 
     def read(self) -> Waiter:
         self.step = Waiter()
         return self.step
 
-    def hand_over(self, protocol: Any) -> None:
-        # Bound directly, so that this layer adds no call to the path of the data.
-        vars(self).update(dataReceived=protocol.dataReceived, connectionLost=protocol.connectionLost)
+    def hand_over(self, protocol: Any, above: _TlsLayer | None = None) -> None:
+        """`above` is the layer on top of `protocol`, if that is TLS."""
+        self._next, self._above = protocol, above
+        vars(self)["dataReceived"] = protocol.dataReceived  # so that this layer adds no call to the path of the data
         protocol.makeConnection(self.transport)
 
     def connectionMade(self) -> None:
-        if not self._waits_for_handshake:
-            self.transport.setTcpNoDelay(True)
-            write_at_once(self.transport)
-            self.step.resolve()
-
-    def handshakeCompleted(self) -> None:
+        self.transport.setTcpNoDelay(True)
+        write_at_once(self.transport)
         self.step.resolve()
 
     def dataReceived(self, data: bytes) -> None:
         self.step.resolve(data)
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
-        self.step.fail(reason.value or ConnectionError())
+        if self._above is not None:
+            self._above.reason_below = reason
+        if self._next is None:
+            self.step.fail(reason.value or ConnectionError())
+        else:
+            self._next.connectionLost(reason)
+
+
+@implementer(IHandshakeListener)
+class _TlsLayer(_Layer):
+    """It reports `ConnectionDone` for an orderly end, and anything else for one that may have cut a reply.
+
+    Many servers close with no TLS alert, which browsers accept, so an orderly close of the socket is enough.
+    After the alert, a reset cuts nothing (RFC 9112 9.8).
+    """
+
+    reason_below: Failure
+
+    def __init__(self, handshake: TlsHandshake) -> None:
+        super().__init__()
+        self._handshake = handshake
+
+    def connectionMade(self) -> None:
+        """`step` waits for the handshake."""
+
+    def handshakeCompleted(self) -> None:
+        self.step.resolve()
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        if isinstance(reason.value, twisted_errors.ConnectionLost):
+            reason = connectionDone if self._handshake.was_closed_by_peer() else self.reason_below
+        super().connectionLost(reason)
 
 
 class _LayerFactory(ClientFactory):

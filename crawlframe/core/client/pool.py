@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import Any, Generic, Protocol, TypeVar
 
+from crawlframe.core.client.descriptors import descriptors
 from crawlframe.core.client.route import Route
 from crawlframe.waiting import Latch
 
-# For http and for https each. Together they leave room under the usual limit of 1,024 open files.
+# In each pool. Fewer are kept when file descriptors are short.
 MAX_IDLE_CONNECTIONS = 300
 # Past this, a NAT or firewall may have forgotten the connection without a word.
 MAX_IDLE_SECONDS = 120
@@ -35,6 +37,7 @@ class IdlePool(Generic[_C]):
         self._clock = clock
         self._by_route: dict[Route, list[_C]] = {}
         self._idle_since: dict[_C, float] = {}
+        descriptors.add_holder(self)
 
     def take(self, route: Route) -> _C | None:
         while idle := self._by_route.get(route):
@@ -47,9 +50,16 @@ class IdlePool(Generic[_C]):
 
     def put(self, connection: _C) -> None:
         self._by_route.setdefault(connection.route, []).append(connection)
-        self._idle_since[connection] = self._clock.seconds()
+        now = self._idle_since[connection] = self._clock.seconds()
         if len(self._idle_since) > MAX_IDLE_CONNECTIONS:
             next(iter(self._idle_since)).drop()
+        if now >= descriptors.next_review:
+            descriptors.review(now)
+
+    def give_way(self) -> None:
+        """Close the older half of the idle connections."""
+        for connection in list(islice(self._idle_since, (len(self._idle_since) + 1) // 2)):
+            connection.drop()
 
     def forget(self, connection: _C) -> None:
         if self._idle_since.pop(connection, None) is not None:

@@ -20,6 +20,10 @@ class Route(NamedTuple):
     tunnel_to: Origin | None = None  # the first hop is a proxy that is asked to connect here
     tunnel_credentials: bytes | None = None
 
+    @property
+    def has_proxy(self) -> bool:
+        return self.forwards or self.tunnel_to is not None
+
 
 def route_of(request: Request, default_bind_address: Any = None) -> Route:
     server = _http_origin(request.url)

@@ -5,13 +5,23 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from twisted.internet.abstract import isIPAddress, isIPv6Address
 from twisted.internet.interfaces import IOpenSSLClientConnectionCreator
 from zope.interface import implementer
 
-from crawlframe.exceptions import DownloadFailedError
+from crawlframe.core.client.trust import (
+    X509_PROBLEMS,
+    Problem,
+    Roots,
+    Verification,
+    canonical_host,
+    names_cover,
+    trusted_roots,
+)
 from crawlframe.settings import BaseSettings
 
 if TYPE_CHECKING:
@@ -24,88 +34,129 @@ logger = logging.getLogger(__name__)
 _VERSIONS = {"TLSv1.0": 0x0301, "TLSv1.1": 0x0302, "TLSv1.2": 0x0303, "TLSv1.3": 0x0304}
 # Servers without RFC 5746 renegotiation are still common, and OpenSSL 3 refuses them by default.
 _OP_LEGACY_SERVER_CONNECT = 0x4
+_PROBLEMS = X509_PROBLEMS | dict.fromkeys((66, 67, 68), Problem.WEAK)
 
 
 def is_ip_address(host: str) -> bool:
     return isIPAddress(host) or isIPv6Address(host)
 
 
+class _Choices(NamedTuple):
+    lowest: int | None
+    highest: int | None
+    ciphers: str | None
+    key_log: str | None
+
+
 class TlsPolicy:
+    """A crawl's TLS settings. It sets up the handshake of each connection."""
+
     def __init__(self, settings: BaseSettings) -> None:
-        self._verifies = settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
+        self.verification = Verification(settings)
         self._verbose = settings.getbool("DOWNLOADER_CLIENT_TLS_VERBOSE_LOGGING")
-        self._lowest = _version(settings, "DOWNLOAD_TLS_MIN_VERSION")
-        self._highest = _version(settings, "DOWNLOAD_TLS_MAX_VERSION")
-        self._ciphers = settings["DOWNLOADER_CLIENT_TLS_CIPHERS"]
-        # A choice that OpenSSL refuses is to stop the crawl at its start.
-        has_choices = self._lowest or self._highest or self._ciphers != "DEFAULT"
-        self._context = self._make_context() if has_choices else None
+        lowest, highest = (_version(settings, f"DOWNLOAD_TLS_{end}_VERSION") for end in ("MIN", "MAX"))
+        ciphers = settings["DOWNLOADER_CLIENT_TLS_CIPHERS"]
+        self._choices = _Choices(lowest, highest, ciphers, os.environ.get("SSLKEYLOGFILE"))
+        if lowest or highest or ciphers != "DEFAULT":  # a choice that OpenSSL refuses is to stop the crawl at its start
+            _context(self._choices, None)
 
-    def _make_context(self) -> SSL.Context:
-        from OpenSSL import SSL
-
-        context = SSL.Context(SSL.TLS_CLIENT_METHOD)
-        context.set_options(SSL.OP_NO_COMPRESSION | _OP_LEGACY_SERVER_CONNECT)
-        if self._lowest:
-            context.set_min_proto_version(self._lowest)
-        if self._highest:
-            context.set_max_proto_version(self._highest)
-        if self._ciphers:
-            try:
-                context.set_cipher_list(self._ciphers.encode())
-            except SSL.Error:
-                raise ValueError(
-                    f"DOWNLOADER_CLIENT_TLS_CIPHERS names no cipher that OpenSSL has: {self._ciphers!r}"
-                ) from None
-        if self._verifies:
-            context.set_verify(SSL.VERIFY_PEER)
-            context.set_default_verify_paths()
-        if path := os.environ.get("SSLKEYLOGFILE"):
-            context.set_keylog_callback(lambda _, line: _log_key(path, line))
-        return context
-
-    def creator_for(self, host: str, protocols: Sequence[bytes] = ()) -> _Creator:
+    def handshake_with(self, host: str, protocols: Sequence[bytes] = ()) -> TlsHandshake:
         """`protocols` are offered by ALPN."""
-        if self._context is None:
-            self._context = self._make_context()
-        return _Creator(self._context, host, protocols)
+        roots = trusted_roots() if self.verification.applies_to(host) else None
+        return TlsHandshake(_context(self._choices, roots), canonical_host(host), protocols, self._verbose)
 
-    def accept(self, connection: SSL.Connection, host: str) -> Certificate | None:
-        """After the handshake: check that the certificate is for this host, if so configured, and give it."""
-        from twisted.internet.ssl import Certificate
 
-        if self._verifies:
-            from service_identity import CertificateError, VerificationError, pyopenssl
+@lru_cache(maxsize=8)
+def _context(choices: _Choices, roots: Roots | None) -> SSL.Context:
+    """Return a context that all handlers and sessions share. Without `roots`, it accepts any certificate."""
+    from OpenSSL import SSL, crypto
 
-            try:
-                verify = pyopenssl.verify_ip_address if is_ip_address(host) else pyopenssl.verify_hostname
-                verify(connection, host.rstrip("."))
-            except (CertificateError, VerificationError, ValueError):
-                raise DownloadFailedError(f"The server's certificate is not valid for {host}") from None
-        if self._verbose:
-            protocol, cipher = connection.get_protocol_version_name(), connection.get_cipher_name()
-            logger.debug("SSL connection to %s using protocol %s, cipher %s", host, protocol, cipher)
-        certificate = connection.get_peer_certificate()
-        return None if certificate is None else Certificate(certificate)  # type: ignore[no-untyped-call]
+    lowest, highest, ciphers, key_log = choices
+    context = SSL.Context(SSL.TLS_CLIENT_METHOD)
+    context.set_options(SSL.OP_NO_COMPRESSION | _OP_LEGACY_SERVER_CONNECT)
+    if lowest:
+        context.set_min_proto_version(lowest)
+    if highest:
+        context.set_max_proto_version(highest)
+    if (lowest or highest or _VERSIONS["TLSv1.2"]) < _VERSIONS["TLSv1.2"] and "@SECLEVEL" not in (ciphers or ""):
+        ciphers = f"{ciphers or 'DEFAULT'}:@SECLEVEL=0"  # OpenSSL 3 speaks the old versions at no other level
+    if ciphers:
+        try:
+            context.set_cipher_list(ciphers.encode())
+        except SSL.Error:
+            message = f"DOWNLOADER_CLIENT_TLS_CIPHERS names no cipher that OpenSSL has: {choices.ciphers!r}"
+            raise ValueError(message) from None
+    if roots is not None:
+        context.set_verify(SSL.VERIFY_PEER, _note_problem)
+        store: Any = context.get_cert_store()
+        store.set_flags(crypto.X509StoreFlags.PARTIAL_CHAIN)  # as in curl and Chromium, a trusted CA need not be a root
+        for der in roots.certificates:
+            with suppress(crypto.Error):
+                store.add_cert(crypto.load_certificate(crypto.FILETYPE_ASN1, der))
+    if key_log:
+        context.set_keylog_callback(lambda _, line: _log_key(key_log, line))
+    return context
+
+
+def _note_problem(connection: Any, certificate: object, code: int, depth: int, is_fine: int) -> bool:
+    if not is_fine:
+        connection.problem = _PROBLEMS.get(code, Problem.INVALID)
+    return bool(is_fine)
 
 
 @implementer(IOpenSSLClientConnectionCreator)
-class _Creator:
-    def __init__(self, context: SSL.Context, host: str, protocols: Sequence[bytes]) -> None:
-        self._context = context
-        self._host = host
-        self._protocols = protocols
+class TlsHandshake:
+    """The TLS side of one connection."""
 
-    def clientConnectionForTLS(self, tlsProtocol: Any) -> SSL.Connection:
+    def __init__(self, context: SSL.Context, host: str, protocols: Sequence[bytes], is_verbose: bool) -> None:
         from OpenSSL import SSL
 
-        connection = SSL.Connection(self._context)
-        if not is_ip_address(self._host):  # RFC 6066 3
-            connection.set_tlsext_host_name(self._host.rstrip(".").encode())
-        if self._protocols:
-            connection.set_alpn_protos(list(self._protocols))
+        self._host, self._is_verbose = host, is_verbose
+        self._connection = connection = SSL.Connection(context)
+        if not is_ip_address(host):  # RFC 6066 3
+            connection.set_tlsext_host_name(host.encode())
+        if protocols:
+            connection.set_alpn_protos(list(protocols))
         connection.set_connect_state()
-        return connection
+
+    def clientConnectionForTLS(self, tlsProtocol: Any) -> SSL.Connection:
+        return self._connection
+
+    def chain_problem(self) -> Problem | None:
+        """Return what was wrong with the certificate, if that is why the handshake failed."""
+        return getattr(self._connection, "problem", None)
+
+    def is_with_the_host(self) -> bool:
+        """After the handshake: tell whether the certificate names the host, or need not."""
+        if not self._connection.get_context().get_verify_mode():
+            return True
+        from cryptography import x509
+
+        try:
+            certificate: Any = self._connection.get_peer_certificate()
+            names = certificate.to_cryptography().extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        except Exception:  # there is no certificate, it has no names, or they are malformed
+            return False
+        if is_ip_address(self._host):
+            return self._host in map(str, names.get_values_for_type(x509.IPAddress))
+        return names_cover(names.get_values_for_type(x509.DNSName), self._host)
+
+    def finish(self) -> Certificate | None:
+        """Return the peer's certificate."""
+        from twisted.internet.ssl import Certificate
+
+        connection = self._connection
+        if self._is_verbose:
+            protocol, cipher = connection.get_protocol_version_name(), connection.get_cipher_name()
+            logger.debug("SSL connection to %s using protocol %s, cipher %s", self._host, protocol, cipher)
+        certificate = connection.get_peer_certificate()
+        return None if certificate is None else Certificate(certificate)  # type: ignore[no-untyped-call]
+
+    def was_closed_by_peer(self) -> bool:
+        """Tell whether the peer has sent its closing alert."""
+        from OpenSSL import SSL
+
+        return bool(self._connection.get_shutdown() & SSL.RECEIVED_SHUTDOWN)
 
 
 def _version(settings: BaseSettings, name: str) -> int | None:

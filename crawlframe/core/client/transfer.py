@@ -18,6 +18,7 @@ from crawlframe.exceptions import (
     StopDownload,
 )
 from crawlframe.http import Headers, Request, Response
+from crawlframe.http.sizes import MAX_NODES, WAY_OUT, SizeLimits
 from crawlframe.http.spool import DOWNLOAD_TO, ENOUGH_BYTES, MAX_BYTES_IN_MEMORY, Spool
 from crawlframe.responsetypes import responsetypes
 from crawlframe.signalmanager import first_raised
@@ -44,7 +45,7 @@ class TransferRules:
 
     def __init__(self, crawler: Crawler) -> None:
         self.crawler = crawler
-        self.maxsize = crawler.settings.getint("DOWNLOAD_MAXSIZE")
+        self.limits = SizeLimits(crawler.settings)
         self.warnsize = crawler.settings.getint("DOWNLOAD_WARNSIZE")
         self.fail_on_dataloss = crawler.settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
         self.drip_timeout = crawler.settings.getfloat("DOWNLOAD_DRIP_TIMEOUT")
@@ -70,7 +71,7 @@ class Transfer:
         self.outcome.detached = True  # keeps the socket's dozen frames out of a debugger's stack
         self.outcome.on_cancel = self._drop_connection
         self._rules = rules
-        self._maxsize = request.meta.get("download_maxsize", rules.maxsize)
+        self.maxsize = rules.limits.most_bytes(request.meta)
         self._warnsize = request.meta.get("download_warnsize", rules.warnsize)
         self._chunks: list[bytes] = []
         self.size = 0  # of the body so far
@@ -151,7 +152,11 @@ class Transfer:
     def finish(self, *flags: str) -> None:
         if not self.outcome.done:
             self.abort = None
-            self.outcome.resolve(self._response(list(flags)))
+            response = self._response(list(flags))
+            if self.size > MAX_NODES and (refusal := self._rules.limits.too_many_nodes(response, self.request.meta)):
+                self._refuse(refusal)
+            else:
+                self.outcome.resolve(response)
 
     def connection_closed(self, *, truncated: bool) -> None:
         """The connection ended after the head, either short of the announced end or with none announced."""
@@ -190,14 +195,16 @@ class Transfer:
             abort()
 
     def _check_size(self, size: int, verb: str) -> None:
-        message = "%s %d bytes which is larger than download %s size (%d) in %s. See %s"
-        if self._maxsize and size > self._maxsize and not self.outcome.done:
-            message %= (verb, size, "max", self._maxsize, self.request, "DOWNLOAD_MAXSIZE")
-            logger.warning("%s", message)
-            self.fail(DownloadCancelledError(message))
+        message = "%s %d bytes which is larger than download %s size (%d) in %s. %s"
+        if self.maxsize and size > self.maxsize and not self.outcome.done:
+            self._refuse(message % (verb, size, "max", self.maxsize, self.request, WAY_OUT))
         elif self._warnsize and size > self._warnsize and not self._target:
-            logger.warning(message, verb, size, "warn", self._warnsize, self.request, "DOWNLOAD_WARNSIZE")
+            logger.warning(message, verb, size, "warn", self._warnsize, self.request, "See DOWNLOAD_WARNSIZE")
             self._warnsize = 0
+
+    def _refuse(self, message: str) -> None:
+        logger.warning("%s", message)
+        self.fail(DownloadCancelledError(message))
 
     def _announce(self, signal: object, **arguments: Any) -> None:
         crawler = self._rules.crawler

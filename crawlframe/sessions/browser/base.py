@@ -11,6 +11,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from crawlframe.core.client.transfer import Transfer, TransferRules
+from crawlframe.core.client.trust import Verification, trusted_roots
+from crawlframe.core.engine.lifecycle import State
 from crawlframe.exceptions import NotSupported
 from crawlframe.http import Request, Response
 from crawlframe.http.cookies import CookieJar
@@ -23,6 +25,7 @@ from crawlframe.sessions.browser.outgoing import Outgoing
 from crawlframe.sessions.browser.pool import Identity, PagePool
 from crawlframe.sessions.browser.responses import respond
 from crawlframe.sessions.browser.stealth import Disguise
+from crawlframe.sessions.browser.traffic import Traffic
 from crawlframe.sessions.browser.visit import Visit
 from crawlframe.utils.reactor import ASYNCIO_REACTOR
 from crawlframe.waiting import reactor_loop
@@ -96,12 +99,13 @@ class ChromiumSession(Session):
         if os.name != "posix":
             raise NotSupported("A browser session needs Linux or macOS. On Windows, run the crawl under WSL")
         executable = find_chromium(self.executable_path)
-        verify = self.crawler.settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
-        flags = usual_flags(headless=self.headless, verify_certificates=verify)
+        self._verification = verification = Verification(self.crawler.settings)
+        flags = usual_flags(headless=self.headless, verify_certificates=verification.is_on)
         if self.stealth:
             self._disguise = await asyncio.to_thread(Disguise, executable)
             flags += self._disguise.flags
-        launch = Launch(executable, self.headless, (*flags, *self.args))
+        roots = trusted_roots().certificates if verification.is_on else ()
+        launch = Launch(executable, self.headless, (*flags, *self.args), roots)
 
         async def start_browser() -> Browser:
             browser = await self._launch(launch)
@@ -109,11 +113,14 @@ class ChromiumSession(Session):
             return browser
 
         self._rules = TransferRules(self.crawler)
-        self._pool = PagePool(start_browser, self.max_pages, self._pages_per_browser)
+        self._pool = PagePool(start_browser, self.max_pages, self._pages_per_browser, self._is_stopping)
         await self._pool.start()
         if self._disguise is not None:
             async with self._pool.page(Identity(CookieJar(), None, None)) as page:
                 await asyncio.wait_for(self._disguise.learn_brands(page.tab), START_SECONDS)
+
+    def _is_stopping(self) -> bool:
+        return self.crawler.engine.state is State.CLOSING
 
     async def fetch(self, request: Request) -> Response:
         options = self._options_for(request)
@@ -126,7 +133,7 @@ class ChromiumSession(Session):
                 return await self._visit(Outgoing(request), options)
             except BrowserCrashError as error:
                 self.crawler.stats.inc_value("browser/crashed_pages")
-                if not visits_left:
+                if not visits_left or self._is_stopping():
                     raise
                 visits_left -= 1
                 logger.warning("Visiting %s again. %s", request, error, extra={"spider": self.crawler.spider})
@@ -143,12 +150,12 @@ class ChromiumSession(Session):
         assert self._pool is not None
         request, meta = outgoing.request, outgoing.request.meta
         seconds = float(meta.get("download_timeout") or self.crawler.settings.getfloat("DOWNLOAD_TIMEOUT"))
-        maxsize = meta.get("download_maxsize", self._rules.maxsize)
         jar = self._jar_to_use(request)
         async with self._pool.page(Identity(jar, outgoing.proxy, outgoing.proxy_login)) as page:
             self.crawler.stats.inc_value("browser/pages")
             transfer = Transfer(request, self._rules)
-            findings = await Visit(page, outgoing, options, maxsize, self.crawler.spider).run(self._disguise, seconds)
+            traffic = Traffic(page.tab, outgoing, options.block_resources, transfer.maxsize, self._verification)
+            findings = await Visit(page, outgoing, options, traffic, self.crawler.spider).run(self._disguise, seconds)
         return await respond(transfer, findings, jar)
 
     def _jar_to_use(self, request: Request) -> CookieJar:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import shutil
+from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import Any
 
 from crawlframe.sessions.browser.errors import BrowserStartError
 
@@ -44,6 +46,12 @@ class Launch:
     executable: str
     headless: bool
     flags: tuple[str, ...]
+    roots: tuple[bytes, ...]  # the certificates of the CAs to trust, in DER
+
+    @property
+    def preferences(self) -> dict[str, Any]:
+        """Those of the profile. Chromium reads neither the system's CAs nor SSL_CERT_FILE, but takes CAs from here."""
+        return {"certificates": {"ca_certificates": [b64encode(der).decode() for der in self.roots]}}
 
 
 def find_chromium(given: str | os.PathLike[str] | None) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from crawlframe.core.client.trust import Problem, certificate_error
 from crawlframe.exceptions import (
     CannotResolveHostError,
     DownloadConnectionRefusedError,
@@ -11,6 +12,7 @@ from crawlframe.exceptions import (
     ResponseDataLossError,
     TunnelError,
 )
+from crawlframe.http.urls import origin_of
 
 
 class BrowserStartError(RuntimeError):
@@ -45,11 +47,24 @@ _NETWORK_ERRORS: dict[str, type[DownloadError]] = {
     "ERR_SOCKS_CONNECTION_FAILED": TunnelError,
     "ERR_PROXY_AUTH_UNSUPPORTED": TunnelError,
 }
+_CERTIFICATE_PROBLEMS = {
+    "ERR_CERT_AUTHORITY_INVALID": Problem.UNTRUSTED,
+    "ERR_CERT_COMMON_NAME_INVALID": Problem.OTHER_HOST,
+    "ERR_CERT_DATE_INVALID": Problem.OUT_OF_DATE,
+    "ERR_CERT_REVOKED": Problem.REVOKED,
+    "ERR_CERT_WEAK_KEY": Problem.WEAK,
+    "ERR_CERT_WEAK_SIGNATURE_ALGORITHM": Problem.WEAK,
+}
 
 
-def network_error(code: str, url: str) -> DownloadError:
+def network_error(code: str, url: str, proxy: str | None) -> DownloadError:
     """Give the exception for one of Chromium's `net::ERR_*` codes."""
-    kind = _NETWORK_ERRORS.get(code.removeprefix("net::"), DownloadFailedError)
+    name = code.removeprefix("net::")
+    if name.startswith("ERR_CERT"):
+        return certificate_error(origin_of(url).host, _CERTIFICATE_PROBLEMS.get(name, Problem.INVALID))
+    if name == "ERR_PROXY_CERTIFICATE_INVALID" and proxy:
+        return certificate_error(origin_of(proxy).host, Problem.INVALID, of_proxy=True)
+    kind = _NETWORK_ERRORS.get(name, DownloadFailedError)
     return kind(f"The browser could not load {url}: {code}")
 
 

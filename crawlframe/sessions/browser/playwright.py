@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import json
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,9 +18,13 @@ from crawlframe.extras import require
 from crawlframe.sessions.browser.chromium import PROXY_EVERYTHING, START_SECONDS, Launch, start_error
 from crawlframe.sessions.browser.driver import Message, is_xpath
 from crawlframe.sessions.browser.errors import DevToolsError, PageActionError, first_line
+from crawlframe.sessions.browser.workspace import Workspace
 from crawlframe.waiting import in_task
 
 _CLOSE_SECONDS = 5
+# The driver is a Node program in the crawl's process group. It ignores Ctrl+C by itself, and with this SIGTERM too.
+_IGNORE_SIGTERM = "--import=data:text/javascript,process.on('SIGTERM',()=>{})"
+_starting_a_driver = asyncio.Lock()
 
 
 def library() -> Any:
@@ -26,14 +32,21 @@ def library() -> Any:
 
 
 class PlaywrightBrowser:
-    def __init__(self, playwright: Any, browser: Any, devtools: Any) -> None:
-        self._playwright, self._browser, self._devtools = playwright, browser, devtools
+    def __init__(self, playwright: Any, workspace: Workspace, browser: Any, devtools: Any) -> None:
+        self._playwright, self._workspace, self._browser, self._devtools = playwright, workspace, browser, devtools
 
     @classmethod
     async def launch(cls, launch: Launch) -> PlaywrightBrowser:
-        playwright = await _start_driver()
+        workspace, playwright = Workspace(), None
         try:
-            browser = await playwright.chromium.launch(
+            playwright = await _start_driver()
+            profile = workspace.folder / "profile"
+            (profile / "Default").mkdir(parents=True)
+            (profile / "Default" / "Preferences").write_text(json.dumps(launch.preferences))
+            context = await playwright.chromium.launch_persistent_context(
+                profile,
+                env=workspace.environment,
+                no_viewport=True,
                 executable_path=launch.executable,
                 headless=launch.headless,
                 args=list(launch.flags),
@@ -44,9 +57,11 @@ class PlaywrightBrowser:
                 handle_sigint=False,
                 handle_sigterm=False,
             )
-            return cls(playwright, browser, await browser.new_browser_cdp_session())
+            return cls(playwright, workspace, context.browser, await context.browser.new_browser_cdp_session())
         except BaseException as error:
-            await playwright.stop()
+            if playwright is not None:
+                await playwright.stop()
+            await workspace.close()
             if isinstance(error, Exception):
                 complaints = re.findall(r"\[err\] (.+)", str(error))
                 fatal = [line for line in complaints if "FATAL" in line]
@@ -72,14 +87,22 @@ class PlaywrightBrowser:
             await asyncio.wait_for(self._browser.close(), _CLOSE_SECONDS)
         with suppress(Exception):
             await self._playwright.stop()
+        await self._workspace.close()
 
 
 async def _start_driver() -> Any:
+    """Playwright gives its driver this process's environment, and takes no other."""
     start = library().async_playwright
-    try:
-        return await start().start()
-    except Exception:  # the driver ignores Ctrl+C, but only once it has loaded
-        return await start().start()
+    async with _starting_a_driver:
+        given = os.environ.get("NODE_OPTIONS")
+        os.environ["NODE_OPTIONS"] = f"{given or ''} {_IGNORE_SIGTERM}"
+        try:
+            return await start().start()
+        except Exception:  # it ignores signals only once it has loaded
+            return await start().start()
+        finally:
+            del os.environ["NODE_OPTIONS"]
+            os.environ.update({} if given is None else {"NODE_OPTIONS": given})
 
 
 class PlaywrightTab:

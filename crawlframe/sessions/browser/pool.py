@@ -57,8 +57,16 @@ class Page(NamedTuple):
 class PagePool:
     """Each visit has a new tab, so nothing that a page or an action did is left for the next."""
 
-    def __init__(self, launch: Callable[[], Awaitable[Browser]], size: int, pages_per_browser: int) -> None:
+    def __init__(
+        self,
+        launch: Callable[[], Awaitable[Browser]],
+        size: int,
+        pages_per_browser: int,
+        is_stopping: Callable[[], bool],
+    ) -> None:
         self._launch = launch
+        self._is_stopping = is_stopping
+        self._has_lost_one = False  # while the crawl was stopping, when the same signal may have ended the browser
         self._pages_per_browser = pages_per_browser
         self._room = asyncio.Semaphore(size)
         self._launching = asyncio.Lock()
@@ -96,6 +104,8 @@ class PagePool:
         async with self._launching:
             running = next((each for each in self._running if each.pages < self._pages_per_browser), None)
             if running is None and not self._closed:
+                if self._has_lost_one:
+                    raise BrowserCrashError("The browser is gone, and the crawl is stopping")
                 running = _Running(await self._launch())
                 self._running.append(running)
             if running is None or self._closed:
@@ -130,6 +140,7 @@ class PagePool:
             return await asyncio.wait_for(question, ANSWER_SECONDS)
         except Exception as error:
             self._retire(running)
+            self._has_lost_one = self._is_stopping()
             if self._closed:
                 raise DownloadCancelledError(_CLOSED) from None
             raise BrowserCrashError(f"The browser is gone: {first_line(error) or 'it does not answer'}") from None

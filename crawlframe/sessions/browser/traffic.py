@@ -8,8 +8,11 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
+from crawlframe.core.client.trust import Verification
 from crawlframe.exceptions import DownloadCancelledError, DownloadFailedError, ResponseDataLossError
 from crawlframe.http import Headers
+from crawlframe.http.sizes import WAY_OUT
+from crawlframe.http.urls import origin_of
 from crawlframe.sessions.browser.driver import Message, Tab
 from crawlframe.sessions.browser.errors import ABORTED, BrowserCrashError, DevToolsError, network_error
 from crawlframe.sessions.browser.outgoing import Outgoing
@@ -36,8 +39,10 @@ class Document:
 class Traffic:
     """`ended` is set when there is nothing to render: with a redirect, a file or a failure."""
 
-    def __init__(self, tab: Tab, outgoing: Outgoing, blocked: frozenset[str], maxsize: int) -> None:
-        self._tab, self._outgoing, self._maxsize = tab, outgoing, maxsize
+    def __init__(
+        self, tab: Tab, outgoing: Outgoing, blocked: frozenset[str], maxsize: int, verification: Verification
+    ) -> None:
+        self._tab, self._outgoing, self._maxsize, self._verification = tab, outgoing, maxsize, verification
         # Chromium reports a fetch() as either.
         self._blocked = blocked | {"fetch", "xhr"} if blocked & {"fetch", "xhr"} else blocked
         self.document: Document | None = None
@@ -68,6 +73,10 @@ class Traffic:
             tab.send("Network.setBypassServiceWorker", bypass=True),
             tab.send("Fetch.enable", patterns=patterns, handleAuthRequests=True),
         )
+        if self._verification.is_on and self._verification.exempt_hosts:
+            tab.on("Security.certificateError", self._in_task(self._judge_certificate))
+            await tab.send("Security.enable")
+            await tab.send("Security.setOverrideCertificateErrors", override=True)
 
     def stop(self) -> None:
         for task in self._tasks:
@@ -176,8 +185,15 @@ class Traffic:
         if self._maxsize and size > self._maxsize:
             raise DownloadCancelledError(
                 f"{document.url} has {size} bytes or more, which is larger than download max size ({self._maxsize}). "
-                "See DOWNLOAD_MAXSIZE"
+                f"{WAY_OUT}"
             )
+
+    async def _judge_certificate(self, event: Message) -> None:
+        url = event["requestURL"].partition("#")[0]
+        action = "cancel" if self._verification.applies_to(origin_of(url).host) else "continue"
+        if action == "cancel" and self._navigation and url == self._navigation[1]:  # Chromium then gives no cause
+            self._end(network_error(event["errorType"], url, self._outgoing.proxy))
+        await self._tab.send("Security.handleCertificateError", eventId=event["eventId"], action=action)
 
     async def _asked_to_log_in(self, event: Message) -> None:
         """Only the proxy is answered. A site gets the request's Authorization header, if it is the request's site."""
@@ -212,7 +228,7 @@ class Traffic:
             document.body = b""
             self._end(document)
         elif code != ABORTED or document is None:  # a later navigation can be called off, and the page stays
-            self._end(network_error(code, self._navigation[1]))
+            self._end(network_error(code, self._navigation[1], self._outgoing.proxy))
 
 
 def _is_page(headers: Headers) -> bool:

@@ -37,11 +37,11 @@ class Findings:
 class Visit:
     _loading: Loading
 
-    def __init__(self, page: Page, outgoing: Outgoing, options: PageOptions, maxsize: int, spider: object) -> None:
+    def __init__(self, page: Page, outgoing: Outgoing, options: PageOptions, traffic: Traffic, spider: object) -> None:
         self._page, self._tab = page, page.tab
         self._outgoing, self._options, self._spider = outgoing, options, spider
         self._url = outgoing.request.url
-        self._traffic = Traffic(page.tab, outgoing, options.block_resources, maxsize)
+        self._traffic = traffic
         self._results: list[Any] = []
         self._step = "loading the page"
 
@@ -129,7 +129,7 @@ class Visit:
         source = {"referrer": referrer, "referrerPolicy": "unsafeUrl"} if referrer else {}
         code = (await self._tab.send("Page.navigate", url=self._url, **source)).get("errorText")
         if code == ABORTED or (code and self._traffic.document is None):
-            raise network_error(code, self._url)
+            raise network_error(code, self._url, self._outgoing.proxy)
 
     async def _settle(self, *, until_idle: bool = True) -> None:
         state = self._options.wait_until

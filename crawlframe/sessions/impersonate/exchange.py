@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from ipaddress import ip_address
+from typing import Any
 
 from curl_cffi import Curl, CurlECode, CurlInfo, CurlOpt
 from curl_cffi.curl import CURL_WRITEFUNC_ERROR
@@ -11,8 +12,10 @@ from curl_cffi.curl import CURL_WRITEFUNC_ERROR
 from crawlframe.core.client.dial import Peer
 from crawlframe.core.client.route import Route
 from crawlframe.core.client.transfer import Transfer
+from crawlframe.core.client.trust import X509_PROBLEMS, Problem, certificate_error
 from crawlframe.exceptions import (
     CannotResolveHostError,
+    CertificateError,
     DownloadConnectionRefusedError,
     DownloadError,
     DownloadFailedError,
@@ -20,6 +23,7 @@ from crawlframe.exceptions import (
     TunnelError,
 )
 from crawlframe.http import Headers
+from crawlframe.http.urls import origin_of
 from crawlframe.utils.response import response_status_message
 
 _ERRORS: dict[int, type[DownloadError]] = {
@@ -30,6 +34,8 @@ _ERRORS: dict[int, type[DownloadError]] = {
 }
 _SOCKS_LOGIN_ERRORS = (12, 33)  # CURLPX_NO_AUTH and CURLPX_USER_REJECTED
 _CUT_SHORT = (CurlECode.PARTIAL_FILE, CurlECode.RECV_ERROR, CurlECode.HTTP2_STREAM)
+# The socket was closed in order, with no TLS alert before. Browsers accept that, as the other clients do.
+_NO_TLS_ALERT = "Connection closed abruptly"
 _PAST_A_LIMIT = re.compile("Too large response headers|hex-length longer than")
 _CURL_CFFI_WORDING = re.compile(r"^Failed to \w+, |\. See https://curl\.se/.*")
 
@@ -85,11 +91,11 @@ class Exchange:
             transfer.fail(DownloadFailedError(f"The reply exceeds a limit of {_CURL_CFFI_WORDING.sub('', str(error))}"))
         elif self._headers is not None and (error is None or code in _CUT_SHORT):
             if self._lasts_until_closed(self._headers):
-                transfer.connection_closed(truncated=False)
-            elif error is None:
-                transfer.finish()
-            else:
+                transfer.connection_closed(truncated=error is not None and _NO_TLS_ALERT not in str(error))
+            elif error is not None:
                 transfer.connection_closed(truncated=True)
+            else:
+                transfer.finish()
         else:
             transfer.fail(self._as_download_error(error))
 
@@ -109,7 +115,18 @@ class Exchange:
             return self._no_tunnel(
                 message, login_failed=self._curl.getinfo(CurlInfo.PROXY_ERROR) in _SOCKS_LOGIN_ERRORS
             )
+        if code == CurlECode.PEER_FAILED_VERIFICATION:
+            return self._certificate_error(has_tunnel=bool(status))
         return _ERRORS.get(code, DownloadFailedError)(message)
+
+    def _certificate_error(self, *, has_tunnel: bool) -> CertificateError:
+        proxy = self._route.first_hop
+        of_proxy = self._route.has_proxy and proxy.scheme == "https" and not has_tunnel
+        host = proxy.host if of_proxy else origin_of(self._transfer.request.url).host
+        code: Any = self._curl.getinfo(CurlInfo.PROXY_SSL_VERIFYRESULT if of_proxy else CurlInfo.SSL_VERIFYRESULT)
+        # curl looks at the names itself, and then has no result from the library.
+        problem = Problem.OTHER_HOST if code in (0, 1) else X509_PROBLEMS.get(code, Problem.INVALID)
+        return certificate_error(host, problem, of_proxy=of_proxy)
 
     def _no_tunnel(self, reason: str, *, login_failed: bool) -> TunnelError:
         refusal = TunnelError(f"The proxy {self._route.first_hop.authority} gave no tunnel: {reason}")

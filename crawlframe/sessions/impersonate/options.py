@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import ssl
 from base64 import b64decode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from io import BytesIO
 from typing import Any, get_args
 
@@ -14,6 +13,7 @@ from curl_cffi.requests.impersonate import REAL_TARGET_MAP, BrowserTypeLiteral
 
 from crawlframe.core.client.route import SOCKS_SCHEMES, Route
 from crawlframe.core.client.transfer import Transfer
+from crawlframe.core.client.trust import Verification
 from crawlframe.core.client.wire import (
     METHODS_WITH_BODY,
     address_of,
@@ -25,12 +25,18 @@ from crawlframe.core.client.wire import (
 from crawlframe.http import Request
 from crawlframe.http.urls import Origin, origin_of
 from crawlframe.sessions.base import PROFILE_HEADERS
-from crawlframe.settings import BaseSettings
 from crawlframe.settings.spelling import did_you_mean
 
 Options = dict[CurlOpt, Any]
 
 _PROXY_PASSWORD = b"Proxy-Authorization"
+_USUAL_OPTIONS: Options = {
+    CurlOpt.HTTP_CONTENT_DECODING: 0,  # the compression middleware unpacks, within the size limit
+    CurlOpt.PATH_AS_IS: 1,
+    CurlOpt.SUPPRESS_CONNECT_HEADERS: 1,
+    CurlOpt.NOPROXY: "",  # HttpProxyMiddleware has read the environment already
+    CurlOpt.PROXY: "",
+}
 
 
 def target_named(name: object) -> str:
@@ -44,21 +50,19 @@ def target_named(name: object) -> str:
     return REAL_TARGET_MAP.get(str(name), str(name))
 
 
-def crawl_options(settings: BaseSettings) -> Options:
-    verifies = settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
+def certificate_options(server: Origin, route: Route, verification: Verification, roots: Callable[[], str]) -> Options:
+    """`roots` returns the path of a PEM file with the trusted CAs."""
+    of_server, of_proxy = (
+        hop.scheme == "https" and verification.applies_to(hop.host) for hop in (server, route.first_hop)
+    )
     options: Options = {
-        CurlOpt.HTTP_CONTENT_DECODING: 0,  # the compression middleware unpacks, within the size limit
-        CurlOpt.PATH_AS_IS: 1,
-        CurlOpt.SUPPRESS_CONNECT_HEADERS: 1,
-        CurlOpt.NOPROXY: "",  # HttpProxyMiddleware has read the environment already
-        CurlOpt.PROXY: "",
-        CurlOpt.SSL_VERIFYPEER: verifies,
-        CurlOpt.SSL_VERIFYHOST: 2 * verifies,
-        CurlOpt.PROXY_SSL_VERIFYPEER: verifies,
-        CurlOpt.PROXY_SSL_VERIFYHOST: 2 * verifies,
+        CurlOpt.SSL_VERIFYPEER: of_server,
+        CurlOpt.SSL_VERIFYHOST: 2 * of_server,
+        CurlOpt.PROXY_SSL_VERIFYPEER: of_proxy,
+        CurlOpt.PROXY_SSL_VERIFYHOST: 2 * of_proxy,
     }
-    if verifies and (authorities := ssl.get_default_verify_paths().cafile):
-        options[CurlOpt.CAINFO] = options[CurlOpt.PROXY_CAINFO] = os.fsencode(authorities)
+    if of_server or of_proxy:
+        options[CurlOpt.CAINFO] = options[CurlOpt.PROXY_CAINFO] = os.fsencode(roots())
     return options
 
 
@@ -66,7 +70,7 @@ def request_options(transfer: Transfer, route: Route, *, unpacks: bool, keeps_ca
     """Unless the crawl `unpacks` bodies, the profile's Accept-Encoding is withheld."""
     request = transfer.request
     origin = origin_of(request.url)
-    options: Options = {
+    options: Options = _USUAL_OPTIONS | {
         CurlOpt.URL: f"{origin.scheme}://{address_of(origin)}{request_target(request.url)}",
         CurlOpt.HTTPHEADER: list(_header_lines(request, route, unpacks, keeps_case)),
     }

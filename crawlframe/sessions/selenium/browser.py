@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import os
 import re
-import subprocess
-import sys
-import tempfile
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from crawlframe.extras import require
 from crawlframe.sessions.browser.chromium import PROXY_EVERYTHING, START_SECONDS, Launch, start_error
 from crawlframe.sessions.browser.errors import BrowserStartError
+from crawlframe.sessions.browser.threads import THREAD_NAME, in_thread
+from crawlframe.sessions.browser.workspace import Workspace
 from crawlframe.sessions.selenium.devtools import DevTools
 from crawlframe.sessions.selenium.tab import SeleniumTab
-from crawlframe.sessions.selenium.threads import THREAD_NAME, in_thread
 
 MAX_PORTS_TRIED = 10
 
@@ -51,20 +47,7 @@ class SeleniumBrowser:
     _devtools: DevTools
 
     def __init__(self, driver_path: str) -> None:
-        self._folder = Path(tempfile.mkdtemp(prefix="crawlframe-", dir=_short_temporary_folder()))
-        guard = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guard.py")), str(self._folder)]
-        path = self._folder / "driver.log"
-        with path.open("wb") as log:
-            self._log = path.open("rb")  # now, since a guard that ends at once removes it
-            # In a session of its own, it is out of reach of the terminal's Ctrl+C.
-            self._guard = subprocess.Popen(
-                [*guard, driver_path, "--port=0"],
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                env={**os.environ, "TMPDIR": str(self._folder)},
-                start_new_session=True,
-            )
+        self._workspace = Workspace(driver_path, "--port=0")
 
     @classmethod
     async def launch(cls, launch: Launch, driver_path: str) -> SeleniumBrowser:
@@ -93,10 +76,10 @@ class SeleniumBrowser:
         self._devtools = await DevTools.connect(self._driver.capabilities["goog:chromeOptions"]["debuggerAddress"])
 
     async def _read_port(self, driver_path: str) -> int:
-        with self._log as log:
+        with self._workspace.output as log:
             said = b""
             while not (found := re.search(rb"successfully on port (\d+)\D", said := said + log.read())):
-                if self._guard.poll() is not None:
+                if self._workspace.has_ended:
                     last_words = (said + log.read()).decode(errors="replace").strip().rpartition("\n")[2]
                     if "port not available" in last_words:
                         raise _PortTaken(f"{driver_path} found no free port: {last_words}")
@@ -124,10 +107,7 @@ class SeleniumBrowser:
         await self._devtools.send("Browser.getVersion")
 
     async def close(self) -> None:
-        assert self._guard.stdin is not None
-        with suppress(BrokenPipeError), self._guard.stdin as pipe:
-            pipe.write(b"end")  # closing is not enough if a forked process has the pipe too
-        await in_thread(self._guard.wait)
+        await self._workspace.close()
         if hasattr(self, "_driver"):
             self._driver.command_executor.close()
 
@@ -150,6 +130,7 @@ def _open_webdriver(port: int, launch: Launch) -> Any:
     for flag in [*launch.flags, _FEATURES_OFF, *(["--headless=new"] if launch.headless else [])]:
         options.add_argument(flag)
     options.add_experimental_option("excludeSwitches", ["enable-automation"])
+    options.add_experimental_option("prefs", launch.preferences)
     options.page_load_strategy = "eager"
     options.unhandled_prompt_behavior = "dismiss"
     remote = require("selenium.webdriver.chrome.remote_connection", "selenium")
@@ -157,9 +138,3 @@ def _open_webdriver(port: int, launch: Launch) -> Any:
     # The usual detector tries to upload any typed text that names a file, which chromedriver refuses.
     detector = require("selenium.webdriver.remote.file_detector", "selenium").UselessFileDetector()
     return webdriver.Remote(connection, options=options, file_detector=detector)
-
-
-def _short_temporary_folder() -> str:
-    """Chromium makes a socket some 65 bytes below it, and does not start if that path has over 103."""
-    usual = tempfile.gettempdir()
-    return usual if len(os.fsencode(usual)) <= 36 else "/tmp"

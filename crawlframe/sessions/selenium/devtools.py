@@ -15,7 +15,7 @@ from urllib.request import ProxyHandler, build_opener
 from crawlframe.extras import require
 from crawlframe.sessions.browser.driver import Message
 from crawlframe.sessions.browser.errors import DevToolsError
-from crawlframe.sessions.selenium.threads import begin_in_thread, in_thread
+from crawlframe.sessions.browser.threads import begin_in_thread, in_thread
 
 Listeners = dict[str, list[Callable[[Message], None]]]
 

@@ -12,9 +12,9 @@ from typing import Any
 from crawlframe.extras import require
 from crawlframe.sessions.browser.driver import Message, is_xpath
 from crawlframe.sessions.browser.errors import DevToolsError, PageActionError, first_line
+from crawlframe.sessions.browser.threads import begin_in_thread, in_thread
 from crawlframe.sessions.selenium.actions import ACTIONS
 from crawlframe.sessions.selenium.devtools import DevTools
-from crawlframe.sessions.selenium.threads import begin_in_thread, in_thread
 
 _POLL_SECONDS = 0.05
 # A call that outlasts its tab by this long is stuck. Its driver cannot be lent again.

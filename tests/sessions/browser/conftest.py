@@ -2,13 +2,17 @@ import pytest
 import pytest_twisted
 
 from tests.sessions.browser.support import KINDS, OpenCrawl
+from tests.support.tls import trust
 
 
 def _open_crawl(kind):
     @pytest_twisted.async_yield_fixture(scope="module", name=kind)
-    async def fixture():
-        async with OpenCrawl(KINDS[kind](max_pages=2)) as crawl:
-            yield crawl
+    async def fixture(tmp_path_factory):
+        with pytest.MonkeyPatch.context() as patch:
+            trust(tmp_path_factory, patch)
+            async with OpenCrawl(KINDS[kind](max_pages=2)) as crawl:
+                patch.undo()
+                yield crawl
 
     return fixture
 

@@ -4,12 +4,10 @@ import asyncio
 import gzip
 import io
 import re
-import ssl
 import threading
 from base64 import b64encode
 
 import pytest
-import trustme
 from PIL import Image
 from twisted.internet.defer import gatherResults
 
@@ -26,6 +24,7 @@ from crawlframe.http import HtmlResponse
 from crawlframe.sessions.browser import PageActionError
 from tests.sessions.browser.support import find_tells, later
 from tests.support.site import Page, Raw, redirect, unused_port
+from tests.support.tls import server_context
 
 FORM = """
 <form method=post action=/sent>
@@ -353,9 +352,7 @@ async def test_headers_reach_the_requests_origin_and_no_other(either, site, othe
 
 
 async def test_the_proxy_carries_everything_and_alone_sees_its_password(either, sites, proxy):
-    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    trustme.CA().issue_cert("127.0.0.2").configure_cert(tls)
-    site, secure = sites(), sites(host="127.0.0.2", tls=tls)
+    site, secure = sites(), sites(host="127.0.0.2", tls=server_context("127.0.0.2"))
     site["/"] = f"<input name=email><img src={secure.url}/ad>"  # a field must not set off a call to an autofill service
     secure["/ad"] = Page("", 401, {"WWW-Authenticate": 'Basic realm="ads"'})
     proxy.required_credentials = b64encode(b"ann:p@ss").decode()

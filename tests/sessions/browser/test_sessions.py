@@ -163,7 +163,7 @@ async def test_a_driver_whose_port_is_taken_is_started_again(site, tmp_path):
 
 
 async def test_a_driver_that_is_no_program_leaves_no_folder(site, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("crawlframe.sessions.selenium.browser._short_temporary_folder", lambda: tmp_path)
+    monkeypatch.setattr("crawlframe.sessions.browser.workspace._short_temporary_folder", lambda: tmp_path)
     (driver := tmp_path / "chromedriver").write_bytes(b"\0")
     driver.chmod(0o755)
     await fetch_in({"browser": SeleniumSession(driver_path=driver)}, site.url)

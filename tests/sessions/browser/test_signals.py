@@ -6,6 +6,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -81,6 +82,23 @@ def test_one_ctrl_c_finishes_the_open_page(crawl, cli, site):
     assert "Traceback" not in crawl.process.communicate(timeout=30)[1]
     assert cli.json("items.json") == [{"title": "tea"}]
     assert site.paths.count("/") == 1
+
+
+def test_sigterm_to_the_group_finishes_the_open_page_in_the_same_browser(crawl, cli, site):
+    os.killpg(crawl.process.pid, signal.SIGTERM)
+    assert any("Received SIGTERM" in line for line in crawl.process.stderr)
+    assert len(survivors(crawl.family, seconds=0.5)) > 3
+    crawl.release.set()
+    assert "'browser/launches': 1," in crawl.process.communicate(timeout=30)[1]
+    assert (cli.json("items.json"), site.paths.count("/")) == ([{"title": "tea"}], 1)
+
+
+def test_sigterm_to_every_process_as_from_systemd_starts_no_other_browser(crawl, site):
+    for process in [crawl.process, *crawl.family]:
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+    log = crawl.process.communicate(timeout=30)[1]
+    assert ("'browser/launches': 1," in log, "Traceback" in log, site.paths.count("/")) == (True, False, 1)
 
 
 def test_a_second_ctrl_c_leaves_no_process(crawl):

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote_to_bytes, urlsplit
+from urllib.request import getproxies
 
+from crawlframe.core.client.proxies import goes_direct, split_proxy
 from crawlframe.core.downloader.handlers import DownloadHandlers
 from crawlframe.core.downloader.handlers.base import BaseDownloadHandler
 from crawlframe.exceptions import NotConfigured
@@ -49,6 +51,7 @@ class S3DownloadHandler(BaseDownloadHandler):
         self._credentials = credentials.Credentials(key, secret, settings["AWS_SESSION_TOKEN"])
         self._regions: dict[str, str] = {}
         self._http = DownloadHandlers(crawler, schemes=("http", "https"))
+        self._proxies = getproxies() if settings.getbool("HTTPPROXY_ENABLED") else {}
 
     @taskless
     async def download_request(self, request: Request, spider: Spider | None = None) -> Response:
@@ -67,10 +70,20 @@ class S3DownloadHandler(BaseDownloadHandler):
         sent = request.replace(url=self._bucket_url(request, bucket, region) + _canonical_target(request.url))
         if not self.anon:
             self._sign(sent, region)
+        self._choose_proxy(sent)
         response = await self._http.download_request_async(sent)
         if "download_latency" in sent.meta:
             request.meta["download_latency"] = sent.meta["download_latency"]
         return response
+
+    def _choose_proxy(self, sent: Request) -> None:
+        """The proxy middleware saw only the s3: URL, so `https_proxy` and `no_proxy` are applied here."""
+        origin = origin_of(sent.url)
+        if "proxy" not in sent.meta and origin.scheme in self._proxies and not goes_direct(origin):
+            encoding = self._settings["HTTPPROXY_AUTH_ENCODING"] or "utf-8"
+            login, sent.meta["proxy"] = split_proxy(self._proxies[origin.scheme], encoding)
+            if login is not None:
+                sent.headers[b"Proxy-Authorization"] = login
 
     def _bucket_url(self, request: Request, bucket: str, region: str) -> str:
         if self._endpoint:

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from treq.client import HTTPClient
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, succeed
+from twisted.internet.error import ConnectionDone
 from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 from twisted.web import client, http, http_headers
 
 from crawlframe.core.client.dial import Dial, Peer
+from crawlframe.core.client.pool import IdlePool
 from crawlframe.core.client.reader import MAX_HEAD_BYTES
 from crawlframe.core.client.route import Route
 from crawlframe.core.client.transfer import Transfer
 from crawlframe.core.client.wire import Fields, check_method, clean_field, head_fields, respelt
 from crawlframe.core.downloader.handlers.base import BaseHttpDownloadHandler
-from crawlframe.exceptions import DownloadError, DownloadFailedError
+from crawlframe.exceptions import DownloadCancelledError, DownloadError, DownloadFailedError
 from crawlframe.http import Headers
 from crawlframe.tracebacks import describe
 from crawlframe.utils.url import strip_url
-from crawlframe.waiting import as_deferred, spawn, taskless, wait_for
+from crawlframe.waiting import Latch, as_deferred, spawn, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -31,9 +32,7 @@ if TYPE_CHECKING:
 class TreqDownloadHandler(BaseHttpDownloadHandler):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        self._pool: Any = client.HTTPConnectionPool(self._reactor)  # type: ignore[no-untyped-call]
-        self._pool.maxPersistentPerHost = crawler.settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN")
-        self._pool.retryAutomatically = False  # its wrapper would hide which connection carries a request
+        self._pool: IdlePool[_Connection] = IdlePool(self._reactor)
 
     def _send(self, route: Route, transfer: Transfer) -> None:
         check_method(transfer.request.method)
@@ -64,12 +63,12 @@ class TreqDownloadHandler(BaseHttpDownloadHandler):
         if isinstance(response.length, int) and request.method != "HEAD":
             agent.headers.setdefault(b"Content-Length", response.length)  # Twisted takes it out of the headers
         version = f"{response.version[1]}.{response.version[2]}"
-        transfer.got_head(response.code, agent.headers, version, agent.peer)
-        response.original.deliverBody(_BodyReceiver(transfer))
+        transfer.got_head(response.code, agent.headers, version, agent.connection.peer)
+        response.original.deliverBody(_BodyReceiver(transfer, agent.connection))
 
     @taskless
     async def close(self) -> None:
-        await wait_for(self._pool.closeCachedConnections())
+        await self._pool.close()
 
 
 class _HeadersAsGiven(http_headers.Headers):
@@ -92,12 +91,15 @@ class _Agent:
     agent sends the request's own headers in place of treq's, and keeps the reply's coding from it.
     """
 
-    def __init__(self, reactor: Any, pool: Any, dial: Dial, transfer: Transfer, fields: Fields) -> None:
+    connection: _Connection
+
+    def __init__(
+        self, reactor: Any, pool: IdlePool[_Connection], dial: Dial, transfer: Transfer, fields: Fields
+    ) -> None:
         self._reactor, self._pool, self._dial, self._transfer = reactor, pool, dial, transfer
         self._fields = fields
         self.persistent = True
         self.reused = True
-        self.peer = Peer(None, None)
         self.headers = Headers()
 
     def request(self, method: bytes, uri: bytes, headers: http_headers.Headers, body: Any = None) -> Deferred[Any]:
@@ -118,44 +120,77 @@ class _Agent:
     def endpointForURI(self, uri: object) -> _Agent:
         return self
 
-    def getConnection(self, key: object, endpoint: object) -> Any:
-        return self._pool.getConnection(self._dial.route, self).addCallback(self._use)
-
-    def _use(self, protocol: Any) -> Any:
-        self.peer, protocol.transfer = protocol.peer, self._transfer
-        self._transfer.abort = protocol.transport.abortConnection
-        return protocol
-
-    def connect(self, factory: Any) -> Deferred[Any]:
-        self.reused = False
-        self._transfer.abort = self._dial.cancel
-        return as_deferred(self._connect(factory.buildProtocol(None)))
+    def getConnection(self, key: object, endpoint: object) -> Deferred[Any]:
+        kept = self._pool.take(self._dial.route)
+        return as_deferred(self._connect()) if kept is None else succeed(self._use(kept))
 
     @taskless
-    async def _connect(self, protocol: Any) -> Any:
-        protocol.transfer, protocol.dataReceived = None, partial(_watch, protocol)
-        protocol.peer = await self._dial.connect(protocol)
-        return protocol
+    async def _connect(self) -> _Connection:
+        self.reused = False
+        self._transfer.abort = self._dial.cancel
+        connection = _Connection(self._pool, self._dial.route)
+        connection.peer = await self._dial.connect(connection)
+        return self._use(connection)
+
+    def _use(self, connection: _Connection) -> _Connection:
+        self.connection, connection.transfer = connection, self._transfer
+        self._transfer.abort = connection.drop
+        return connection
 
 
-def _watch(protocol: Any, data: bytes) -> None:
-    """Pass bytes on to Twisted's client, which has no limit on headers or interim replies, and count them."""
-    transfer = protocol.transfer
-    before = transfer and transfer.size
-    if parser := getattr(protocol, "_parser", None):
-        parser.MAX_LENGTH = MAX_HEAD_BYTES  # past this it hangs up, and gives no reason
-    type(protocol).dataReceived(protocol, data)
-    if transfer is None or transfer is not protocol.transfer:
-        return
-    if transfer.outcome.done:
-        protocol.transfer = None  # an idle connection is not to keep the response in memory
-    elif transfer.size == before:
-        transfer.got_framing(len(data))
+class _Connection(client.HTTP11ClientProtocol):  # type: ignore[name-defined,misc]
+    """Twisted's client, kept in our pool. It has no limit on headers or interim replies, so they are counted here."""
+
+    peer: Peer
+    transfer: Transfer | None = None
+    has_ended_cleanly = False
+
+    def __init__(self, pool: IdlePool[_Connection], route: Route) -> None:
+        super().__init__(pool.put)
+        self.route = route
+        self.closed = Latch()
+        self._pool = pool
+
+    def connectionMade(self) -> None:
+        self._pool.connections.add(self)
+
+    def dataReceived(self, data: bytes) -> None:
+        transfer = self.transfer
+        if transfer is None:  # nothing was asked
+            self.drop()
+            return
+        before = transfer.size
+        if parser := getattr(self, "_parser", None):
+            parser.MAX_LENGTH = MAX_HEAD_BYTES  # past this it hangs up, and gives no reason
+        super().dataReceived(data)
+        if transfer is not self.transfer:
+            return
+        if transfer.outcome.done:
+            self.transfer = None  # an idle connection is not to keep the response in memory
+        elif transfer.size == before:
+            transfer.got_framing(len(data))
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        self.has_ended_cleanly = isinstance(reason.value, ConnectionDone)
+        self._pool.forget(self)
+        self._pool.connections.discard(self)
+        super().connectionLost(reason)
+        self.closed.set()
+
+    def drop(self) -> None:
+        self._pool.forget(self)
+        self.transport.abortConnection()
+
+    def shut_down(self) -> None:
+        if self.transfer is not None:
+            self.transfer.fail(DownloadCancelledError("The download handler was closed"))
+        self.drop()
 
 
 class _BodyReceiver(Protocol):
-    def __init__(self, transfer: Transfer) -> None:
+    def __init__(self, transfer: Transfer, connection: _Connection) -> None:
         self._transfer = transfer
+        self._connection = connection
 
     def dataReceived(self, data: bytes) -> None:
         self._transfer.got_body(data)
@@ -169,7 +204,8 @@ class _BodyReceiver(Protocol):
                 DownloadFailedError(f"The reply's body is malformed or past Twisted's limits: {problem}")
             )
         else:
-            self._transfer.connection_closed(truncated=not isinstance(reason.value, http.PotentialDataLoss))
+            is_whole = isinstance(reason.value, http.PotentialDataLoss) and self._connection.has_ended_cleanly
+            self._transfer.connection_closed(truncated=not is_whole)
 
 
 def _cause(error: BaseException) -> str:

@@ -1,4 +1,4 @@
-"""Selenium blocks, so it is called in threads."""
+"""Calls that block, such as Selenium's, each in a thread."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 
-THREAD_NAME = "crawlframe-selenium"
+THREAD_NAME = "crawlframe-browser"
 
 
 def begin_in_thread(function: Callable[..., _T], *arguments: Any) -> Future[_T]:
