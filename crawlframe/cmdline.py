@@ -18,6 +18,7 @@ from crawlframe.commands._startreport import StartReport
 from crawlframe.components import check_contract
 from crawlframe.exceptions import UsageError
 from crawlframe.interfaces import ICommand
+from crawlframe.redaction import redact
 from crawlframe.settings import Settings
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.tracebacks import blame, explain, is_from_framework_fault
@@ -41,7 +42,7 @@ def execute(argv: list[str] | None = None, settings: Settings | None = None) -> 
         with StartReport(arguments) as start_report:
             status = _run(list(arguments), settings, start_report)
     except UsageError as error:
-        print(f"crawlframe: error: {error}", file=sys.stderr)
+        print(f"crawlframe: error: {redact(str(error))}", file=sys.stderr)
         status = BAD_USAGE
     except KeyboardInterrupt:  # before the crawl has its own handler
         status = INTERRUPTED

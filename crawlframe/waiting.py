@@ -12,7 +12,7 @@ import logging
 import sys
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Generator
-from contextvars import Context
+from contextvars import Context, ContextVar
 from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
@@ -182,6 +182,20 @@ class _Driver:
 def spawn(coroutine: Coroutine[Any, Any, Any]) -> None:
     """Run a coroutine that needs no task: now, and again each time its waiter fires."""
     _Driver(coroutine, None).step()
+
+
+@types.coroutine
+def with_value(variable: ContextVar[_T], value: _T, work: Coroutine[Any, Any, Any]) -> Generator[Any, None, Any]:
+    """Run a coroutine that needs no task with a context variable set, on whatever stack it is resumed."""
+    while True:
+        token = variable.set(value)
+        try:
+            waiter = work.send(None)
+        except StopIteration as stop:
+            return stop.value
+        finally:
+            variable.reset(token)
+        yield waiter
 
 
 def taskless(function: _F) -> _F:

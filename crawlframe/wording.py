@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from crawlframe.redaction import without_credentials
+from crawlframe.redaction import redact
 
 LONGEST_TEXT = 300
 
@@ -18,5 +18,5 @@ def printable(text: str) -> str:
 
 def one_line(text: str, longest: int = LONGEST_TEXT) -> str:
     """Make text safe to show: short, printable, and with no credentials."""
-    text = printable(without_credentials(" ".join(text[: 20 * LONGEST_TEXT].split()))[: longest + 1])
+    text = printable(" ".join(redact(text[: 20 * LONGEST_TEXT]).split())[: longest + 1])
     return text if len(text) <= longest else f"{text[: longest - 3]}..."

@@ -8,6 +8,7 @@ from typing import Any
 
 from crawlframe.commands import CrawlCommand
 from crawlframe.commands._flags import report_named_in
+from crawlframe.redaction import learn_settings
 from crawlframe.settings import BaseSettings
 from crawlframe.tracebacks import explain
 
@@ -25,14 +26,17 @@ class StartReport:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is None or (isinstance(error, SystemExit) and not error.code) or not self._is_owed():
+        if error is None or (isinstance(error, SystemExit) and not error.code):
+            return
+        settings = getattr(self.command, "settings", BaseSettings())
+        learn_settings(settings)  # the error may quote one, and is about to be shown
+        if not self._is_owed():
             return
         from crawlframe.ending.report import Report
         from crawlframe.ending.verdict import unstarted
 
-        settings = getattr(self.command, "settings", BaseSettings())
         if target := report_named_in(self._arguments) or settings.get("ENDING_REPORT"):
-            ending = unstarted(self._spider(), error).without_secrets(settings, None)
+            ending = unstarted(self._spider(), error)
             try:
                 Report(target, self._spider(), settings).write(ending, {})
             except Exception as failure:

@@ -12,7 +12,7 @@ from crawlframe.ending.tally import after_requeueing
 from crawlframe.exceptions import UsageError
 from crawlframe.http import Request
 from crawlframe.jobs.report import read_report, retry_failed
-from crawlframe.redaction import redact
+from crawlframe.redaction import learn_settings, redact
 from crawlframe.wording import printable
 
 _HOSTS_SHOWN = 20
@@ -53,7 +53,8 @@ class Command(ScrapyCommand):
             raise UsageError(f"--{flags[0]} is for a crawl in Redis, not for a job directory")
         else:
             lines = _in_directory(args[0], opts)
-        print(*map(printable, lines), sep="\n")
+        learn_settings(self.settings)
+        print(*(printable(redact(line)) for line in lines), sep="\n")
 
 
 def _in_directory(directory: str, opts: Namespace) -> list[str]:
@@ -133,7 +134,7 @@ def _requests(hosts: dict[str, Counter[str]], failures: Sequence[tuple[str, Any,
     ]
     if failures:
         lines += ["", "Failed (--retry-failed queues them again):"]
-        lines += [f"  {redact(url or host)}  {reason}" for host, url, reason in failures]
+        lines += [f"  {url or host}  {reason}" for host, url, reason in failures]
     if len(rows) <= len(ranked) or len(failures) < total["failed"]:
         lines += ["", "Not everything is listed. --all shows the rest."]
     return lines

@@ -25,7 +25,6 @@ _FILTERS = ("get_processed_request", "process_spider_output")
 _INDIFFERENT = {
     "crawlframe.spidermiddlewares.depth.DepthMiddleware": _FILTERS,
     "crawlframe.spidermiddlewares.httperror.HttpErrorMiddleware": (),
-    "crawlframe.spidermiddlewares.localurls.LocalUrlsMiddleware": _FILTERS,
     "crawlframe.spidermiddlewares.metacopy.MetaCopyDetectionMiddleware": _FILTERS,
     "crawlframe.spidermiddlewares.referer.RefererMiddleware": (*_FILTERS, "policy"),
     "crawlframe.spidermiddlewares.start.StartSpiderMiddleware": _FILTERS,

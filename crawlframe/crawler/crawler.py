@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable
 from functools import cached_property
-from pprint import pformat
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from twisted.internet.defer import Deferred
@@ -22,7 +21,8 @@ from crawlframe.ending.judge import Judge
 from crawlframe.exceptions import USER_ERRORS
 from crawlframe.extension import ExtensionManager
 from crawlframe.interfaces import ILogFormatter, IRequestFingerprinter, IStatsCollector
-from crawlframe.redaction import shown_value
+from crawlframe.provenance import Provenance
+from crawlframe.redaction import learn_secrets
 from crawlframe.settings import Settings, overridden_settings
 from crawlframe.signalmanager import SignalManager
 from crawlframe.spiders import Spider
@@ -125,6 +125,7 @@ class Crawler:
     @taskless
     async def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         try:
+            learn_secrets(self)
             self.spider = self._create_spider(*args, **kwargs)
             self._apply_settings()
             self.judge.open()
@@ -177,6 +178,10 @@ class Crawler:
     def resuming(self) -> bool:
         """Whether this run goes on with a job that an earlier one left unfinished."""
         return self.job is not None and self.job.resuming
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        return Provenance(self)
 
     @cached_property
     def sessions(self) -> SessionManager:
@@ -235,6 +240,7 @@ class Crawler:
             return
         apply_old_attributes(self)
         self.addons.load_settings(settings)
+        learn_secrets(self)
         switch_on_components(settings)
         if get_root_log_handler() is not None and self.given_spider is None:
             install_root_log_handler(settings)
@@ -251,8 +257,9 @@ class Crawler:
             self.sessions.configure()
         self.extensions = ExtensionManager.from_crawler(self)
         settings.freeze()
-        shown = {name: shown_value(name, value) for name, value in overridden_settings(settings)}
-        logger.info("Overridden settings:\n%s", pformat(shown))
+        # One line for each, since a password that is broken over two would not be recognised.
+        lines = (f"{name!r}: {value!r}" for name, value in sorted(overridden_settings(settings)))
+        logger.info("Overridden settings:\n{%s}", ",\n ".join(lines))
 
     def _settle_reactor(self) -> None:
         reactor_path, loop_path = self.settings["TWISTED_REACTOR"], self.settings["ASYNCIO_EVENT_LOOP"]

@@ -6,18 +6,20 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.http import Headers, Request
-from crawlframe.http.urls import was_led_away
+from crawlframe.redaction.names import is_credential
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.provenance.sites import OwnSites
     from crawlframe.spiders import Spider
-
-_SECRETS = (b"Authorization", b"Cookie")
 
 
 class DefaultHeadersMiddleware:
+    """Credentials among them go only to the spider's own sites."""
+
     _spellings: dict[bytes, bytes] | None = None
-    _secrets: Sequence[bytes] = ()  # the names that do not follow a redirect to another site
+    _credentials: Sequence[tuple[bytes, list[bytes]]] = ()
+    _sites: OwnSites
 
     def __init__(self, headers: Iterable[tuple[Any, Any]]) -> None:
         defaults = Headers(list(headers))
@@ -27,15 +29,18 @@ class DefaultHeadersMiddleware:
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> DefaultHeadersMiddleware:
         defaults = crawler.settings.getdict("DEFAULT_REQUEST_HEADERS")
-        middleware = cls((name, value) for name, value in defaults.items() if value is not None)
-        if crawler.settings.getbool("REDIRECT_DROPS_DEFAULT_SECRETS"):
-            middleware._secrets = [name for name in Headers.fromkeys(defaults) if name in _SECRETS]
+        given = [(name, value) for name, value in defaults.items() if value is not None]
+        middleware = cls(given)
+        middleware._credentials = [header for header in Headers(given).items() if is_credential(*header)]
+        if middleware._credentials:
+            middleware._sites = crawler.provenance.sites
+            middleware._sites.keep()
         return middleware
 
     def process_request(self, request: Request, spider: Spider | None = None) -> None:
         headers, defaults = request.headers, self._headers
-        if self._secrets and was_led_away(request.url, request.meta.get("redirect_urls")):
-            defaults = [(name, values) for name, values in defaults if name not in self._secrets]
+        if self._credentials:
+            defaults = self._defaults_for(request)
         if self._spellings:
             headers.update(
                 {self._spellings.get(name, name): values for name, values in defaults if name not in headers}
@@ -43,3 +48,12 @@ class DefaultHeadersMiddleware:
             return
         for name, values in defaults:
             dict.setdefault(headers, name, values.copy())  # both are in stored form already
+
+    def _defaults_for(self, request: Request) -> list[tuple[bytes, list[bytes]]]:
+        name = self._credentials[0][0].decode("latin-1")
+        if self._sites.may_see(request, f"The header {name} of DEFAULT_REQUEST_HEADERS"):
+            return self._headers
+        for header, values in self._credentials:
+            if request.headers.getlist(header) == values:  # it is a copy of a request to another site
+                del request.headers[header]
+        return [header for header in self._headers if header not in self._credentials]

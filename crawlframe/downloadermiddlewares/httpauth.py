@@ -8,7 +8,8 @@ from w3lib.http import basic_auth_header
 
 from crawlframe import signals
 from crawlframe.http import Request
-from crawlframe.http.urls import origin_of, was_led_away
+from crawlframe.http.urls import origin_of
+from crawlframe.provenance.sites import OwnSites, was_led_away
 from crawlframe.utils.url import url_is_from_any_domain
 
 if TYPE_CHECKING:
@@ -22,9 +23,8 @@ class HttpAuthMiddleware:
     def __init__(self) -> None:
         self.auth: bytes | None = None
         self.domain: str | None = None
-        self._wants_first_host = False
         self._names_a_domain = True
-        self._guards_redirects = False
+        self._sites: OwnSites | None = None
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> HttpAuthMiddleware:
@@ -34,7 +34,8 @@ class HttpAuthMiddleware:
                 raise ValueError("Set HTTPAUTH_DOMAIN to the domain that may see the password, or to None for any")
             middleware.auth = basic_auth_header(settings["HTTPAUTH_USER"] or "", settings["HTTPAUTH_PASS"] or "")
             middleware.domain = settings["HTTPAUTH_DOMAIN"]
-        middleware._guards_redirects = settings.getbool("REDIRECT_DROPS_DEFAULT_SECRETS")
+        if getattr(crawler.spider, "http_user", None) or getattr(crawler.spider, "http_pass", None):
+            crawler.provenance.sites.keep()
         crawler.signals.connect(middleware.spider_opened, signals.spider_opened)
         return middleware
 
@@ -44,22 +45,34 @@ class HttpAuthMiddleware:
             self.auth = basic_auth_header(user or "", password or "")
             self.domain = getattr(spider, "http_auth_domain", self.domain)
             # With no domain named anywhere, the password stays with the host of the first request.
-            self._wants_first_host = not (self.domain or hasattr(spider, "http_auth_domain"))
-            self._names_a_domain = not self._wants_first_host
+            self._names_a_domain = bool(self.domain) or hasattr(spider, "http_auth_domain")
+            if crawler := getattr(spider, "crawler", None):
+                self._sites = crawler.provenance.sites
+                crawler.provenance.sites.keep()
 
     def process_request(self, request: Request, spider: Spider | None = None) -> None:
-        if self._wants_first_host:
-            self.domain = origin_of(request.url).host
-            self._wants_first_host = not self.domain
-        meta, auth, domain, is_named = request.meta, self.auth, self.domain, self._names_a_domain
+        meta = request.meta
         if meta.get("http_user") or meta.get("http_pass"):
-            auth = basic_auth_header(meta.get("http_user") or "", meta.get("http_pass") or "")
-            # Meta follows redirects. With no domain named, the password stays with the host that it was meant for.
-            domain = meta.get("http_auth_domain", origin_of((meta.get("redirect_urls") or [request.url])[0]).host)
-            is_named = "http_auth_domain" in meta
-        if not auth or (
-            self._guards_redirects and not is_named and was_led_away(request.url, meta.get("redirect_urls"))
-        ):
-            return
-        if not domain or url_is_from_any_domain(request.url, [domain]):
-            request.headers.setdefault(b"Authorization", auth)
+            # Meta follows redirects. With no domain named, the password stays with the site that it was meant for.
+            domain = meta.get("http_auth_domain")
+            if _is_in(request, domain) if "http_auth_domain" in meta else not was_led_away(request):
+                auth = basic_auth_header(meta.get("http_user") or "", meta.get("http_pass") or "")
+                request.headers.setdefault(b"Authorization", auth)
+        elif self.auth:
+            if self._is_for(request):
+                request.headers.setdefault(b"Authorization", self.auth)
+            elif request.headers.get(b"Authorization") == self.auth:  # it is a copy of a request to another site
+                del request.headers[b"Authorization"]
+
+    def _is_for(self, request: Request) -> bool:
+        if self._names_a_domain:
+            return _is_in(request, self.domain)
+        if self._sites is None:  # there is no crawl, as in a test of this middleware
+            self.domain = self.domain or origin_of(request.url).host
+            return _is_in(request, self.domain)
+        host = self._sites.first_host
+        return bool(host) and _is_in(request, host) and self._sites.may_see(request, "The spider's http_user")
+
+
+def _is_in(request: Request, domain: str | None) -> bool:
+    return not domain or url_is_from_any_domain(request.url, [domain])

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from crawlframe.core.client.proxies import split_proxy
 from crawlframe.core.client.route import proxy_origin
 from crawlframe.downloadermiddlewares.backoff import doubled, seconds_setting
-from crawlframe.downloadermiddlewares.hops import exempt_once
 from crawlframe.exceptions import (
     CannotResolveHostError,
     CertificateError,
@@ -19,6 +18,7 @@ from crawlframe.exceptions import (
     NotConfigured,
     TunnelError,
 )
+from crawlframe.frontier.hops import exempt_once
 from crawlframe.http import Request, Response
 from crawlframe.settings.convert import to_dict_or_list
 

@@ -6,11 +6,13 @@ import logging
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote_from_bytes
 
-from crawlframe.downloadermiddlewares.hops import end_exemption, exempt_once
 from crawlframe.exceptions import IgnoreRequest, NotConfigured
+from crawlframe.frontier.hops import end_exemption, exempt_once
 from crawlframe.http import HtmlResponse, Request, Response
 from crawlframe.http.navigation import Refresh, get_meta_refresh, parse_refresh
 from crawlframe.http.urls import canonical_url, join_url, origin_of, safe_url
+from crawlframe.provenance.sites import stays_on_site
+from crawlframe.redaction.names import is_credential
 from crawlframe.settings import BaseSettings
 from crawlframe.spidermiddlewares.referer import RefererMiddleware
 
@@ -59,12 +61,14 @@ class BaseRedirectMiddleware:
         unsafe = list(_BODY_HEADERS) if as_get else []
         if old.key != new.key:
             unsafe.append(b"Authorization")
+            if not stays_on_site(source.url, request.url):
+                unsafe += (name for name, values in request.headers.items() if _is_key(name, values))
         if old.host != new.host:
             unsafe.append(b"Host")
         if old.host != new.host or new.scheme not in (old.scheme, "https"):
             unsafe.append(b"Cookie")
-        # A proxy that the environment chose is chosen afresh for another scheme, or a host that may bypass it.
-        if (old.scheme, old.host) != (new.scheme, new.host) and request.meta.pop("_scheme_proxy", False):
+        # A proxy that the environment chose is chosen afresh for another scheme, or a host or port that may bypass it.
+        if old.key != new.key and request.meta.pop("_scheme_proxy", False):
             request.meta.pop("proxy", None)
             request.meta.pop("_auth_proxy", None)
             unsafe.append(b"Proxy-Authorization")
@@ -122,7 +126,6 @@ class MetaRefreshMiddleware(BaseRedirectMiddleware):
     def __init__(self, settings: BaseSettings) -> None:
         super().__init__(settings)
         self._ignore_tags = settings.getlist("METAREFRESH_IGNORE_TAGS")
-        self._skips_reloads = settings.getbool("METAREFRESH_SKIP_RELOADS")
         self._follows_header = settings.getbool("METAREFRESH_HEADER")
         self._maxdelay = settings.getint("METAREFRESH_MAXDELAY")
 
@@ -138,14 +141,10 @@ class MetaRefreshMiddleware(BaseRedirectMiddleware):
             return response
         if not (_is_http(request.url) and _is_http(url)):
             return response
-        reloads = _only_reloads(request, response, url)
-        if reloads and self._skips_reloads:
+        if _only_reloads(request, response, url):
             return response
         redirected = self._build_redirect_request(request, response, url=url, as_get=True)
-        redirected = self._redirect(redirected, request, "meta refresh")
-        if reloads:
-            end_exemption(redirected)
-        return redirected
+        return self._redirect(redirected, request, "meta refresh")
 
     def _refresh_of(self, response: HtmlResponse) -> Refresh:
         if self._follows_header and (header := response.headers.get(b"Refresh")):
@@ -155,6 +154,11 @@ class MetaRefreshMiddleware(BaseRedirectMiddleware):
         if response._spool is not None:  # most likely a file with the wrong type, which is to stay out of memory
             response = HtmlResponse(response.url, headers=response.headers, body=response._spool.start())
         return get_meta_refresh(response, self._ignore_tags)
+
+
+def _is_key(name: bytes, values: list[bytes]) -> bool:
+    """Tell whether a header is a credential such as X-Api-Key. Cookies go by the host, whatever the port."""
+    return name != b"Cookie" and is_credential(name, values)
 
 
 def _only_reloads(request: Request, response: Response, url: str) -> bool:

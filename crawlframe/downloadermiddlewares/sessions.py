@@ -9,7 +9,7 @@ from crawlframe.downloadermiddlewares.httpcompression import ACCEPTED_ENCODINGS
 from crawlframe.downloadermiddlewares.httpproxy import split_proxy
 from crawlframe.exceptions import NotConfigured
 from crawlframe.http import Headers, Request
-from crawlframe.http.urls import was_led_away
+from crawlframe.redaction.names import is_credential
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -22,13 +22,18 @@ _GIVEN = "_crawlframe_session"
 
 
 class SessionsMiddleware:
-    """A request's own headers and proxy come before its session's, and those before the crawl's."""
+    """A request's own headers and proxy come before its session's, and those before the crawl's.
+
+    Credentials among a session's headers go only to the spider's own sites.
+    """
 
     def __init__(self, crawler: Crawler) -> None:
         if not crawler.has_sessions:
             raise NotConfigured
         settings = crawler.settings
         self._sessions = crawler.sessions
+        self._sites = crawler.provenance.sites
+        self._sites.keep()  # a session can be given a token at any time
         self._crawl_defaults = [
             *Headers(settings.getdict("DEFAULT_REQUEST_HEADERS")).items(),
             *Headers({"User-Agent": settings["USER_AGENT"], "Accept-Encoding": b", ".join(ACCEPTED_ENCODINGS)}).items(),
@@ -42,16 +47,24 @@ class SessionsMiddleware:
         session, headers, meta = self._sessions.session_for(request), request.headers, request.meta
         if _GIVEN in meta:
             self._take_back(request, session, *meta[_GIVEN])
-        given, proxy = {}, None
+        given, proxy, withheld = {}, None, self._withheld(request, session)
         for name, values in session.headers.items():
-            is_withheld = name == b"Authorization" and was_led_away(request.url, meta.get("redirect_urls"))
-            if name not in headers and not is_withheld:
+            if name in withheld:
+                if headers.getlist(name) == values:  # it is a copy of a request to another site
+                    del headers[name]
+            elif name not in headers:
                 headers[(session.headers.spellings or {}).get(name, name)] = values
                 given[name.decode("latin-1")] = _checksum(values)
         if session.proxy is not None and ("proxy" not in meta or meta.pop("_scheme_proxy", False)):
             meta["proxy"] = session.proxy
             proxy = split_proxy(session.proxy, "utf-8")[1], crc32(session.proxy.encode())
         meta[_GIVEN] = session.name, given, proxy
+
+    def _withheld(self, request: Request, session: Session) -> list[bytes]:
+        """Return the names of the session's headers that the request's site may not see."""
+        names = [name for name, values in session.headers.items() if is_credential(name, values)]
+        what = names and f"The header {names[0].decode('latin-1')} of the session {session.name!r}"
+        return names if what and not self._sites.may_see(request, what) else []
 
     def _take_back(
         self, request: Request, session: Session, last: str, given: dict[str, int], proxy: tuple[str, int] | None

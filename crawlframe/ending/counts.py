@@ -33,6 +33,7 @@ _DROPS = {
     "dupefilter/filtered": "duplicate",
     "depth/request_ignored_count": "depth",
     "urllength/request_ignored_count": "url_length",
+    "localurls/request_ignored_count": "local_url",
     "item_none_count": "none",
 }
 # The stat that counts what was stored, with its kind of output and the settings that may name the place.

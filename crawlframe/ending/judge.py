@@ -16,6 +16,7 @@ from crawlframe.ending.verdict import NOT_STARTED, TOO_MANY_ERRORS, Thresholds, 
 from crawlframe.ending.watch import Watch
 from crawlframe.extensions.corestats import CoreStats
 from crawlframe.extensions.feedexport import FeedExporter
+from crawlframe.redaction import redact
 from crawlframe.statscollectors import DummyStatsCollector
 from crawlframe.tracebacks import explain
 from crawlframe.utils.log import LAST_LOGGED_ERROR
@@ -113,7 +114,7 @@ class Judge:
     def fail(self, problem: str) -> None:
         """Report a fault for which the crawl ends with status 1. The verdict names the first."""
         self._crawler.failed = True
-        self._fault = self._fault or problem
+        self._fault = self._fault or redact(problem)
 
     def quit(self) -> None:
         """Stop at once, as two Ctrl+C do. A clean stop would run more callbacks, and so meet the breakpoint again."""
@@ -134,7 +135,7 @@ class Judge:
 
         `stats` are those of the whole crawl, where the crawler has only its own.
         """
-        return self._crawler.ending or self._without_secrets(self._counted(Counts(self._crawler, stats)))
+        return self._crawler.ending or self._counted(Counts(self._crawler, stats))
 
     # At the end
 
@@ -214,10 +215,6 @@ class Judge:
         logged = counts.stats.get(LAST_LOGGED_ERROR)
         return self._fault or (f"The last error in the log: {logged}" if logged else SEE_LOG)
 
-    def _without_secrets(self, ending: Ending) -> Ending:
-        crawler = self._crawler
-        return ending.without_secrets(crawler.settings, crawler.spider or crawler.spidercls)
-
     def _seconds(self, counts: Counts) -> float:
         """Until the spider has closed, the stat is absent, or is that of a job's earlier runs."""
         core = self._crawler.get_extension(CoreStats)
@@ -228,7 +225,6 @@ class Judge:
     def _publish(self, ending: Ending, stats: dict[Any, Any]) -> Ending:
         """Write the report. A crawl whose report is lost has failed."""
         crawler = self._crawler
-        ending = self._without_secrets(ending)
         try:
             if report := self._take_report():
                 report.write(ending, stats)

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-if TYPE_CHECKING:
-    from crawlframe.settings import BaseSettings
+from typing import NamedTuple
 
 
 class Outcome(str, enum.Enum):
@@ -62,21 +59,3 @@ class Ending(NamedTuple):
     failures: Sequence[Case] = ()
     left_out: Sequence[Case] = ()
     warnings: Sequence[str] = ()
-
-    def without_secrets(self, settings: BaseSettings, spider: object) -> Ending:
-        """Hide the credentials that the crawl was given, whichever message has quoted them."""
-        from crawlframe.redaction.redactor import Redactor
-
-        redactor = Redactor(settings)
-        redactor.learn_attributes(spider)
-
-        def hide(text: Any) -> Any:
-            return text and redactor.without_known(text)
-
-        return self._replace(
-            reason=hide(self.reason),
-            problem=hide(self.problem),
-            failures=[case._replace(example=hide(case.example)) for case in self.failures],
-            left_out=[case._replace(example=hide(case.example)) for case in self.left_out],
-            warnings=list(map(hide, self.warnings)),
-        )

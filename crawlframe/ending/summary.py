@@ -32,6 +32,7 @@ _WORDS = {
     "unstored": ("item", "not stored"),
     "unwritable": ("item", "not written"),
     "url_length": ("URL", "longer than URLLENGTH_LIMIT"),
+    "local_url": ("URL", "in LOCAL_URL_SCHEMES that a web page led to"),
     "worker": ("request", "that killed workers"),
 }
 _FEED_STATES = {

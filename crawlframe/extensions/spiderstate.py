@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.exceptions import JobError, NotConfigured
-from crawlframe.files import replace_file
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -52,10 +51,11 @@ class SpiderState:
         self._spider.state, self._restored = self._restored, None
 
     def spider_closed(self, spider: Spider) -> None:
+        from crawlframe.files.private import replace_privately
         from crawlframe.frontier.codec import Codec
 
         if self.jobdir and self._spider is not None:
-            replace_file(Path(self.statefn), _FILE_HEADER + Codec(spider).dumps(self.snapshot()))
+            replace_privately(Path(self.statefn), _FILE_HEADER + Codec(spider).dumps(self.snapshot()))
 
     def snapshot(self) -> Any:
         return self._spider.state

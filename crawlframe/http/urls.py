@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 from unicodedata import normalize
@@ -83,14 +82,6 @@ def origin_of(url: str) -> Origin:
 def may_lead_to(page_url: str, url: str) -> bool:
     """Tell whether a document may send the crawl to a URL: one on the web, or one of the document's scheme."""
     return url.partition(":")[0].lower() in ("http", "https", "ftp", page_url.partition(":")[0].lower())
-
-
-def was_led_away(url: str, redirect_urls: Sequence[str] | None) -> bool:
-    """Tell whether redirects have left the origin that was asked for. A host's step up to https does not count."""
-    if not redirect_urls:
-        return False
-    asked, here = origin_of(redirect_urls[0]).key, origin_of(url).key
-    return asked != here and (asked, here) != (("http", here[1], 80), ("https", here[1], 443))
 
 
 def _origin(url: str) -> Origin:

@@ -13,6 +13,7 @@ from crawlframe.frontier import Lease, Ordering
 from crawlframe.http import Request
 from crawlframe.interfaces import ICheckpointed
 from crawlframe.jobs.units import current_step, within
+from crawlframe.redaction import redact
 from crawlframe.tracebacks import describe
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ class BaseJob(ABC):
             step.may_recover = may_recover
             status = getattr(getattr(error, "response", None), "status", None)
             is_status = status and not 200 <= status < 300 and isinstance(error, IgnoreRequest)
-            step.reason = f"HTTP status {status}" if is_status else describe(error)[:_LONGEST_REASON]
+            step.reason = f"HTTP status {status}" if is_status else redact(describe(error))[:_LONGEST_REASON]
 
     @abstractmethod
     def abandon(self, error: Exception) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Coroutine, Iterable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.jobs.units import current_step, with_value
-from crawlframe.waiting import taskless
+from crawlframe.jobs.units import current_step
+from crawlframe.waiting import taskless, with_value
 
 if TYPE_CHECKING:
     from crawlframe.frontier.seen import SeenTable

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from crawlframe.exceptions import JobError
 from crawlframe.files import sync, sync_name
 from crawlframe.files.locks import Locked, take_lock
+from crawlframe.files.private import is_exposed, make_private, private_folder
 from crawlframe.frontier.database import Database
 from crawlframe.settings.spelling import did_you_mean
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"crfj", "big")
+_FEED_FILES = r".+\.spool|replaced-.+"
 _CACHE_KILOBYTES = 32_000
 # `crawlframe job` touches the lock for an instant, to see whether it is held.
 _LOCK_WAIT_SECONDS = 0.5
@@ -77,13 +79,14 @@ class JobStore:
                     self._new_folders = [
                         each for each in (self.directory, *self.directory.parents) if not each.exists()
                     ]
-                    self.directory.mkdir(parents=True, exist_ok=True)
+                    private_folder(self.directory)
                 self._take_lock()
                 if not self.path.exists():
                     self._is_new = True
                     self._create(spider.name if spider else "")
                 with self.reading() as (reader, status):
                     self._check(reader, status, spider)
+                self._keep_private()
                 connection = sqlite3.connect(self.path, isolation_level=None)
                 # With less than FULL, a power cut could take back a checkpoint that a feed has built on.
                 for pragma in ("synchronous=FULL", f"cache_size=-{_CACHE_KILOBYTES}", "journal_size_limit=67108864"):
@@ -101,6 +104,12 @@ class JobStore:
             raise self.refusal("it holds a job of Scrapy's. Finish that with Scrapy, or name another folder")
         if self.path.with_name(f"{self.path.name}-wal").exists():
             raise self._damaged("the file is missing, though its log is there")
+
+    def _keep_private(self) -> None:
+        """A directory that was there before may hold the user's own files, so only the job's become private."""
+        make_private(*self.directory.glob(f"{self.path.name}*"), self._lock_path)
+        if is_exposed(self.directory):
+            private_folder(self.feeds_folder, ours=_FEED_FILES)
 
     def _take_lock(self) -> None:
         try:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import types
-from collections.abc import Coroutine, Generator
+from collections.abc import Coroutine
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -12,6 +11,7 @@ from crawlframe.frontier.codec import Record
 from crawlframe.http import Request
 from crawlframe.jobs.held import HeldItems
 from crawlframe.jobs.outputs import Output
+from crawlframe.waiting import with_value
 
 _T = TypeVar("_T")
 
@@ -79,17 +79,3 @@ async def within(step: Step | None, work: Coroutine[Any, Any, _T]) -> _T:
     """Run a coroutine that needs no task as part of a step."""
     result: _T = await with_value(_current, step, work)
     return result
-
-
-@types.coroutine
-def with_value(variable: ContextVar[_T], value: _T, work: Coroutine[Any, Any, Any]) -> Generator[Any, None, Any]:
-    """Run a coroutine that needs no task with a context variable set, on whatever stack it is resumed."""
-    while True:
-        token = variable.set(value)
-        try:
-            waiter = work.send(None)
-        except StopIteration as stop:
-            return stop.value
-        finally:
-            variable.reset(token)
-        yield waiter

@@ -8,15 +8,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
-from weakref import WeakSet
 
 from twisted.python.failure import Failure
 
-from crawlframe import signals
 from crawlframe.components import name_of
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request, Response
-from crawlframe.http.localurls import page_behind, refusal_for
 from crawlframe.http.request import NO_CALLBACK
 from crawlframe.http.sizes import STORED
 from crawlframe.settings import Settings
@@ -72,6 +69,7 @@ class MediaPipeline(ABC):
             self.downloading: dict[bytes, Latch] = {}
             self.downloaded: dict[bytes, Any] = {}
 
+    crawler: Crawler
     spiderinfo: SpiderInfo
 
     def __init__(self, download_func: None = None, settings: Any = None, *, crawler: Crawler | None = None) -> None:
@@ -90,22 +88,6 @@ class MediaPipeline(ABC):
         pipeline.crawler = crawler
         return pipeline
 
-    @property
-    def crawler(self) -> Crawler:
-        return self._crawler
-
-    @crawler.setter
-    def crawler(self, crawler: Crawler) -> None:
-        is_new, self._crawler = vars(self).get("_crawler") is not crawler, crawler
-        if is_new and hasattr(crawler, "signals"):
-            # A pipeline is not told an item's page. That page lives until its items are done, so it is among these.
-            self._live_pages: WeakSet[Response] = WeakSet()
-            crawler.signals.connect(self._note_page, signals.response_received)
-
-    def _note_page(self, response: Response, request: Request) -> None:
-        if request.callback is not NO_CALLBACK:
-            self._live_pages.add(response)
-
     def _setting_name(self, name: str) -> str:
         """A setting that starts with the name of the pipeline's class goes before the general one."""
         own = f"{type(self).__name__.upper()}_{name}"
@@ -123,11 +105,24 @@ class MediaPipeline(ABC):
         for request in requests:
             if not isinstance(request, Request):
                 raise TypeError(f"{name_of(self)}.get_media_requests must give Requests, not {request!r}")
-        under_way = [begin(self._result_of(request, info, item)) for request in requests]
+        carry = self.crawler.provenance.carry
+        under_way = [begin(carry(self._result_of(request, info, item))) for request in requests]
         return await wait_for(self.item_completed([await each for each in under_way], item, info))
 
     @taskless
     async def _result_of(self, request: Request, info: SpiderInfo, item: Any) -> FileInfoOrError:
+        try:  # before all else, since another page may have had the right to the same file
+            self.crawler.provenance.admit(request)
+        except IgnoreRequest as refusal:
+            outcome = await _outcome(self.media_failed, Failure(refusal), request, info)  # type: ignore[no-untyped-call]
+        else:
+            outcome = await self._shared_outcome(request, info, item)
+        if isinstance(outcome, Failure) and request.errback is not None:
+            outcome = await _outcome(request.errback, outcome)
+        return not isinstance(outcome, Failure), outcome.copy() if type(outcome) is dict else outcome
+
+    @taskless
+    async def _shared_outcome(self, request: Request, info: SpiderInfo, item: Any) -> Any:
         key = self.crawler.request_fingerprinter.fingerprint(request)
         if key in info.downloading:
             await info.downloading[key].wait()
@@ -138,17 +133,10 @@ class MediaPipeline(ABC):
                 outcome = await _outcome(self.media_failed, outcome, request, info)
             info.downloaded[key] = _without_frames(outcome) if isinstance(outcome, Failure) else outcome
             info.downloading.pop(key).set()
-        outcome = info.downloaded[key]
-        if isinstance(outcome, Failure) and request.errback is not None:
-            outcome = await _outcome(request.errback, outcome)
-        return not isinstance(outcome, Failure), outcome.copy() if type(outcome) is dict else outcome
+        return info.downloaded[key]
 
     @taskless
     async def _fetch(self, request: Request, info: SpiderInfo, item: Any) -> Any:
-        if not request.url.startswith("http"):
-            local_schemes = self.crawler.settings.getlist("LOCAL_URL_SCHEMES")
-            if page := page_behind(request.url, list(self._live_pages), local_schemes):
-                raise FileException(refusal_for(request.url, page))
         if (known := await wait_for(self.media_to_download(request, info, item=item))) is not None:
             return known
         request.callback = NO_CALLBACK

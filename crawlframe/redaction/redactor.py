@@ -1,4 +1,4 @@
-"""`Redactor`: keeps credentials out of recordings, explanations and endings.
+"""`Redactor`: takes the credentials out of the requests, responses and items that are recorded or compared.
 
 A value is a credential by the name that it goes under. From then on it is known, and is hidden wherever else it turns
 up, as when a page repeats it.
@@ -6,15 +6,14 @@ up, as when a page repeats it.
 
 from __future__ import annotations
 
-import html
-import json
 import os
 import re
 from collections.abc import Mapping
 from itertools import islice
 from typing import Any
-from urllib.parse import quote, quote_plus, unquote_plus
+from urllib.parse import unquote_plus
 
+from crawlframe.redaction.known import LONGEST_GLIMPSED, MOST_GLIMPSED, MOST_KNOWN, own_names, replace_value, spellings
 from crawlframe.redaction.names import is_secret, looks_random, words_of
 from crawlframe.settings import BaseSettings
 
@@ -32,18 +31,14 @@ _PAIRS = [
     )
 ]
 _COOKIE_VALUE = re.compile(r"(?<==)[^;]+")
-_NOT_WORTH_KNOWING = re.compile(r"(?i).{0,3}|\d{,11}|true|false|none|null|pass|password|secret|token")
-# Some sites hand out a token with each page, and every known value is searched for in every text.
-_MOST_KNOWN = 500
-_MOST_GLIMPSED = 20
-_LONGEST_GLIMPSED = 10_000
 
 
 class Redactor:
     """It knows the credentials among the settings and the environment variables from the start."""
 
-    def __init__(self, settings: BaseSettings) -> None:
-        self._own_names = tuple(words_of(str(name)) for name in _own_names(settings))
+    def __init__(self, settings: BaseSettings, mark: str = HIDDEN) -> None:
+        self._mark = mark
+        self._own_names = own_names(settings)
         self._known: dict[str, None] = {}
         self._lasting: list[str] = []
         self.learn({name: settings[name] for name in settings if settings.getpriority(name)})
@@ -58,7 +53,7 @@ class Redactor:
         for owner in spider.__mro__ if isinstance(spider, type) else (*type(spider).__mro__, spider):
             for name, value in getattr(owner, "__dict__", {}).items():
                 if isinstance(value, str | dict | list | tuple):
-                    self._member(name, _glimpse(value, 3, _MOST_GLIMPSED), in_item=False)
+                    self._member(name, _glimpse(value, 3, MOST_GLIMPSED), in_item=False)
 
     def learn_page(self, text: str) -> None:
         """Only what looks random counts: under the same names, a page has labels and messages too."""
@@ -88,9 +83,7 @@ class Redactor:
 
     def without_known(self, text: str) -> str:
         for secret in sorted((each for each in (*self._lasting, *self._known) if each in text), key=len, reverse=True):
-            # A short one may be a part of an innocent word.
-            text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", HIDDEN, text)
-            text = text.replace(secret, HIDDEN) if len(secret) >= 8 else text
+            text = replace_value(text, secret, self._mark)
         return text
 
     def body(self, body: bytes, encoding: str) -> bytes:
@@ -128,7 +121,7 @@ class Redactor:
             self._know(str(value))
             self._know(str(value).rpartition(" ")[2] if words.endswith("_authorization") else "")
             self.text(str(value))  # it may be a URL with a login
-            return HIDDEN
+            return self._mark
         if words.endswith("_cookies") or "=" not in str(value):
             return self._hide_cookie(str(value))
         only_first = int(words == "_set_cookie")  # the rest are its attributes
@@ -137,13 +130,13 @@ class Redactor:
     def _hide_cookie(self, value: str) -> str:
         if re.fullmatch(r"(?=.*\d)\S{8,}|\S{16,}", value):  # not a language or a currency, which pages repeat
             self._know(value)
-        return HIDDEN
+        return self._mark
 
     def _hide_login(self, found: re.Match[str]) -> str:
         self._know(unquote_plus(found["password"] or ""))
         if looks_random(found["user"]):
             self._know(found["user"])
-        return f"{HIDDEN}@"
+        return f"{self._mark}@"
 
     def _hide_pair(self, found: re.Match[str]) -> str:
         whole, value = found[0], found["value"]
@@ -151,24 +144,16 @@ class Redactor:
             return whole
         self._know(value)
         self._know(unquote_plus(value))
-        return whole[: found.start("value") - found.start()] + HIDDEN + whole[found.end("value") - found.start() :]
+        return whole[: found.start("value") - found.start()] + self._mark + whole[found.end("value") - found.start() :]
 
     def _know(self, secret: str) -> None:
-        if HIDDEN in secret or _NOT_WORTH_KNOWING.fullmatch(secret):
+        if self._mark in secret:
             return
-        raw = secret.encode(errors="replace")
-        for form in (secret, quote(raw), quote_plus(raw), html.escape(secret), json.dumps(secret)[1:-1]):
+        for form in spellings(secret):
             self._known.pop(form, None)
             self._known[form] = None
-        while len(self._known) > _MOST_KNOWN:
+        while len(self._known) > MOST_KNOWN:
             del self._known[next(iter(self._known))]
-
-
-def _own_names(settings: BaseSettings) -> list[Any]:
-    try:
-        return settings.getlist("REPLAY_SECRET_NAMES")
-    except ValueError:  # the check of the settings reports that, and its message is to be hidden too
-        return []
 
 
 def _glimpse(value: Any, depth: int, most: int | None = None, within: tuple[int, ...] = ()) -> Any:
@@ -178,7 +163,7 @@ def _glimpse(value: Any, depth: int, most: int | None = None, within: tuple[int,
         if isinstance(value, list | tuple):
             return [_glimpse(each, *below) for each in value[:most]]
         return {key: _glimpse(each, *below) for key, each in islice(value.items(), most)}
-    return value if isinstance(value, int) or (isinstance(value, str) and len(value) < _LONGEST_GLIMPSED) else None
+    return value if isinstance(value, int) or (isinstance(value, str) and len(value) < LONGEST_GLIMPSED) else None
 
 
 def _names_a_type(name: str, value: Any) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from crawlframe import http
-from crawlframe.files import replacing
+from crawlframe.files.private import private_folder, replace_privately
 from crawlframe.redaction.redactor import Redactor
 from crawlframe.replay.names import ReplayError
 from crawlframe.replay.values import Values, restored_headers, stored_headers, without_addresses
@@ -39,6 +39,7 @@ _REQUEST_MEMBERS = {
 _DATA = ("url", "headers", "body", "cookies", "meta", "cb_kwargs", "flags")
 # These differ from one run to the next, and no callback's result should hang on them.
 _PASSING_META = ("cache_timestamp", "download_latency", "download_not_before", "_crawlframe_session")
+_OUR_FILES = r"\.gitattributes|.+-[0-9a-f]{10}\b.*"
 _ATTRIBUTES = "# Git must not change the line ends of a recorded body.\n*.body.* -text\n"
 
 
@@ -133,8 +134,7 @@ def _is_output(output: Any) -> bool:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    with replacing(path, is_shared=True, durably=False) as file:
-        file.write(content)
+    replace_privately(path, content, is_shared=True, durably=False)
 
 
 def checksum(body: bytes) -> str:
@@ -143,7 +143,7 @@ def checksum(body: bytes) -> str:
 
 def prepare_folder(recording: Path, spider_name: str) -> Path:
     folder = recording / (_slug(spider_name) or "spider")
-    folder.mkdir(parents=True, exist_ok=True)
+    private_folder(folder, ours=_OUR_FILES)
     _replace(folder / ".gitattributes", _ATTRIBUTES.encode())
     return folder
 

@@ -8,7 +8,7 @@ import traceback
 from asyncio import CancelledError
 from contextlib import suppress
 
-from crawlframe.redaction import without_password_of
+from crawlframe.redaction import learn_value, redact
 from crawlframe.sessions.base import Session, SessionError
 from crawlframe.tracebacks import describe, user_exc_info, user_traceback
 from crawlframe.waiting import Latch, begin, get_reactor, spawn, taskless, wait_for
@@ -46,11 +46,12 @@ class Lifecycle:
 
     async def _open(self) -> None:
         session = self.session
+        # A library may quote its options.
+        learn_value("", {"proxy": session.proxy, **session.headers.to_unicode_dict()})
         try:
             await wait_for(session.open())
         except Exception as error:
-            cause = without_password_of(session.proxy or "", describe(error))  # a library may quote its options
-            self._refusal = f"Cannot start the session {session.name!r}: {cause}"
+            self._refusal = f"Cannot start the session {session.name!r}: {redact(describe(error))}"
             logger.error("%s", self._refusal, extra={"spider": session.crawler.spider})
             if frames := traceback.format_tb(user_traceback(error)):
                 logger.debug("Where %r failed to start:\n%s", session, "".join(frames).rstrip())

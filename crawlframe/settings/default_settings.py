@@ -340,7 +340,6 @@ SPIDER_MIDDLEWARES: dict[object, int | None] = {}
 SPIDER_MIDDLEWARES_BASE = {
     "crawlframe.spidermiddlewares.start.StartSpiderMiddleware": 25,
     "crawlframe.spidermiddlewares.httperror.HttpErrorMiddleware": 50,
-    "crawlframe.spidermiddlewares.localurls.LocalUrlsMiddleware": 100,
     "crawlframe.spidermiddlewares.referer.RefererMiddleware": 700,
     "crawlframe.spidermiddlewares.urllength.UrlLengthMiddleware": 800,
     "crawlframe.spidermiddlewares.depth.DepthMiddleware": 900,

@@ -12,6 +12,7 @@ from crawlframe.exceptions import NotConfigured
 from crawlframe.http import Request, Response
 from crawlframe.http.urls import origin_of, root_length
 from crawlframe.interfaces import IReferrerPolicy
+from crawlframe.redaction import redact
 from crawlframe.settings import BaseSettings
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
 from crawlframe.utils.misc import load_object
@@ -125,10 +126,19 @@ class UnsafeUrlPolicy(ReferrerPolicy):
 
 
 class DefaultReferrerPolicy(NoReferrerWhenDowngradePolicy):
-    """Like "no-referrer-when-downgrade", but it also keeps local and S3 paths to itself."""
+    """Like "no-referrer-when-downgrade", but it also keeps local and S3 paths to itself.
+
+    Of a URL with a key in its query, another site is told only the origin.
+    """
 
     name = POLICY_SCRAPY_DEFAULT
     NOREFERRER_SCHEMES = (*ReferrerPolicy.NOREFERRER_SCHEMES, "file", "s3")
+
+    def referrer(self, response_url: str, request_url: str) -> str | None:
+        found = super().referrer(response_url, request_url)
+        if found and "=" in found and not _same_origin(response_url, request_url) and redact(found) != found:
+            return self.origin(response_url)
+        return found
 
 
 _BUILT_IN = {

@@ -1,4 +1,7 @@
-"""Marks the requests that come from `start()`, so that the scheduler can keep them in order."""
+"""Marks the requests that come from `start()`, so that the scheduler can keep them in order.
+
+Their sites are the spider's own.
+"""
 
 from __future__ import annotations
 
@@ -10,4 +13,5 @@ class StartSpiderMiddleware(BaseSpiderMiddleware):
     def get_processed_request(self, request: Request, response: Response | None) -> Request | None:
         if response is None:
             request.meta.setdefault("is_start_request", True)
+            self.crawler.provenance.sites.add(request.url)  # a job does not schedule one that it has had before
         return request

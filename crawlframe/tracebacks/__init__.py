@@ -12,7 +12,7 @@ from types import TracebackType
 import twisted
 
 from crawlframe.exceptions import ContractError
-from crawlframe.redaction import without_logins
+from crawlframe.redaction import redact
 
 ExcInfo = tuple[type[BaseException], BaseException, TracebackType | None]
 
@@ -103,8 +103,8 @@ def explain(error: BaseException, *, with_frames: bool = True) -> str:
     else:
         cause = str(error.args[0]) if isinstance(error, KeyError) else str(error)
     summary = ": ".join(filter(None, [*getattr(error, "__notes__", ())[:1], cause]))  # the innermost note says most
-    lines = (without_logins(line.rstrip()) for line in traceback.format_list(frames) if with_frames)
-    return "\n".join([summary, *getattr(error, "_details", ()), *lines])
+    lines = (line.rstrip() for line in traceback.format_list(frames) if with_frames)
+    return redact("\n".join([summary, *getattr(error, "_details", ()), *lines]))
 
 
 def is_from_framework_fault(error: BaseException) -> bool:

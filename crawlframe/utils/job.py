@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from crawlframe.files.private import private_folder
 from crawlframe.settings import BaseSettings
 
 
 def job_dir(settings: BaseSettings) -> str | None:
-    """Give JOBDIR, and make the folder if it is not there."""
+    """Give JOBDIR, and make the folder, private to its owner, if it is not there."""
     if not settings["JOBDIR"]:
         return None
-    Path(settings["JOBDIR"]).mkdir(parents=True, exist_ok=True)
+    private_folder(Path(settings["JOBDIR"]))
     return str(settings["JOBDIR"])

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 from twisted.python import log as twisted_log
 from twisted.python.failure import Failure
 
+from crawlframe.redaction import learn_settings
+from crawlframe.redaction.records import RedactingFormatter, redact_records
 from crawlframe.settings import Settings, source_of
 from crawlframe.tracebacks import ExcInfo, blame, describe
 from crawlframe.tracebacks.repeats import RepeatFilter
@@ -116,6 +118,8 @@ def configure_logging(settings: Settings | dict[str, Any] | None = None, install
     global _twisted_observer
     if not isinstance(settings, Settings):
         settings = Settings(settings)
+    learn_settings(settings)
+    redact_records()
     logging.captureWarnings(not sys.warnoptions)
     if _twisted_observer is None:
         _twisted_observer = twisted_log.PythonLoggingObserver("twisted")  # type: ignore[no-untyped-call]
@@ -142,7 +146,8 @@ def install_root_log_handler(settings: Settings) -> None:
         _root_handler.close()
     _root_handler = handler
     handler.setLevel(log_level(settings))
-    formatter = _ColorFormatter if isinstance(handler, _StderrHandler) and _wants_color(settings) else logging.Formatter
+    is_colored = isinstance(handler, _StderrHandler) and _wants_color(settings)
+    formatter = _ColorFormatter if is_colored else RedactingFormatter
     handler.setFormatter(formatter(settings["LOG_FORMAT"], settings["LOG_DATEFORMAT"]))
     if _progress_replaces_log(settings):
         handler.addFilter(lambda record: record.levelno >= logging.WARNING or not _is_ours(record))
@@ -185,7 +190,7 @@ def _is_ours(record: logging.LogRecord) -> bool:
     return record.name.startswith(f"{_package_logger.name}.")
 
 
-class _ColorFormatter(logging.Formatter):
+class _ColorFormatter(RedactingFormatter):
     def format(self, record: logging.LogRecord) -> str:
         text, color = super().format(record), _COLORS.get(record.levelno)
         return f"\x1b[{color}m{text}\x1b[0m" if color else text

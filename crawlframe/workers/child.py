@@ -142,6 +142,9 @@ class PipeJob(RemoteJob):
         with suppress(Unstorable):  # no request with such a jar's key can leave this process either
             self.channel.send("cookie", self.codec.dumps(change))
 
+    def send_sites(self, sites: dict[str, int]) -> None:
+        self.channel.send("sites", sites)
+
     def _add_stats(self) -> None:
         if self._has_news:
             self._has_news = False
@@ -255,6 +258,9 @@ class PipeJob(RemoteJob):
 
     def on_cookies(self, changes: list[bytes]) -> None:
         self.jars.merge(map(self.codec.loads, changes))
+
+    def on_sites(self, sites: dict[str, int]) -> None:
+        self.crawler.provenance.sites.restore(sites)
 
     def on_attributes(self, values: dict[str, bytes]) -> None:
         vars(self.crawler.spider).update({name: self.codec.loads(data) for name, data in values.items()})

@@ -134,6 +134,10 @@ class WorkerHandle:
         self._pool.jars.merge([self._pool.codec.loads(change)])
         self._pool.spread_cookie(change, self)
 
+    def on_sites(self, sites: dict[str, int]) -> None:
+        self._crawler.provenance.sites.restore(sites)
+        self._pool.spread_sites(sites)
+
     def on_stats(self, data: bytes) -> None:
         change = StatsChange(*self._pool.codec.loads(data))
         merge_stats(self._crawler.stats, change)

@@ -6,6 +6,7 @@ import logging
 import threading
 from typing import TYPE_CHECKING
 
+from crawlframe.redaction import redact
 from crawlframe.tracebacks.records import exception_fields
 from crawlframe.waiting import get_reactor
 
@@ -31,7 +32,9 @@ class LogRelay(logging.Handler):
             if record.exc_info and not record.exc_text:
                 record.exc_text = logging.Formatter().formatException(record.exc_info)
             fields = {name: value for name, value in vars(record).items() if type(value) in (str, int, float, bool)}
-            fields |= {"msg": record.getMessage(), "args": None, **exception_fields(record)}
+            # This process may know credentials that the parent does not.
+            texts = {"msg": record.getMessage(), "exc_text": record.exc_text, **exception_fields(record)}
+            fields |= {name: text and redact(text) for name, text in texts.items()} | {"args": None}
         except Exception:
             self.handleError(record)
             return

@@ -83,6 +83,7 @@ class Pool:
     def start(self) -> None:
         chain = getattr(self.engine.downloader, "middleware", None)
         self.jars = SharedJars(getattr(chain, "middlewares", ()), self._own_cookie_changed)
+        self.engine.crawler.provenance.sites.report = self.spread_sites
         self._attributes = dict(vars(self.engine.spider))
         for number in range(1, self._size + 1):
             self._launch(number, restores=self.engine.crawler.resuming)
@@ -103,6 +104,7 @@ class Pool:
 
     def welcome(self, worker: WorkerHandle) -> None:
         worker.channel.send("cookies", [data for change in self.jars.as_changes() if (data := self._pack(change))])
+        worker.channel.send("sites", self.engine.crawler.provenance.sites.snapshot())
         worker.channel.send("attributes", self._assigned)
         self._try_suspects()
         self.engine.wake()
@@ -165,6 +167,11 @@ class Pool:
         for worker in self._workers:
             if worker.is_ready and worker is not source:
                 worker.channel.send("cookies", [change])
+
+    def spread_sites(self, sites: dict[str, int]) -> None:
+        for worker in self._workers:
+            if worker.is_ready:
+                worker.channel.send("sites", sites)
 
     def spread_rest(self, host: str, seconds: float) -> None:
         """A request that a worker already holds then comes back unsent."""

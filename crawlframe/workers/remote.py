@@ -32,8 +32,8 @@ if TYPE_CHECKING:
 # Where components have to flush first, outcomes are gathered for this long. Their children wait as long.
 _GATHER_SECONDS = 0.05
 _STATE_SECONDS = 1.0
-# The master has the cookies, and the time is the process's own.
-_NOT_KEPT_HERE = ("cookies", "elapsed")
+# The master has the cookies and the spider's sites, and the time is the process's own.
+_NOT_KEPT_HERE = ("cookies", "sites", "elapsed")
 
 
 class RemoteJob(BaseJob):
@@ -66,6 +66,10 @@ class RemoteJob(BaseJob):
 
     @abstractmethod
     def send_cookie(self, change: CookieChange) -> None: ...
+
+    @abstractmethod
+    def send_sites(self, sites: dict[str, int]) -> None:
+        """Tell the other processes of sites that the spider has named as its own."""
 
     @abstractmethod
     async def ask_permit(self, host: str, pace: Pace, task: Task | None) -> Any:
@@ -129,6 +133,7 @@ class RemoteJob(BaseJob):
     def restore(self) -> None:
         components = self.components()
         self.jars = SharedJars(components, self.send_cookie)
+        self.crawler.provenance.sites.report = self.send_sites
         own = [each for each in components if getattr(each, "checkpoint_name", None) not in _NOT_KEPT_HERE]
         self.participants = Participants(self.database, self.codec)
         self.participants.enrol(own, resuming=self.restores)

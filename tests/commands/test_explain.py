@@ -519,9 +519,9 @@ async def test_no_credential_and_no_control_character_is_printed(explain, site):
     site["/"] = Page(links("p/tea?api_key=in-the-url"), headers={"Set-Cookie": "sid=c00kie-value"})
     site.default = lambda hit: hit.headers["Cookie"]
     told = await explain(Member, "/p/tea?api_key=in-the-url", {"SHOP_TOKEN": "tok-123"}, {"api_key": "an-argument"})
-    assert "HttpAuthMiddleware + headers.Authorization: 'REDACTED'" in told
-    assert "CookiesMiddleware + headers.Cookie: 'sid=REDACTED'" in told
-    assert r"ValueError: \x1b[2J REDACTED REDACTED" in told
+    assert "HttpAuthMiddleware + headers.Authorization: '***'" in told
+    assert "CookiesMiddleware + headers.Cookie: 'sid=***'" in told
+    assert r"ValueError: \x1b[2J *** ***" in told
     assert [
         each for each in ("YW5u", "c00kie", "in-the-url", "tok-123", "an-argument", "hunter2") if each in told
     ] == []

@@ -132,6 +132,26 @@ async def test_the_login_comes_from_meta_then_the_url_then_the_settings(ftp):
     assert (ftp.lines.count("USER nobody"), "secret" in str(result.errors[0])) == (1, False)
 
 
+@pytest.mark.parametrize(("allowed", "user"), [([], "anonymous"), (["127.0.0.1", "127.0.0.2"], "ann@shop")])
+async def test_the_login_in_the_settings_goes_only_to_a_host_that_the_spider_names(ftp, other_site, allowed, user):
+    other_site["/"] = "tea"
+    login = {"FTP_USER": "ann@shop", "FTP_PASSWORD": "p:ss wörd"}
+    result = await fetch(other_site.url, ftp / "empty", spider={"allowed_domains": allowed}, **login)
+    assert (len(result.responses), ftp.lines[0], "PASS p:ss wörd" in ftp.lines) == (2, f"USER {user}", bool(allowed))
+
+
+async def test_a_login_in_meta_does_not_go_along_with_a_copy_of_it(ftp, other_site):
+    other_site["/"] = "tea"
+
+    class Copier(crawling.Yielder):
+        def parse(self, response):
+            yield Request(ftp / "empty", meta=response.meta)
+
+    start = Request(other_site.url, meta={"ftp_user": "ann@shop", "ftp_password": "p:ss wörd"})
+    await crawling.crawl(Copier, outputs=[start])
+    assert ftp.lines[:2] == ["USER anonymous", "PASS guest"]
+
+
 async def test_a_missing_file_is_a_404_and_a_busy_server_a_503(ftp):
     missing = (await fetch(ftp / "missing")).response
     assert (missing.status, missing.body) == (404, b"['550 No such file or directory.']")

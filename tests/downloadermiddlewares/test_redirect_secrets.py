@@ -3,14 +3,14 @@
 import pytest
 
 from crawlframe import Request
-from crawlframe.http.urls import was_led_away
+from crawlframe.provenance.sites import stays_on_site
 from tests.support import crawling
 from tests.support.clients import fetch
 from tests.support.site import Page, redirect
 
 __all__ = ["fetch"]
 
-SECRETS = {"Authorization": "Bearer secret", "Cookie": "session=secret"}
+SECRETS = {"Authorization": "Bearer secret", "Cookie": "session=secret", "X-Api-Key": "secret"}
 WAYS = {
     "headers": ({"headers": SECRETS, "meta": {"dont_merge_cookies": True}}, {}),
     "cookies": ({"cookies": {"session": "secret"}}, {}),
@@ -44,11 +44,10 @@ async def test_a_password_does_not_reach_another_port(fetch, sites, way):
     assert ["Authorization" in each.hit("/").headers for each in (site, other)] == [True, False]
 
 
-async def test_a_password_for_a_named_domain_and_scrapys_default_go_on(site, other_site):
+async def test_a_password_for_a_named_domain_goes_on(site, other_site):
     site["/"] = redirect(other_site.url)
     await crawling.fetch(site.url, HTTPAUTH_USER="u", HTTPAUTH_DOMAIN="127.0.0.2")
-    await crawling.fetch(site.url, DEFAULT_REQUEST_HEADERS=SECRETS, REDIRECT_DROPS_DEFAULT_SECRETS=False)
-    assert list(map(has_secrets, other_site.hits)) == [True, True]
+    assert list(map(has_secrets, other_site.hits)) == [True]
 
 
 async def test_a_proxys_password_does_not_reach_a_host_that_bypasses_it(fetch, site, other_site, proxy, monkeypatch):
@@ -64,9 +63,10 @@ async def test_a_proxys_password_does_not_reach_a_host_that_bypasses_it(fetch, s
     ("asked", "here", "is_away"),
     [
         ("http://a.test/", "https://a.test/", False),
+        ("http://a.test/", "https://www.a.test/", False),
         ("https://a.test/", "http://a.test/", True),
         ("http://a.test:81/", "https://a.test/", True),
     ],
 )
-def test_only_the_usual_step_up_to_https_stays_on_the_site(asked, here, is_away):
-    assert was_led_away(here, [asked]) == is_away
+def test_only_www_and_the_usual_step_up_to_https_stay_on_the_site(asked, here, is_away):
+    assert stays_on_site(asked, here) != is_away

@@ -17,6 +17,7 @@ from crawlframe.commands.doctor.sources import read_names, references
 from crawlframe.compat.finder import AliasFinder
 from crawlframe.crawler.typos.readers import parse_quietly, project_root, python_files
 from crawlframe.exceptions import UsageError
+from crawlframe.redaction import learn_settings, redact
 from crawlframe.utils.project import inside_project
 from crawlframe.wording import counted
 
@@ -62,7 +63,8 @@ class Command(ScrapyCommand):
         errors = sum(each.is_error for each in findings)
         found = {"error": errors, "warning": len(findings) - errors}
         notes = [] if report.is_complete else ["The spiders and components can be checked only once the settings load."]
-        print(*findings, *notes, f"Checked {_counted(checked)}: {_counted(found)}", sep="\n")
+        learn_settings(self.settings)
+        print(*map(redact, map(str, findings)), *notes, f"Checked {_counted(checked)}: {_counted(found)}", sep="\n")
         self.exitcode = int(bool(findings if opts.strict else errors))
 
 

@@ -9,7 +9,7 @@ from crawlframe.commands import require_project
 from crawlframe.commands._trial import TrialCommand, is_file_name, json_object, show
 from crawlframe.exceptions import UsageError
 from crawlframe.http import Request
-from crawlframe.redaction import without_passwords
+from crawlframe.redaction import redact
 
 
 class Command(TrialCommand):
@@ -94,4 +94,4 @@ def _checked(url: str) -> str:
     try:
         return Request(url).url
     except ValueError as error:
-        raise UsageError(without_passwords(str(error))) from None
+        raise UsageError(redact(str(error))) from None

@@ -18,6 +18,7 @@ from crawlframe.crawler.isolated import IsolatedCrawler
 from crawlframe.exceptions import UsageError
 from crawlframe.http import Request, Response
 from crawlframe.http.urls import join_url
+from crawlframe.redaction.patterns import MARK
 from crawlframe.redaction.redactor import Redactor
 from crawlframe.settings import Settings
 from crawlframe.settings.spelling import did_you_mean
@@ -56,7 +57,7 @@ class Inquiry(IsolatedCrawler):
     @taskless
     async def drive(self) -> None:
         question = self._question
-        redactor = Redactor(self.real_settings)
+        redactor = Redactor(self.real_settings, MARK)
         redactor.learn(self.spider_arguments)
         narrator = self._narrator = Narrator(self.spider, redactor, self._write, question.verbose)
         stepper = self._stepper = Stepper(self, narrator)

@@ -59,6 +59,11 @@ class SteppedEngine(DrivenEngine):
 
     def schedule(self, request: Request, spider: Any = None) -> bool:
         (self.offered_early if self.visit is None else self.visit.offered).append(request)
+        try:
+            self.crawler.provenance.admit(request)
+        except IgnoreRequest as refusal:
+            self.scheduler.refusals[request] = Step("Engine", stop=str(refusal))
+            return False
         send = self.signals.send_catch_log
         for receiver, result in send(
             signals.request_scheduled, request=request, spider=self.spider, dont_log=IgnoreRequest
@@ -148,8 +153,11 @@ class Stepper:
                     if isinstance(output, Request):
                         self._engine.schedule(output)
 
-        try:
+        async def as_of_page() -> None:
             await wait_for(drain())
+
+        try:
+            await self._engine.crawler.provenance.work_on(Request(page.url), as_of_page())
         except Exception as error:
             visit.errors.append(error)
         return await self._end(visit)

@@ -9,6 +9,7 @@ from typing import Any
 
 from crawlframe.components import is_built_in, name_of
 from crawlframe.http import Request, Response
+from crawlframe.redaction import redact
 from crawlframe.redaction.redactor import Redactor
 from crawlframe.replay import pages
 from crawlframe.replay.differences import changes, shown
@@ -67,7 +68,7 @@ class Narrator:
 
     def say(self, text: str = "", indent: int = 0) -> None:
         self.redactor.learn_attributes(self._spider)
-        self._write(" " * indent + printable(self.redactor.text(text)))
+        self._write(" " * indent + printable(redact(self.redactor.text(text))))
 
     def heading(self, text: str) -> None:
         self.say()

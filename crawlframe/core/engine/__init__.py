@@ -81,6 +81,10 @@ class ExecutionEngine(Lifecycle):
 
     def schedule(self, request: Request, spider: Spider | None = None) -> bool:
         """Offer a request to the scheduler, and tell whether it was taken."""
+        try:
+            self.crawler.provenance.admit(request)
+        except IgnoreRequest:
+            return False
         send, spider = self.signals.send_catch_log, self.spider
         results = send(signals.request_scheduled, request=request, spider=spider, dont_log=IgnoreRequest)
         if first_raised(results, IgnoreRequest):
@@ -116,6 +120,7 @@ class ExecutionEngine(Lifecycle):
 
     def _pump(self) -> None:
         self._awake = False
+        self.crawler.provenance.leave_work()
         if self.state is State.CLOSING and not self._working and self.scraper.is_idle():
             self._drained.set()
         if not self.running or self.paused:
@@ -138,7 +143,7 @@ class ExecutionEngine(Lifecycle):
                 break
             self._start.request_left(request)
             lease = self.scheduler.take_lease() if self._leasing else None
-            work = self._work(request, lease)
+            work = self.crawler.provenance.work_on(request, self._work(request, lease))
             spawn(work if self.job is None else self.job.work_on(lease, work))
             if turn.is_over():
                 self.wake()
@@ -211,6 +216,7 @@ class ExecutionEngine(Lifecycle):
         """Fetch a request now, through the downloader middlewares but past the scheduler and the spider."""
         if self.state in (State.NEW, State.CLOSED):
             raise RuntimeError(f"Cannot download {request}: no spider is open")
+        self.crawler.provenance.admit(request)
         self._working += 1
         try:
             result: Request | Response = request

@@ -11,7 +11,8 @@ from numbers import Real
 from typing import Any
 
 from crawlframe.crawler.typos.finding import Finding
-from crawlframe.redaction import shown_value
+from crawlframe.redaction import redact
+from crawlframe.redaction.names import is_secret
 from crawlframe.settings import SETTINGS_PRIORITIES, BaseSettings, default_settings, quoted, source_of
 from crawlframe.settings.convert import to_bool, to_dict, to_dict_or_list, to_list
 from crawlframe.settings.review import WITHOUT_EFFECT
@@ -70,7 +71,8 @@ def bad_values(settings: BaseSettings) -> Iterator[Finding]:
         if isinstance(name, str) and hasattr(default_settings, name) and name not in WITHOUT_EFFECT:
             value = settings[name]
             if value is not None and (expected := _unmet(name, value)):
-                message = f"{_title(settings, name)} must be {expected}, not {quoted(shown_value(name, value))}."
+                shown = "***" if is_secret(name, value) else redact(quoted(value))
+                message = f"{_title(settings, name)} must be {expected}, not {shown}."
                 yield Finding(message, _is_in_use(settings, name), name)
     yield from _bad_slots(settings)
     yield from _idle_entries(settings)

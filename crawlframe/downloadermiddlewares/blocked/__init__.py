@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from crawlframe import signals
 from crawlframe.components import accepts
 from crawlframe.downloadermiddlewares.backoff import honour_retry_after, retry_wait
-from crawlframe.downloadermiddlewares.hops import exempt_once
 from crawlframe.downloadermiddlewares.httpcache import REFRESH, HttpCacheMiddleware
 from crawlframe.downloadermiddlewares.proxypool import ProxyPoolMiddleware
 from crawlframe.downloadermiddlewares.stats import DownloaderStats
 from crawlframe.exceptions import NotConfigured
 from crawlframe.frontier.due import WAIT
+from crawlframe.frontier.hops import exempt_once
 from crawlframe.http import Request, Response
 from crawlframe.http.request import DEFAULT_SID, NO_CALLBACK
 from crawlframe.spidermiddlewares.httperror import HttpError

@@ -21,6 +21,7 @@ from crawlframe.http.request import NO_CALLBACK
 from crawlframe.http.spool import ENOUGH_BYTES
 from crawlframe.http.urls import origin_of
 from crawlframe.interfaces import IRobotParser
+from crawlframe.provenance.sites import was_led_away
 from crawlframe.settings import default_settings
 from crawlframe.tracebacks import describe
 from crawlframe.utils.misc import build_from_crawler
@@ -182,15 +183,23 @@ class RobotsTxtMiddleware:
 
     async def _download(self, url: str, cause: Request) -> tuple[Request, Response]:
         """Its redirects are followed even in a crawl that follows no others."""
+        # The site may be one that the page was redirected to, and then it gets no more credentials than the page.
+        led_from = cause.meta.get("redirect_urls", ())[:1] if was_led_away(cause) else []
         for _ in range(1 + access.MAX_REDIRECTS):
             request = self._request_for(url, cause)
-            response: Response = await wait_for(self.crawler.engine.download_async(request))
+            if led_from:
+                request.meta["redirect_urls"] = led_from
+            response = await self.crawler.provenance.work_on(cause, self._send(request))
             if not (self._is_strict and 300 <= response.status < 400):
                 break
             if (target := redirect_target(response.url, response)) is None:
                 break
-            url = target
+            led_from, url = [*led_from, url], target
         return request, response
+
+    async def _send(self, request: Request) -> Response:
+        response: Response = await wait_for(self.crawler.engine.download_async(request))
+        return response
 
     def _parse(self, body: bytes) -> Any:
         return load_component(

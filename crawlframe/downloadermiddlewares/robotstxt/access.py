@@ -5,7 +5,12 @@ from __future__ import annotations
 import copy
 from dataclasses import dataclass
 
-from crawlframe.exceptions import CannotResolveHostError, DownloadConnectionRefusedError, IgnoreRequest
+from crawlframe.exceptions import (
+    CannotResolveHostError,
+    CertificateError,
+    DownloadConnectionRefusedError,
+    IgnoreRequest,
+)
 from crawlframe.http import Response
 
 MAX_BYTES = 512 * 1024  # the RFC asks for 500 KiB at least
@@ -34,8 +39,8 @@ class Unreachable:
         return False
 
     def refusal(self) -> Exception:
-        """Where there is no such server, the request fails as it would have by itself."""
-        if isinstance(self.error, CannotResolveHostError | DownloadConnectionRefusedError):
+        """Where there is no such server, or none to be trusted, the request fails as it would have by itself."""
+        if isinstance(self.error, CannotResolveHostError | CertificateError | DownloadConnectionRefusedError):
             return copy.copy(self.error)
         refusal = IgnoreRequest(f"Forbidden by robots.txt, which is unreachable: {self.cause} (ROBOTSTXT_STRICT)")
         refusal.is_failure = True

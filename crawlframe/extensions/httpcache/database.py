@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import dbm
+import glob
 import os
 import pickle
 import struct
 from importlib import import_module
+from pathlib import Path
 from time import time
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +22,7 @@ from crawlframe.extensions.httpcache.storage import (
     from_record,
     to_record,
 )
+from crawlframe.files.private import make_private
 from crawlframe.http import Request, Response
 from crawlframe.settings import BaseSettings
 from crawlframe.tracebacks import describe
@@ -46,10 +49,13 @@ class DbmCacheStorage(BaseCacheStorage):
         try:
             if self.dbmodule is dbm and _suits_sqlite(self._path):
                 self.db = _SqliteDbm(self._path)
+            elif self.dbmodule.__name__.partition(".")[0] == "dbm":  # `dbm.dumb` sets the mode again at each write
+                self.db = self.dbmodule.open(self._path, "c", 0o600)
             else:
                 self.db = self.dbmodule.open(self._path, "c")
         except Exception as error:
             raise OSError(f"{self._path} does not open as a database ({describe(error)})") from error
+        make_private(*Path(self.cachedir).glob(f"{glob.escape(spider.name)}.db*"))
 
     def close_spider(self, spider: Spider) -> None:
         if self.db is not None:

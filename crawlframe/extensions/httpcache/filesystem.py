@@ -26,6 +26,7 @@ from crawlframe.extensions.httpcache.storage import (
     from_record,
     to_record,
 )
+from crawlframe.files.private import make_private, private_folder
 from crawlframe.http import Headers, Request, Response
 from crawlframe.settings import BaseSettings
 
@@ -54,6 +55,9 @@ class FilesystemCacheStorage(BaseCacheStorage):
 
     def open_spider(self, spider: Spider) -> None:
         super().open_spider(spider)
+        if (entries := Path(self.cachedir, spider.name)).is_dir():
+            private_folder(entries, ours="[0-9a-f]{2}")
+        make_private(Path(self.cachedir, _STAGING))
         for folder in Path(self.cachedir, _STAGING).glob("*"):
             with suppress(OSError):
                 if time() - folder.stat().st_mtime > _ABANDONED_SECONDS:
@@ -78,7 +82,7 @@ class FilesystemCacheStorage(BaseCacheStorage):
         entry = Path(self._get_request_path(spider, request))
         check_version(self._version_of(entry), entry)
         staged = Path(self.cachedir, _STAGING, os.urandom(12).hex())
-        staged.mkdir(parents=True)
+        private_folder(staged)
         try:
             for name, content in _files(request, response).items():
                 with self._open(staged / name, "wb") as file:

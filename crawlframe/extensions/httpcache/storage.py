@@ -6,12 +6,14 @@ Entries are laid out as Scrapy's are. Ours also bear a stamp: the format's versi
 from __future__ import annotations
 
 import logging
+from pathlib import Path
 from time import time
 from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
+from crawlframe.files.private import make_private, private_folder
 from crawlframe.http import Request, Response
-from crawlframe.settings import BaseSettings
+from crawlframe.settings import BaseSettings, default_settings
 from crawlframe.utils.project import data_path
 from crawlframe.utils.response import response_from_dict
 
@@ -32,7 +34,10 @@ class UnreadableEntry(Exception):
 
 class BaseCacheStorage:
     def __init__(self, settings: BaseSettings) -> None:
-        self.cachedir = data_path(settings["HTTPCACHE_DIR"], createdir=True)
+        self.cachedir = data_path(settings["HTTPCACHE_DIR"])
+        private_folder(Path(self.cachedir))
+        if settings["HTTPCACHE_DIR"] == default_settings.HTTPCACHE_DIR:  # another may be a folder of the user's
+            make_private(Path(self.cachedir))
         self.expiration_secs = settings.getint("HTTPCACHE_EXPIRATION_SECS")
 
     def open_spider(self, spider: Spider) -> None:

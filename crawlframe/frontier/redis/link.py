@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from crawlframe.exceptions import JobError
 from crawlframe.extras import require
-from crawlframe.redaction import split_login, without_passwords
+from crawlframe.redaction import learn_value, redact
 
 SCHEMES = ("redis://", "rediss://", "unix://")
 
@@ -62,7 +62,8 @@ class Link:
 
     def __init__(self, url: str) -> None:
         self.url = url
-        self.name = f"Redis at {without_passwords(url)}"
+        learn_value("FRONTIER_URL", url)  # `crawlframe job` has it from its command line
+        self.name = f"Redis at {redact(url)}"
         self._redis = require("redis.asyncio", "redis")
         self._errors = require("redis.exceptions", "redis")
 
@@ -119,7 +120,7 @@ class Link:
 
 
 def _check(url: str) -> None:
-    login = split_login(url)[1]
+    login = url.partition("://")[2].rpartition("@")[0]
     if not url.startswith(SCHEMES):
         raise ValueError(f"the URL must start with {' or '.join(SCHEMES)}")
     # The client would take a part of such a password for the port or the path, and show it in its errors.

@@ -109,6 +109,10 @@ class RedisJob(RemoteJob):
         self.shared.note_cookie(change)
         self._courier.wake()
 
+    def send_sites(self, sites: dict[str, int]) -> None:
+        self.shared.note_sites(sites)
+        self._courier.wake()
+
     def _permits(self, host: str) -> Permits:
         return self.shards[self.crawl.shard_of(host)].permits
 

@@ -1,4 +1,5 @@
-"""The values that a worker must have before it sends a request: cookies, and what `start()` gave the spider.
+"""The values that a worker must have before it sends a request: cookies, the spider's own sites, and the
+attributes that `start()` gave it.
 
 They have one version. A shard knows the highest that its requests were made under.
 """
@@ -34,6 +35,10 @@ class SharedValues:
         pending = self._spare if is_spare else self._unsent
         self._note(pending, [change[0], change[1], change[3], change[4]], change, "A cookie jar")
 
+    def note_sites(self, sites: dict[str, int]) -> None:
+        for site, rank in sites.items():
+            self._note(self._unsent, [site], {site: rank}, "A site")
+
     def note_attributes(self, before: dict[str, Any]) -> None:
         """Share the spider's attributes that were assigned since they were `before`."""
         for name, value in vars(self._job.crawler.spider).items():
@@ -54,6 +59,7 @@ class SharedValues:
         self.version = _NONE_YET
         for change in self._job.jars.as_changes():
             self.note_cookie(change, is_spare=True)
+        self.note_sites(self._job.crawler.provenance.sites.snapshot())
 
     def add_to(self, ask: dict[str, Any]) -> None:
         ask["control"]["since"] = self.version
@@ -75,5 +81,7 @@ class SharedValues:
         spider = self._job.crawler.spider
         if isinstance(value, tuple):
             self._job.jars.merge([value])
+        elif isinstance(value, dict):
+            self._job.crawler.provenance.sites.restore(value)
         elif not callable(getattr(type(spider), value[0], None)):
             vars(spider)[value[0]] = value[1]

@@ -26,6 +26,7 @@ from crawlframe.exceptions import (
 from crawlframe.files import replacing
 from crawlframe.http import Headers, Request, Response
 from crawlframe.http.urls import origin_of
+from crawlframe.settings import default_settings
 from crawlframe.utils.python import to_bytes
 from crawlframe.waiting import get_reactor, spawn, taskless
 
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.spiders import Spider
 
+_ANONYMOUS = default_settings.FTP_USER, default_settings.FTP_PASSWORD
 _TYPE_CODE = re.compile(r";type=[aid]$")  # RFC 1738 3.2.2. Every file is fetched as it is
 
 
@@ -72,14 +74,24 @@ class FTPDownloadHandler(BaseDownloadHandler):
     def _order(self, request: Request) -> Order:
         """The request's `meta` counts first, then what its URL says, then the settings."""
         url, meta, settings = urlsplit(request.url), request.meta, self._settings
-        user = unquote_to_bytes(url.username) if url.username else settings["FTP_USER"]
-        password = settings["FTP_PASSWORD"] if url.password is None else unquote_to_bytes(url.password)
+        user, password = self._crawls_login(request, is_needed=url.password is None and "ftp_password" not in meta)
+        user = unquote_to_bytes(url.username) if url.username else user
+        password = password if url.password is None else unquote_to_bytes(url.password)
         return Order(
             command("USER", to_bytes(meta.get("ftp_user", user)), "user"),
             command("PASS", to_bytes(meta.get("ftp_password", password)), "password"),
             command("RETR", unquote_to_bytes(_TYPE_CODE.sub("", url.path) or "/"), "path"),
             passive=bool(meta.get("ftp_passive", settings.getbool("FTP_PASSIVE_MODE"))),
         )
+
+    def _crawls_login(self, request: Request, *, is_needed: bool) -> tuple[Any, Any]:
+        """Return the login in the settings for a host of the spider's own, and the anonymous one for any other."""
+        given = self._settings["FTP_USER"], self._settings["FTP_PASSWORD"]
+        if given == _ANONYMOUS or (sites := self.crawler.provenance.sites).has_host(request.url):
+            return given
+        if is_needed:
+            sites.note_withheld(request, "The login in FTP_USER and FTP_PASSWORD")
+        return _ANONYMOUS
 
     @contextmanager
     def _watchdog(self, transfer: Transfer) -> Iterator[Callable[[], Any]]:
