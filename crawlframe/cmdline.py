@@ -6,6 +6,7 @@ import argparse
 import gc
 import os
 import sys
+import traceback
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -48,8 +49,9 @@ def execute(argv: list[str] | None = None, settings: Settings | None = None) -> 
         status = INTERRUPTED
     except Exception as error:
         if is_from_framework_fault(error):
-            raise
-        print(f"crawlframe: error: {explain(error)}", file=sys.stderr)
+            print(redact(traceback.format_exc()), end="", file=sys.stderr)
+        else:
+            print(f"crawlframe: error: {explain(error)}", file=sys.stderr)
         status = FAILED
     sys.exit(status)
 

@@ -10,6 +10,7 @@ from typing import Any
 from crawlframe.commands._trial import UrlCommand
 from crawlframe.exceptions import CloseSpider
 from crawlframe.http import Headers, Response
+from crawlframe.redaction import redact
 from crawlframe.spiders import Spider
 from crawlframe.tracebacks import describe
 from crawlframe.utils.spider import DefaultSpider
@@ -67,4 +68,4 @@ class Command(DownloadCommand):
 def _lines(mark: bytes, headers: Headers) -> Iterator[bytes]:
     for name in headers:
         for value in headers.getlist(name):
-            yield b"%s %s: %s" % (mark, name, value)
+            yield redact((b"%s %s: %s" % (mark, name, value)).decode("latin-1")).encode("latin-1")

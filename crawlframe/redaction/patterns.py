@@ -27,7 +27,7 @@ _OPTION_VALUE = r"""(?:[^\s&#"'<>]|'(?=\w))+"""
 _ESCAPED_OPTION = r"%(?:3[Ff]|26)([\w.-]{1,80})%3[Dd]"  # of a URL that is the value of another's option
 _ESCAPED_VALUE = r"""(?:(?!%26)[^\s&#"'<>])+"""
 _SCHEME_AND_TOKEN = r"\b(Basic|Bearer) (?![a-z.]+(?![\w+/=.~-]))[\w+/=~-][\w+/=.~-]{7,}"
-_HEADER = r"(?i)(?<![\w-])((?:proxy-)?authorization|(?:set-)?cookie|x-[\w-]{1,60}): (?=\S)"
+_HEADER = r"(?i)(?<![\w-])(authorization|cookie|\w{1,30}-[\w-]{1,60}): (?=\S)"
 _HEADER_VALUE = r"""(?:[^\r\n\\'"]|(?<==)"[^"\r\n]*")+"""
 _COOKIE_VALUE = r"=[^;]+"
 _FIELD = r"""(["'])([\w.-]{1,80})\1\s?:\s*|(?<![\w.?&;#-])([\w.-]{1,80})(?:=| = (?=b?["']))"""

@@ -105,6 +105,20 @@ def test_an_error_at_the_start_hides_a_setting_and_an_argument(cli):
     assert "no ***, no ***" in cli.json("r.json")["problem"]
 
 
+def test_the_traceback_of_a_fault_in_the_framework_hides_a_password(cli):
+    fault = "c._run = lambda given, *_: int(given[0]); c.is_from_framework_fault = bool"
+    done = cli.python("-c", f"import crawlframe.cmdline as c; {fault}; c.execute()", "ftp://ann:hush@a.test/")
+    assert (done.returncode, done.stderr[:9]) == (1, "Traceback")
+    assert done.stderr.endswith("'ftp://ann:***@a.test/'\n")
+
+
+def test_fetch_prints_headers_without_their_credentials(cli, site):
+    site["/"] = Page("", headers={"Set-Cookie": "id=hush; Path=/", "Shop-Api-Key": "hush", "Server": "tea"})
+    lines = cli("fetch", "--headers", site.url, "-s", 'DEFAULT_REQUEST_HEADERS={"Authorization": "Token hush"}').stdout
+    for line in ("> Authorization: Token ***", "< Set-Cookie: id=***; Path=/", "< Shop-Api-Key: ***", "< Server: tea"):
+        assert line in lines.splitlines()
+
+
 def test_a_usage_error_hides_a_password(cli):
     assert "ftp://ann:***@a.test/a" in refusal(cli("ftp://ann:hush@a.test/a"), 2)
 
