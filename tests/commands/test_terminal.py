@@ -88,6 +88,23 @@ def test_a_progress_line_takes_the_place_of_the_log(project, site, terminal):
     ]
 
 
+def test_the_progress_line_counts_as_the_summary_does(project, site, terminal):
+    held = threading.Event()
+    site["/robots.txt"], site["/0"], site["/1"] = "", "", Page(until=held)
+    project.add_settings(ROBOTSTXT_OBEY=True)
+    project.spider(f"""
+        start_urls = ['{site.url}/0', '{site.url}/1']
+        def parse(self, response):
+            if response.url.endswith("/0"):
+                yield {{"name": "Assam"}}
+                yield {{"name": object()}}
+    """)
+    crawl = terminal("-m", "crawlframe", "crawl", "tea", "-o", "items.json")
+    crawl.expect(r"tea: 1 page \([\d.,]+/s\), 2 items \([\d.,]+/s\), 0 queued, 1 error(?!s)")
+    held.set()
+    crawl.expect("2 pages, 2 items, 1 error")
+
+
 def test_a_log_level_that_is_asked_for_is_shown_on_a_terminal_too(project, terminal):
     project.spider("start_urls = ['data:,']\ndef parse(self, response): pass")
     assert "DEBUG: Crawled (200) <GET data:,>" in terminal("-m", "crawlframe", "crawl", "tea", "-L", "DEBUG").read()

@@ -1,9 +1,11 @@
 """The dashboard's server and `/metrics`, in one process and under `--workers`."""
 
+import json
 import re
 import socket
 import sys
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pytest
@@ -16,7 +18,7 @@ from tests.support.crawling import Follower, crawl
 from tests.support.fleet import until
 from tests.support.jobs import read_paths
 from tests.support.library import Pages, elsewhere, run
-from tests.support.site import Page, links
+from tests.support.site import Page, links, unused_port
 
 
 class Waits(Spider):
@@ -61,6 +63,58 @@ async def test_a_waiting_page_gets_the_last_state_and_the_port_is_then_free():
     state = await last
     assert (state["summary"]["headline"], total(state, "items")) == ("interrupted (shutdown)", 1)
     socket.create_server(("127.0.0.1", client.port)).close()
+
+
+@pytest.mark.parametrize("hangs_up", [False, True])
+async def test_the_end_waits_for_a_page_between_two_requests_but_not_for_one_that_is_closed(monkeypatch, hangs_up):
+    monkeypatch.setattr("crawlframe.monitor.dashboard.audience.LINGER_SECONDS", 3600)
+    monkeypatch.setattr("crawlframe.monitor.dashboard.board.SAMPLE_SECONDS", 3600)
+
+    def look(client):
+        serial = json.loads(client.send("/state?page=one").text)["serial"]
+        if hangs_up:
+            with socket.create_connection(("127.0.0.1", client.port)) as page:
+                request = f"GET /state?page=one&after={serial}&token={client.token} HTTP/1.1\r\nHost: localhost"
+                page.sendall(f"{request}\r\n\r\n".encode())
+                page.shutdown(socket.SHUT_WR)
+                assert page.recv(1) == b""
+
+    async with watched(Waits) as waits:
+        await waits.visit(look)
+        await waits.crawler.stop()
+        if not hangs_up:
+            await waits.visit(lambda client: client.state_when(lambda state: state["status"] == "ended"))
+            assert not waits.running.done
+            last = await waits.visit(lambda client: json.loads(client.send("/state?page=one").text))
+            assert last["summary"]["exit_status"] == 6
+        await until(lambda: waits.running.done)
+
+
+async def test_a_crawl_that_fails_once_it_has_opened_frees_its_port():
+    class Unready(Spider):
+        async def on_start(self, resuming):
+            raise ValueError("No login")
+
+    port = unused_port()
+    with suppress(ValueError):
+        await crawl(Unready, {"MONITOR_DASHBOARD": True, "MONITOR_DASHBOARD_PORT": port})
+    socket.create_server(("127.0.0.1", port)).close()
+
+
+async def test_hosts_that_fail_in_one_way_hide_none_that_fails_in_another(sites, monkeypatch):
+    monkeypatch.setattr("crawlframe.downloadermiddlewares.stats._MOST_HOSTS_OF_A_CAUSE", 3)
+    monkeypatch.setattr("crawlframe.monitor.dashboard.panels._MOST_FAILING", 3)
+    down = [sites(host=f"127.0.0.{number}", default=Page("", 500)) for number in range(1, 6)]
+    busy = sites(host="127.0.0.6", default=Page("", 429))
+    requests = [Request(site / number) for site in down for number in range(2)] + [Request(busy / "a")]
+    settings = {"RETRY_TIMES": 0, "CONCURRENT_REQUESTS": 1, "STATS_BREAKDOWN_LIMIT": 1}
+    async with watched(Waits, settings, outputs=requests) as waits:
+        state = await waits.visit(lambda client: client.state_when(lambda state: state["summary"]["errors"] == 11))
+    first, second, third = state["failing"]["rows"]
+    assert (first["host"], first["text"]) == ("(other)", "4 attempts with status 500")
+    assert (second["host"], second["text"], second["example"]) == ("127.0.0.6", "1 attempt with status 429", busy / "a")
+    assert (third["text"], state["failing"]["count"]) == ("2 attempts with status 500", 5)
+    assert third["example"].startswith(f"http://{third['host']}:")
 
 
 async def test_only_a_local_name_with_the_token_is_answered():

@@ -186,7 +186,7 @@ def test_a_failing_host_shows_while_its_requests_can_still_be_retried(cli, sites
         rows = page.locator("#failing li")
         expect(rows).to_have_count(2)
         for host, code, url in [("127.0.0.1", 500, down / "a"), ("127.0.0.2", 429, busy / "b")]:
-            expect(rows.filter(has_text=f"{host} 1 attempt with status {code}").locator(".example")).to_have_text(url)
+            expect(rows.filter(has_text=f"{host}: 1 attempt with status {code}").locator(".example")).to_have_text(url)
         expect(figure(page, "Errors")).to_have_text("0")
 
 
@@ -306,6 +306,20 @@ def test_a_forced_stop_is_shown_with_its_exit_status(cli, site, gate):
         expect(card(page, "Verdict").locator("h2")).to_have_text("Interrupted (shutdown) exit status 130")
         assert "Traceback" not in (rest := process.stderr.read() + cli.read("log"))
         assert "Task was destroyed" not in rest
+
+
+@on_own_thread
+def test_a_crawl_whose_reactor_is_stopped_by_other_code_still_gives_its_verdict(cli, site, gate):
+    site["/"] = Page(until=gate)
+    write_spider(
+        cli,
+        [site / ""],
+        "\n    def parse(self, response): __import__('sys').modules['twisted.internet.reactor'].stop()",
+    )
+    with shown(cli) as (process, page):
+        gate.set()
+        exit_status = process.wait(60)
+        expect(card(page, "Verdict")).to_contain_text(f"exit status {exit_status}")
 
 
 @on_own_thread

@@ -14,7 +14,7 @@ export const caseRow = (row) => html("li", {}, html("p", { class: "cause" }, row
 
 export function failingRow(row) {
   const when = html("span", { class: "when" }, row.time ? `last at ${clock(row.time)}` : "earlier");
-  const cause = html("p", { class: "cause" }, text("b", row.host || "(no host)"), ` ${row.text}`);
+  const cause = html("p", { class: "cause" }, text("b", row.host || "(no host)"), `: ${row.text}`);
   return html("li", { class: row.is_recent ? "recent" : "" }, cause, when, ...example(row.example));
 }
 
