@@ -101,7 +101,11 @@ class CrawlerProcessBase(CrawlerRunnerBase):
     def _before_shutdown(self) -> Any:
         """Close the crawls cleanly also when other code stops the reactor."""
         self._stopping = True
-        return None if self.forced_by else as_deferred(self._stop())
+        return None if self.forced_by else as_deferred(self._stop_and_join())
+
+    async def _stop_and_join(self) -> None:
+        await self._stop()
+        await self._join()
 
     def _on_first_signal(self, number: int, frame: FrameType | None) -> None:
         _handle_signals_with(self._on_second_signal)
