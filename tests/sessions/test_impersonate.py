@@ -89,7 +89,7 @@ async def test_over_http2_the_headers_and_their_order_are_the_profiles_whatever_
     assert (response.text, response.protocol, response.flags) == ("tea", "h2", [])
     headers = dict(http2.requests[0][1])
     assert " ".join(headers) == (
-        ":method :trusted :scheme :path sec-ch-ua sec-ch-ua-mobile sec-ch-ua-platform upgrade-insecure-requests "
+        ":method :authority :scheme :path sec-ch-ua sec-ch-ua-mobile sec-ch-ua-platform upgrade-insecure-requests "
         "user-agent accept sec-fetch-site sec-fetch-mode sec-fetch-user sec-fetch-dest accept-encoding "
         "accept-language priority"
     )
