@@ -33,6 +33,7 @@ class Contract:
 
     def __init__(self, method: _Callback, *args: Any) -> None:
         self.args: tuple[Any, ...] = args
+        self._line = " ".join(map(str, args))
         self.testcase_pre = _Check(method, f"@{self.name} pre-hook")
         self.testcase_post = _Check(method, f"@{self.name} post-hook")
 
@@ -72,6 +73,7 @@ class ContractsManager:
                 hint = did_you_mean(name, self.contracts) or " Add its class to SPIDER_CONTRACTS."
                 raise ValueError(f"There is no contract @{name}.{hint}")
             contracts.append(self.contracts[name](method, *rest.split()))
+            contracts[-1]._line = rest.strip()  # with its spaces as they are
         return contracts
 
     def from_spider(self, spider: Spider, results: TestResult) -> list[Request]:

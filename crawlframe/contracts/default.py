@@ -28,14 +28,14 @@ class _Argument(Contract):
         raise ValueError(f"Write `@{self.name} {self.usage}`, not `@{' '.join([self.name, *self.args])}`")
 
     def _value(self, before: Any) -> Any:
-        return " ".join(self.args)
+        return self._line
 
 
 class _JsonArgument(_Argument):
     usage = '{"name": "value"}'
 
     def _value(self, before: Any) -> Any:
-        value = json.loads(" ".join(self.args))
+        value = json.loads(self._line)
         if not isinstance(value, dict):
             raise ValueError(value)
         return value
@@ -47,7 +47,7 @@ class _PairArgument(_Argument):
     usage = "NAME VALUE"
 
     def _value(self, before: Any) -> Any:
-        return {**(before or {}), self.args[0]: " ".join(self.args[1:])}
+        return {**(before or {}), self.args[0]: self._line.removeprefix(self.args[0]).lstrip()}
 
 
 class UrlContract(_Argument):

@@ -6,11 +6,10 @@ import hashlib
 import logging
 import mimetypes
 import os
+import posixpath
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import PurePosixPath
-from typing import IO, TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 from urllib.parse import urlparse
 from weakref import WeakKeyDictionary
 
@@ -42,6 +41,13 @@ _P = TypeVar("_P", bound="FilesPipeline")
 SpiderInfo = MediaPipeline.SpiderInfo
 
 _SECONDS_A_DAY = 24 * 60 * 60
+
+
+class _Holder(NamedTuple):
+    """The file that has a path in this crawl."""
+
+    fingerprint: bytes
+    checksum: str | None
 
 
 class FilesPipeline(MediaPipeline):
@@ -80,8 +86,8 @@ class FilesPipeline(MediaPipeline):
         self.files_result_field = self._field_name("FILES_RESULT_FIELD")
         self._stored_as: WeakKeyDictionary[Request, str] = WeakKeyDictionary()
         self._lacking_the_field: set[type] = set()
-        with self._needing_extras():
-            self.store = self._get_store(os.fspath(store_uri))
+        self._holders: dict[str, _Holder] = {}
+        self.store = self._get_store(os.fspath(store_uri))
         check_contract(self.store, IFilesStore)
         if hasattr(self.store, "open_store"):  # not from our `open_spider`, which a subclass's need not call
             self.open_spider = self._open_with_store  # type: ignore[assignment,method-assign]
@@ -105,16 +111,6 @@ class FilesPipeline(MediaPipeline):
         if not hasattr(self, setting):
             setattr(self, setting, getattr(self, f"DEFAULT_{setting}"))
         return str(self._settings.get(self._setting_name(setting), getattr(self, setting)))
-
-    @contextmanager
-    def _needing_extras(self) -> Iterator[None]:
-        """Without STRICT_COMPONENTS, a missing library only switches the pipeline off."""
-        try:
-            yield
-        except ModuleNotFoundError as error:
-            if self._settings.getbool("STRICT_COMPONENTS"):
-                raise
-            raise NotConfigured(str(error)) from None
 
     def _get_store(self, uri: str) -> Any:
         scheme = uri.partition("://")[0].lower() if "://" in uri else ""
@@ -157,6 +153,14 @@ class FilesPipeline(MediaPipeline):
         if self.expires <= 0:
             return None
         path = self.file_path(request, info=info, item=item)
+        if not _may_be_shared(request, path):
+            return await self._if_up_to_date(request, path, info)
+        return await self._if_up_to_date(request, self._second_path(request, path), info) or (
+            await self._if_up_to_date(request, path, info)
+        )
+
+    @taskless
+    async def _if_up_to_date(self, request: Request, path: str, info: SpiderInfo) -> FileInfo | None:
         try:
             inside(path)
             stat = await wait_for(self.store.stat_file(path, info)) or {}
@@ -165,7 +169,22 @@ class FilesPipeline(MediaPipeline):
             return None
         if time.time() - (stat.get("last_modified") or -float("inf")) > self.expires * _SECONDS_A_DAY:
             return None
+        if self._other_holder(request, path, stat.get("checksum")):
+            return None
         return self._succeeded(request, path, stat.get("checksum"), "uptodate")
+
+    def _other_holder(self, request: Request, path: str, checksum: str | None) -> _Holder | None:
+        """Return the other request's file that has the path in this crawl. If there is none, take the path."""
+        if not _may_be_shared(request, path):
+            return None
+        own = _Holder(self.crawler.request_fingerprinter.fingerprint(request), checksum)
+        holder = self._holders.setdefault(inside(path), own)
+        return None if holder.fingerprint == own.fingerprint else holder
+
+    def _second_path(self, request: Request, path: str) -> str:
+        """Return where a file goes whose path another one has. It is the same in every crawl."""
+        stem, extension = posixpath.splitext(path)
+        return f"{stem}-{self.crawler.request_fingerprinter.fingerprint(request).hex()[:12]}{extension}"
 
     @taskless
     async def media_downloaded(
@@ -192,7 +211,14 @@ class FilesPipeline(MediaPipeline):
     async def _persist(self, request: Request, path: str, buf: IO[bytes], info: SpiderInfo, **options: Any) -> str:
         inside(path)
         checksum = checksum_of(buf)
-        await wait_for(self.store.persist_file(path, buf, info, **options))
+        if (holder := self._other_holder(request, path, checksum)) and holder.checksum != checksum:
+            path = self._second_path(request, path)
+        try:
+            await wait_for(self.store.persist_file(path, buf, info, **options))
+        except Exception as error:
+            if not isinstance(error, FileException):  # the store has lost what the site gave
+                self.crawler.failed = True
+            raise
         self._stored_as[request] = path
         return checksum
 
@@ -212,7 +238,7 @@ class FilesPipeline(MediaPipeline):
             self._report(logging.WARNING, request, str(error))
             raise error
         if isinstance(error, IgnoreRequest):
-            self._report(logging.DEBUG, request, str(error))
+            self._report(logging.WARNING, request, str(error) or "a middleware has ignored the request")
         elif isinstance(error, DownloadError | NotSupported):
             self._report(logging.WARNING, request, describe(error))
         else:  # the store, or the user's code
@@ -220,9 +246,8 @@ class FilesPipeline(MediaPipeline):
         raise FileException(describe(error)) from error
 
     def _report(self, level: int, source: object, cause: str, exc_info: Any = None) -> None:
-        if level > logging.DEBUG:
-            self.crawler.stats.inc_value("file_error_count")
-            keep_example(self.crawler.stats, "file_error_count", f"{getattr(source, 'url', source)}: {cause}")
+        self.crawler.stats.inc_value("file_error_count")
+        keep_example(self.crawler.stats, "file_error_count", f"{getattr(source, 'url', source)}: {cause}")
         extra = {"spider": self.crawler.spider}
         logger.log(level, "The %s %s is not stored: %s", self.MEDIA_NAME, source, cause, exc_info=exc_info, extra=extra)
 
@@ -241,6 +266,10 @@ class FilesPipeline(MediaPipeline):
 
 def name_for(request: Request) -> str:
     return hashlib.sha1(request.url.encode(), usedforsecurity=False).hexdigest()
+
+
+def _may_be_shared(request: Request, path: str) -> bool:
+    return bool(request.body) or name_for(request) not in str(path)
 
 
 def _extension(url: str) -> str:

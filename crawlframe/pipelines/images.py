@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterator
 from io import BytesIO
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from twisted.python.failure import Failure
 
 from crawlframe.extras import require
 from crawlframe.http import Request, Response
@@ -17,11 +20,17 @@ from crawlframe.waiting import taskless, wait_for
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
 
+logger = logging.getLogger(__name__)
+
 _EXIF_ORIENTATION = 0x0112
 
 
 class ImageException(FileException):
     """A download is not an image, or not one to keep."""
+
+
+class _BrokenImage(ImageException):
+    """The site is at fault. Any other `ImageException` is the user's choice."""
 
 
 class ImagesPipeline(FilesPipeline):
@@ -43,9 +52,8 @@ class ImagesPipeline(FilesPipeline):
         crawler: Crawler | None = None,
     ) -> None:
         super().__init__(store_uri, settings=settings, crawler=crawler)
-        with self._needing_extras():
-            require("PIL", "images")
-            self._Image, self._ImageOps = require("PIL.Image", "images"), require("PIL.ImageOps", "images")
+        require("PIL", "images")
+        self._Image, self._ImageOps = require("PIL.Image", "images"), require("PIL.ImageOps", "images")
         self.images_urls_field = self._field_name("IMAGES_URLS_FIELD")
         self.images_result_field = self._field_name("IMAGES_RESULT_FIELD")
         self.min_width = self._settings.getint(self._setting_name("IMAGES_MIN_WIDTH"), self.MIN_WIDTH)
@@ -57,6 +65,14 @@ class ImagesPipeline(FilesPipeline):
 
     def get_media_requests(self, item: Any, info: SpiderInfo) -> Any:
         return self._requests_in(item, self.images_urls_field)
+
+    def media_failed(self, failure: Failure, request: Request, info: SpiderInfo) -> NoReturn:
+        error = failure.value
+        if not isinstance(error, ImageException) or isinstance(error, _BrokenImage):
+            super().media_failed(failure, request, info)
+        self.crawler.stats.inc_value("image_rejected_count")
+        logger.warning("The image %s is left out: %s", request, error, extra={"spider": self.crawler.spider})
+        raise error
 
     def item_completed(self, results: list[FileInfoOrError], item: Any, info: SpiderInfo) -> Any:
         return self._noted_in(item, self.images_result_field, results)
@@ -120,9 +136,9 @@ class ImagesPipeline(FilesPipeline):
             image.load()
             return image if image.getexif().get(_EXIF_ORIENTATION, 1) == 1 else self._ImageOps.exif_transpose(image)
         except self._Image.UnidentifiedImageError:
-            raise ImageException(f"it is not an image. It starts with {body[:20]!r}") from None
+            raise _BrokenImage(f"it is not an image. It starts with {body[:20]!r}") from None
         except Exception as error:  # each of Pillow's decoders fails in its own way
-            raise ImageException(f"it cannot be decoded ({describe(error)})") from None
+            raise _BrokenImage(f"it cannot be decoded ({describe(error)})") from None
 
     def convert_image(
         self, image: Any, size: tuple[int, int] | None = None, *, response_body: BytesIO | None = None

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import base64
+import errno
 import ftplib
 import hashlib
 import os
 import posixpath
 import shutil
+from contextlib import suppress
 from datetime import datetime, timezone
-from io import BytesIO
 from pathlib import Path, PurePath
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -23,11 +24,17 @@ from crawlframe.pipelines.media import FileException
 from crawlframe.redaction import redact
 
 if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
     from crawlframe.settings import BaseSettings
 
 _S = TypeVar("_S", bound="_RemoteStore")
 _CHUNK_BYTES = 1024 * 1024
 _CACHE_CONTROL = "max-age=172800"
+# Google's library gives each request of an upload 60 seconds. Its own chunks have 100 MiB.
+_GCS_CHUNK_BYTES = 2 * 1024 * 1024
+_GCS_CHECK_SECONDS = 10
+# These concern one path, and other files can still be written.
+BAD_PATH = (errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.EILSEQ)
 
 
 def inside(path: str | PurePath) -> str:
@@ -63,8 +70,13 @@ class FSFilesStore:
 
     def persist_file(self, path: str, buf: IO[bytes], info: Any, meta: Any = None, headers: Any = None) -> None:
         buf.seek(0)
-        with replacing(self._get_filesystem_path(path), is_shared=True, durably=False) as file:
-            shutil.copyfileobj(buf, file)
+        try:
+            with replacing(self._get_filesystem_path(path), is_shared=True, durably=False) as file:
+                shutil.copyfileobj(buf, file)
+        except OSError as error:
+            if error.errno in BAD_PATH:
+                raise FileException(f"the path {path!r} cannot be used: {error.strerror}") from None
+            raise
 
     def stat_file(self, path: str, info: Any) -> dict[str, Any]:
         try:
@@ -87,6 +99,21 @@ class _RemoteStore:
 
     @staticmethod
     def _read(settings: BaseSettings, setting: str) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def open_store(self, crawler: Crawler) -> Deferred[None]:
+        return deferToThread(self._check)
+
+    def _check(self) -> None:
+        """Raise if the server says that the store cannot work. If it is away, a crawl with no files loses nothing."""
+        fault = None
+        with suppress(Exception):
+            fault = self._fault()
+        if fault:
+            raise ValueError(fault)
+
+    def _fault(self) -> str | None:
+        """Ask the server, and return why no file can be stored. The right to write may be the only one given."""
         raise NotImplementedError
 
     def persist_file(
@@ -139,7 +166,16 @@ class FTPFilesStore(_RemoteStore):
             "USE_ACTIVE_MODE": settings.getbool("FEED_STORAGE_FTP_ACTIVE"),
         }
 
+    def _fault(self) -> str | None:
+        try:
+            with self._account.session():
+                return None
+        except ftplib.error_perm as refusal:
+            return f"the FTP server {self.host} refuses the login of {self.username!r}: {refusal}"
+
     def _upload(self, path: str, buf: IO[bytes], meta: dict[str, str], headers: dict[str, str]) -> None:
+        if "\r" in path or "\n" in path:
+            raise FileException(f"the path {path!r} has a line break, which FTP does not allow")
         target = f"{self.basedir}/{inside(path)}"
         if self._can_rename and self._account.upload_and_rename(target, buf, partial_name()):
             return
@@ -170,7 +206,7 @@ class S3FilesStore(_RemoteStore):
     AWS_USE_SSL: bool | None = None
     AWS_VERIFY: bool | str | None = None
     AWS_MAX_POOL_CONNECTIONS: int | None = None
-    POLICY = "private"
+    POLICY: str | None = None
     HEADERS = {"Cache-Control": _CACHE_CONTROL}
 
     # The attribute for each argument of `s3_client`.
@@ -195,7 +231,16 @@ class S3FilesStore(_RemoteStore):
     @staticmethod
     def _read(settings: BaseSettings, setting: str) -> dict[str, Any]:
         values = {S3FilesStore._ATTRIBUTES[argument]: value for argument, value in s3_options(settings).items()}
-        return values | {"POLICY": settings[f"{setting}_S3_ACL"] or ""}
+        return values | {"POLICY": settings[f"{setting}_S3_ACL"] or None}
+
+    def _fault(self) -> str | None:
+        try:
+            self.s3_client.list_objects_v2(Bucket=self.bucket, Prefix=self.prefix, MaxKeys=1)
+        except self.s3_client.exceptions.ClientError as error:
+            code = error.response["Error"]["Code"]
+            if code in ("NoSuchBucket", "InvalidAccessKeyId", "SignatureDoesNotMatch"):
+                return f"S3 answers {code} for the bucket {self.bucket}"
+        return None
 
     def _upload(self, path: str, buf: IO[bytes], meta: dict[str, str], headers: dict[str, str]) -> None:
         arguments = ({"ACL": self.POLICY} if self.POLICY else {}) | self._as_arguments({**self.HEADERS, **headers})
@@ -235,14 +280,19 @@ class GCSFilesStore(_RemoteStore):
     def _read(settings: BaseSettings, setting: str) -> dict[str, Any]:
         return {"GCS_PROJECT_ID": settings["GCS_PROJECT_ID"], "POLICY": settings[f"{setting}_GCS_ACL"] or None}
 
+    def _fault(self) -> str | None:
+        exists = self.bucket.exists(timeout=_GCS_CHECK_SECONDS, retry=None)
+        return None if exists else f"Google Cloud Storage has no bucket {self.bucket.name}"
+
     def _upload(self, path: str, buf: IO[bytes], meta: dict[str, str], headers: dict[str, str]) -> None:
         blob = self.bucket.blob(self.prefix + path)
         blob.cache_control, blob.metadata = self.CACHE_CONTROL, meta
         content_type = headers.get("Content-Type", "application/octet-stream")
-        if isinstance(buf, BytesIO):
-            blob.upload_from_string(data=buf.read(), content_type=content_type, predefined_acl=self.POLICY)
+        if len(start := buf.read(_GCS_CHUNK_BYTES)) < _GCS_CHUNK_BYTES:
+            blob.upload_from_string(data=start, content_type=content_type, predefined_acl=self.POLICY)
         else:
-            blob.chunk_size = 8 * _CHUNK_BYTES  # the library would hold 100 MiB at a time
+            buf.seek(0)
+            blob.chunk_size = _GCS_CHUNK_BYTES
             blob.upload_from_file(buf, content_type=content_type, predefined_acl=self.POLICY)
 
     def _stat(self, path: str) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def test_contracts_that_hold_pass_and_nothing_is_followed_or_written(shop, site)
 
             @url {site.url}
             @method POST
-            @body a=1 b=2
+            @body a=1  b=2
             @header X-One first value
             @header X-Two second
             @cookie jar full
@@ -54,7 +54,7 @@ def test_contracts_that_hold_pass_and_nothing_is_followed_or_written(shop, site)
     assert (done.returncode, done.stderr.splitlines()[-1]) == (0, "OK")
     assert "Ran 3 contracts" in done.stderr
     [hit] = site.hits
-    assert (hit.method, hit.body, hit.headers["Cookie"]) == ("POST", b"a=1 b=2", "jar=full")
+    assert (hit.method, hit.body, hit.headers["Cookie"]) == ("POST", b"a=1  b=2", "jar=full")
     assert (hit.headers["X-One"], hit.headers["X-Two"]) == ("first value", "second")
     assert not (shop.folder / "items.json").exists()
 

@@ -59,6 +59,12 @@ def test_with_no_browser_it_names_what_is_missing_and_goes_depth_first(paper, un
     assert sum(each.path in paths[:last_index] for each in articles()) >= 6  # breadth first, it would be two at most
 
 
+def test_with_no_browser_a_real_site_is_not_crawled(paper, other_site):
+    done = paper("crawl", "news", "-a", f"url={other_site.url}", env=os.environ | {"PATH": ""})
+    assert (done.returncode, other_site.hits) == (1, [])
+    assert "The articles need a browser, unless USE_BROWSER is False. There is no Chromium" in done.stderr
+
+
 def as_text(value, text_of_none):
     return ",".join(value) if isinstance(value, list) else text_of_none if value is None else str(value)
 

@@ -1,5 +1,6 @@
 import os
 import time
+from fnmatch import fnmatch
 from hashlib import md5, sha1
 from itertools import count
 
@@ -72,18 +73,41 @@ async def test_each_failure_gets_one_warning_and_the_item_goes_on(site, tmp_path
         "/a",
         None,
     ]
-    result = await download(tmp_path, [*bad, site / "201"])
+    result = await download(tmp_path, [*bad, site / "201"], MEDIA_ALLOW_REDIRECTS=False)
     assert (column(result, "url"), list(contents_of(tmp_path).values())) == ([site / "201"], [b"made"])
     assert (len(logged(caplog, "WARNING")), logged(caplog, "ERROR"), result.stats["file_error_count"]) == (7, [], 7)
     assert "the status is 302. To follow redirects, set MEDIA_ALLOW_REDIRECTS" in caplog.text
 
 
-async def test_redirects_are_followed_on_request_and_offsite_files_are_passed_over(site, other_site, tmp_path, caplog):
+async def test_redirects_are_followed_and_an_offsite_file_counts_as_failed(site, other_site, tmp_path, caplog):
     site["/moved"], site["/here"] = redirect("/here"), "tea"
     urls, spider = [site / "moved", other_site / "a"], {"allowed_domains": ["127.0.0.1"]}
-    result = await download(tmp_path, urls, spider=spider, MEDIA_ALLOW_REDIRECTS=True)
+    result = await download(tmp_path, urls, spider=spider)
     assert (column(result, "url"), list(contents_of(tmp_path).values())) == (urls[:1], [b"tea"])
-    assert (other_site.hits, logged(caplog, "WARNING"), logged(caplog, "ERROR")) == ([], [], [])
+    (warning,) = logged(caplog, "WARNING")
+    assert (other_site.hits, "offsite" in warning, result.stats["file_error_count"]) == ([], True, 1)
+
+
+class OneName(FilesPipeline):
+    def file_path(self, request, response=None, info=None, *, item=None):
+        return "docs/report.pdf"
+
+
+@pytest.mark.parametrize("seconds", [0, 0.05], ids=["at once", "one after the other"])
+async def test_files_that_differ_get_paths_that_differ_in_every_crawl(site, tmp_path, seconds):
+    site.pages |= {"/a": "green", "/b": Page("black", seconds=seconds), "/c": "white"}
+    bodies = {site / "a": b"green", site / "b": b"black", site / "c": b"white"}
+    for urls in (list(bodies)[:2], list(bodies), list(bodies)[::-1]):
+        result = await download(tmp_path, urls, pipeline=OneName)
+        assert [(tmp_path / path).read_bytes() for path in column(result, "path")] == [bodies[url] for url in urls]
+    assert (column(result, "status"), len(contents_of(tmp_path))) == (["uptodate"] * 3, 3)
+    assert all(fnmatch(path, "docs/report*.pdf") for path in contents_of(tmp_path))
+
+
+async def test_equal_files_share_their_path(site, tmp_path):
+    site["/a"] = site["/b"] = "tea"
+    result = await download(tmp_path, [site / "a", site / "b"], pipeline=OneName)
+    assert (column(result, "path"), contents_of(tmp_path)) == (["docs/report.pdf"] * 2, {"docs/report.pdf": b"tea"})
 
 
 async def test_every_hook_can_be_overridden(site, tmp_path):

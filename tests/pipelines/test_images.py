@@ -78,6 +78,16 @@ async def test_what_is_not_a_fit_image_is_left_out_with_the_reason(site, tmp_pat
     assert (cause in warning, contents_of(tmp_path)) == (True, {})
 
 
+async def test_an_image_that_is_too_small_is_no_failure_and_a_broken_one_is(site, tmp_path):
+    site["/small"], site["/broken"] = Page(picture("PNG")), "<html>"
+    item, settings = (
+        {"image_urls": [site / "small", site / "broken"]},
+        {"IMAGES_STORE": tmp_path, "IMAGES_MIN_WIDTH": 99},
+    )
+    stats = (await download(None, item, pipeline=ImagesPipeline, **settings)).stats
+    assert (stats["image_rejected_count"], stats["file_error_count"]) == (1, 1)
+
+
 async def test_an_image_that_a_subclass_rejects_late_leaves_no_file(site, tmp_path):
     class Picky(ImagesPipeline):
         THUMBS = {"small": (5, 5)}

@@ -140,7 +140,8 @@ def gcs(monkeypatch):
         client = Client(project="dummy")
 
         def contents():
-            return {blob.name: blob.download_as_bytes() for blob in client.list_blobs("teas")}
+            names = [blob.name for blob in client.list_blobs("teas")]  # the links in that list are not quoted
+            return {name: client.bucket("teas").blob(name).download_as_bytes() for name in names}
 
         yield Remote("gs://teas", {"GCS_PROJECT_ID": "dummy"}, contents, client, "teas")
 

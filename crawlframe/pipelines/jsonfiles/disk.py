@@ -14,9 +14,7 @@ from crawlframe.files.locks import Locked, take_lock
 from crawlframe.pipelines.storage.keys import key_of
 from crawlframe.pipelines.storage.server import REPLY_SECONDS, Server
 from crawlframe.pipelines.storage.values import as_json
-
-# These concern one path, and the other files can still be written.
-_BAD_PATH = (errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.EILSEQ)
+from crawlframe.pipelines.stores import BAD_PATH
 
 
 class Key(NamedTuple):
@@ -69,7 +67,7 @@ def merge_into(path: Path, items: dict[Key, bytes]) -> None:
     except ValueError as error:
         raise UnusableFile(f"the file is no JSON array of objects ({error}). Mend or remove it") from None
     except OSError as error:
-        if error.errno in _BAD_PATH:
+        if error.errno in BAD_PATH:
             raise UnusableFile(error.strerror) from None
         raise
 
