@@ -251,10 +251,6 @@ METAREFRESH_HEADER = True
 METAREFRESH_IGNORE_TAGS = ["noscript"]
 # A meta refresh is followed only if it waits fewer seconds than this.
 METAREFRESH_MAXDELAY = 100
-# A page whose meta refresh only reloads it goes to the callback. False: it is followed, and lost as a duplicate.
-METAREFRESH_SKIP_RELOADS = True
-# An Authorization or Cookie in DEFAULT_REQUEST_HEADERS is not sent after a redirect to another site.
-REDIRECT_DROPS_DEFAULT_SECRETS = True
 # Follow HTTP redirects.
 REDIRECT_ENABLED = True
 # The most redirects in a row. After that the request is dropped.
@@ -426,14 +422,10 @@ FEED_EXPORT_ESCAPE_FORMULAS = True
 FEED_EXPORT_FIELDS = None
 # Spaces for each level in JSON and XML. 0: one item a line. None: no line breaks.
 FEED_EXPORT_INDENT = 0
-# In CSV, add a column for a field that only later items have. False: leave it out, with a warning.
-FEED_EXPORT_LATE_COLUMNS = True
 # Write null for NaN in JSON and nested values as JSON in CSV, and refuse a value with no text, such as a Selector.
 FEED_EXPORT_STRICT_VALUES = True
 # The format of the feed at FEED_URI.
 FEED_FORMAT = "jsonlines"
-# A crawl that fails with no item does not replace the feed of an earlier one.
-FEED_KEEP_ON_FAILURE = True
 # A storage class for each URI scheme, laid over the built-in ones. None switches a scheme off.
 FEED_STORAGES: dict[str, object] = {}
 # The built-in feed storages.
