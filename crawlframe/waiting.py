@@ -12,7 +12,8 @@ import logging
 import sys
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Generator
-from contextvars import Context, ContextVar
+from contextlib import suppress
+from contextvars import Context, ContextVar, copy_context
 from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
@@ -22,6 +23,7 @@ from twisted.internet.defer import Deferred
 logger = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
+_V = TypeVar("_V")
 _F = TypeVar("_F", bound=Callable[..., Coroutine[Any, Any, Any]])
 
 # What a hook may return for the crawl to wait on.
@@ -154,15 +156,18 @@ class Latch:
 
 
 class _Driver:
-    __slots__ = ("coroutine", "outcome")
+    """Steps a coroutine. As in a task, it runs in a copy of its starter's context, whoever resumes it."""
+
+    __slots__ = ("context", "coroutine", "outcome")
 
     def __init__(self, coroutine: Coroutine[Any, Any, Any], outcome: Waiter | None) -> None:
         self.coroutine = coroutine
         self.outcome = outcome
+        self.context = copy_context()
 
     def step(self) -> None:
         try:
-            self.coroutine.send(None)._resume = self.step
+            self.context.run(self.coroutine.send, None)._resume = self.step
             return
         except StopIteration as stop:
             value, error = stop.value, None
@@ -184,24 +189,21 @@ def spawn(coroutine: Coroutine[Any, Any, Any]) -> None:
     _Driver(coroutine, None).step()
 
 
-@types.coroutine
-def with_value(variable: ContextVar[_T], value: _T, work: Coroutine[Any, Any, Any]) -> Generator[Any, None, Any]:
-    """Run a coroutine that needs no task with a context variable set, on whatever stack it is resumed."""
-    while True:
-        token = variable.set(value)
-        try:
-            waiter = work.send(None)
-        except StopIteration as stop:
-            return stop.value
-        finally:
-            variable.reset(token)
-        yield waiter
-
-
 def taskless(function: _F) -> _F:
     """Mark a coroutine function that awaits only waiters, `wait_for` and others so marked. It is given no task."""
     _taskless_code.add(id(function.__code__))
     return function
+
+
+@taskless
+async def with_value(variable: ContextVar[_V], value: _V, work: Coroutine[Any, Any, _T]) -> _T:
+    """Await a coroutine that needs no task, with a context variable set."""
+    token = variable.set(value)
+    try:
+        return await work
+    finally:
+        with suppress(ValueError):  # the garbage collector closes it from another context
+            variable.reset(token)
 
 
 def wait_for(value: Any) -> Awaitable[Any]:

@@ -249,7 +249,7 @@ class ItemFlow:
         self.failure: Failure | None = None  # what its errback was given
 
     async def add(self, item: Any) -> None:
-        spawn(self._scraper.crawler.provenance.carry(self._process(item)))
+        spawn(self._process(item))
         if self.active >= self._scraper.concurrent_items:
             await self.fall_below(self._scraper.concurrent_items)
 

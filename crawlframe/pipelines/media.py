@@ -105,8 +105,7 @@ class MediaPipeline(ABC):
         for request in requests:
             if not isinstance(request, Request):
                 raise TypeError(f"{name_of(self)}.get_media_requests must give Requests, not {request!r}")
-        carry = self.crawler.provenance.carry
-        under_way = [begin(carry(self._result_of(request, info, item))) for request in requests]
+        under_way = [begin(self._result_of(request, info, item)) for request in requests]
         return await wait_for(self.item_completed([await each for each in under_way], item, info))
 
     @taskless

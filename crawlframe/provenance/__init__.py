@@ -39,24 +39,20 @@ class Provenance:
         self._at_hand: ContextVar[list[Request] | None] = ContextVar("request_at_hand", default=None)
         self.sites = OwnSites(crawler)
 
+    def begin_work(self, request: Request) -> list[Request]:
+        """Say that what the running coroutine asks for comes from this request. Empty the result when its work ends."""
+        at_hand = [request]
+        self._at_hand.set(at_hand)
+        return at_hand
+
     @taskless
     async def work_on(self, request: Request, work: Coroutine[Any, Any, _T]) -> _T:
-        """Run a coroutine that needs no task. The requests that it makes come from this one."""
+        """Await a coroutine that needs no task. The requests that it makes come from this one."""
         at_hand = [request]
         try:
-            result: _T = await with_value(self._at_hand, at_hand, work)
+            return await with_value(self._at_hand, at_hand, work)
         finally:
             at_hand.clear()
-        return result
-
-    def carry(self, work: Coroutine[Any, Any, _T]) -> Coroutine[Any, Any, _T]:
-        """Return a coroutine that needs no task as a part of the work at hand, on whatever stack it is resumed."""
-        return self._within(self._at_hand.get(), work)
-
-    @taskless
-    async def _within(self, at_hand: list[Request] | None, work: Coroutine[Any, Any, _T]) -> _T:
-        result: _T = await with_value(self._at_hand, at_hand, work)
-        return result
 
     def leave_work(self) -> None:
         """Say that what follows in this call from the event loop is no part of the work that happened to ask for it."""

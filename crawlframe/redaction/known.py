@@ -137,8 +137,9 @@ class KnownSecrets:
             secrets += text, text.rpartition(" ")[2] * words.endswith("_authorization")
         elif text.startswith(("{", "[")) and (members := _json_in(text)):  # a setting from the command line
             yield from self._secrets_in(name, members, None, depth=5)
-        elif "://" in text or "@" in text:
+        elif "://" in text or "@" in text or words.endswith(_NAMES_OF_PROXIES):
             for url in text.split(",") if words.endswith("proxy_pool") else [text]:
+                secrets += _stray_fields(url) if words.endswith(_NAMES_OF_PROXIES) else ()
                 scheme, login = _login_in(words, url)
                 if (shown := shown_login(scheme, login)) != login:
                     user, _, password = login.partition(":")
@@ -154,6 +155,14 @@ def _json_in(text: str) -> Any:
         return json.loads(text)
     except (RecursionError, ValueError):
         return None
+
+
+def _stray_fields(proxy: str) -> list[str]:
+    """Return what may be a password in a proxy's address with no @, such as `host:port:user:password`."""
+    address = proxy.strip().rpartition("://")[2].rstrip("/")
+    if "@" in address or re.fullmatch(r"(?:\[[^\]]*\]|[^:]*)(?::\d*)?", address):
+        return []
+    return address.split(":", 3)[1:]
 
 
 def _login_in(words: str, url: str) -> tuple[str, str]:

@@ -183,7 +183,8 @@ def test_a_full_disk_ends_the_crawl_with_a_failure(project, count):
     assert (done.returncode, done.stderr.count("No space left on device"), "Traceback" in done.stderr) == (1, 1, False)
 
 
-def test_an_error_in_a_callback_does_not_fail_the_command(project):
-    project.spider("start_urls = ['data:,']\ndef parse(self, response):\n    1 / 0")
+def test_an_error_in_one_callback_does_not_fail_the_command(project):
+    urls = "start_urls = ['data:,0', 'data:,1', 'data:,2']"
+    project.spider(urls + "\ndef parse(self, response):\n    yield {'n': 1 / int(response.text)}")
     done = project("crawl", "tea")
     assert (done.returncode, done.stderr.count('  File "')) == (0, 1)

@@ -208,7 +208,7 @@ def test_broken_modules_and_components_hide_no_other_and_no_output_is_touched(sh
         {
             "shop/base.py:2": "error: crawlframe does not provide scrapy.Nothing",
             "shop/settings.py": r"error: Cannot load added.Missing \(from EXTENSIONS\)",
-            "shop/settings.py:5": "warning: .* Did you mean process_item",
+            "shop/settings.py:5": "error: .* Did you mean process_item",
             "shop/settings.py:6": "error: .*Greedy.process_request.* cannot be called",
             "shop/settings.py:7": "warning: .* no effect: crawlframe leaves out the httpx handler on purpose",
             "shop/settings.py:8": "error: Cannot load shop.parts.Absent",

@@ -49,4 +49,4 @@ def test_a_crawl_that_fails_in_the_loops_last_turn_still_gives_its_error(monkeyp
     command = ScrapyCommand()
     command.crawler_process = SimpleNamespace(crawl=lambda _: loop.create_task(crawl()), start=start, forced_by=None)
     with pytest.raises(ValueError, match="no such page"):
-        command.run_crawlers([SimpleNamespace(ending=None, failed=True)], {})
+        command.run_crawlers([SimpleNamespace(ending=None, failed=True, judge=SimpleNamespace())], {})

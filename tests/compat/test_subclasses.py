@@ -147,7 +147,7 @@ def test_middlewares_and_extensions_have_the_members_that_subclasses_use(aliased
         "pot=2; cup=1",
         site / "from",
     )
-    assert "Cookie: pot=2; cup=1" in done.stderr
+    assert "Cookie: pot=***; cup=***" in done.stderr
 
 
 def test_a_media_pipeline_s_plain_hooks_get_values_and_deferreds_from_super(aliased, cli, site):

@@ -3,6 +3,7 @@
 import json
 import logging
 from base64 import b64encode
+from io import StringIO
 
 import pytest
 from hypothesis import given
@@ -33,8 +34,10 @@ def real(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _no_password_is_logged(caplog):
     caplog.set_level(logging.DEBUG)
+    logging.root.addHandler(handler := logging.StreamHandler(StringIO()))
     yield
-    log = "\n".join(map(logging.Formatter().format, caplog.get_records("call")))
+    logging.root.removeHandler(handler)
+    log = handler.stream.getvalue()
     assert PASSWORD not in log
     assert b64encode(f"{USER}:{PASSWORD}".encode()).decode() not in log
 
@@ -175,7 +178,7 @@ async def test_robots_txt_behind_a_redirect_gets_the_proxys_password_too(real, s
 @pytest.mark.parametrize(
     ("url", "message"),
     [
-        (f"127.0.0.1:1:{USER}:{PASSWORD}", "must look like http://user:password@host:port"),
+        (f"127.0.0.1:1:{USER}:{PASSWORD}", "must look like http://host:port, with any login before an @"),
         (f"http://{USER}:{PASSWORD}", "must look like"),
         (f"http://{USER}:{PASSWORD}@[", "must look like"),
         (f"socks4://{USER}:{PASSWORD}@127.0.0.1:1", "the scheme 'socks4': use http, https or socks5"),
@@ -184,7 +187,7 @@ async def test_robots_txt_behind_a_redirect_gets_the_proxys_password_too(real, s
 )
 async def test_a_bad_proxy_is_named_without_its_password(site, url, message):
     with pytest.raises(ValueError, match=f"Bad proxy number 2 in HTTPPROXY_POOL.*{message}") as raised:
-        await fetch(site.url, HTTPPROXY_POOL=[dead_proxy(), url])
+        await fetch(site.url, HTTPPROXY_POOL=["127.0.0.1:1", url])
     error = (await fetch(Request(site.url, meta={"proxy": url}))).error
     assert (message in str(error), PASSWORD in f"{error} {raised.value}", site.hits) == (True, False, [])
 
@@ -202,7 +205,7 @@ async def test_bad_user_agents_stop_the_start():
         await fetch(ROTATED_USER_AGENTS=["a", None])
 
 
-async def test_no_proxy_may_name_one_port_of_a_host(fetch, sites, proxy, monkeypatch):
+async def test_no_proxy_may_name_one_port_of_a_host(sites, proxy, monkeypatch):
     direct, other = sites(), sites()
     monkeypatch.setenv("http_proxy", proxy.url)
     monkeypatch.setenv("no_proxy", f"shop.test, 127.0.0.1:{direct.port}")

@@ -48,7 +48,7 @@ def proxy_origin(url: str) -> Origin:
         raise UnsupportedURLSchemeError(f"The proxy has the scheme {origin.scheme!r}: use http, https or socks5")
     port = origin.authority.rpartition("]")[2].partition(":")[2]
     if not origin.host or (port and port.lstrip("0") != str(origin.port)):
-        raise UnsupportedURLSchemeError("A proxy's URL must look like http://user:password@host:port")
+        raise UnsupportedURLSchemeError("A proxy's URL must look like http://host:port, with any login before an @")
     return origin._replace(port=origin.port or _SOCKS_PORT)
 
 

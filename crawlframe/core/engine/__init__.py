@@ -143,7 +143,7 @@ class ExecutionEngine(Lifecycle):
                 break
             self._start.request_left(request)
             lease = self.scheduler.take_lease() if self._leasing else None
-            work = self.crawler.provenance.work_on(request, self._work(request, lease))
+            work = self._work(request, lease)
             spawn(work if self.job is None else self.job.work_on(lease, work))
             if turn.is_over():
                 self.wake()
@@ -169,7 +169,7 @@ class ExecutionEngine(Lifecycle):
     async def _work(self, request: Request, lease: Lease | None) -> None:
         """One unit of work: it ends when the request's children are queued and its items are out."""
         self._working += 1
-        job = self.job
+        job, at_hand = self.job, self.crawler.provenance.begin_work(request)
         try:
             try:
                 result: Request | Response | Failure = await self._download(request)
@@ -189,6 +189,7 @@ class ExecutionEngine(Lifecycle):
             raise
         finally:
             self._working -= 1
+            at_hand.clear()
             if lease is not None:
                 self.scheduler.ack(lease)
             self.wake()
