@@ -162,12 +162,12 @@ def test_real_signals_lose_and_double_nothing(cli, site, command):
     paths = grow_tree(site, 500)
     for path in paths:
         site[path] = Page(site.pages[path], seconds=0.01)
-    for number, status in ((signal.SIGKILL, -9), (signal.SIGINT, 0), (signal.SIGKILL, -9), (signal.SIGTERM, 0)):
+    for number, status in ((signal.SIGKILL, -9), (signal.SIGINT, 6), (signal.SIGKILL, -9), (signal.SIGTERM, 6)):
         with cli.start(*command, "-a", "width=200") as running:
             site.wait_for_hits(len(site.hits) + 90)
             running.send_signal(number)
             log = running.communicate()[1]
-        assert (running.returncode, "Run the same command to resume it" in log) == (status, not status)
+        assert (running.returncode, "Run the same command to resume it" in log) == (status, status == 6)
     assert cli(*command, "-a", "width=200").returncode == 0
     assert read_paths(cli.folder / "items.json") == paths
     assert len(site.hits) <= 500 + 2 * 100

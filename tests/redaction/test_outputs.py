@@ -115,7 +115,7 @@ def test_the_traceback_of_a_fault_in_the_framework_hides_a_password(cli):
 def test_fetch_prints_headers_without_their_credentials(cli, site):
     site["/"] = Page("", headers={"Set-Cookie": "id=hush; Path=/", "Shop-Api-Key": "hush", "Server": "tea"})
     lines = cli("fetch", "--headers", site.url, "-s", 'DEFAULT_REQUEST_HEADERS={"Authorization": "Token hush"}').stdout
-    for line in ("> Authorization: Token ***", "< Set-Cookie: id=***; Path=/", "< Shop-Api-Key: ***", "< Server: tea"):
+    for line in ("> Authorization: ***", "< Set-Cookie: id=***; Path=/", "< Shop-Api-Key: ***", "< Server: tea"):
         assert line in lines.splitlines()
 
 

@@ -44,7 +44,8 @@ class Jobs:
         return result
 
     def bytes(self):
-        return {path: path.read_bytes() for path in self.folder.rglob("*") if path.is_file()}
+        files = {path: path.read_bytes() for path in self.folder.rglob("*") if path.is_file()}
+        return {path: data for path, data in files.items() if data or path.suffix != ".journal"}  # empty, it is a lock
 
 
 def read_items(path="items.jsonl", text=None):

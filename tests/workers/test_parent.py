@@ -278,7 +278,7 @@ def test_one_ctrl_c_stops_all_cleanly_and_a_killed_parent_leaves_no_worker(crawl
         assert (len(pids), "Traceback" in log) == (2, False)
         wait_until_gone(pids)
         if number == signal.SIGINT:
-            assert (running.returncode, log.count("Received SIGINT")) == (0, 1)
+            assert (running.returncode, log.count("Received SIGINT")) == (6, 1)
             assert len(crawl.items) == len(site.hits)
     crawl(JOBDIR="job")
     assert crawl.paths == paths
