@@ -24,6 +24,7 @@ from crawlframe.exceptions import (
 )
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import IItemProcessor
+from crawlframe.jobs.base import BaseRecorder
 from crawlframe.outputs import is_asynchronous, iterate
 from crawlframe.tracebacks import describe, user_exc_info, user_traceback
 from crawlframe.utils.misc import arg_to_iter
@@ -39,9 +40,9 @@ MIN_RESPONSE_SIZE = 1024
 
 
 class Scraper:
-    def __init__(self, crawler: Crawler) -> None:
+    def __init__(self, crawler: Crawler, recorder: BaseRecorder | None = None) -> None:
         self.crawler = crawler
-        self.job = crawler.job
+        self.recorder = BaseRecorder() if recorder is None else recorder
         self.spidermw = SpiderMiddlewareManager.from_crawler(crawler)
         self.itemproc = load_component(crawler, "ITEM_PROCESSOR", IItemProcessor)
         self.concurrent_items = max(crawler.settings.getint("CONCURRENT_ITEMS"), 1)
@@ -123,8 +124,8 @@ class Scraper:
     async def _call_errback(self, failure: Failure, request: Request, items: ItemFlow) -> Any:
         items.failure = failure
         failure.request = request  # type: ignore[attr-defined]
-        if self.job is not None and failure.value is not None:
-            self.job.note_failure(failure.value, may_recover=True)
+        if failure.value is not None:
+            self.recorder.note_failure(failure.value, may_recover=True)
         await self._announce_failure(failure.value, request, items)
         output = failure if request.errback is None else request.errback(failure)
         if isinstance(output, AWAITABLE):
@@ -192,8 +193,8 @@ class Scraper:
             spawn(crawler.engine.close_spider_async(reason=error.reason))
             return
         failure = Failure(error)  # type: ignore[no-untyped-call]
-        if self.job is not None and request is not None:
-            self.job.note_failure(error)
+        if request is not None:
+            self.recorder.note_failure(error)
         if request is None:
             crawler.failed |= not isinstance(error, SystemExit)  # that has a status of its own
             message = "Error while reading start items and requests: %s"
@@ -217,13 +218,12 @@ class Scraper:
             failure = Failure(error)  # type: ignore[no-untyped-call]
             await send(signals.item_error, item=item, response=source, spider=spider, failure=failure)
             del failure  # its traceback has this frame
-            if self.job is not None:
-                self.job.note_failure(error)
+            self.recorder.note_failure(error)
             return False
         else:
             if self._log_scraped.is_wanted():
                 self._log_scraped(item, source, item=item)
-            await send(signals.item_scraped, item=item, response=source, spider=spider)
+            await self.recorder.keep_item(item, send(signals.item_scraped, item=item, response=source, spider=spider))
         return True
 
 
@@ -262,11 +262,8 @@ class ItemFlow:
         self.active += 1
         self._scraper.active_items += 1
         try:
-            work, job = self._scraper.process_item(item, self._source), self._scraper.job
-            if job is None:
-                await work
-            else:
-                await (job.work_on_start if self._source is None else job.work_on_item)(item, work)
+            work, recorder = self._scraper.process_item(item, self._source), self._scraper.recorder
+            await (recorder.work_on_start if self._source is None else recorder.work_on_item)(item, work)
         finally:
             self.active -= 1
             self._scraper.active_items -= 1

@@ -69,17 +69,14 @@ class StartReader:
         self.backlog += self._engine.schedule(request)
 
     async def _read(self) -> None:
-        engine, job = self._engine, self._engine.job
+        engine, recorder = self._engine, self._engine.recorder
         items = engine.scraper.item_flow(None)
         turn = Turn()
         outputs: AsyncIterator[Any] = engine.scraper.spidermw.process_start()
         try:
             async for output in outputs:
                 if isinstance(output, Request):
-                    if job is None:
-                        self.backlog += engine.schedule(output)
-                    else:
-                        await job.work_on_start(output, self._schedule(output))
+                    await recorder.work_on_start(output, self._schedule(output))
                 elif output is not None:
                     await items.add(output)
                 if not self._wants_more():
@@ -87,8 +84,8 @@ class StartReader:
                     await self._paused
                 elif turn.is_over():
                     await turn.give_way(engine.clock)
-                if job is not None:  # with no output in hand, so that `spider.state` is not ahead of the queue
-                    await job.admit()
+                if gate := recorder.admit():  # with no output in hand, so that `spider.state` is not ahead of the queue
+                    await gate
                 if not engine.running:
                     break
         finally:

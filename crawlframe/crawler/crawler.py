@@ -35,7 +35,7 @@ from crawlframe.utils.reactor import install_reactor, verify_installed_asyncio_e
 from crawlframe.waiting import as_deferred, get_reactor, reactor_loop, taskless, wait_for
 
 if TYPE_CHECKING:
-    from crawlframe.jobs.base import BaseJob
+    from crawlframe.jobs.coordinator import Coordinator
     from crawlframe.sessions import SessionManager
     from crawlframe.spiders.uses import Uses
 
@@ -67,7 +67,7 @@ class Crawler:
     request_fingerprinter: Any
     stats: Any
     worker: int | None = None  # from 1, in a worker process of `--workers`
-    job: BaseJob | None = None  # there is one if JOBDIR or FRONTIER_URL is set
+    job: Coordinator | None = None  # there is one if JOBDIR or FRONTIER_URL is set
     has_sessions = False  # true if DOWNLOAD_SESSIONS or the spider declares any
     is_trial = False  # a command only tries the spider out, so a typo does not stop it
     ending: Ending | None = None  # once the crawl is over
@@ -205,7 +205,7 @@ class Crawler:
 
             await SpiderHooks(self).start()
 
-    def _create_job(self) -> BaseJob | None:
+    def _create_job(self) -> Coordinator | None:
         if not (self.settings["JOBDIR"] or self.settings["FRONTIER_URL"]):
             return None
         scheduler = self.settings["SCHEDULER"]
@@ -214,24 +214,23 @@ class Crawler:
         if self.settings["FRONTIER_URL"]:
             if has_own_queue:
                 raise ValueError(f"{name_of(scheduler)} keeps its own queue. Unset SCHEDULER or FRONTIER_URL")
-            from crawlframe.workers.redis.job import RedisJob
+            from crawlframe.workers.redis.job import RedisCoordinator
 
-            return RedisJob(self)
+            return RedisCoordinator(self)
         if has_own_queue:
             message = "%s keeps its own queue, so JOBDIR holds only spider.state and the seen set, from a clean stop"
             logger.warning(message, name_of(scheduler))
             return None
-        from crawlframe.jobs.job import Job
+        from crawlframe.jobs.sqlite import SqliteCoordinator
 
-        return Job(self)
+        return SqliteCoordinator(self)
 
     def _create_spider(self, *args: Any, **kwargs: Any) -> Spider:
         with blame(f"Cannot create the spider {name_of(self.spidercls)}"), building():
             return self.spidercls.from_crawler(self, *args, **kwargs)
 
     def _create_engine(self) -> ExecutionEngine:
-        engine: ExecutionEngine = (getattr(self.job, "engine_class", None) or ExecutionEngine)(self)
-        return engine
+        return ExecutionEngine(self)
 
     def _apply_settings(self) -> None:
         """Let the add-ons have their say, build what every component needs, and freeze the settings."""

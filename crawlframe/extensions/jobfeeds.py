@@ -27,7 +27,7 @@ from crawlframe.waiting import Turn, Waiter, begin, taskless, wait_for
 if TYPE_CHECKING:
     from crawlframe.extensions.feedexport import FeedExporter
     from crawlframe.feeds.feed import Feed
-    from crawlframe.jobs.base import BaseJob
+    from crawlframe.jobs.coordinator import Coordinator
     from crawlframe.spiders import Spider
 
 logger = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class JobFeeds:
     checkpoint_name = "feeds"
     snapshots_when_closed = True
 
-    def __init__(self, exporter: FeedExporter, feeds: list[Feed], job: BaseJob) -> None:
+    def __init__(self, exporter: FeedExporter, feeds: list[Feed], job: Coordinator) -> None:
         self._exporter = exporter
         self._job = job
         self._folder = job.store.feeds_folder

@@ -23,8 +23,8 @@ class Ordering(NamedTuple):
     newest_first: bool = True
     start_newest_first: bool | None = False
 
-    def rank(self, request: Request, number: int) -> Rank:
+    def rank(self, priority: int, is_start: Any, number: int) -> Rank:
         """Place the request that was added as the `number`th. The lowest rank leaves first."""
-        if self.start_newest_first is not None and request.meta.get("is_start_request"):
-            return -request.priority, True, -number if self.start_newest_first else number
-        return -request.priority, False, -number if self.newest_first else number
+        if is_start and self.start_newest_first is not None:
+            return -priority, True, -number if self.start_newest_first else number
+        return -priority, False, -number if self.newest_first else number

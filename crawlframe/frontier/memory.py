@@ -47,7 +47,7 @@ class MemoryFrontier:
         state = self._rota.hosts.get(host)
         if state is None:
             state = self._rota.hosts[host] = Host()
-        rank = self._ordering.rank(request, next(self._numbers))
+        rank = self._ordering.rank(request.priority, request.meta.get("is_start_request"), next(self._numbers))
         heappush(state.queue, (rank, request))
         if state.queue[0][0] is rank:
             self._rota.set_head(host, state, rank)

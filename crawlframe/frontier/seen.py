@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,7 +42,7 @@ class SeenTable:
         fresh, self.fresh = self.fresh, []
         return fresh
 
-    def save(self, fingerprints: list[bytes]) -> None:
+    def save(self, fingerprints: Iterable[bytes]) -> None:
         for fingerprint in fingerprints:
             self._database.run("INSERT OR IGNORE INTO seen VALUES (?)", (fingerprint,))
             self.unsaved.discard(fingerprint)

@@ -68,15 +68,19 @@ class SqliteFrontier:
         return int(self._length)
 
     def add(self, request: Request, host: str) -> None:
+        is_start, due = request.meta.get("is_start_request"), request.meta.get(NOT_BEFORE)
         try:
-            self.store(request, host, self._codec.encode(request))
+            self.store(host, self._codec.encode(request), request.priority, is_start, due)
         except Unstorable:
             self.hold(request, host)
 
-    def store(self, request: Request, host: str, record: Record, origin: int | None = None) -> None:
-        name, due = as_text(host), request.meta.get(NOT_BEFORE)
+    def store(
+        self, host: str, record: Record, priority: int, is_start: Any, due: float | None, origin: int | None = None
+    ) -> None:
+        """Queue a serialized request, to be sent no earlier than the Unix time `due`."""
+        name = as_text(host)
         state = self._host(name) if due is None else None
-        priority, lane, number = self._next_rank(request)
+        priority, lane, number = self._next_rank(priority, is_start)
         rank = max(-_LARGEST, min(priority, _LARGEST)), lane, number
         self._database.run(
             "INSERT INTO requests (id, host, state, due, priority, lane, number, origin, callback, errback, data)"
@@ -89,7 +93,7 @@ class SqliteFrontier:
 
     def hold(self, request: Request, host: str, ticket: Any = None) -> None:
         """Queue a request in memory. Its lease will have this ticket."""
-        priority, lane, number = self._next_rank(request)
+        priority, lane, number = self._next_rank(request.priority, request.meta.get("is_start_request"))
         rank = min(priority, _LARGEST) - _MEMORY_FIRST, lane, number
         lease, due = Lease(request, as_text(host), ticket), request.meta.get(NOT_BEFORE)
         self._length += 1
@@ -113,9 +117,9 @@ class SqliteFrontier:
         ((stored,),) = self._database.rows("SELECT min(due) FROM requests WHERE state = 'delayed'")
         return min((due for due in (stored, self._delayed.next_due()) if due is not None), default=None)
 
-    def _next_rank(self, request: Request) -> Rank:
+    def _next_rank(self, priority: int, is_start: Any) -> Rank:
         self._last_id += 1
-        return self._ordering.rank(request, self._last_id)
+        return self._ordering.rank(priority, is_start, self._last_id)
 
     def _entered(self, name: str, state: Host, rank: Rank) -> None:
         if state.head is None or rank < state.head:

@@ -1,137 +1,86 @@
-"""What the engine expects of `crawler.job`, and the part of it that does not depend on where the crawl is kept."""
+"""What the engine tells a crawl's job and its recorder. These two classes are the null ones of a plain crawl."""
 
 from __future__ import annotations
 
-import logging
-from abc import ABC, abstractmethod
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.components import name_of
-from crawlframe.exceptions import IgnoreRequest, is_failure
-from crawlframe.frontier import Lease, Ordering
-from crawlframe.http import Request
-from crawlframe.interfaces import ICheckpointed
-from crawlframe.jobs.units import current_step, within
-from crawlframe.redaction import redact
-from crawlframe.tracebacks import describe
-
 if TYPE_CHECKING:
-    from crawlframe.crawler import Crawler
-    from crawlframe.frontier.codec import Codec
-    from crawlframe.jobs.claims import BaseClaims
-    from crawlframe.jobs.store import JobStore
-    from crawlframe.spiders.urllist.store import UrlList
-
-logger = logging.getLogger("crawlframe.jobs")
-
-_LONGEST_REASON = 500
+    from crawlframe.frontier import Lease
+    from crawlframe.http import Request
 
 
-class BaseJob(ABC):
-    """The methods stand in the order in which they are called. Nothing is read or written before `open`."""
+class BaseRecorder:
+    """Follows each unit of work through the engine. With no job, nothing ever runs twice, so nothing is noted."""
 
-    store: JobStore
-    codec: Codec
-    engine_class: Any = None  # in place of the ordinary engine
-    writes_feeds = True  # false: another process does
-    crawl_stats: dict[str, Any] | None = None  # while closing: the whole crawl's, if the crawler's are only its own
-    start_list: UrlList | None = None  # of --urls
-    has_requeued_failures = False  # since its last run, every request that had failed was queued again
-    is_saving = False  # the engine sends nothing meanwhile
-
-    def __init__(self, crawler: Crawler) -> None:
-        self.crawler = crawler
-        self.resuming = False  # an earlier run left it unfinished
-        self.finished_before = False
-        self.has_begun = False
-        self.has_run_dry = False  # it is closing because nothing is left to do
-        self.is_broken = False  # nothing more will be saved
-        self.is_delivered = True  # a component sets this to false while it still owes something, such as a feed
-        self._joined: list[Any] = []
-
-    def join(self, component: Any) -> None:
-        """Put an `ICheckpointed` object in the checkpoints that is not itself a component of the crawl."""
-        self._joined.append(component)
-
-    @abstractmethod
-    def open(self) -> Any:
-        """Take up the job, or raise to refuse it. May wait."""
-
-    @abstractmethod
-    def open_frontier(self, ordering: Ordering, dupefilter: Any) -> Any:
-        """Give an `IFrontier` whose `add` tells whether the request is new, and whose tickets are `Step`s."""
-
-    @abstractmethod
-    def make_claims(self) -> BaseClaims:
-        """Give claims that hold for all processes and runs of the crawl."""
-
-    @abstractmethod
-    def restore(self) -> None:
-        """Give the components their snapshots. They are built, and not yet open."""
-
-    @abstractmethod
-    async def begin(self) -> None:
-        """The spider is open, and the first request is about to be sent."""
+    def __init__(self) -> None:
+        self._keys: set[bytes] = set()
 
     def work_on(self, lease: Lease | None, work: Coroutine[Any, Any, None]) -> Coroutine[Any, Any, None]:
-        return within(lease.ticket if lease else None, work)
+        """Return the work on a leased request, as a coroutine that runs as part of that request's unit."""
+        return work
 
-    def hand_over(self, successor: Request) -> None:
-        """The request at hand ends as this retry or redirect."""
-        if step := current_step():
-            step.successor, step.children = successor, 0
+    def work_on_start(self, output: Any, work: Coroutine[Any, Any, Any]) -> Awaitable[Any]:
+        """Return the work on an output of `start()`, which is skipped if an earlier run has done it."""
+        return work
 
-    @abstractmethod
-    async def admit(self) -> None:
-        """Wait until the spider's code may run."""
+    def work_on_item(self, item: Any, work: Coroutine[Any, Any, bool]) -> Awaitable[Any]:
+        """Return the pipelines' work on an item, which is skipped if an earlier attempt at its request gave it too."""
+        return work
 
-    @abstractmethod
-    async def work_on_item(self, item: Any, work: Coroutine[Any, Any, bool]) -> None:
-        """Run the pipelines' `work` on an item, unless an earlier attempt at its request gave the item too."""
+    def keep_item(self, item: Any, announcing: Coroutine[Any, Any, Any]) -> Awaitable[Any]:
+        """Take an item that has passed the pipelines. Return `announcing`, which sends `item_scraped`, to wait for."""
+        return announcing
 
-    @abstractmethod
-    async def work_on_start(self, output: Any, work: Coroutine[Any, Any, Any]) -> None:
-        """Do the work for an output of `start()`, unless an earlier run has."""
+    def downloaded(self, successor: Request | None) -> None:
+        """The request at hand has left the downloader. It ends as `successor`, if it is retried or redirected."""
+
+    def admit(self) -> Awaitable[None] | None:
+        """Return what to wait for before the spider's code may run, if anything."""
+        return None
 
     def note_failure(self, error: BaseException, *, may_recover: bool = False) -> None:
         """Mark the request at hand as failed, or with `may_recover`, unless its errback makes another instead."""
-        if is_failure(error) and (step := current_step()) and (step.reason is None or step.may_recover):
-            step.may_recover = may_recover
-            status = getattr(getattr(error, "response", None), "status", None)
-            is_status = status and not 200 <= status < 300 and isinstance(error, IgnoreRequest)
-            step.reason = f"HTTP status {status}" if is_status else redact(describe(error))[:_LONGEST_REASON]
 
-    @abstractmethod
-    def abandon(self, error: Exception) -> None:
-        """Give up on this run. What is saved stands, and what was done since will be done again."""
+    async def claim(self, key: bytes) -> bool:
+        """Claim a key of `engine.claims` for the unit at hand. False: it is taken."""
+        is_free = key not in self._keys
+        self._keys.add(key)
+        return is_free
 
-    @abstractmethod
-    async def save_before_closing(self, *, ran_dry: bool) -> None:
+    def unclaim(self, key: bytes) -> None:
+        self._keys.discard(key)
+
+
+class Job:
+    """The life of what keeps a crawl, in the order in which the engine tells of it. A plain crawl keeps nothing."""
+
+    is_leader = True  # this process reads `start()` at once, and ends the crawl when it is idle
+    is_saving = False  # the engine sends nothing meanwhile
+
+    def __init__(self) -> None:
+        self.recorder = BaseRecorder()
+
+    def restore(self) -> None:
+        """Give the components their snapshots. They are built, and not yet open."""
+
+    def begin(self) -> Awaitable[None] | None:
+        """The spider is open, and the first request is about to be sent."""
+        return None
+
+    def review(self) -> None:
+        """The engine has looked for work, so its room may have changed."""
+
+    def closing(self, reason: str) -> None:
+        """The engine has begun to close, and takes no more requests."""
+
+    def save_before_closing(self, *, ran_dry: bool) -> Awaitable[None] | None:
         """No work is under way, and the components are still open."""
+        return None
 
-    @abstractmethod
-    def close(self, reason: str) -> Any:
-        """Save what changed while the components closed. May wait."""
+    def close(self, reason: str) -> Awaitable[None] | None:
+        """Save what changed while the components closed."""
+        return None
 
-    @abstractmethod
     def release(self) -> None:
         """Save nothing more, and let go of what is held. It is always called, and must not wait."""
-
-    def components(self) -> list[Any]:
-        """Give all that may keep the contract `ICheckpointed`."""
-        crawler, engine = self.crawler, self.crawler.engine
-        downloader_chain = getattr(engine.downloader, "middleware", None)
-        managers = (crawler.extensions, downloader_chain, engine.scraper.spidermw, engine.scraper.itemproc)
-        return [
-            *(each for manager in managers for each in getattr(manager, "middlewares", ())),
-            *(engine.scheduler, engine.scheduler.df, *self._joined),
-            *filter(ICheckpointed.providedBy, [crawler.spider]),  # its callbacks can have any name
-        ]
-
-    def warn_of_filter(self, dupefilter: Any, consequence: str) -> None:
-        if not getattr(dupefilter.request_seen, "is_stock", False):
-            self.log(logging.WARNING, "The job cannot save what %s has seen, so %s", name_of(dupefilter), consequence)
-
-    def log(self, level: int, message: str, *args: object) -> None:
-        logger.log(level, message, *args, extra={"spider": self.crawler.spider})

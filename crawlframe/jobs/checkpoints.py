@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.jobs.units import Step, Unit
+from crawlframe.jobs.outcome import Outcome
+from crawlframe.jobs.units import Step
 from crawlframe.waiting import Latch, Waiter, delay, spawn, taskless
 
 if TYPE_CHECKING:
-    from crawlframe.jobs.job import Job
+    from crawlframe.jobs.sqlite import SqliteCoordinator
 
 # How long a checkpoint waits for callbacks and pipelines that are under way.
 CALM_SECONDS = 0.5
@@ -21,7 +22,7 @@ _SLOW_SNAPSHOT_SECONDS = 0.1
 class Checkpoints:
     """While one is under way, `gate` is set: no request is sent and no callback starts."""
 
-    def __init__(self, job: Job, clock: Any) -> None:
+    def __init__(self, job: SqliteCoordinator, clock: Any) -> None:
         settings = job.crawler.settings
         self._job = job
         self._clock = clock
@@ -32,7 +33,7 @@ class Checkpoints:
         self.gate: Latch | None = None
         self._busy: set[Step] = set()
         self._calm: Waiter | None = None
-        self._late: list[Unit] | None = None  # units that end while components flush, and belong to the next one
+        self._late: list[Outcome] | None = None  # of units that end while components flush, and belong to the next one
         self._ended = 0
         self._timer: Any = None
         self._is_automatic = False
@@ -46,13 +47,14 @@ class Checkpoints:
         if step is not None:
             self._busy.add(step)
 
+    def puts_off(self, outcome: Outcome) -> bool:
+        """Tell whether the outcome comes too late for the checkpoint under way. It is then committed after that."""
+        if self._late is None or outcome.handed_on:
+            return False
+        self._late.append(outcome)
+        return True
+
     def step_ended(self, step: Step) -> None:
-        unit = step.unit
-        if not unit.open_steps:
-            if self._late is None or unit.handed_on:
-                self._job.ledger.settle(unit)
-            else:
-                self._late.append(unit)
         self._busy.discard(step)
         if self._calm is not None and not self._busy:
             self._calm.resolve()
@@ -92,15 +94,15 @@ class Checkpoints:
             self._job.participants.snapshot()
             took = self._clock.seconds() - began
             self._not_before = began + 5 * took if took > _SLOW_SNAPSHOT_SECONDS else 0.0
-            self._job.commit("running")
+            self._job.save("running")
             self._job.participants.committed()
         except Exception as error:
             self._job.abandon(error)
         finally:
             late, self._late, self.gate = self._late or [], None, None
             self._job.is_saving = False
-            for unit in late:
-                self._job.ledger.settle(unit)
+            for outcome in late:
+                self._job.commit(outcome)
             self._set_timer()
             gate.set()
             self._job.crawler.engine.wake()

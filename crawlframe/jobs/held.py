@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from operator import methodcaller
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -18,7 +18,7 @@ SPILL_BYTES = 256 * 1024
 class HeldItems:
     """Keeps copies, since a spider may go on to change an item that it has yielded. Many are kept on disk."""
 
-    def __init__(self, codec: Codec, folder: Path) -> None:
+    def __init__(self, codec: Codec, folder: Path | None) -> None:
         self._codec = codec
         self._folder = folder
         self._entries: list[bytes | int] = []  # an item's bytes, or its place among those that have none
@@ -44,22 +44,23 @@ class HeldItems:
             self._entries, self._size, self._spills = [], 0, self._spills + 1
 
     def release(self) -> Iterator[Any]:
+        """Yield the items, once."""
+        for entry in self._all_entries():
+            yield self._objects[entry] if isinstance(entry, int) else self._codec.loads(entry)
+
+    def release_packed(self, pack: Callable[[Any], bytes | None]) -> Iterator[bytes]:
+        """Yield the items as bytes, once. `pack` is asked for those of an item that cannot be pickled as it is."""
+        for entry in self._all_entries():
+            if data := pack(self._objects[entry]) if isinstance(entry, int) else entry:
+                yield data
+
+    def _all_entries(self) -> Iterator[bytes | int]:
         if self._spill is not None:
             with self._spill as file:
                 file.seek(0)
                 for _ in range(self._spills):
-                    yield from map(self._item, pickle.load(file))
-        yield from map(self._item, self._entries)
-
-    def _item(self, entry: bytes | int) -> Any:
-        return self._objects[entry] if isinstance(entry, int) else self._codec.loads(entry)
-
-
-def copy_item(item: Any, codec: Codec) -> Any:
-    try:
-        return codec.loads(codec.dumps(item))
-    except Unstorable:
-        return _copy_of(item)
+                    yield from pickle.load(file)
+        yield from self._entries
 
 
 def _copy_of(item: Any) -> Any:

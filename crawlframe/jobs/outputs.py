@@ -55,9 +55,6 @@ class Outputs:
         """Give each key once for each occurrence."""
         return tuple(key for (key,) in self._database.rows("SELECT key FROM outputs WHERE origin = ?", (origin,)))
 
-    def has_any(self, origin: int) -> bool:
-        return bool(self._database.rows("SELECT 1 FROM outputs WHERE origin = ? LIMIT 1", (origin,)))
-
     def rewind(self, origin: int) -> None:
         """Count the origin's outputs from the beginning when it next runs."""
         self._database.run("DELETE FROM met WHERE origin = ?", (origin,))

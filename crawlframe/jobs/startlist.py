@@ -11,7 +11,7 @@ from crawlframe.tracebacks import blame
 from crawlframe.wording import counted
 
 if TYPE_CHECKING:
-    from crawlframe.jobs.job import Job
+    from crawlframe.jobs.sqlite import SqliteCoordinator
     from crawlframe.spiders.urllist.store import UrlList
 
 # Among the snapshots. A job may lack it though it had a list, and is then not checked.
@@ -32,7 +32,7 @@ class _Record:
         """`check_start_list` has read it, before any component was built."""
 
 
-def check_start_list(job: Job, urls: UrlList | None) -> None:
+def check_start_list(job: SqliteCoordinator, urls: UrlList | None) -> None:
     """Compare this run's list with the one on record, and put it in that one's place."""
     before, now = _recorded(job), None if urls is None else _record_of(urls, job.crawler.settings["URLLIST_FILE"])
     if before and now is None:
@@ -47,7 +47,7 @@ def check_start_list(job: Job, urls: UrlList | None) -> None:
         job.join(_Record(now))
 
 
-def _recorded(job: Job) -> dict[str, Any] | None:
+def _recorded(job: SqliteCoordinator) -> dict[str, Any] | None:
     rows = job.database.rows("SELECT data FROM snapshots WHERE name = ?", (_NAME,)) if job.resuming else []
     with blame(f"Cannot restore the {_NAME} from the job directory"):
         record: dict[str, Any] = job.codec.loads(rows[0][0]) if rows else {}
@@ -58,7 +58,7 @@ def _record_of(urls: UrlList, file: Any) -> dict[str, Any]:
     return {"version": _VERSION, "file": os.fspath(file), "count": len(urls), "checksum": urls.checksum()}
 
 
-def _check_absence(job: Job, record: dict[str, Any]) -> None:
+def _check_absence(job: SqliteCoordinator, record: dict[str, Any]) -> None:
     """Without the rest of its list the job would finish, and could then not be resumed for it."""
     ((taken,),) = job.database.rows("SELECT count(*) FROM outputs WHERE origin = ?", (START,))
     if taken < record["count"] and not job.crawler.settings.getpriority("URLLIST_FILE"):

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Coroutine
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from crawlframe.frontier import Lease
-from crawlframe.frontier.codec import Record
-from crawlframe.http import Request
-from crawlframe.jobs.held import HeldItems
-from crawlframe.jobs.outputs import Output
 from crawlframe.waiting import with_value
+
+if TYPE_CHECKING:
+    from crawlframe.frontier import Lease
+    from crawlframe.http import Request
+    from crawlframe.jobs.outcome import Outcome
 
 _T = TypeVar("_T")
 
@@ -23,47 +24,36 @@ class Unit:
     """
 
     lease: Lease | None = None  # of its stored request
-    start: Output | None = None  # or what `start()` yielded
-    reason: str | None = None  # why its stored request failed
-    handed_on = False  # its stored request lives on as a retry or redirect
-    has_history = False  # outputs of an earlier attempt are on record
-    has_records = False
-    items: HeldItems | None = None
 
-    def __init__(self, origin: int | None = None) -> None:
-        self.origin = origin  # what its stored request's outputs are recorded under
-        self.children: list[tuple[Request, str, Record]] = []  # to be queued when it ends, each with its host
-        self.open_steps = 0
-        self.item_keys = bytearray()
-        self.fingerprints: list[bytes] = []  # of its requests in memory, and the keys that it has claimed
-        self.done_hosts: list[str] = []
-        self.failures: list[tuple[str, str, str]] = []  # the host, URL and reason, of its requests in memory
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+        self.open_steps = 1
+        self.known_items = Counter(outcome.task.known_items) if outcome.task and outcome.task.known_items else None
 
 
 class Step:
     """The work on one request of a unit, or on an output of `start()`."""
 
     is_open = True
-    lease: Lease | None = None
     reason: str | None = None  # why it failed
     may_recover = False  # a request from its errback would make up for that
     successor: Request | None = None  # the request that it hands over to
     children = 0
 
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: Unit, lease: Lease | None = None) -> None:
         self.unit = unit
+        self.lease = lease
+
+    @property
+    def is_first(self) -> bool:
+        """Whether it is the unit's own step, and not that of an unserializable request in it."""
+        return self.lease is self.unit.lease
 
     def close(self) -> None:
         self.is_open = False
         self.unit.open_steps -= 1
         if self.may_recover and self.children:
             self.reason = None
-
-
-def fresh_attempts(request: Request) -> None:
-    """A request that is queued again after failing starts with its retries and redirects unspent."""
-    for key in ("retry_times", "blocked_times", "_proxy_moves", "redirect_times", "redirect_ttl"):
-        request.meta.pop(key, None)
 
 
 _current: ContextVar[Step | None] = ContextVar("step", default=None)

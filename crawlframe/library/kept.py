@@ -7,22 +7,22 @@ from collections.abc import Iterator
 from typing import Any
 
 from crawlframe.frontier.codec import Unstorable
-from crawlframe.jobs.base import BaseJob
-from crawlframe.jobs.job import Job
+from crawlframe.jobs.coordinator import Coordinator
+from crawlframe.jobs.sqlite import SqliteCoordinator
 from crawlframe.tracebacks import blame
 
 logger = logging.getLogger(__name__)
 
 
-def kept_in(job: BaseJob) -> KeptItems | None:
+def kept_in(job: Coordinator) -> KeptItems | None:
     """Only a job in a directory keeps items. One that is shared with other processes does not."""
-    return KeptItems(job) if isinstance(job, Job) else None
+    return KeptItems(job) if isinstance(job, SqliteCoordinator) else None
 
 
 class KeptItems:
     """Items are numbered in the order in which they came. The table is part of the job's format."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: SqliteCoordinator) -> None:
         self._job = job
         self._has_warned = False
         job.database.run("CREATE TABLE IF NOT EXISTS results (number INTEGER PRIMARY KEY, data BLOB NOT NULL)")

@@ -28,7 +28,7 @@ from crawlframe.waiting import as_deferred
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.ending import Ending
-    from crawlframe.workers.redis.job import RedisJob
+    from crawlframe.workers.redis.job import RedisCoordinator
 
 _T = TypeVar("_T")
 
@@ -49,7 +49,7 @@ class RedisView(View):
 
     def __init__(self, crawler: Crawler, interval: float) -> None:
         super().__init__(crawler)
-        job = cast("RedisJob", crawler.job)
+        job = cast("RedisCoordinator", crawler.job)
         self._id = job.worker
         self._crawl = job.crawl.through(Link(job.crawl.link.url))
         self._watch_milliseconds = int((interval + _GRACE_SECONDS) * 1000)
@@ -137,7 +137,7 @@ class RedisView(View):
 class Witness:
     """Gives an account of one worker each second, for as long as the crawl is watched."""
 
-    def __init__(self, job: RedisJob) -> None:
+    def __init__(self, job: RedisCoordinator) -> None:
         self._job = job
         self._name = worker_name(job.crawler)
         self._chosen = chosen_stats(job.crawler)

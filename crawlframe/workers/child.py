@@ -6,8 +6,8 @@ import logging
 import os
 import signal
 import socket
-from collections.abc import Coroutine
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -16,8 +16,9 @@ from twisted.python.reflect import safe_repr
 
 from crawlframe.crawler import Crawler
 from crawlframe.exporters.values import cause_of, pack_item
-from crawlframe.frontier.codec import Unstorable
-from crawlframe.http import Request
+from crawlframe.frontier import Lease
+from crawlframe.frontier.codec import Record, Unstorable
+from crawlframe.jobs.outcome import Outcome, Task
 from crawlframe.jobs.store import JobStore
 from crawlframe.settings import BaseSettings, Settings
 from crawlframe.spiders import Spider
@@ -25,18 +26,9 @@ from crawlframe.waiting import Latch, Waiter, spawn, taskless
 from crawlframe.workers.channel import Channel
 from crawlframe.workers.launch import ORPHAN_SECONDS, Brief, die_with
 from crawlframe.workers.logs import LogRelay
-from crawlframe.workers.messages import (
-    CookieChange,
-    Flat,
-    Outcome,
-    Pace,
-    StatsChange,
-    Task,
-    advance_number,
-    flat_outcome,
-    task_from,
-)
-from crawlframe.workers.remote import RemoteJob
+from crawlframe.workers.messages import CookieChange, Flat, Pace, StatsChange, advance_number, flat_outcome
+from crawlframe.workers.remote import RemoteCoordinator
+from crawlframe.workers.slot import Permit
 from crawlframe.workers.spares import STOP_SIGNALS
 from crawlframe.workers.stats import StatsWatch
 
@@ -76,11 +68,11 @@ class WorkerCrawler(Crawler):
         self.worker = brief.number
         self._brief = brief
 
-    def _create_job(self) -> PipeJob:
-        return PipeJob(self, self._brief)
+    def _create_job(self) -> PipeCoordinator:
+        return PipeCoordinator(self, self._brief)
 
 
-class PipeJob(RemoteJob):
+class PipeCoordinator(RemoteCoordinator):
     writes_feeds = False
 
     def __init__(self, crawler: Crawler, brief: Brief) -> None:
@@ -114,29 +106,30 @@ class PipeJob(RemoteJob):
         self._stats_timer.start(_STATS_SECONDS)
         self.channel.send("ready")
 
-    @taskless
-    async def work_on_start(self, output: Any, work: Coroutine[Any, Any, Any]) -> None:
+    async def lease_start(self, outcome: Outcome, key: bytes, output: Any) -> bool:
         """Only the parent reads `start()`, but a component may send an item through the pipelines by itself."""
-        await work
+        return True
 
     # To the parent
 
-    def finish(self, outcome: Outcome) -> None:
+    def commit(self, outcome: Outcome) -> None:
         if outcome.task is not None:  # it may have ended before it reached the downloader
             self._return_advance(outcome.task)
         if self.has_begun:  # what `spider_opened` schedules, it has scheduled in the parent too
-            super().finish(outcome)
+            super().commit(outcome)
 
     def send(self, outcomes: list[Outcome]) -> None:
         for outcome in outcomes:
-            self.channel.send("outcome", outcome.task and outcome.task.id, flat_outcome(outcome))
+            items = list(outcome.items.release_packed(self._pack)) if outcome.items else []
+            self.channel.send("outcome", outcome.task and outcome.task.id, flat_outcome(outcome), items)
             self._has_news = True
 
-    def hold_item(self, outcome: Outcome, item: Any) -> None:
+    def _pack(self, item: Any) -> bytes | None:
         try:
-            outcome.items.append(pack_item(item, self.codec.dumps_item))
+            return pack_item(item, self.codec.dumps_item)
         except Exception as error:
             self.channel.send("unwritten", cause_of(error), safe_repr(item))  # type: ignore[no-untyped-call]
+            return None
 
     def send_cookie(self, change: CookieChange) -> None:
         with suppress(Unstorable):  # no request with such a jar's key can leave this process either
@@ -164,13 +157,13 @@ class PipeJob(RemoteJob):
         return number, answer
 
     @taskless
-    async def ask_permit(self, host: str, pace: Pace, task: Task | None) -> tuple[int, bool]:
+    async def permit(self, host: str, pace: Pace, task: Task | None) -> Permit:
         if task is None:  # the tasks may be waiting for this download, as for robots.txt
             for other in [other for other, _ in self._advances.values() if other.host == host]:
                 self._return_advance(other)
         elif host == task.host and self._advances.get(task.id, (task, None))[1] == pace[:2]:
             del self._advances[task.id]
-            return advance_number(task), False
+            return self._permit(advance_number(task), is_timed=False)
         else:
             self._return_advance(task)
         number, answer = self._ask("permit", host, tuple(pace), task and task.id)
@@ -178,19 +171,15 @@ class PipeJob(RemoteJob):
             self._side_asks[number] = host
         is_timed = await answer
         self._side_asks.pop(number, None)
-        return number, is_timed
+        return self._permit(number, is_timed=is_timed)
+
+    def _permit(self, number: int, *, is_timed: bool) -> Permit:
+        send = self.channel.send
+        return Permit(partial(send, "used", number) if is_timed else lambda: None, partial(send, "release", number))
 
     def _return_advance(self, task: Task) -> None:
         if self._advances.pop(task.id, None):
             self.channel.send("release", advance_number(task))
-
-    def use_permit(self, permit: tuple[int, bool]) -> None:
-        number, is_timed = permit
-        if is_timed:
-            self.channel.send("used", number)
-
-    def release_permit(self, permit: tuple[int, bool]) -> None:
-        self.channel.send("release", permit[0])
 
     def rest(self, host: str, seconds: float) -> None:
         self.channel.send("rest", host, seconds)
@@ -199,13 +188,13 @@ class PipeJob(RemoteJob):
         self._return_advance(task)
         self.channel.send("downloaded", task.id)
 
-    def claim_keys(self, request: Request) -> tuple[bytes, ...]:
-        if self._brief.filtering != "parent" or request.dont_filter:
-            return ()
-        return (self.crawler.request_fingerprinter.fingerprint(request),)
+    async def claim_request(self, outcome: Outcome, lease: Lease, fingerprints: tuple[bytes, ...]) -> bool:
+        if self._brief.filtering == "parent" and not lease.request.dont_filter:  # this process has no filter
+            fingerprints = (self.crawler.request_fingerprinter.fingerprint(lease.request),)
+        return await super().claim_request(outcome, lease, fingerprints)
 
     @taskless
-    async def claim(self, outcome: Outcome, host: str, fingerprints: tuple[bytes, ...]) -> bool:
+    async def ask_if_new(self, outcome: Outcome, host: str, fingerprints: tuple[bytes, ...]) -> bool:
         return bool(await self._ask("claim", fingerprints, outcome.task and outcome.task.id)[1])
 
     @taskless
@@ -242,13 +231,13 @@ class PipeJob(RemoteJob):
 
     # From the parent
 
-    def on_task(self, flat: Flat, pace: tuple[int, float] | None) -> None:
-        task = task_from(flat)
+    def on_task(self, flat: Flat, record: Flat, pace: tuple[int, float] | None) -> None:
+        task = Task(*flat)
         if pace is not None:
             self._advances[task.id] = task, pace
         if task.host in self._side_asks.values():  # the two have crossed in the pipe
             self._return_advance(task)
-        self.desk.take(task)
+        self.take(task, Record(*record))
 
     def on_answer(self, number: int, answer: Any) -> None:
         self._questions.pop(number).resolve(answer)
@@ -266,7 +255,7 @@ class PipeJob(RemoteJob):
         vars(self.crawler.spider).update({name: self.codec.loads(data) for name, data in values.items()})
 
     def on_idle(self) -> None:
-        self.channel.send("vote", self.crawler.engine.vote())  # type: ignore[attr-defined]
+        self.channel.send("vote", self.vote())
 
     def on_close(self, reason: str) -> None:
         self._was_told_to_close = True

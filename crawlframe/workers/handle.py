@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.core.downloader import Slot
+from crawlframe.jobs.units import within
 from crawlframe.waiting import Waiter, spawn
 from crawlframe.workers.channel import Channel
 from crawlframe.workers.launch import Brief, CommandLine, launch
-from crawlframe.workers.messages import Flat, StatsChange, Vote, advance_number, flat_task, outcome_from
+from crawlframe.workers.messages import Flat, StatsChange, Vote, advance_number, outcome_from
 from crawlframe.workers.stats import merge_stats
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class WorkerHandle:
             slot.acquire(permit)
             run.end_promise()
             pace = slot.concurrency, slot.delay
-        self.channel.send("task", flat_task(run.task), pace)
+        self.channel.send("task", tuple(run.task), tuple(run.record), pace)
 
     def on_ready(self) -> None:
         self.is_ready = True
@@ -110,21 +111,24 @@ class WorkerHandle:
         self.channel.send("answer", number, self._engine.results.claim(fingerprints, run))
 
     def on_claim_key(self, number: int, key: bytes, task_id: int | None) -> None:
-        if (is_free := self._engine.claims.hold(key)) and task_id is not None:
-            self.runs[task_id].keys.add(key)
+        run = None if task_id is None else self.runs[task_id]
+        spawn(within(run.step if run else None, self._claim_key(number, key, run)))
+
+    async def _claim_key(self, number: int, key: bytes, run: Run | None) -> None:
+        if (is_free := await self._engine.recorder.claim(key)) and run is not None:
+            run.keys.add(key)
         self.channel.send("answer", number, is_free)
 
     def on_release_key(self, key: bytes, task_id: int | None) -> None:
-        self._engine.claims.let_go([key])
-        if task_id is not None:
-            self.runs[task_id].keys.discard(key)
+        self._engine.results.release_keys([key], None if task_id is None else self.runs[task_id])
 
-    def on_outcome(self, task_id: int | None, flat: Flat) -> None:
+    def on_outcome(self, task_id: int | None, flat: Flat, items: list[bytes]) -> None:
         self.has_worked = True
         outcome = outcome_from(flat)
         if task_id is None:
-            self._engine.take_loose_outcome(outcome)
+            self._engine.take_loose_outcome(outcome, items)
         else:
+            self.runs[task_id].items = items
             self._pool.run_ended(self, self.runs.pop(task_id), outcome)
 
     def on_unwritten(self, cause: str, item: str) -> None:

@@ -11,13 +11,13 @@ from crawlframe.tracebacks.records import exception_fields
 from crawlframe.waiting import get_reactor
 
 if TYPE_CHECKING:
-    from crawlframe.workers.child import PipeJob
+    from crawlframe.workers.child import PipeCoordinator
 
 
 class LogRelay(logging.Handler):
     """Sends records to the parent's log, but for the news of opening and closing, which the parent has itself."""
 
-    def __init__(self, job: PipeJob, level: int) -> None:
+    def __init__(self, job: PipeCoordinator, level: int) -> None:
         super().__init__(level)
         self._job = job
         self._reactor = get_reactor()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Coroutine
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from crawlframe.core.engine import ExecutionEngine, State
 from crawlframe.crawler import Crawler
@@ -13,18 +13,15 @@ from crawlframe.exceptions import JobError
 from crawlframe.frontier import Lease
 from crawlframe.frontier.codec import Unstorable
 from crawlframe.http import Request
-from crawlframe.jobs.base import BaseJob
-from crawlframe.jobs.units import within
+from crawlframe.jobs.coordinator import Coordinator
+from crawlframe.jobs.outcome import Outcome, Task
+from crawlframe.jobs.units import current_step, within
 from crawlframe.settings import Settings
 from crawlframe.spiders import Spider
-from crawlframe.waiting import spawn, taskless
+from crawlframe.waiting import spawn, taskless, wait_for
 from crawlframe.workers.launch import CommandLine
-from crawlframe.workers.messages import Outcome, Task
 from crawlframe.workers.pool import Pool, Run
 from crawlframe.workers.results import Results
-
-if TYPE_CHECKING:
-    from crawlframe.jobs.job import Job
 
 # How soon the workers are asked again whether they are idle, after one was still busy.
 _BUSY_SECONDS = 0.1
@@ -36,7 +33,7 @@ class ParentCrawler(Crawler):
         self.worker_count = workers
         self.command_line = command_line
 
-    def _create_job(self) -> BaseJob | None:
+    def _create_job(self) -> Coordinator | None:
         if os.name != "posix":
             raise ValueError("--workers needs Linux, macOS or another POSIX system")
         if self.settings["FRONTIER_URL"]:
@@ -49,8 +46,6 @@ class ParentCrawler(Crawler):
 
 class ParentEngine(ExecutionEngine):
     """It runs by itself only what cannot leave the process: start items, and start requests that cannot be stored."""
-
-    job: Job | None
 
     def __init__(self, crawler: ParentCrawler) -> None:
         super().__init__(crawler)
@@ -76,15 +71,17 @@ class ParentEngine(ExecutionEngine):
         except Unstorable:
             await super()._work(request, lease)
             return
-        known_items = self.job.ledger.known_items() if self.job else ()
-        run = Run(self, request, Task(next(self._task_ids), self.downloader.get_slot_key(request), record, known_items))
+        step = current_step()
+        own = step.unit.outcome.task if step else None
+        task = Task(next(self._task_ids), self.downloader.get_slot_key(request), own.known_items if own else ())
+        run = Run(self, request, task, record)
         self._working += 1
         try:
             self.pool.submit(run)
             outcome: Outcome = await run.outcome
-            if not outcome.is_complete and self.job is not None:
+            if not outcome.is_complete and self.crawler.job is not None:
                 return  # its lease stays open, so the job's next run has it again
-            await self._enter(outcome)
+            await self._enter(outcome, run.items)
             if lease is not None:
                 self.scheduler.ack(lease)
             elif not outcome.is_complete:  # a third-party scheduler may keep it for the next run
@@ -93,22 +90,20 @@ class ParentEngine(ExecutionEngine):
             self._working -= 1
             self.wake()
 
-    async def _enter(self, outcome: Outcome) -> None:
-        if self.job is not None:
-            await self.job.admit()
+    async def _enter(self, outcome: Outcome, items: list[bytes]) -> None:
+        await wait_for(self.recorder.admit())
         try:
-            self.results.enter(outcome)
+            self.results.enter(outcome, items)
         except JobError:  # reported, and the crawl is closing
             return
         except Exception as error:
             self._log_error(f"taking in the results of {outcome.url or 'a worker'}", error)
             self.crawler.failed = True
-            if self.job is not None:
-                self.job.note_failure(error)
+            self.recorder.note_failure(error)
 
-    def take_loose_outcome(self, outcome: Outcome) -> None:
+    def take_loose_outcome(self, outcome: Outcome, items: list[bytes]) -> None:
         """Take what a worker did outside any request, as in a receiver of `spider_idle`."""
-        spawn(within(None, self._counted(self._enter(outcome))))
+        spawn(within(None, self._counted(self._enter(outcome, items))))
 
     async def _counted(self, work: Coroutine[Any, Any, None]) -> None:
         self._working += 1

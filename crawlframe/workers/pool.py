@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING
 from twisted.internet.task import LoopingCall
 
 from crawlframe.core.downloader import Slot
-from crawlframe.frontier.codec import Codec, Unstorable
+from crawlframe.frontier.codec import Codec, Record, Unstorable
 from crawlframe.http import Request
+from crawlframe.jobs.outcome import Outcome, Task
+from crawlframe.jobs.units import current_step
 from crawlframe.utils.log import lowest_heard_level
 from crawlframe.waiting import Latch, Waiter, delay, spawn
 from crawlframe.workers.cookies import SharedJars
 from crawlframe.workers.handle import WorkerHandle
 from crawlframe.workers.launch import Brief, CommandLine
-from crawlframe.workers.messages import CookieChange, Outcome, Task, Vote
+from crawlframe.workers.messages import CookieChange, Vote
 
 if TYPE_CHECKING:
     from crawlframe.workers.parent import ParentEngine
@@ -34,14 +36,16 @@ _EXIT_SECONDS = 30
 class Run:
     """A request that is with the workers. Until it has its permit, its host's slot expects it."""
 
-    def __init__(self, engine: ParentEngine, request: Request, task: Task) -> None:
+    def __init__(self, engine: ParentEngine, request: Request, task: Task, record: Record) -> None:
         self._engine = engine
         self._request: Request | None = request
         self._slot: Slot | None = engine.downloader.slot(task.host)
         self._slot.expected += 1
         engine.downloader.active.append(request)
         self.url = request.url
-        self.task = task
+        self.task, self.record = task, record
+        self.step = current_step()  # the parent's own, if it has a job
+        self.items: list[bytes] = []  # of its outcome
         self.outcome = Waiter()
         self.claimed: list[bytes] = []
         self.keys: set[bytes] = set()  # held in `engine.claims`
@@ -91,7 +95,8 @@ class Pool:
 
     def _launch(self, number: int, *, restores: bool) -> None:
         engine = self.engine
-        folder = str(engine.job.store.workers_folder / str(number)) if engine.job else None
+        job = engine.crawler.job
+        folder = str(job.store.workers_folder / str(number)) if job else None
         filtering = engine.results.filtering
         brief = Brief(number, folder, engine.crawler.resuming, restores, filtering, lowest_heard_level())
         try:

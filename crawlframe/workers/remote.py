@@ -1,30 +1,29 @@
-"""`RemoteJob`: a worker's side of a crawl that is kept elsewhere. A subclass talks to one kind of master."""
+"""`RemoteCoordinator`: a worker's side of a crawl that is kept elsewhere, by its *master*: a parent, or Redis."""
 
 from __future__ import annotations
 
 import logging
 from abc import abstractmethod
-from collections.abc import Coroutine
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from twisted.internet.task import LoopingCall
 
-from crawlframe import signals
-from crawlframe.frontier import Ordering
-from crawlframe.frontier.codec import Codec
+from crawlframe.exceptions import JobError
+from crawlframe.frontier import Lease, Ordering
+from crawlframe.frontier.codec import Record
 from crawlframe.frontier.database import Database
 from crawlframe.http import Request
-from crawlframe.jobs.base import BaseJob
-from crawlframe.jobs.held import copy_item
+from crawlframe.jobs.coordinator import Coordinator
+from crawlframe.jobs.outcome import Child, Outcome, Task
 from crawlframe.jobs.participants import Participants
-from crawlframe.jobs.units import current_step
-from crawlframe.tracebacks import explain
+from crawlframe.jobs.units import Step
+from crawlframe.tracebacks import describe, explain
 from crawlframe.waiting import Latch, delay, get_reactor, spawn, taskless
-from crawlframe.workers.claims import RemoteClaims
 from crawlframe.workers.cookies import SharedJars
-from crawlframe.workers.desk import Desk
-from crawlframe.workers.engine import WorkerEngine
-from crawlframe.workers.messages import CookieChange, Outcome, Pace, Task
+from crawlframe.workers.messages import CookieChange, Pace, Vote
+from crawlframe.workers.queue import SentFingerprints, TaskQueue
+from crawlframe.workers.slot import Permit, RemoteSlot
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -36,29 +35,28 @@ _STATE_SECONDS = 1.0
 _NOT_KEPT_HERE = ("cookies", "sites", "elapsed")
 
 
-class RemoteJob(BaseJob):
-    """The subclass hands tasks to `desk.take` and cookies to `jars.merge`, and asks `engine.vote`.
+class RemoteCoordinator(Coordinator):
+    """The subclass hands tasks to `take` and cookies to `jars.merge`, and calls `vote` when the crawl seems idle.
 
     If its `open` sets `database`, that keeps this process's snapshots: `spider.state`, and any feeds of its own.
     """
 
-    engine_class = WorkerEngine
-    desk: Desk
+    is_leader = False
+    queue: TaskQueue
+    seen: SentFingerprints
     jars: SharedJars
-    request_codec: Any  # has `encode` and `decode`
     database: Database | None = None
     restores = False  # the snapshots in `database` belong to this crawl
-    keeps_failures = True  # the master may run a failed request again, so outcomes need `item_keys`
+    is_closing = False
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        self.codec = self.request_codec = Codec(crawler.spider)
         self._outcomes: list[Outcome] = []
         self._sending: Latch | None = None
         self._state_timer = LoopingCall(self._send_soon)
         self._state_timer.clock = get_reactor()
 
-    # What a subclass supplies
+    # What a master adds to the contract
 
     @abstractmethod
     def send(self, outcomes: list[Outcome]) -> None:
@@ -72,63 +70,25 @@ class RemoteJob(BaseJob):
         """Tell the other processes of sites that the spider has named as its own."""
 
     @abstractmethod
-    async def ask_permit(self, host: str, pace: Pace, task: Task | None) -> Any:
-        """Wait for a permit to download from the host, and give it. It may await only waiters."""
-
-    @abstractmethod
-    def use_permit(self, permit: Any) -> None:
-        """The download begins now. The host's delay runs from here, however long the permit was on its way."""
-
-    @abstractmethod
-    def release_permit(self, permit: Any) -> None: ...
+    async def permit(self, host: str, pace: Pace, task: Task | None) -> Permit:
+        """Wait for a permit to download from the host, and return it. It may await only waiters."""
 
     @abstractmethod
     def rest(self, host: str, seconds: float) -> None:
         """Have no process download from the host for that long."""
 
     @abstractmethod
-    def downloaded(self, task: Task) -> None:
-        """The task has left the downloader, whether or not it needed a permit."""
-
-    @abstractmethod
-    async def claim(self, outcome: Outcome, host: str, fingerprints: tuple[bytes, ...]) -> bool:
-        """Tell whether a request that can run only here, as part of that outcome, is new. It may await only waiters."""
-
-    @abstractmethod
-    async def claim_key(self, outcome: Outcome, key: bytes) -> bool:
-        """Tell whether a key of `engine.claims` is free for that outcome. It may await only waiters."""
-
-    @abstractmethod
-    def release_key(self, outcome: Outcome, key: bytes) -> None:
-        """Undo `claim_key`."""
-
-    @abstractmethod
-    def review(self) -> None:
-        """The engine has looked for work, so its room may have changed."""
-
-    def claim_keys(self, request: Request) -> tuple[bytes, ...]:
-        """Give what to claim for a request that can run only here, where the dupe filter gave no fingerprint."""
-        return ()
-
-    def hold_item(self, outcome: Outcome, item: Any) -> None:
-        """Add an item to an outcome as it is now, since a spider may go on to change it."""
-        outcome.items.append(copy_item(item, self.codec))
-
-    def closing(self, reason: str) -> None:
-        """The engine has begun to close, and will take no more tasks."""
-        self.desk.give_up()
+    async def ask_if_new(self, outcome: Outcome, host: str, fingerprints: tuple[bytes, ...]) -> bool:
+        """Ask the master for the fingerprints of an unserializable request. It may await only waiters."""
 
     # Opening
 
-    def open_frontier(self, ordering: Ordering, dupefilter: Any) -> Desk:
-        self.desk = Desk(self, ordering)
-        if hasattr(dupefilter, "keep_in"):
-            dupefilter.keep_in(self.desk.seen)
-        self.crawler.signals.connect(self.desk.hold_item, signals.item_scraped)
-        return self.desk
-
-    def make_claims(self) -> RemoteClaims:
-        return RemoteClaims(self)
+    def open_queue(self, ordering: Ordering, dupefilter: Any) -> None:
+        downloader = self.crawler.engine.downloader
+        if not hasattr(downloader, "slot_class"):
+            raise ValueError("A crawl in several processes needs a DOWNLOADER that is derived from crawlframe's")
+        downloader.slot_class = partial(RemoteSlot, self)
+        self.queue, self.seen = TaskQueue(ordering), SentFingerprints()
 
     def restore(self) -> None:
         components = self.components()
@@ -148,19 +108,55 @@ class RemoteJob(BaseJob):
 
     # Work
 
-    @taskless
-    async def admit(self) -> None:
-        return None
+    def take(self, task: Task, record: Record) -> None:
+        """Have the engine run a task. Its outcome comes to `commit`."""
+        try:
+            request = self.request_codec.decode(record)
+        except Exception as error:
+            reason = f"The stored request cannot be read: {describe(error)}"
+            self.log(logging.ERROR, "%s. It is set aside as failed", reason)
+            self.crawler.failed = True
+            self.commit(Outcome(task, reason=reason))
+            return
+        self.queue.tasks.append(Lease(request, task.host, task))
+        if self.is_closing:
+            self._give_up_waiting_units()
+        self.crawler.engine.wake()
 
-    @taskless
-    async def work_on_item(self, item: Any, work: Coroutine[Any, Any, bool]) -> None:
-        await self.desk.process_item(current_step(), item, work)
+    def enqueue(self, step: Step, child: Child, request: Request) -> bool:
+        self.seen.of_unit(step.unit.outcome).update(child.fingerprints)
+        step.unit.outcome.children.append(child)
+        return True
+
+    async def claim_request(self, outcome: Outcome, lease: Lease, fingerprints: tuple[bytes, ...]) -> bool:
+        offered = self.seen.of_unit(outcome)
+        offered.update(fingerprints)
+        if fingerprints and not await self.ask_if_new(outcome, lease.host, fingerprints):
+            offered.difference_update(fingerprints)  # whoever holds them may yet die
+            return False
+        if self.is_closing:
+            raise JobError("The worker is closing")
+        outcome.claimed += fingerprints
+        return True
 
     @property
-    def has_unsent_outcomes(self) -> bool:
-        return self._sending is not None
+    def is_idle(self) -> bool:
+        """Whether it has no unit, and owes the master no outcome."""
+        return not (self.recorder.open_units or self.queue.tasks or self._outcomes)
 
-    def finish(self, outcome: Outcome) -> None:
+    def vote(self) -> Vote:
+        """Send `spider_idle`, since the whole crawl seems idle. Requests that it adds go to the master as outcomes."""
+        engine = self.crawler.engine
+        if not engine.running or not self._is_free():
+            return Vote(is_busy=True)
+        vetoes, reason = engine.announce_idle()
+        return Vote(not self._is_free(), vetoes, reason)
+
+    def _is_free(self) -> bool:
+        return self.crawler.engine.spider_is_idle() and not self.recorder.open_units and self._sending is None
+
+    def commit(self, outcome: Outcome) -> None:
+        self.seen.unit_ended(outcome)
         if self.is_broken:
             return
         if self.has_begun and not self._must_save_first:
@@ -173,8 +169,8 @@ class RemoteJob(BaseJob):
 
     def _settle(self, outcomes: list[Outcome]) -> None:
         for outcome in outcomes if self.writes_feeds else ():
-            for item in outcome.items if outcome.is_complete else ():
-                self.crawler.signals.send_catch_log(signals.item_settled, item=item, spider=self.crawler.spider)
+            if outcome.is_complete:
+                self.deliver(outcome)
 
     def _send_soon(self) -> None:
         if self._sending is None:
@@ -194,7 +190,7 @@ class RemoteJob(BaseJob):
                 outcomes, self._outcomes = self._outcomes, []
                 self._settle(outcomes)
                 await self.participants.flush()
-                self._commit()
+                self._save_snapshots()
                 self.send(outcomes)
                 if not self._outcomes:
                     break
@@ -204,13 +200,24 @@ class RemoteJob(BaseJob):
             self._sending = None
             sending.set()
 
-    def _commit(self, *, closed: bool = False) -> None:
+    def _save_snapshots(self, *, closed: bool = False) -> None:
         if self.database is not None:
             self.participants.snapshot(closed=closed)
             self.database.commit()
         self.participants.committed()
 
     # Closing
+
+    def closing(self, reason: str) -> None:
+        self.is_closing = True
+        self._give_up_waiting_units()
+
+    def _give_up_waiting_units(self) -> None:
+        """End the units of all that waits as incomplete, so that they run again elsewhere."""
+        self.queue.wake_all()
+        while lease := self.recorder.lease(lambda host: True):
+            lease.ticket.unit.outcome.is_complete = False
+            self.recorder.ack(lease)
 
     def abandon(self, error: Exception) -> None:
         if not self.is_broken:
@@ -228,7 +235,7 @@ class RemoteJob(BaseJob):
     def close(self, reason: str) -> Any:
         try:
             if self.has_begun and not self.is_broken:
-                self._commit(closed=True)
+                self._save_snapshots(closed=True)
         except Exception as error:
             self.abandon(error)
 

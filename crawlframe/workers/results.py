@@ -10,7 +10,9 @@ from crawlframe.dupefilters import BaseDupeFilter, RFPDupeFilter
 from crawlframe.ending.tally import keep_example
 from crawlframe.extensions.unwritten import Unwritten
 from crawlframe.frontier.codec import Codec
-from crawlframe.workers.messages import Child, Outcome
+from crawlframe.jobs.outcome import Child, Outcome
+from crawlframe.jobs.units import current_step, within
+from crawlframe.waiting import spawn
 
 if TYPE_CHECKING:
     from crawlframe.workers.parent import ParentEngine
@@ -43,26 +45,37 @@ class Results:
 
     def drop_claims(self, run: Run) -> None:
         self._claims.difference_update(run.claimed)
-        self._engine.claims.let_go(run.keys)
-        run.claimed, run.keys = [], set()
+        run.claimed = []
+        self.release_keys(list(run.keys), run)
 
-    def enter(self, outcome: Outcome) -> None:
-        engine, job = self._engine, self._engine.job
+    def release_keys(self, keys: list[bytes], run: Run | None) -> None:
+        async def release() -> None:
+            for key in keys:
+                self._engine.recorder.unclaim(key)
+
+        spawn(within(run.step if run else None, release()))
+        if run is not None:
+            run.keys.difference_update(keys)
+
+    def enter(self, outcome: Outcome, items: list[bytes]) -> None:
+        engine, job = self._engine, self._engine.crawler.job
         for child in outcome.children:
             self._enqueue(child, is_successor=outcome.handed_on and child is outcome.children[-1])
         if self._dupefilter and self.filtering == "here":
             for fingerprint in outcome.claimed:
                 self._dupefilter._seen.add(fingerprint)
             self._claims.difference_update(outcome.claimed)
-        if outcome.keys:
-            engine.claims.keep(list(outcome.keys))
-        for item in map(self._codec.loads, outcome.items):
+        for item in map(self._codec.loads, items):
             if job is None:
                 engine.signals.send_catch_log(signals.item_settled, item=item, spider=engine.spider)
             else:
-                job.ledger.hold_item(item)
+                job.recorder.hold_item(item)
         if job is not None:
-            job.ledger.take_over(outcome.reason, outcome.item_keys, outcome.failures)
+            job.seen.save(job.seen.take_fresh())  # of the requests that ran only in the worker
+        if step := current_step():
+            step.reason = outcome.reason or step.reason
+            step.unit.outcome.item_keys += outcome.item_keys
+            step.unit.outcome.failures += outcome.failures
 
     def _enqueue(self, child: Child, *, is_successor: bool) -> None:
         engine = self._engine
@@ -73,8 +86,8 @@ class Results:
                 keep_example(engine.crawler.stats, "dupefilter/filtered", self._codec.decode(child.record).url)
             return
         request = self._codec.decode(child.record)
-        if is_successor and engine.job is not None:
-            engine.job.hand_over(request)
+        if is_successor:
+            engine.recorder.downloaded(request)
         engine.enqueue(request)  # the worker has sent `request_scheduled`
 
 

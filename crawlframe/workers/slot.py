@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crawlframe.core.downloader import Downloader, Slot
 from crawlframe.http import Request
+from crawlframe.jobs.outcome import Task
+from crawlframe.jobs.units import current_step
 from crawlframe.waiting import Waiter, spawn
 from crawlframe.workers.messages import Pace
 
 if TYPE_CHECKING:
-    from crawlframe.workers.remote import RemoteJob
+    from crawlframe.workers.remote import RemoteCoordinator
+
+
+class Permit(NamedTuple):
+    """The master's leave to download from a host."""
+
+    use: Callable[[], None]  # the download begins. The host's delay runs from here, however long the permit travelled
+    release: Callable[[], None]
 
 
 class RemoteSlot(Slot):
-    def __init__(self, job: RemoteJob, *args: Any) -> None:
+    def __init__(self, job: RemoteCoordinator, *args: Any) -> None:
         super().__init__(*args)
         self._job = job
-        self._permits: list[Any] = []  # beside `transferring`
+        self._permits: list[Permit] = []  # beside `transferring`
 
     def rest(self, seconds: float) -> None:
         self.rest_here(seconds)
@@ -40,22 +50,28 @@ class RemoteSlot(Slot):
         job, pace = self._job, self._pace()
         self.expected += 1
         try:
-            permit = await job.ask_permit(request.meta[Downloader.DOWNLOAD_SLOT], pace, job.desk.task_of(request))
+            permit = await job.permit(request.meta[Downloader.DOWNLOAD_SLOT], pace, _task_of(request))
         except Exception as error:
             granted.fail(error)
             return
         finally:
             self.expected -= 1
         if granted.done:  # cancelled meanwhile
-            job.release_permit(permit)
+            permit.release()
             self.review()
             return
         self.transferring.append(request)
         self._permits.append(permit)
-        job.use_permit(permit)
+        permit.use()
         granted.resolve()
 
     def release(self, request: Request) -> None:
         if request in self.transferring:
-            self._job.release_permit(self._permits.pop(self.transferring.index(request)))
+            self._permits.pop(self.transferring.index(request)).release()
         super().release(request)
+
+
+def _task_of(request: Request) -> Task | None:
+    """Return the task whose own request this is, as opposed to one beside it, such as for robots.txt."""
+    step = current_step()
+    return step.unit.outcome.task if step and step.unit.lease and step.unit.lease.request is request else None

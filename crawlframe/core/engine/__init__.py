@@ -41,12 +41,13 @@ class ExecutionEngine(Lifecycle):
         super().__init__(crawler, spider_closed_callback, clock or get_reactor())
         self.paused = False
         self.downloader = load_component(crawler, "DOWNLOADER", IDownloader, build=lambda cls: cls(crawler))
-        self.scraper = Scraper(crawler)
+        self.scraper = Scraper(crawler, self.recorder)
         self.scheduler = load_component(crawler, "SCHEDULER", IScheduler)
         self._leasing = hasattr(self.scheduler, "take_lease")
         stock_fetch = type(self.downloader).fetch is Downloader.fetch
         self._fetch = self.downloader.fetch_async if stock_fetch else bind_hook(crawler, self.downloader, "fetch", 1)
         self._start = StartReader(self)
+        self._start.finished = not self.job.is_leader
         self._delays = Delays(self.clock, self.enqueue)
         self._log_crawled = EventLog(crawler, logger, "crawled")
         self._call_soon = soon_on(self.clock)
@@ -56,10 +57,10 @@ class ExecutionEngine(Lifecycle):
 
     @cached_property
     def claims(self) -> Any:
-        """The crawl's `jobs.claims.Claims`. A job has them once its frontier is open."""
+        """The crawl's `jobs.claims.Claims`."""
         from crawlframe.jobs.claims import Claims
 
-        return Claims() if self.job is None else self.job.make_claims()
+        return Claims(self.recorder)
 
     @property
     def is_reading_start(self) -> bool:
@@ -67,7 +68,8 @@ class ExecutionEngine(Lifecycle):
         return not self._start.finished
 
     def _read_start(self) -> None:
-        self._start.begin()
+        if self.job.is_leader:
+            self._start.begin()
 
     def _stop_scheduling(self) -> None:
         self._start.cancel()
@@ -103,8 +105,7 @@ class ExecutionEngine(Lifecycle):
             taken = False
         except Exception as error:
             self._log_error(f"scheduling {request}", error)
-            if self.job is not None:
-                self.job.note_failure(error)
+            self.recorder.note_failure(error)
             taken = False
         if not taken:
             self.signals.send_catch_log(signals.request_dropped, request=request, spider=self.spider)
@@ -143,8 +144,7 @@ class ExecutionEngine(Lifecycle):
                 break
             self._start.request_left(request)
             lease = self.scheduler.take_lease() if self._leasing else None
-            work = self._work(request, lease)
-            spawn(work if self.job is None else self.job.work_on(lease, work))
+            spawn(self.recorder.work_on(lease, self._work(request, lease)))
             if turn.is_over():
                 self.wake()
                 break
@@ -153,11 +153,12 @@ class ExecutionEngine(Lifecycle):
         if has_room and not self._hosts_resting:
             self.signals.send_catch_log(signals.scheduler_empty)
         self._start.review(engine_has_room=has_room, scheduler_is_empty=is_empty)
-        if self._close_if_idle and self.running and self.spider_is_idle():
+        if self._close_if_idle and self.running and self.job.is_leader and self.spider_is_idle():
             self._spider_idle()
+        self.job.review()
 
     def _is_full(self) -> bool:
-        if not self.running or self.paused or (self.job is not None and self.job.is_saving):
+        if not self.running or self.paused or self.job.is_saving:
             return True
         return bool(self.downloader.needs_backout() or self.scraper.needs_backout())
 
@@ -169,23 +170,22 @@ class ExecutionEngine(Lifecycle):
     async def _work(self, request: Request, lease: Lease | None) -> None:
         """One unit of work: it ends when the request's children are queued and its items are out."""
         self._working += 1
-        job, at_hand = self.job, self.crawler.provenance.begin_work(request)
+        recorder, at_hand = self.recorder, self.crawler.provenance.begin_work(request)
         try:
             try:
                 result: Request | Response | Failure = await self._download(request)
             except USER_ERRORS as error:
                 result = Failure(error)  # type: ignore[no-untyped-call]
             if isinstance(result, Request):
-                if job is not None:
-                    job.hand_over(result)
+                recorder.downloaded(result)
                 self.schedule(result)
             elif not self.is_aborted:
-                if job is not None:
-                    await job.admit()
+                recorder.downloaded(None)
+                if gate := recorder.admit():
+                    await gate
                 await self.scraper.scrape(result, request)
         except BaseException as error:
-            if job is not None:
-                job.note_failure(error)
+            recorder.note_failure(error)
             raise
         finally:
             self._working -= 1
@@ -242,14 +242,19 @@ class ExecutionEngine(Lifecycle):
 
     def spider_is_idle(self) -> bool:
         busy = self._working or self._delays.held or not self._start.finished or not self.scraper.is_idle()
-        return not (busy or (self.job and self.job.is_saving)) and not self.scheduler.has_pending_requests()
+        return not (busy or self.job.is_saving) and not self.scheduler.has_pending_requests()
 
-    def _spider_idle(self, reason: str | None = None) -> None:
+    def announce_idle(self) -> tuple[bool, str | None]:
+        """Send `spider_idle`. Return whether a receiver keeps the crawl open, and the reason that one gave to close."""
         expected = (DontCloseSpider, CloseSpider)
         results = self.signals.send_catch_log(signals.spider_idle, spider=self.spider, dont_log=expected)
-        if first_raised(results, DontCloseSpider) or not self.spider_is_idle():
-            return
         close = first_raised(results, CloseSpider)
-        reason = close.reason if close else reason or ("start_error" if self._start.failed else "finished")
+        return bool(first_raised(results, DontCloseSpider)), close.reason if close else None
+
+    def _spider_idle(self, reason: str | None = None) -> None:
+        is_vetoed, own_reason = self.announce_idle()
+        if is_vetoed or not self.spider_is_idle():
+            return
+        reason = own_reason or reason or ("start_error" if self._start.failed else "finished")
         self._ran_dry = not self._start.failed
         spawn(self.close_spider_async(reason=reason))

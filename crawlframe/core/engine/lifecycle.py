@@ -16,6 +16,7 @@ from twisted.internet.task import LoopingCall
 from crawlframe import signals
 from crawlframe.core.scraper import Scraper
 from crawlframe.exceptions import USER_ERRORS, CloseSpider
+from crawlframe.jobs.base import Job
 from crawlframe.signalmanager import first_raised
 from crawlframe.tracebacks import user_exc_info
 from crawlframe.waiting import Latch, as_deferred, delay, spawn, taskless, wait_for
@@ -52,7 +53,8 @@ class Lifecycle(ABC):
         self.crawler = crawler
         self.settings = crawler.settings
         self.signals = crawler.signals
-        self.job = crawler.job
+        self.job = crawler.job or Job()
+        self.recorder = self.job.recorder
         self.clock = clock
         self.spider: Spider | None = None
         self.state = State.NEW
@@ -94,8 +96,7 @@ class Lifecycle(ABC):
         try:
             if hasattr(self.scheduler, "open"):
                 await wait_for(self.scheduler.open(self.spider))
-            if self.job is not None:
-                self.job.restore()
+            self.job.restore()
             await wait_for(self.scraper.itemproc.open_spider_async())
         except CloseSpider as close:
             self._close_reason = self._close_reason or close.reason
@@ -117,8 +118,8 @@ class Lifecycle(ABC):
     @taskless
     async def start_async(self) -> None:
         """Crawl, and return when the engine has stopped."""
-        if self.state is State.OPEN and self.job is not None:
-            await self.job.begin()
+        if self.state is State.OPEN:
+            await wait_for(self.job.begin())
         if self.state is State.OPEN:
             self.start_time = time.time()
             await self.signals.send_catch_log_async(signals.engine_started)
@@ -161,11 +162,11 @@ class Lifecycle(ABC):
         if self.state is not State.CLOSED and not self.is_aborted:
             self.is_aborted = True
             self.signals.send_catch_log(signals.engine_aborted)
-            if self.job is not None:
-                self.job.release()
+            self.job.release()
 
     async def _close(self, reason: str) -> None:
         spider = self.spider
+        self.job.closing(reason)
         logger.info("Closing spider (%(reason)s)", {"reason": reason}, extra={"spider": spider})
         if self._heartbeat.running:
             self._heartbeat.stop()
@@ -173,15 +174,13 @@ class Lifecycle(ABC):
         self._stop_scheduling()
         self.wake()
         await self._drained.wait()
-        if self.job is not None:
-            await self.job.save_before_closing(ran_dry=self._ran_dry)
+        await wait_for(self.job.save_before_closing(ran_dry=self._ran_dry))
         await self._attempt("closing the pipelines", self.scraper.itemproc.close_spider_async)
         if hasattr(self.scheduler, "close"):
             await self._attempt("closing the scheduler", lambda: self.scheduler.close(reason))
         await self.signals.send_catch_log_async(signals.spider_closed, spider=spider, reason=reason)
         await self._attempt("closing the downloader", self.downloader.close)
-        if self.job is not None:
-            await wait_for(self.job.close(reason))
+        await wait_for(self.job.close(reason))
         await self._attempt("closing the stats", lambda: _call_stats(self.crawler, "close_spider", reason=reason))
         logger.info("Spider closed (%(reason)s)", {"reason": reason}, extra={"spider": spider})
         self.state = State.CLOSED

@@ -1,1 +1,1 @@
-"""A worker whose master is Redis, which FRONTIER_URL switches on. `job.RedisJob` holds the other parts together."""
+"""A worker whose master is Redis, which FRONTIER_URL switches on. `job` holds the other parts together."""

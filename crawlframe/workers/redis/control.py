@@ -20,7 +20,7 @@ from crawlframe.workers.redis.shard import Shard
 from crawlframe.workers.stats import StatsWatch
 
 if TYPE_CHECKING:
-    from crawlframe.workers.redis.job import RedisJob
+    from crawlframe.workers.redis.job import RedisCoordinator
 
 _REPORT_SECONDS = 1.0
 _LIMITED = ("item_scraped_count", "response_received_count", "spider_exceptions/count", ERRORS)  # by settings
@@ -29,7 +29,7 @@ _LIMITED = ("item_scraped_count", "response_received_count", "spider_exceptions/
 class Stats:
     """A report is repeated under its number until Redis confirms it. The crawler's own stats stay this worker's."""
 
-    def __init__(self, job: RedisJob) -> None:
+    def __init__(self, job: RedisCoordinator) -> None:
         self._job = job
         self._watch = StatsWatch(job.crawler.stats)
         self._report: dict[str, Any] | None = None
@@ -72,7 +72,7 @@ class Stats:
 class Ballot:
     """Shards cannot be read at one instant. But if two passes find all empty, with nothing added, there was one."""
 
-    def __init__(self, job: RedisJob) -> None:
+    def __init__(self, job: RedisCoordinator) -> None:
         self._job = job
         self._waits = job.crawler.settings.getbool("FRONTIER_WAIT")
         self._seen: str | None = None  # what the last pass found, if it found nothing to do
@@ -92,8 +92,7 @@ class Ballot:
             return True
         if self.vote is not None or monotonic() < self._ask_at:
             return False
-        engine: Any = self._job.crawler.engine
-        vote = engine.vote()
+        engine, vote = self._job.crawler.engine, self._job.vote()
         if vote.is_busy or self._job.has_parcels:
             return False
         if vote.vetoes or (self._waits and not vote.reason):

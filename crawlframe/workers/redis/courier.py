@@ -19,7 +19,7 @@ from crawlframe.workers.redis.parcels import Parcel
 from crawlframe.workers.redis.shard import OutOfStep, Shard
 
 if TYPE_CHECKING:
-    from crawlframe.workers.redis.job import RedisJob
+    from crawlframe.workers.redis.job import RedisCoordinator
 
 Asks = dict[Shard, dict[str, Any]]
 
@@ -31,7 +31,7 @@ _REMINDER_SECONDS = 60.0
 
 
 class Courier:
-    def __init__(self, job: RedisJob) -> None:
+    def __init__(self, job: RedisCoordinator) -> None:
         self._job = job
         self._shards = job.shards
         self.parcels: deque[Parcel] = deque()
@@ -168,7 +168,7 @@ class Courier:
         """What this worker has told the shard may have to be told again."""
         message = "%s has taken this worker for dead, or has gone back to an older state. Some pages are fetched again"
         self._job.log(logging.WARNING, message, self._job.crawl.link.name)
-        self._job.desk.seen.clear()
+        self._job.seen.clear()
         self._job.start.drop()
         self._is_urgent = True
         if shard.number == 0:

@@ -1,9 +1,10 @@
-"""`RedisJob`: a worker whose master is Redis. It stands between the engine and the parts that talk to Redis."""
+"""`RedisCoordinator`: a worker whose master is Redis. It stands between the engine and the parts that talk to Redis."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Coroutine
+from collections.abc import Collection
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.exceptions import IgnoreRequest
@@ -11,19 +12,20 @@ from crawlframe.frontier import Ordering
 from crawlframe.frontier.redis.crawls import Crawl
 from crawlframe.frontier.redis.entries import Payload, word
 from crawlframe.frontier.safecodec import SafeCodec
+from crawlframe.jobs.outcome import Outcome, Task
 from crawlframe.waiting import Waiter, begin, get_reactor, spawn, taskless, wait_for
-from crawlframe.workers.desk import Desk
-from crawlframe.workers.messages import CookieChange, Outcome, Pace, Task
+from crawlframe.workers.messages import CookieChange, Pace
 from crawlframe.workers.redis.courier import Courier
 from crawlframe.workers.redis.home import Home
 from crawlframe.workers.redis.membership import Membership
 from crawlframe.workers.redis.parcels import Parcel
-from crawlframe.workers.redis.permits import Permit, Permits
+from crawlframe.workers.redis.permits import Grant, Permits
 from crawlframe.workers.redis.questions import Questions
 from crawlframe.workers.redis.shard import Shard
 from crawlframe.workers.redis.shared import SharedValues
 from crawlframe.workers.redis.start import StartLease
-from crawlframe.workers.remote import RemoteJob
+from crawlframe.workers.remote import RemoteCoordinator
+from crawlframe.workers.slot import Permit
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -32,7 +34,7 @@ if TYPE_CHECKING:
 _SHORTEST_REST_SECONDS = 0.1  # it has to last until the downloader has looked
 
 
-class RedisJob(RemoteJob):
+class RedisCoordinator(RemoteCoordinator):
     crawl: Crawl
     _courier: Courier
 
@@ -46,7 +48,6 @@ class RedisJob(RemoteJob):
         self.start, self.shared = StartLease(self), SharedValues(self)
         self.shards: list[Shard] = []
         self.predecessor = ""  # the worker that had this one's folder, and so is known to be dead
-        self.is_closing = False
         self._witness: Witness | None = None  # while a monitor watches the crawl
         self._running: Waiter | None = None
         self.failure: Exception | None = None  # why Redis was given up
@@ -65,11 +66,11 @@ class RedisJob(RemoteJob):
         if self.database is not None:
             self.join(self._home)
 
-    def open_frontier(self, ordering: Ordering, dupefilter: Any) -> Desk:
+    def open_queue(self, ordering: Ordering, dupefilter: Any) -> None:
         self._ordering = ordering
         if not hasattr(dupefilter, "keep_in"):
             self.warn_of_filter(dupefilter, "each worker filters by itself. Derive it from RFPDupeFilter")
-        return super().open_frontier(ordering, dupefilter)
+        super().open_queue(ordering, dupefilter)
 
     def restore(self) -> None:
         """From here on components can download, such as in `spider_opened`."""
@@ -117,8 +118,8 @@ class RedisJob(RemoteJob):
         return self.shards[self.crawl.shard_of(host)].permits
 
     @taskless
-    async def ask_permit(self, host: str, pace: Pace, task: Task | None) -> Permit | None:
-        """None is no permit: the host rests, and its slot now knows that, so the request goes back to the queue."""
+    async def permit(self, host: str, pace: Pace, task: Task | None) -> Permit:
+        """For a host that rests it is an empty one: the slot now knows of the rest, and sends the request back."""
         if self.failure is not None:
             raise self.failure
         permits = self._permits(name := word(host))
@@ -126,18 +127,10 @@ class RedisJob(RemoteJob):
         if task is not None:
             self.downloaded(task)
         answer = spare or await permits.ask(name, pace)
-        if isinstance(answer, Permit):
-            return answer
+        if isinstance(answer, Grant):
+            return Permit(partial(permits.use, answer), partial(permits.release, answer))
         self.crawler.engine.downloader.slot(host).rest_here(max(answer, _SHORTEST_REST_SECONDS))
-        return None
-
-    def use_permit(self, permit: Permit | None) -> None:
-        if permit is not None:
-            self._permits(permit.host).use(permit)
-
-    def release_permit(self, permit: Permit | None) -> None:
-        if permit is not None:
-            self._permits(permit.host).release(permit)
+        return Permit(lambda: None, lambda: None)
 
     def rest(self, host: str, seconds: float) -> None:
         self._permits(word(host)).rest(word(host), seconds)
@@ -146,7 +139,7 @@ class RedisJob(RemoteJob):
         self.shards[task.id[0]].permits.end_promise(word(task.host), task.id[1])
 
     @taskless
-    async def claim(self, outcome: Outcome, host: str, fingerprints: tuple[bytes, ...]) -> bool:
+    async def ask_if_new(self, outcome: Outcome, host: str, fingerprints: tuple[bytes, ...]) -> bool:
         return await self._questions.claim_request(outcome, host, fingerprints)
 
     @taskless
@@ -159,9 +152,8 @@ class RedisJob(RemoteJob):
     async def ask(self, shard: int, question: dict[str, Any]) -> bool:
         return await self._questions.ask(shard, question)
 
-    @taskless
-    async def work_on_start(self, output: Any, work: Coroutine[Any, Any, Any]) -> None:
-        await self.start.work_on(output, work)
+    async def lease_start(self, outcome: Outcome, key: bytes, output: Any) -> bool:
+        return await self.start.lease(outcome, key, output)
 
     # What the courier asks and tells
 
@@ -171,7 +163,7 @@ class RedisJob(RemoteJob):
 
     @property
     def is_idle(self) -> bool:
-        return not (self.desk.open_units or self._outcomes or self._courier.parcels)
+        return super().is_idle and not self._courier.parcels
 
     def confirm(self, parcel: Parcel, not_mine: Collection[str]) -> None:
         """Redis has all of an outcome. Its outputs stay on record if its request may run again, here or elsewhere."""
@@ -224,7 +216,6 @@ class RedisJob(RemoteJob):
     # Closing
 
     def closing(self, reason: str) -> None:
-        self.is_closing = True
         super().closing(reason)
         get_reactor().callLater(0, self.start.drop)  # the caller may be running inside `start()`
         self._courier.leasing.hand_over()

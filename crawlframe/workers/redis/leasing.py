@@ -7,12 +7,12 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.frontier.redis.entries import Entry, from_word
-from crawlframe.workers.messages import Task
+from crawlframe.jobs.outcome import Task
 from crawlframe.workers.redis.permits import milliseconds
 from crawlframe.workers.redis.shard import Shard
 
 if TYPE_CHECKING:
-    from crawlframe.workers.redis.job import RedisJob
+    from crawlframe.workers.redis.job import RedisCoordinator
 
 _MOST_AT_ONCE = 256
 # If a worker's other work does not end within this time, a suspect runs beside it, and a death then does not count.
@@ -30,7 +30,7 @@ class _Suspect:
 
 
 class Leasing:
-    def __init__(self, job: RedisJob) -> None:
+    def __init__(self, job: RedisCoordinator) -> None:
         self._job = job
         settings = job.crawler.settings
         self._limit = settings.getint("CONCURRENT_REQUESTS")
@@ -48,7 +48,7 @@ class Leasing:
         engine = self._job.crawler.engine
         if not engine.running or engine.paused or self._suspect or engine.scraper.needs_backout():
             return 0
-        busy = len(engine.downloader.active) + self._job.desk.at_hand + len(self._arrived)
+        busy = len(engine.downloader.active) + len(self._job.queue.tasks) + len(self._arrived)
         return min(max(self._limit - busy, 0), _MOST_AT_ONCE) if self._limit > 0 else _MOST_AT_ONCE
 
     def add_wants(self, asks: dict[Shard, dict[str, Any]], room: int) -> None:
@@ -99,5 +99,5 @@ class Leasing:
                 self._suspect = None
         arrived, self._arrived = self._arrived, []
         for shard, (host, id, payload) in arrived:
-            task = Task((shard.number, id), from_word(host), payload.record, payload.known_items)
-            self._job.desk.take(task, failed_before=payload.has_failed)
+            task = Task((shard.number, id), from_word(host), payload.known_items, payload.has_failed)
+            self._job.take(task, payload.record)

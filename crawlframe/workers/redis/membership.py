@@ -20,11 +20,11 @@ from crawlframe.workers.redis.home import Home
 from crawlframe.workers.redis.permits import milliseconds
 
 if TYPE_CHECKING:
-    from crawlframe.workers.redis.job import RedisJob
+    from crawlframe.workers.redis.job import RedisCoordinator
 
 
 class Membership:
-    def __init__(self, job: RedisJob, home: Home) -> None:
+    def __init__(self, job: RedisCoordinator, home: Home) -> None:
         settings = job.crawler.settings
         lease, self._shard_count = settings.getfloat("FRONTIER_LEASE_SECONDS"), settings.getint("FRONTIER_SHARDS")
         if not 0 < lease < math.inf:

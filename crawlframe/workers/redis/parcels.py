@@ -13,7 +13,7 @@ from crawlframe.frontier.database import as_text
 from crawlframe.frontier.redis.crawls import Crawl
 from crawlframe.frontier.redis.entries import Payload, addition, key_text, word
 from crawlframe.frontier.safecodec import url_in
-from crawlframe.workers.messages import Child, Outcome
+from crawlframe.jobs.outcome import Child, Outcome
 from crawlframe.workers.redis.permits import milliseconds
 
 

@@ -33,7 +33,7 @@ class _Hold:
 
 
 @dataclass(slots=True)
-class Permit:
+class Grant:
     host: str
     is_unused: bool  # only of a host with a delay
 
@@ -85,7 +85,7 @@ class Permits:
             self._keep_spares(host, 0)
             self.changed.add(host)
 
-    def take_spare(self, host: str, pace: Pace, id: str | None) -> Permit | None:
+    def take_spare(self, host: str, pace: Pace, id: str | None) -> Grant | None:
         """If the lease `id` takes the permit that came with it, Redis need not be told."""
         if host not in self._spare_until:
             return None
@@ -100,7 +100,7 @@ class Permits:
             hold.promised.remove(id)
         else:
             self._changing(host)
-        return Permit(host, is_unused=False)
+        return Grant(host, is_unused=False)
 
     def ask(self, host: str, pace: Pace) -> Waiter:
         """The waiter gives a permit, or the seconds for which the host rests."""
@@ -110,7 +110,7 @@ class Permits:
         self._waiting.add(host)
         return waiter
 
-    def use(self, permit: Permit) -> None:
+    def use(self, permit: Grant) -> None:
         if permit.is_unused:
             permit.is_unused = False
             hold = self._changing(permit.host)
@@ -118,7 +118,7 @@ class Permits:
             hold.unused -= 1
             hold.wait("pause", hold.pace.delay * random.uniform(1 - hold.pace.jitter, 1 + hold.pace.jitter))
 
-    def release(self, permit: Permit) -> None:
+    def release(self, permit: Grant) -> None:
         hold = self._changing(permit.host)
         hold.held -= 1
         hold.unused -= permit.is_unused
@@ -152,7 +152,7 @@ class Permits:
             for _ in range(min(granted.get(host, 0), len(hold.waiters))):
                 hold.held += 1
                 hold.unused += has_delay
-                hold.waiters.popleft().resolve(Permit(host, has_delay))
+                hold.waiters.popleft().resolve(Grant(host, has_delay))
             for _ in range(len(hold.waiters) if host in rests else 0):
                 hold.waiters.popleft().resolve(rests[host] / 1000)
             if not hold.waiters:

@@ -7,18 +7,18 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.frontier.redis.entries import key_text, word
+from crawlframe.jobs.outcome import Outcome
 from crawlframe.waiting import Waiter, spawn
-from crawlframe.workers.messages import Outcome
 from crawlframe.workers.redis.parcels import origin_of
 
 if TYPE_CHECKING:
-    from crawlframe.workers.redis.job import RedisJob
+    from crawlframe.workers.redis.job import RedisCoordinator
 
 
 class Questions:
     """Redis grants a claim again to the same unit, until it is told to forget whose it was."""
 
-    def __init__(self, job: RedisJob, wake: Callable[[], None]) -> None:
+    def __init__(self, job: RedisCoordinator, wake: Callable[[], None]) -> None:
         self._job = job
         self._wake = wake
         self._awaited: deque[tuple[Waiter, Waiter]] = deque()  # each a shard's reply, and the answer that it becomes

@@ -14,13 +14,13 @@ from crawlframe.frontier.codec import Unstorable
 from crawlframe.workers.messages import CookieChange
 
 if TYPE_CHECKING:
-    from crawlframe.workers.redis.job import RedisJob
+    from crawlframe.workers.redis.job import RedisCoordinator
 
 _NONE_YET = "0" * 16  # versions have this width, so that they compare as text
 
 
 class SharedValues:
-    def __init__(self, job: RedisJob) -> None:
+    def __init__(self, job: RedisCoordinator) -> None:
         self._job = job
         self.version = _NONE_YET  # this worker has every change up to here
         self._unsent: dict[str, str] = {}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Coroutine
 from contextlib import suppress
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
@@ -12,12 +11,10 @@ from crawlframe.core.start import StartReader
 from crawlframe.frontier.codec import Unstorable
 from crawlframe.frontier.redis.entries import key_text
 from crawlframe.http import Request
-from crawlframe.jobs.outputs import item_key
-from crawlframe.jobs.units import within
-from crawlframe.workers.messages import Outcome
+from crawlframe.jobs.outcome import Outcome
 
 if TYPE_CHECKING:
-    from crawlframe.workers.redis.job import RedisJob
+    from crawlframe.workers.redis.job import RedisCoordinator
 
 # Reading waits while this many outputs are on their way to Redis.
 _MOST_UNCONFIRMED = 1000
@@ -32,7 +29,7 @@ class _Reader(StartReader):
 
 
 class StartLease:
-    def __init__(self, job: RedisJob) -> None:
+    def __init__(self, job: RedisCoordinator) -> None:
         self._job = job
         self._reader: _Reader | None = None
         self._open: dict[int, Outcome] = {}  # the reader's outputs that Redis has not confirmed, by their `id`
@@ -86,35 +83,21 @@ class StartLease:
         if self._open.pop(id(outcome), None) is not None and not outcome.is_complete:
             self._has_gap = True
 
-    async def work_on(self, output: Any, work: Coroutine[Any, Any, Any]) -> None:
+    async def lease(self, outcome: Outcome, key: bytes, output: Any) -> bool:
         job, reader = self._job, self._reader
         if reader is None:
-            work.close()
-            return
+            return False
         if self._attributes is not None:
             job.shared.note_attributes(self._attributes)
             self._attributes = None
-        key = self._key_of(output)
-        outcome = Outcome(start_key=key)
+        outcome.start_key = key = self._numbered(key)
         self._open[id(outcome)] = outcome
         reader.unconfirmed += 1
-        step = job.desk.begin(outcome)
-        step.successor = output if isinstance(output, Request) else None
-        try:
-            # A stored request is dropped by Redis if it has had it. What runs here has to be asked about first.
-            if not self._was_read_before or self._is_storable(output) or await job.ask(0, {"start": key_text(key)}):
-                await within(step, work)
-        except BaseException:
-            outcome.is_complete = False
-            raise
-        finally:
-            work.close()
-            job.desk.end(step)
+        # A stored request is dropped by Redis if it has had it. What runs here has to be asked about first.
+        return not self._was_read_before or self._is_storable(output) or await job.ask(0, {"start": key_text(key)})
 
-    def _key_of(self, output: Any) -> bytes:
+    def _numbered(self, key: bytes) -> bytes:
         assert self._met is not None
-        is_request = isinstance(output, Request)
-        key = self._job.crawler.request_fingerprinter.fingerprint(output) if is_request else item_key(output)
         occurrence = 1
         if not self._met.execute("INSERT OR IGNORE INTO met VALUES (?, 1)", (key,)).rowcount:
             self._met.execute("UPDATE met SET count = count + 1 WHERE key = ?", (key,))
