@@ -25,6 +25,20 @@ def _has(component: Any, method: str, arguments: int = 0) -> bool:
     )
 
 
+class Constant:
+    """A value that the checkpoints of a run hold unchanged. The next run reads it before any component is built."""
+
+    def __init__(self, name: str, value: Any) -> None:
+        self.checkpoint_name = name
+        self._value = value
+
+    def snapshot(self) -> Any:
+        return self._value
+
+    def restore(self, snapshot: Any) -> None:
+        """This run's value takes its place."""
+
+
 class Participants:
     """With no database, they only flush."""
 

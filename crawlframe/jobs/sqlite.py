@@ -15,22 +15,24 @@ from crawlframe.frontier.database import as_text
 from crawlframe.frontier.seen import SeenTable
 from crawlframe.frontier.sqlite import Row, SqliteFrontier
 from crawlframe.http import Request
+from crawlframe.jobs.arguments import argument_conflict, record_arguments
 from crawlframe.jobs.checkpoints import Checkpoints
 from crawlframe.jobs.coordinator import Coordinator
 from crawlframe.jobs.outcome import Child, Outcome, Task
 from crawlframe.jobs.outputs import START, Outputs
-from crawlframe.jobs.participants import Participants, is_checkpointed
+from crawlframe.jobs.participants import Constant, Participants, is_checkpointed
 from crawlframe.jobs.report import REQUEUED
 from crawlframe.jobs.startlist import check_start_list
 from crawlframe.jobs.stats import KeptStats
 from crawlframe.jobs.store import JobStore
 from crawlframe.jobs.units import Step
-from crawlframe.tracebacks import explain
+from crawlframe.tracebacks import blame, explain
 from crawlframe.waiting import get_reactor, spawn, taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
 
+_ARGUMENTS = "spider arguments"
 _ANY_FAILED = "SELECT 1 FROM requests WHERE state = 'failed' LIMIT 1"
 
 
@@ -60,6 +62,9 @@ class SqliteCoordinator(Coordinator):
         self.resuming = status.state in ("running", "stopped")
         self.finished_before = status.state == "finished"
         self.has_requeued_failures = status.reason == REQUEUED and not self.database.rows(_ANY_FAILED)
+        if conflict := argument_conflict(self.crawler, self.recorded(_ARGUMENTS), afresh="name another folder"):
+            raise self.store.refusal(conflict)
+        self.join(Constant(_ARGUMENTS, record_arguments(self.crawler)))
         check_start_list(self, self.start_list)
         if self.resuming:
             how = "was cut off" if status.state == "running" else f"stopped ({status.reason})"
@@ -72,6 +77,12 @@ class SqliteCoordinator(Coordinator):
             )
             self.log(logging.WARNING, message, self.name, status.saved)
             self.database.run("DELETE FROM outputs WHERE origin = ?", (START,))
+
+    def recorded(self, name: str) -> Any:
+        """Return the snapshot of that name that an unfinished job holds, or None."""
+        rows = self.database.rows("SELECT data FROM snapshots WHERE name = ?", (name,)) if self.resuming else []
+        with blame(f"Cannot restore the {name} from the job directory"):
+            return self.codec.loads(rows[0][0]) if rows else None
 
     def _warn_of_absent_workers(self) -> None:
         had, has = len(self.store.worker_directories()), getattr(self.crawler, "worker_count", 0)

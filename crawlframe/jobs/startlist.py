@@ -7,7 +7,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.jobs.outputs import START
-from crawlframe.tracebacks import blame
+from crawlframe.jobs.participants import Constant
 from crawlframe.wording import counted
 
 if TYPE_CHECKING:
@@ -17,19 +17,6 @@ if TYPE_CHECKING:
 # Among the snapshots. A job may lack it though it had a list, and is then not checked.
 _NAME = "start list"
 _VERSION = 1
-
-
-class _Record:
-    checkpoint_name = _NAME
-
-    def __init__(self, record: dict[str, Any]) -> None:
-        self._record = record
-
-    def snapshot(self) -> dict[str, Any]:
-        return self._record
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        """`check_start_list` has read it, before any component was built."""
 
 
 def check_start_list(job: SqliteCoordinator, urls: UrlList | None) -> None:
@@ -44,13 +31,11 @@ def check_start_list(job: SqliteCoordinator, urls: UrlList | None) -> None:
         )
         job.log(logging.WARNING, message, _shown(before), _shown(now))
     if now is not None:
-        job.join(_Record(now))
+        job.join(Constant(_NAME, now))
 
 
 def _recorded(job: SqliteCoordinator) -> dict[str, Any] | None:
-    rows = job.database.rows("SELECT data FROM snapshots WHERE name = ?", (_NAME,)) if job.resuming else []
-    with blame(f"Cannot restore the {_NAME} from the job directory"):
-        record: dict[str, Any] = job.codec.loads(rows[0][0]) if rows else {}
+    record: dict[str, Any] = job.recorded(_NAME) or {}
     return record if record.get("version") == _VERSION else None
 
 

@@ -95,6 +95,8 @@ JOBDIR_CHECKPOINT_PAGES = 64
 JOBDIR_CLEAR_ON_FINISH = False
 # The class that defines which requests are the same, for the dupe filter and the HTTP cache.
 REQUEST_FINGERPRINTER_CLASS = "crawlframe.utils.request.RequestFingerprinter"
+# Spider arguments that may differ from those with which an unfinished job or Redis crawl was started.
+RESUME_IGNORE_ARGUMENTS: list[str] = []
 # The class that holds waiting requests and chooses the next.
 SCHEDULER = "crawlframe.core.scheduler.Scheduler"
 # Log requests that a job cannot store.

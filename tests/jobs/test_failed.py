@@ -62,7 +62,9 @@ class Brittle(Spider):
 async def test_what_a_callback_yielded_before_it_raised_is_not_doubled(jobs, site):
     site["/page"] = ["", "", Page("", 503), ""]
     for breaks_at, count in ((1, 1), (3, 3), (None, 4)):
-        await jobs.run(Brittle, start_urls=[site / "page"], breaks_at=breaks_at)
+        await jobs.run(
+            Brittle, {"RESUME_IGNORE_ARGUMENTS": "breaks_at"}, start_urls=[site / "page"], breaks_at=breaks_at
+        )
         assert read_paths() == ["leaf"] * count + ["twin"] * count
         assert reasons() == ({"page": "KeyError: 'price'"} if breaks_at else {})
         retry_failed("job")

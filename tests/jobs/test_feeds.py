@@ -81,6 +81,7 @@ async def test_options_hold_over_a_resume(jobs, tree):
 
 async def test_a_csv_with_no_header_keeps_its_columns(jobs):
     feeds = {"items.csv": {"item_export_kwargs": {"include_headers_line": False}}}
+    jobs.settings["RESUME_IGNORE_ARGUMENTS"] = "outputs"
     await jobs.run(Yielder, {"FEEDS": feeds, "CLOSESPIDER_ITEMCOUNT": 1}, outputs=[{"a": 1, "b": 2}])
     await jobs.run(Yielder, {"FEEDS": feeds}, outputs=[{"a": 1, "b": 2}, {"b": 4, "a": 3}])
     assert Path("items.csv").read_text().split() == ["1,2", "3,4"]
@@ -226,7 +227,7 @@ async def test_resuming_with_no_feed_at_all_is_refused(jobs, tree, name):
     await tree.kill({name: {"format": "json"}})
     del jobs.settings["FEEDS"]
     with pytest.raises(JobError, match=f"the job writes to {name}, but this run has no feed"):
-        await jobs.run(Wordy)
+        await jobs.run(Wordy, {"RESUME_IGNORE_ARGUMENTS": "start_urls"})
 
 
 @pytest.mark.parametrize(

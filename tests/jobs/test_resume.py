@@ -131,7 +131,7 @@ async def test_start_requests_that_were_not_read_yet_are_not_lost(jobs, site):
     urls, settings = [site / str(number) for number in range(40)], {"START_REQUESTS_READ_AHEAD": 2}
     first = await jobs.kill(Follower, settings | {"CONCURRENT_REQUESTS": 2}, after=10, start_urls=urls)
     assert first.stats["scheduler/enqueued"] < 40
-    await jobs.run(Follower, settings, start_urls=urls[::-1])
+    await jobs.run(Follower, settings | {"RESUME_IGNORE_ARGUMENTS": "start_urls"}, start_urls=urls[::-1])
     assert read_paths() == sorted(f"/{number}" for number in range(40))
 
 
