@@ -33,6 +33,7 @@ BROUGHT_BY = {
 CHOSEN_AT_RUN_TIME = ["backports.zstd", "uvloop"]
 # Used only by those who have them. `scrapy` is the alias.
 NOT_REQUIRED = {"IPython", "bpython", "ptpython", "pytest", "pytest_twisted", "scrapy"}
+NOT_REQUIRED |= {"cryptography", "idna"}  # twisted[tls] brings the versions that suit it
 
 
 def names(requirements):

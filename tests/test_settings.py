@@ -72,9 +72,7 @@ def test_tables_and_lists_can_be_edited_in_place():
 
 
 def test_typos_and_switches_without_effect_are_warned_about_and_own_settings_are_not():
-    own = dict.fromkeys(
-        ["MONGO_URI", "REDIS_URL", "DOWNLOAD_DIR", "API_TIMEOUT", "FILES_STORE", "TELNETCONSOLE_ENABLED"], 0
-    )
+    own = dict.fromkeys(["MONGO_URI", "REDIS_URL", "API_TIMEOUT", "FILES_STORE", "TELNETCONSOLE_ENABLED"], 0)
     assert list(review(Settings(own | {"DOWNLOAD_DELEY": 1, "user_agent": "x", "SCHEDULER_DEBUG": 1}, "cmdline"))) == [
         "The setting SCHEDULER_DEBUG (from -s) has no effect: a job always warns of the first such request.",
         "Unknown setting DOWNLOAD_DELEY (from -s). Did you mean DOWNLOAD_DELAY?",

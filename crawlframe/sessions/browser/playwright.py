@@ -13,6 +13,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
+from urllib.parse import quote
 
 from crawlframe.extras import require
 from crawlframe.sessions.browser.chromium import PROXY_EVERYTHING, START_SECONDS, Launch, start_error
@@ -23,7 +24,8 @@ from crawlframe.waiting import in_task
 
 _CLOSE_SECONDS = 5
 # The driver is a Node program in the crawl's process group. It ignores Ctrl+C by itself, and with this SIGTERM too.
-_IGNORE_SIGTERM = "--import=data:text/javascript,process.on('SIGTERM',()=>{})"
+# Its temporary files go where they are removed however it ends.
+_DRIVER_SET_UP = "process.on('SIGTERM', () => {}); process.env.TMPDIR = %s"
 _starting_a_driver = asyncio.Lock()
 
 
@@ -39,7 +41,7 @@ class PlaywrightBrowser:
     async def launch(cls, launch: Launch) -> PlaywrightBrowser:
         workspace, playwright = Workspace(), None
         try:
-            playwright = await _start_driver()
+            playwright = await _start_driver(workspace)
             profile = workspace.folder / "profile"
             (profile / "Default").mkdir(parents=True)
             (profile / "Default" / "Preferences").write_text(json.dumps(launch.preferences))
@@ -90,12 +92,13 @@ class PlaywrightBrowser:
         await self._workspace.close()
 
 
-async def _start_driver() -> Any:
+async def _start_driver(workspace: Workspace) -> Any:
     """Playwright gives its driver this process's environment, and takes no other."""
     start = library().async_playwright
     async with _starting_a_driver:
         given = os.environ.get("NODE_OPTIONS")
-        os.environ["NODE_OPTIONS"] = f"{given or ''} {_IGNORE_SIGTERM}"
+        set_up = quote(_DRIVER_SET_UP % json.dumps(str(workspace.folder)), safe="")
+        os.environ["NODE_OPTIONS"] = f"{given or ''} --import=data:text/javascript,{set_up}"
         try:
             return await start().start()
         except Exception:  # it ignores signals only once it has loaded
