@@ -10,6 +10,7 @@ from crawlframe.ending.tally import keep_example
 from crawlframe.files import replace_file
 from crawlframe.frontier.seen import read_seen_file, seen_file_content
 from crawlframe.http import Request
+from crawlframe.http.urls import hash_route
 from crawlframe.utils.request import RequestFingerprinter, fingerprint_of_get, referer_str
 
 if TYPE_CHECKING:
@@ -83,7 +84,9 @@ class RFPDupeFilter(BaseDupeFilter):
         return type(self) is RFPDupeFilter and type(self.fingerprinter) is RequestFingerprinter and not self._logs_next
 
     def has_seen_url(self, url: str) -> bool:
-        return fingerprint_of_get(url.partition("#")[0]) in self._seen
+        """Tell whether a plain GET of the URL is surely a repeat. For a hash route, that depends on the session."""
+        address, mark, _ = url.partition("#")
+        return fingerprint_of_get(address) in self._seen and not (mark and hash_route(url))
 
     def _fingerprint(self, request: Request) -> bytes:
         fingerprint: bytes = self.fingerprinter.fingerprint(request)

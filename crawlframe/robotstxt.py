@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.spiders import Spider
 
+# The libraries also take the field with a space for its hyphen, with neither, and with no colon.
+_AGENT_LINE = re.compile(r"(?<![^\r\n])([ \t]*user[- ]?agent(?:[ \t]*:|[ \t]))([^#\r\n]*)", re.IGNORECASE)
+_NOBODY = "<another>"
+
 
 class RobotParser(ABC):
     @classmethod
@@ -42,10 +46,41 @@ def _as_text(body: bytes) -> str:
     return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) - 0xDC00:X}", text)
 
 
+def _is_part_of_a_token(name: str, user_agent: str) -> bool:
+    """Tell whether the user agent has a group's name only inside a longer token, as "teabot" has "tea"."""
+    if not name or name not in user_agent:
+        return False
+    end = r"(?![\w-])" if name[-1].isalnum() else ""
+    return re.search(rf"(?<![\w-]){re.escape(name)}{end}", user_agent) is None
+
+
 class _LibraryParser(RobotParser):
     def __init__(self, robotstxt_body: bytes, spider: Spider | None = None) -> None:
         self.spider = spider
-        self.rp = self._parse(_as_text(robotstxt_body))
+        self._text = _as_text(robotstxt_body)
+        self.rp = self._parse(self._text)
+        self._groups = {line[2].strip().lower() for line in _AGENT_LINE.finditer(self._text)}
+        self._false_matches: dict[str | bytes, frozenset[str]] = {}
+        self._parsers_without: dict[frozenset[str], Any] = {}
+
+    def _parser_for(self, user_agent: str | bytes) -> Any:
+        """Return the library's parser, without the groups that it would wrongly take for that agent's.
+
+        A group has to name a whole product token (RFC 9309 2.2.1), and each of the libraries accepts a part of one.
+        """
+        if (names := self._false_matches.get(user_agent)) is None:
+            agent = to_unicode(user_agent).lower()
+            names = frozenset(name for name in self._groups if _is_part_of_a_token(name, agent))
+            self._false_matches = {user_agent: names}  # only the last, since each request may have another
+        if not names:
+            return self.rp
+        if names not in self._parsers_without:
+            self._parsers_without[names] = self._parse(
+                _AGENT_LINE.sub(
+                    lambda line: line[1] + _NOBODY if line[2].strip().lower() in names else line[0], self._text
+                )
+            )
+        return self._parsers_without[names]
 
     @classmethod
     def from_crawler(cls, crawler: Crawler | None, robotstxt_body: bytes) -> RobotParser:
@@ -56,11 +91,12 @@ class _LibraryParser(RobotParser):
         """Give the library's parser."""
 
     def crawl_delay(self, user_agent: str | bytes) -> float | None:
-        seconds = self.rp.crawl_delay(to_unicode(user_agent))
+        seconds = self._parser_for(user_agent).crawl_delay(to_unicode(user_agent))
         return None if seconds is None else float(seconds)
 
     def request_interval(self, user_agent: str | bytes) -> float | None:
-        rate = self.rp.request_rate(to_unicode(user_agent)) if hasattr(self.rp, "request_rate") else None
+        parser = self._parser_for(user_agent)
+        rate = parser.request_rate(to_unicode(user_agent)) if hasattr(parser, "request_rate") else None
         return float(rate.seconds / rate.requests) if rate and rate.requests else None
 
 
@@ -73,7 +109,7 @@ class ProtegoRobotParser(_LibraryParser):
         return Protego.parse(text)
 
     def allowed(self, url: str | bytes, user_agent: str | bytes) -> bool:
-        return bool(self.rp.can_fetch(to_unicode(url), to_unicode(user_agent)))
+        return bool(self._parser_for(user_agent).can_fetch(to_unicode(url), to_unicode(user_agent)))
 
 
 class PythonRobotParser(_LibraryParser):
@@ -87,7 +123,7 @@ class PythonRobotParser(_LibraryParser):
         return parser
 
     def allowed(self, url: str | bytes, user_agent: str | bytes) -> bool:
-        return bool(self.rp.can_fetch(to_unicode(user_agent), to_unicode(url)))
+        return bool(self._parser_for(user_agent).can_fetch(to_unicode(user_agent), to_unicode(url)))
 
 
 class RerpRobotParser(_LibraryParser):
@@ -99,8 +135,8 @@ class RerpRobotParser(_LibraryParser):
         return parser
 
     def allowed(self, url: str | bytes, user_agent: str | bytes) -> bool:
-        return bool(self.rp.is_allowed(to_unicode(user_agent), to_unicode(url)))
+        return bool(self._parser_for(user_agent).is_allowed(to_unicode(user_agent), to_unicode(url)))
 
     def crawl_delay(self, user_agent: str | bytes) -> float | None:
-        seconds = self.rp.get_crawl_delay(to_unicode(user_agent))
+        seconds = self._parser_for(user_agent).get_crawl_delay(to_unicode(user_agent))
         return None if seconds is None else float(seconds)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.ending.tally import keep_example
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request
-from crawlframe.http.urls import origin_of, safe_url
+from crawlframe.http.urls import ascii_domain, origin_of
 from crawlframe.utils.misc import arg_to_iter
 from crawlframe.wording import one_line
 
@@ -104,15 +103,8 @@ class OffsiteMiddleware:
 
 
 def host_pattern(domains: Iterable[str | None]) -> re.Pattern[str]:
-    hosts = [_as_host(domain) for domain in domains if domain and not domain_fault(domain)]
+    hosts = [ascii_domain(domain) for domain in domains if domain and not domain_fault(domain)]
     return re.compile(rf"(?:^|\.)(?:{'|'.join(map(re.escape, hosts)) or '(?!)'})$")
-
-
-def _as_host(domain: str) -> str:
-    with suppress(ValueError):  # no URL can have it, so it matches none
-        if not domain.isascii():
-            return origin_of(safe_url(f"http://{domain}/")).host
-    return domain.lower()
 
 
 def domain_faults(domains: Iterable[Any]) -> list[str]:

@@ -1,17 +1,18 @@
 """URL handling on the hot path.
 
-w3lib and urllib define the results, but where `join_url` follows browsers. Each function here has a
-shortcut for the plain URLs that make up most of a crawl, and property tests hold the shortcut to the library's answer.
+Links are resolved and escaped as the URL Standard says, and the canonical form is w3lib's. Each function here has a
+shortcut for the plain URLs that make up most of a crawl, and property tests hold the shortcut to the general answer.
 """
 
 from __future__ import annotations
 
 import re
 import sys
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 from unicodedata import normalize
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import quote, urljoin, urlsplit
 
 from w3lib.url import canonicalize_url, safe_url_string
 
@@ -39,6 +40,10 @@ _PLAIN_BASE = re.compile(rf"(https?://[{_UNRESERVED}:]+)(/{_SEGMENTS}){_FILE}{_T
 _IGNORED_IN_LINKS = re.compile(r"\A[\x00-\x20]+|[\t\r\n]")
 _WEB_ADDRESS = re.compile(r"(?:https?:|(?![a-z][a-z\d+.-]*:))[^?#]*", re.IGNORECASE)
 _SURPLUS_SLASHES = re.compile(r"\A(https?:)?///+", re.IGNORECASE)
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+_SPACE_AND_CONTROLS = "".join(map(chr, range(0x21)))
+# A script reads "#/tea", "#!tea" and "#page=2". "#top", a bare "#/" and "#:~:text=tea" are places in one view.
+_HASH_ROUTE = re.compile(r"(?![!/]*\Z|:~:)(?:!|.*[/=?])")
 
 LONGEST_REMEMBERED_URL = 500
 _MAX_RESOLVED = 8192
@@ -47,7 +52,7 @@ _resolved: set[str] = set()
 
 
 class Origin(NamedTuple):
-    """Where a URL points. `authority` is the host and port as written, which is what the Host header says."""
+    """Where a URL points. `authority` is what the Host header says: the host, and the port unless it is the default."""
 
     scheme: str
     host: str
@@ -90,9 +95,10 @@ def _origin(url: str) -> Origin:
         port = parts.port
     except ValueError:
         port = None
-    if port is None:
-        port = DEFAULT_PORTS.get(parts.scheme)
-    return Origin(parts.scheme, parts.hostname or "", port, parts.netloc.rpartition("@")[2])
+    authority, default_port = parts.netloc.rpartition("@")[2], DEFAULT_PORTS.get(parts.scheme)
+    if port is not None and port == default_port:
+        authority = authority.rpartition(":")[0]
+    return Origin(parts.scheme, parts.hostname or "", default_port if port is None else port, authority)
 
 
 _cached_origin = lru_cache(maxsize=4096)(_origin)
@@ -112,13 +118,54 @@ def _is_safe(url: str) -> bool:
 
 
 def safe_url(url: str, encoding: str = "utf-8") -> str:
-    """Escape what cannot go on the wire, like `w3lib.url.safe_url_string`."""
+    """Return the URL with what cannot go on the wire escaped. `encoding` is that of its query.
+
+    It is `w3lib.url.safe_url_string`, except that an empty query keeps its "?", a fragment is UTF-8, and a character
+    that the encoding lacks becomes a numeric character reference.
+    """
     if type(url) is str and (url in _resolved or _is_safe(url)):  # w3lib makes a plain str of a subclass
         return url
     if sys.version_info < (3, 11) and not url.isascii():
         url = _HOST_PART.sub(_with_sharp_s_kept, url)
+    encoding = wire_encoding(encoding)
+    address, question_mark, query, fragment = _split_tail(url.strip(_SPACE_AND_CONTROLS))
+    if not url.isascii():
+        query = _NOT_ASCII.sub(lambda found: _in_encoding(found[0], encoding), query)
+        url = address + question_mark + query + _NOT_ASCII.sub(lambda found: quote(found[0]), fragment)
+    address, _, query, fragment = _split_tail(safe_url_string(url, encoding))
     # Only the newer versions of w3lib give an empty path its slash.
-    return _ROOT_WITHOUT_PATH.sub(r"\g<0>/", safe_url_string(url, wire_encoding(encoding)))
+    return _ROOT_WITHOUT_PATH.sub(r"\g<0>/", address) + question_mark + query + fragment
+
+
+def _split_tail(url: str) -> tuple[str, str, str, str]:
+    """Return what precedes the query, the "?" if there is one, the query, and the fragment with its "#"."""
+    rest, mark, fragment = url.partition("#")
+    return *rest.partition("?"), mark + fragment
+
+
+def _in_encoding(character: str, encoding: str) -> str:
+    """Return a character of a query, or an escaped reference to it if the encoding lacks it."""
+    try:
+        character.encode(encoding)
+    except UnicodeEncodeError:
+        character.encode()  # half a surrogate pair is no character, and stays an error
+        return f"%26%23{ord(character)}%3B"
+    return character
+
+
+@lru_cache(maxsize=4096)
+def ascii_domain(domain: str) -> str:
+    """Return a domain, with or without a port, as a request's URL has it: in lower case, and in Punycode."""
+    if not domain.isascii():
+        with suppress(ValueError):
+            return safe_url(f"http://{domain}/")[len("http://") : -1]
+    return domain.lower()
+
+
+def hash_route(url: str) -> str:
+    """Return the fragment with its "#" if it chooses a view of a single-page application, or else ""."""
+    fragment = url.partition("#")[2]
+    return f"#{fragment}" if fragment and _HASH_ROUTE.match(fragment) else ""
 
 
 def _with_sharp_s_kept(found: re.Match[str]) -> str:
@@ -159,10 +206,10 @@ def _folders(base: str) -> tuple[str, ...]:
 
 
 def join_url(base: str, reference: str) -> str:
-    """Resolve a link against a base URL, like `urllib.parse.urljoin`.
+    """Return a link resolved against a base URL, with nothing escaped.
 
-    As in a browser, surplus slashes before a host are skipped and those in a path are kept, a backslash before the
-    query is a slash, and a bare "?" ends the base's query.
+    It differs from `urllib.parse.urljoin` where a browser does: surplus slashes before a host are skipped and those in
+    a path are kept, a backslash before the query is a slash, and a final "?" or ";" is kept.
     """
     plain = _PLAIN_REFERENCE.fullmatch(reference)
     if plain is not None and (folders := _folders(base)):
@@ -173,7 +220,7 @@ def join_url(base: str, reference: str) -> str:
             return folders[min(len(climb) // 3, len(folders) - 1)] + rest
         if rest[:1] == "#":
             return base.partition("#")[0] + rest
-    if type(reference) is str and ";" not in reference and _is_safe(reference):
+    if type(reference) is str and _is_safe(reference):
         return reference
     return _join_any(base, reference)
 
@@ -211,26 +258,33 @@ def _join_any(base: str, reference: str) -> str:
     reference = _IGNORED_IN_LINKS.sub("", reference)
     if "\\" in reference and (before_query := _WEB_ADDRESS.match(reference)):
         reference = before_query[0].replace("\\", "/") + reference[before_query.end() :]
-    if reference.partition("#")[0] == "?":
-        base = base.partition("#")[0].partition("?")[0]
     if "///" in reference:
         reference = _SURPLUS_SLASHES.sub(r"\1//", reference)
     link = urlsplit(reference)
-    if link.path and not link.netloc and link.scheme in ("", page.scheme):
-        path = link.path if link.path[0] == "/" else f"{page.path.rpartition('/')[0]}/{link.path}"
-        if "//" in path:
-            return link._replace(scheme=page.scheme, netloc=page.netloc, path=_without_dots(path)).geturl()
-    return urljoin(base, reference)
+    if link.scheme not in ("", page.scheme):
+        return reference
+    _, question_mark, query, _ = _split_tail(reference)
+    if link.netloc:
+        path = link.path
+    elif link.path:
+        path = _without_dots(link.path if link.path[0] == "/" else f"{page.path.rpartition('/')[0]}/{link.path}")
+    else:
+        path = page.path
+        if not question_mark:
+            question_mark, query = _split_tail(base)[1], page.query
+    fragment = f"#{link.fragment}" if link.fragment else ""
+    return f"{page.scheme}://{link.netloc or page.netloc}{path}{question_mark}{query}{fragment}"
 
 
 def _without_dots(path: str) -> str:
-    """Apply the "." and ".." segments of an absolute path (RFC 3986 5.2.4)."""
+    """Apply the "." and ".." segments of an absolute path, also where a dot is written "%2e"."""
     kept: list[str] = []
     for segment in path[1:].split("/"):
-        if segment == "..":
+        dots = segment.lower().replace("%2e", ".")
+        if dots == "..":
             del kept[-1:]
-        elif segment != ".":
+        elif dots != ".":
             kept.append(segment)
-    if path.endswith(("/.", "/..")):
+    if dots in (".", ".."):
         kept.append("")
     return "/" + "/".join(kept)

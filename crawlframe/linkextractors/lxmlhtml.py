@@ -79,10 +79,10 @@ class LxmlLinkExtractor:
             regions = [region for xpath in self.restrict_xpaths for region in response.xpath(xpath)]
         else:
             regions = [response.selector]
-        base_url = get_base_url(response)
+        base_url, encoding = get_base_url(response), response._link_encoding()
         links: list[Link] = []
         for region in regions:
-            links += self._process_links(self._extract_links(region, response.url, response.encoding, base_url))
+            links += self._process_links(self._extract_links(region, response.url, encoding, base_url))
         if self.unique and (self.canonicalize or len(regions) > 1):
             first: dict[str, Link] = {}
             return [link for link in links if first.setdefault(link.url, link) is link]

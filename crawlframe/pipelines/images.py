@@ -146,6 +146,8 @@ class ImagesPipeline(FilesPipeline):
         """Give an image in RGB, fitted into `size`, and its bytes as a JPEG. What is transparent becomes white."""
         if response_body is not None and not size and (image.format, image.mode) == ("JPEG", "RGB"):
             return image, response_body
+        if image.mode.startswith(("I", "F")):
+            image = _with_eight_bits(image)
         if image.has_transparency_data:
             picture = image.convert("RGBA")
             image = self._Image.new("RGB", picture.size, "white")
@@ -157,6 +159,16 @@ class ImagesPipeline(FilesPipeline):
         buf = BytesIO()
         image.save(buf, "JPEG")
         return image, buf
+
+
+def _with_eight_bits(image: Any) -> Any:
+    """Return a grey image of deeper samples scaled to 8 bits. Pillow's own conversion clips them to white."""
+    samples = image.convert("F")
+    white = max(1 if image.mode == "F" else 0xFFFF, samples.getextrema()[1])
+    grey = samples.point(lambda sample: sample * (255 / white) + 0.5).convert("L")
+    if (clear := grey.info.pop("transparency", None)) is not None:
+        grey.putalpha(image.convert("I").point([255 * (sample != clear) for sample in range(0x10000)], "L"))
+    return grey
 
 
 def _is_size(size: object) -> bool:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from crawlframe import signals
 from crawlframe.downloadermiddlewares.offsite import host_pattern
 from crawlframe.http import Request
-from crawlframe.http.urls import origin_of
+from crawlframe.http.urls import ascii_domain, origin_of
 from crawlframe.utils.misc import arg_to_iter
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ START_SECONDS = 5
 def site_of(url: str) -> str:
     """Return a URL's scheme, host and port. A host is the same site with or without `www.`."""
     scheme, host, port, _ = origin_of(url)
-    return f"{scheme}://{host.removeprefix('www.')}:{port}" if host else ""
+    return f"{scheme}://{ascii_domain(host).removeprefix('www.')}:{port}" if host else ""
 
 
 def _before_step_up(site: str) -> str:

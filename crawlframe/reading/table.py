@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 DELIMITERS = (",", ";", "\t", "|")
 SAMPLED_ROWS = 50
@@ -47,18 +47,43 @@ def records_of_lines(lines: Iterable[str], delimiter: str, quotechar: str, *, sk
     """Give the rows that are not blank."""
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))  # there is one limit for the whole process
     exhausted = False
+    of_row: list[str] = []
 
     def watched() -> Iterator[str]:
         nonlocal exhausted
-        yield from lines
+        for each in lines:
+            of_row.append(each)
+            yield each
         exhausted = True
 
-    reader = csv.reader(watched(), delimiter=delimiter, quotechar=quotechar, skipinitialspace=skip_spaces)
+    dialect: dict[str, Any] = {"delimiter": delimiter, "quotechar": quotechar, "skipinitialspace": skip_spaces}
+    reader = csv.reader(watched(), **dialect)
     line = 1
     for cells in reader:
         if any(map(str.strip, cells)):
+            if quotechar in of_row[0] and not exhausted and not _is_well_formed(of_row, dialect):
+                cells = _with_inner_quotes(cells, "".join(of_row), delimiter, quotechar, skip_spaces)
             yield Record(line, cells, exhausted)
         line = reader.line_num + 1
+        of_row.clear()
+
+
+def _is_well_formed(lines: list[str], dialect: dict[str, Any]) -> bool:
+    try:
+        next(csv.reader(lines, strict=True, **dialect))
+    except csv.Error:
+        return False
+    return True
+
+
+def _with_inner_quotes(cells: list[str], row: str, delimiter: str, quotechar: str, skip_spaces: bool) -> list[str]:
+    """Return the cells, with those as they are written that go on after their closing quote, as `"Best" tea` does."""
+    end, quote = re.escape(delimiter), re.escape(quotechar)
+    quoted = f"{quote}[^{quote}]*(?:{quote}{quote}[^{quote}]*)*{quote}"
+    written = re.findall(rf"{' *' * skip_spaces}({quoted})?([^{end}\r\n]*){end}?", row)
+    return [
+        start + rest if start and rest.strip() else cell for cell, (start, rest) in zip(cells, written, strict=False)
+    ]
 
 
 def sample(text: str, delimiter: str, quotechar: str) -> list[Record]:

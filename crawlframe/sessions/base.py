@@ -38,6 +38,8 @@ class Session(ABC):
 
     # If true, the crawl's defaults for PROFILE_HEADERS do not apply. They reach `fetch` as names without a value.
     has_own_profile: ClassVar[bool] = False
+    # If true, URLs that differ only in a hash route, such as "#/tea", have different fingerprints.
+    has_hash_routes: ClassVar[bool] = False
 
     name = ""
     crawler: Crawler

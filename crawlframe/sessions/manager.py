@@ -103,6 +103,11 @@ class SessionManager:
     def is_default(self, sid: str | None) -> bool:
         return not sid or sid in (self._default, DEFAULT_SID)
 
+    def has_hash_routes(self, sid: str | None) -> bool:
+        """Tell whether that session shows another page for another hash route, as a browser does."""
+        life = self._find(sid)
+        return life is not None and life.session.has_hash_routes
+
     def copy_cookies(self, source: str | None, target: str | None) -> int:
         """Give one session the cookies of another, and say how many. They replace those of the same name and place."""
         self.fill_jars()

@@ -13,7 +13,7 @@ from w3lib.url import canonicalize_url
 
 from crawlframe.http import Request
 from crawlframe.http.request import DEFAULT_SID
-from crawlframe.http.urls import LONGEST_REMEMBERED_URL, canonical_url
+from crawlframe.http.urls import LONGEST_REMEMBERED_URL, canonical_url, hash_route
 from crawlframe.utils.misc import load_object
 from crawlframe.utils.python import to_bytes
 
@@ -90,9 +90,14 @@ class RequestFingerprinter:
         return cls(crawler)
 
     def fingerprint(self, request: Request) -> bytes:
-        if request.sid is None or (self.crawler is not None and self.crawler.sessions.is_default(request.sid)):
-            return _without_session(request)
-        return fingerprint(request)
+        """Return `fingerprint(request)`, with the URL's hash route hashed too if a browser is to load it."""
+        crawler, sid = self.crawler, request.sid
+        is_default = sid is None or (crawler is not None and crawler.sessions.is_default(sid))
+        digest = _without_session(request) if is_default else fingerprint(request)
+        is_routed = "#" in request.url and crawler and crawler.has_sessions and crawler.sessions.has_hash_routes(sid)
+        if is_routed and (route := hash_route(request.url)):
+            return sha1(digest + route.encode(), usedforsecurity=False).digest()
+        return digest
 
 
 def referer_str(request: Request) -> str | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import ParseResult, urlparse, urlsplit, urlunsplit
 
-from crawlframe.http.urls import DEFAULT_PORTS, origin_of
+from crawlframe.http.urls import DEFAULT_PORTS, ascii_domain, origin_of
 
 if TYPE_CHECKING:
     from crawlframe.spiders import Spider
@@ -20,8 +20,9 @@ _FILE_PATH = re.compile(r"(?:\.\.?|\.[^./]+|~)?/.|[a-z]:[\\/]|\\\\", re.IGNORECA
 def url_is_from_any_domain(url: str | ParseResult, domains: Iterable[str]) -> bool:
     """Tell whether the host is one of the domains or below one. A domain with a port matches only that port."""
     origin = origin_of(url if isinstance(url, str) else url.geturl())
-    names = ("." + origin.host, "." + origin.authority.lower())
-    return bool(origin.host) and any(name.endswith("." + domain.lower()) for domain in domains for name in names)
+    host, authority = "." + ascii_domain(origin.host), "." + ascii_domain(origin.authority)
+    names = (host, authority, f"{authority}:{origin.port}")
+    return bool(origin.host) and any(name.endswith("." + ascii_domain(each)) for each in domains for name in names)
 
 
 def url_is_from_spider(url: str | ParseResult, spider: type[Spider]) -> bool:

@@ -66,7 +66,7 @@ async def test_a_refresh_header_is_followed_like_a_meta_refresh(site, header, se
     assert (site.paths, result.response.url) == (paths, site.url + paths[-1])
 
 
-@pytest.mark.parametrize(("location", "path"), [("\\a\\b", "/a/b"), ("?", "/d/old"), ("a\tb", "/d/ab")])
+@pytest.mark.parametrize(("location", "path"), [("\\a\\b", "/a/b"), ("?", "/d/old?"), ("a\tb", "/d/ab")])
 async def test_a_location_is_joined_like_a_link(site, location, path):
     site["/d/old?q"], site.default = redirect(location), "new"
     assert (await fetch(site / "d/old?q")).response.url == site.url + path

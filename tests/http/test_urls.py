@@ -1,4 +1,4 @@
-"""The URL shortcuts give what the libraries give."""
+"""URLs are a browser's, and the shortcuts give what the libraries give."""
 
 import enum
 import re
@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from w3lib.url import canonicalize_url, safe_url_string
 
 from crawlframe import Request
-from crawlframe.http import Response
+from crawlframe.http import HtmlResponse, Response
 from crawlframe.http.urls import canonical_url, join_url, origin_of, resolve_link, safe_url
+from crawlframe.linkextractors import LinkExtractor
 from crawlframe.utils.request import fingerprint
+from tests.support.crawling import fetch
 
 
 def strung(usual, odd, most=8):
@@ -64,18 +66,15 @@ def outcome(function, *args):
         return ValueError
 
 
-def with_a_path(url):
-    """Before 2.6, w3lib leaves an empty path without its slash, and Python 3.10 gets no later one."""
-    parts = urlsplit(url)
-    if parts.scheme in ("http", "https") and parts.netloc and not parts.path:
-        return url.replace(f"//{parts.netloc}", f"//{parts.netloc}/", 1)
-    return url
+def as_w3lib_has_it(url):
+    """It drops the "?" of an empty query."""
+    return re.sub(r"\A([^?#]*)\?(?=#|\Z)", r"\1", url)
 
 
 @thorough
 @given(URLS)
 def test_safe_url_is_w3libs(url):
-    assert outcome(safe_url, url) == outcome(safe_url_string, url)
+    assert outcome(lambda: as_w3lib_has_it(safe_url(url))) == outcome(safe_url_string, url)
 
 
 @thorough
@@ -88,20 +87,20 @@ def test_canonical_url_is_w3libs(url):
 @thorough
 @given(URLS, REFERENCES)
 def test_join_url_is_urllibs(base, reference):
-    # urllib is wrong about runs of slashes, backslashes and a bare "?", which the next two tests cover.
-    reference = re.sub(r"\A\s*\?\s*(?=#|\Z)", "", reference.replace("\\", ""))
+    # urllib is wrong about runs of slashes, backslashes, empty parts and a link's own host, which other tests cover.
     scheme, slashes, rest = base.partition("://")
-    rest, reference = (re.sub(r"/[/\t\n]+", "/", text) for text in (rest, reference))
-    base = scheme + slashes + rest
+    rest, reference = (re.sub(r"/[/\t\n]+", "/", re.sub(r"[\\;]|%2e", "", text)) for text in (rest, reference))
+    base, reference = scheme + slashes + as_w3lib_has_it(rest), as_w3lib_has_it(re.sub("[\t\n]", "", reference))
+    assume(reference.strip() and not re.search(r"\?[\t\n]", base))
     assert outcome(join_url, base, reference) == outcome(urljoin, base, reference)
 
 
 @given(URLS, URLS)
 @example("http://shop.test/", "http://shop.test/a;")
-def test_an_absolute_link_is_joined_as_by_urllib(base, reference):
-    reference = re.sub(r"///+|[\\\t\n]", "//h/", reference)
-    assume(outcome(lambda: urlsplit(reference).netloc))
-    assert outcome(join_url, base, reference) == outcome(urljoin, base, reference)
+def test_an_absolute_link_leads_where_it_would_by_itself(base, reference):
+    reference = re.sub(r"///+|[\\\t\n]", "//h/", reference).removesuffix("#")
+    assume(outcome(lambda: urlsplit(reference).netloc) and base.startswith("http") and origin_of(base).host)
+    assert outcome(lambda: safe_url(join_url(base, reference))) == outcome(safe_url, reference)
 
 
 @thorough
@@ -109,7 +108,7 @@ def test_an_absolute_link_is_joined_as_by_urllib(base, reference):
 @example(["http://shop.test/"] * 2, "//a", "utf-8")
 def test_a_resolved_link_is_the_joined_one_made_safe_whatever_page_had_it_before(bases, reference, encoding):
     for base in bases:
-        expected = outcome(lambda base: with_a_path(safe_url_string(join_url(base, reference), encoding)), base)
+        expected = outcome(lambda base: safe_url(join_url(base, reference), encoding), base)
         assert outcome(resolve_link, base, reference, encoding) == expected
 
 
@@ -148,8 +147,47 @@ def test_slashes_and_backslashes_resolve_as_in_a_browser(link, expected):
     assert Response("https://shop.test/a//b/page").urljoin(link) == expected
 
 
-def test_a_bare_question_mark_leads_to_the_page_without_its_query():
-    assert Response("https://shop.test/list?page=2").follow("?").url == "https://shop.test/list"
+@pytest.mark.parametrize(
+    ("link", "expected"),
+    [
+        ("?", "/list?"),
+        ("/tea?#top", "/tea?#top"),
+        ("tea;", "/tea;"),
+        ("https://shop.test/tea;?", "/tea;?"),
+        ("a/b/%2E%2e/../tea", "/tea"),
+        ("", "/list?page=2"),
+        ("/é?q=é★#é★", "/%C3%A9?q=%E9%26%239733%3B#%C3%A9%E2%98%85"),
+    ],
+)
+def test_a_link_is_followed_to_the_url_that_a_browser_sends(link, expected):
+    response = HtmlResponse("https://shop.test/list?page=2#old", encoding="cp1252")
+    assert response.follow(link).url == f"https://shop.test{expected}"
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("http://shop.test/tea?", "8f8e963d3d3a214dcef4fde24e0fa183c1c23020"),
+        ("http://shop.test/tea;", "8f8e963d3d3a214dcef4fde24e0fa183c1c23020"),
+        ("http://shop.test/tea#/green", "8f8e963d3d3a214dcef4fde24e0fa183c1c23020"),
+        ("http://shop.test:80/tea", "b92f2de0ac384a3db4de35bafeb88b7968537294"),
+    ],
+)
+def test_a_url_keeps_the_fingerprint_that_it_is_stored_under(url, expected):
+    assert fingerprint(Request(url)).hex() == expected
+
+
+async def test_a_default_port_is_not_sent_and_an_empty_query_is(site):
+    await fetch(Request("http://shop.test:80/tea?", meta={"proxy": site.url}))
+    [hit] = site.hits
+    assert (hit.path, hit.headers["Host"]) == ("http://shop.test/tea?", "shop.test")
+
+
+@pytest.mark.parametrize("domain", ["bücher.test", "BÜCHER.test", "xn--bcher-kva.test", "bücher.test:80"])
+def test_a_link_extractor_takes_a_host_and_its_punycode_for_one(domain):
+    page = HtmlResponse("http://a.test/", body='<a href="//www.bücher.test/">.</a><a href="/">.</a>', encoding="utf-8")
+    found = [LinkExtractor(**{option: domain}).extract_links(page) for option in ("allow_domains", "deny_domains")]
+    assert [[link.url for link in links] for links in found] == [["http://www.xn--bcher-kva.test/"], ["http://a.test/"]]
 
 
 @given(URLS)

@@ -116,3 +116,20 @@ async def test_bad_thumbnail_sizes_or_a_missing_pillow_stop_the_start(site, tmp_
     monkeypatch.setitem(sys.modules, "PIL", None)
     with pytest.raises(ImportError, match=re.escape("pip install 'crawlframe[images]'")):
         await download_images(site, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("form", "mode", "sample", "options", "shown"),
+    [
+        ("PNG", "I;16", 0x8000, {}, 128),
+        ("PNG", "I;16", 0x8000, {"transparency": 0x8001}, 128),
+        ("PNG", "I;16", 0x8000, {"transparency": 0x8000}, 255),
+        ("TIFF", "I;16B", 0x4040, {}, 64),
+        ("PPM", "I", 0x4000, {}, 64),
+        ("TIFF", "F", 0.25, {}, 64),
+    ],
+)
+async def test_a_grey_image_with_deep_samples_keeps_its_tones(site, tmp_path, form, mode, sample, options, shown):
+    await download_images(site, tmp_path, picture(form, mode, colour=sample, **options))
+    with Image.open(next(tmp_path.rglob("*.jpg"))) as stored:
+        assert stored.getpixel((5, 5)) == pytest.approx(3 * (shown,), abs=2)

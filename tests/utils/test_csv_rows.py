@@ -117,3 +117,10 @@ def test_junk_gives_rows_of_text_or_one_kind_of_error(junk):
     except ValueError as error:
         rows = [{"error": str(error).startswith("Cannot read the feed as CSV") and "clear"}]
     assert all(isinstance(cell, str) for row in rows for cell in row.values())
+
+
+@pytest.mark.parametrize("cell", ['"Best" tea', '"Best, ever" tea', '"Best" or "worst"', '""Best"" tea', '5" pot'])
+@pytest.mark.parametrize("delimiter", [",", "; "])
+def test_quotes_that_do_not_enclose_a_cell_are_part_of_it(cell, delimiter):
+    text = "\r\n".join(map(delimiter.join, [["a", "b", "c"], ['"x\n""y"""', cell, "3"]]))
+    assert list(csviter(text, trim_spaces=True)) == [{"a": 'x\n"y"', "b": cell, "c": "3"}]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -13,25 +14,45 @@ from lxml import etree
 from crawlframe.commands.process.source import PIECE, BrokenFile, Record, Source
 from crawlframe.reading.xmltext import discard, local_name
 
+logger = logging.getLogger("crawlframe.commands.process")
+
 # The text is decoded already, so the parser must not see what encoding it had.
 _DECLARATION = re.compile(r"\A\s*<\?xml\s[^>]*>")
 _LETTER = re.compile("[A-Za-z0-9]")
+# By the root: RSS 2, RSS 1 and Atom.
+_ENTRY_OF_FEED = {
+    "rss": "item",
+    "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}RDF": "item",
+    "{http://www.w3.org/2005/Atom}feed": "entry",
+}
 
 
 def read_xml(source: Source, node: str | None) -> Iterator[Record]:
-    """Each child of the root is a record, or else each outermost element that is named `node`."""
-    inside, count = None, 0
+    """Yield a record for each outermost element named `node`, each entry of a news feed or each child of the root."""
+    inside, count, wanted, listed = None, 0, node, None
     for event, element in _events(source):
         if inside is None and event == "start":
             parent = element.getparent()
-            if local_name(element) == node if node else parent is not None and parent.getparent() is None:
+            if parent is None and not node:
+                wanted = _ENTRY_OF_FEED.get(element.tag)
+            elif local_name(element) == wanted if wanted else parent.getparent() is None:
                 inside = element
         elif event == "end" and element is inside:
+            if not wanted and not count:
+                listed = _listed_name(element)
             yield _record(element)
             discard(element)
             inside, count = None, count + 1
-    if node and not count:
-        raise BrokenFile(f"it has no element <{node}>")
+    if wanted and not count:
+        raise BrokenFile(f"it has no element <{wanted}>{'' if node else '. Name those that are items with --node'}")
+    if count == 1 and listed:
+        logger.warning("%s is read as one item. If each <%s> is one, add --node %s", source.name, listed, listed)
+
+
+def _listed_name(element: Any) -> str | None:
+    """Return the name of the children that look like a list of records: they repeat, and have fields."""
+    names = Counter(local_name(child) for child in element if len(child) or child.attrib)
+    return next((name for name, count in names.most_common(1) if count > 1), None)
 
 
 def _events(source: Source) -> Iterator[tuple[str, Any]]:

@@ -102,7 +102,7 @@ class HtmlForm:
     @property
     def encoding(self) -> str:
         accepted = map(resolve_encoding, self._form.get("accept-charset", "").replace(",", " ").split())
-        return wire_encoding(next(filter(None, accepted), self._response.encoding))
+        return wire_encoding(next(filter(None, accepted), self._response._link_encoding()))
 
     def target(self, *, keep_query: bool) -> str:
         action = self._attribute("action")

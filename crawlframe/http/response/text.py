@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.http.encoding import decode, detect_encoding, is_legacy_cjk
-from crawlframe.http.mediatype import content_type_of
+from crawlframe.http.mediatype import content_type_of, link_encoding_of
 from crawlframe.http.navigation import get_base_url, get_meta_refresh
 from crawlframe.http.request import Request
 from crawlframe.http.response import Response
@@ -45,6 +45,7 @@ class TextResponse(Response):
     _text: str | None = None
     _selector: Selector | None = None
     _base_url: str | None = None
+    _encoding_of_links: str | None = None
     _cached_decoded_json: Any = _NONE
 
     def __init__(self, *args: Any, encoding: str | None = None, **kwargs: Any) -> None:
@@ -108,7 +109,9 @@ class TextResponse(Response):
         return join_url(self._base_url or get_base_url(self), url)
 
     def _link_encoding(self) -> str:
-        return self.encoding
+        if self._encoding_of_links is None:
+            self._encoding_of_links = link_encoding_of(self.headers) or self.encoding
+        return self._encoding_of_links
 
     def _href(self, target: Any) -> str:
         if target is None or isinstance(target, str | Link):
@@ -170,7 +173,7 @@ def _leads_to_a_page(response: TextResponse, href: Any) -> bool:
     if _PLAINLY_A_PAGE.match(href):
         return True
     try:
-        url = safe_url(response.urljoin(href), response.encoding)
+        url = safe_url(response.urljoin(href), response._link_encoding())
     except ValueError:
         return False
     return not _NOT_A_PAGE.match(url)

@@ -42,6 +42,7 @@ class ChromiumSession(Session):
     """Further keyword arguments are the `PageOptions` of its requests."""
 
     has_own_profile = True
+    has_hash_routes = True
 
     _pages_per_browser = sys.maxsize
     _pool: PagePool | None = None

@@ -7,7 +7,8 @@ from crawlframe.core.client.transfer import Transfer
 from crawlframe.http import Headers, Request, Response
 from crawlframe.http.cookies import CookieJar
 from crawlframe.http.cookies.store import parse_set_cookie
-from crawlframe.http.urls import canonical_url
+from crawlframe.http.mediatype import link_encoding_parameter
+from crawlframe.http.urls import canonical_url, hash_route
 from crawlframe.sessions.browser.visit import Findings
 
 # The browser has unpacked the body, and may have rendered it.
@@ -25,7 +26,7 @@ async def respond(transfer: Transfer, findings: Findings, jar: CookieJar) -> Res
     if findings.html is not None:
         body = findings.html.encode(errors="replace")
         kind = (headers.get(b"Content-Type") or b"").partition(b";")[0]
-        headers[b"Content-Type"] = kind + b"; charset=utf-8"
+        headers[b"Content-Type"] = kind + b"; charset=utf-8" + link_encoding_parameter(findings.encoding)
     if cookies := _still_true(findings, request, jar):
         headers.setlist(b"Set-Cookie", cookies)
     if findings.screenshot is not None:
@@ -36,7 +37,7 @@ async def respond(transfer: Transfer, findings: Findings, jar: CookieJar) -> Res
     transfer.got_body(body)
     transfer.finish("browser")
     response: Response = await transfer.outcome
-    url = findings.url.partition("#")[0]
+    url = findings.url.partition("#")[0] + hash_route(findings.url)
     return response if url == response.url else response.replace(url=url)
 
 

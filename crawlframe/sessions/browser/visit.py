@@ -22,6 +22,7 @@ from crawlframe.sessions.browser.traffic import Document, Traffic
 
 # A dead browser sends no event to say so.
 _PING_SECONDS = 0.5
+_READ_PAGE = script("read.js")
 
 
 @dataclass
@@ -29,6 +30,7 @@ class Findings:
     document: Document
     url: str
     html: str | None = None
+    encoding: str = "UTF-8"  # that in which the page came
     screenshot: bytes | None = None
     action_results: list[Any] = field(default_factory=list)
     set_cookies: list[bytes] = field(default_factory=list)
@@ -36,6 +38,7 @@ class Findings:
 
 class Visit:
     _loading: Loading
+    _main_frame: str
 
     def __init__(self, page: Page, outgoing: Outgoing, options: PageOptions, traffic: Traffic, spider: object) -> None:
         self._page, self._tab = page, page.tab
@@ -111,7 +114,7 @@ class Visit:
 
     async def _prepare(self, disguise: Disguise | None) -> None:
         tab, outgoing = self._tab, self._outgoing
-        main_frame = (await tab.send("Page.getFrameTree"))["frameTree"]["frame"]["id"]
+        self._main_frame = main_frame = (await tab.send("Page.getFrameTree"))["frameTree"]["frame"]["id"]
         self._loading = Loading(tab, main_frame)
         await self._traffic.start(main_frame)
         agent: Message = {"userAgent": outgoing.user_agent or ""}
@@ -200,12 +203,18 @@ class Visit:
 
     async def _read_once(self) -> Findings:
         document = self._document
-        root = (await self._tab.send("DOM.getDocument", depth=0))["root"]
-        url = root["documentURL"]
-        if not url.startswith(("http://", "https://")):
+        # In a world of its own, the script is hidden from the page's, and safe from what they have redefined.
+        world = await self._tab.send("Page.createIsolatedWorld", frameId=self._main_frame)
+        reply = await self._tab.send(
+            "Runtime.evaluate", expression=_READ_PAGE, contextId=world["executionContextId"], returnByValue=True
+        )
+        if "exceptionDetails" in reply:
+            raise DevToolsError(f"The browser could not read {self._url}: {reply['result'].get('description')}")
+        page = reply["result"]["value"]
+        if not (url := page["url"]).startswith(("http://", "https://")):
             raise DownloadError(f"The page {self._url} led to {url[:100]}, which is not an http or https address")
-        html = (await self._tab.send("DOM.getOuterHTML", nodeId=root["nodeId"]))["outerHTML"]
-        return Findings(document, url, html, await self._screenshot() if self._options.screenshot else None)
+        screenshot = await self._screenshot() if self._options.screenshot else None
+        return Findings(document, url, page["html"], page["encoding"], screenshot)
 
     async def _screenshot(self) -> bytes:
         area: Message = {}

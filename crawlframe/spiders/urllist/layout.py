@@ -66,15 +66,16 @@ class _Split:
         above = [row for row in rows if not self.listed or row.line < self.listed[0].line]
         named = [row for row in above if any(_PLAIN_NAME.fullmatch(cell.strip()) for cell in row.cells)]
         self.has_lone_header = any(len(row.cells) == 1 for row in named)
-        self.has_header = any(len(row.cells) > 1 for row in named) or any(
+        self.has_named_header = any(len(row.cells) > 1 for row in named)
+        self.has_header = self.has_named_header or any(
             len(row.cells) in widths - {1} and not is_comment(row) for row in above[-1:]
         )
 
     @property
-    def fit(self) -> tuple[bool, bool, int, bool]:
+    def fit(self) -> tuple[bool, bool, bool, int, bool]:
         """No URL holds a tab, so that wins over a delimiter which splits as many lines."""
         is_tabbed = self.delimiter == "\t" and len(self.split) * 2 > len(self.listed)
-        return self.has_header, is_tabbed, len(self.split), self.is_even
+        return self.has_named_header, self.has_header, is_tabbed, len(self.split), self.is_even
 
     @property
     def is_evident(self) -> bool:
@@ -94,7 +95,10 @@ def find_splitting(text: str, suffix: str, column: str | None) -> Splitting:
     if not best.has_header and (not best.split or (best.has_lone_header and delimiter != "\t")):
         return Splitting(None)
     is_table = best.has_header or delimiter == "\t" or column is not None or best.is_evident
-    if best.fit == second.fit and (is_table or suffix == ".csv"):
+    is_tied = best.fit == second.fit
+    if is_tied and suffix != ".csv" and column is None and not (best.has_header or best.is_even):
+        is_table = best.is_evident and second.is_evident  # each splits only some of the lines
+    if is_tied and (is_table or suffix == ".csv"):
         message = f"both {delimiter!r} and {second.delimiter!r} fit as its delimiter"
         raise ValueError(f"{message}. Name the right one in a first line, such as sep={second.delimiter}")
     row = best.split[0] if best.split else None

@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.http.urls import origin_of
+from crawlframe.http.urls import ascii_domain, origin_of
 from crawlframe.reading.table import SAMPLED_ROWS, Record
 from crawlframe.spiders.urllist.cells import UrlChecker, cleaned, is_address, is_url
 from crawlframe.spiders.urllist.files import STANDARD_INPUT, open_rows
@@ -47,7 +47,7 @@ class ListReader:
         if (scheme := settings["URLLIST_SCHEME"]) and scheme not in schemes:
             raise ValueError(f"URLLIST_SCHEME is a scheme, such as https, not {scheme!r}")
         self._checker = UrlChecker(schemes, scheme, settings.getint("URLLENGTH_LIMIT"))
-        self._allowed = tuple(f".{domain}".lower() for domain in arg_to_iter(allowed_domains) if domain)
+        self._allowed = tuple(f".{ascii_domain(str(domain))}" for domain in arg_to_iter(allowed_domains) if domain)
         self._listed = 0
         self._where = ""
         self._doubts: list[str] = []

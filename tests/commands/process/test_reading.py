@@ -168,6 +168,25 @@ def test_xml_of_other_programs_loses_nothing(read):
     assert read("a.xml", "<a/>", node="item") == ["it has no element <item>"]
 
 
+@pytest.mark.parametrize(
+    "feed",
+    [
+        "<rss><channel><title>News</title><item>{}</item><item>{}</item></channel></rss>",
+        '<feed xmlns="http://www.w3.org/2005/Atom"><title>News</title><entry>{}</entry><entry>{}</entry></feed>',
+        '<r:RDF xmlns:r="http://www.w3.org/1999/02/22-rdf-syntax-ns#"><channel/><item>{}</item><item>{}</item></r:RDF>',
+    ],
+)
+def test_the_entries_of_a_news_feed_are_its_records(read, feed):
+    assert read("a.rss", feed.format("<title>a</title>", "<title>b</title>")) == [{"title": "a"}, {"title": "b"}]
+
+
+def test_a_list_that_is_read_as_one_record_is_pointed_out(read, caplog):
+    assert read("a.xml", '<shop><teas><tea n="1"/><tea n="2"/></teas></shop>', node="tea") == [{"@n": "1"}, {"@n": "2"}]
+    assert not caplog.text
+    assert len(read("a.xml", '<shop><teas><tea n="1"/><tea n="2"/></teas></shop>')) == 1
+    assert "add --node tea" in caplog.text
+
+
 def test_csv_as_spreadsheets_and_scrapy_write_it(read):
     assert read("a.csv", "Report;;\r\n\r\na;b;a;\r\n1,5;2;3;\r\n;;;\r\n") == [
         {"a": "1,5", "b": "2", "a (column 3)": "3"}

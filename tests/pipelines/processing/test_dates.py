@@ -137,3 +137,32 @@ def test_with_no_order_a_date_in_numbers_is_right_or_refused(day, separator, day
     except Unread as problem:
         found = problem.kind
     assert found in (day, "ambiguous")
+
+
+async def test_a_zone_that_names_a_place_follows_its_seasons():
+    expected = {
+        "July 5, 2024 3:15 PM ET": "2024-07-05T15:15:00-04:00",
+        "Jan 5, 2024 3:15 PM (E.T.)": "2024-01-05T15:15:00-05:00",
+        "July 5, 2024 3:15 PM PT": "2024-07-05T15:15:00-07:00",
+        "2024-07-05 15:15 Central Time": "2024-07-05T15:15:00-05:00",
+        "July 5, 2024 3:15 PM EST": "2024-07-05T15:15:00-05:00",
+        "Updated 3:15 PM ET, Fri July 5, 2024": "2024-07-05T15:15:00-04:00",
+        "July 5, 2024 3pm pt": "2024-07-05T15:00:00-07:00",
+        "July 5, 2024 MT": "2024-07-05",
+        "today 3pm ET": "2024-07-05T15:00:00-04:00",
+        "2024-11-03 01:30 ET": "2024-11-03 01:30 ET",
+    }
+    assert (await read(list(expected), "2024-07-06T01:00+00:00"))[0] == expected
+
+
+async def test_a_year_of_another_era_is_converted_or_left():
+    expected = {
+        "5 มีนาคม 2567": "2024-03-05",
+        "๒๙ กุมภาพันธ์ พ.ศ. ๒๕๖๗": "2024-02-29",
+        "5 มี.ค. 2567 14:30 น.": "2024-03-05T14:30:00",
+        "5 ม.ค. 2024": "2024-01-05",
+        "25/03/2567": "2024-03-25",
+        "5 มี.ค. 67": "5 มี.ค. 67",
+    }
+    assert (await read(list(expected), languages=["th"]))[0] == expected
+    assert (await read(["25/03/2567", "1402/12/15"], languages=["fa"]))[1] == {"dates/ambiguous": 2}

@@ -21,6 +21,7 @@ from crawlframe.exceptions import (
     ResponseDataLossError,
 )
 from crawlframe.http import HtmlResponse
+from crawlframe.linkextractors import LinkExtractor
 from crawlframe.sessions.browser import PageActionError
 from tests.sessions.browser.support import find_tells, later
 from tests.support.site import Page, Raw, redirect, unused_port
@@ -46,6 +47,34 @@ async def test_content_that_only_javascript_makes_is_in_the_response(either, sit
     assert response.css("body::text, b::text").getall() == ["café", "☃"]
     assert response.text.startswith("<!DOCTYPE html>")
     assert "browser" in response.flags
+
+
+async def test_open_shadow_roots_are_in_the_response(either, site):
+    site["/"] = """<!doctype html><noscript><i>on</i></noscript><main title="</b>">a &lt; b<!-- note -->
+        <tea-card><span>Sencha</span></tea-card><div id=shut></div></main><script>
+        const open = (host, html) => Object.assign(host.attachShadow({mode: "open"}), {innerHTML: html});
+        const parts = "<style>b {}</style><slot>none</slot><p></p><slot name=x>new</slot>";
+        const card = open(document.querySelector("tea-card"), parts);
+        open(card.querySelector("p"), "<b class=price>3.20</b>");
+        shut.attachShadow({mode: "closed"}).innerHTML = "<b class=price>0</b>";
+        Object.defineProperty(Element.prototype, "outerHTML", {get: () => "redefined"});
+    </script>"""
+    response = await either.get(site / "")
+    assert response.css("tea-card ::text").getall() == ["Sencha", "3.20", "new"]
+    assert response.css("tea-card > p > .price::text").getall() == response.css(".price::text").getall() == ["3.20"]
+    assert "<noscript><i>on</i></noscript>" in response.text
+    assert "a &lt; b<!-- note -->" in response.text
+    assert response.css("main::attr(title)").get() == "</b>"
+
+
+async def test_links_and_forms_keep_the_page_s_encoding(playwright, site):
+    page = '<a href="/find?q=茶">茶</a><form action=/find><input name=q value=茶></form>'
+    site["/"] = Page(page.encode("gbk"), headers={"Content-Type": "text/html; charset=gbk"})
+    response = await playwright.get(site / "")
+    assert "茶".encode() in response.body
+    for each in (response, HtmlResponse(response.url, headers=response.headers, body=response.body)):  # as if cached
+        targets = [*each.follow_all(css="a"), *LinkExtractor().extract_links(each), FormRequest.from_response(each)]
+        assert [target.url for target in targets] == 3 * [site / "find?q=%B2%E8"]
 
 
 async def test_actions_fill_in_a_form_and_the_response_is_where_it_led(either, site, caplog):

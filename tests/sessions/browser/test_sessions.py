@@ -8,10 +8,13 @@ import psutil
 import pytest
 
 from crawlframe import Request, Spider
+from crawlframe.linkextractors import LinkExtractor
 from crawlframe.sessions import BrowserSession, HttpSession, SeleniumSession
 from crawlframe.sessions.browser import BrowserCrashError
+from crawlframe.spiders import CrawlSpider, Rule
 from tests.sessions.browser.support import KINDS, OpenCrawl, find_tells, survivors
 from tests.sessions.support import fetch_in
+from tests.support.crawling import crawl
 from tests.support.jobs import Jobs
 from tests.support.site import Page
 
@@ -216,3 +219,21 @@ def test_a_kind_of_session_says_what_it_lacks(kind, library, option, monkeypatch
     assert "apt install chromium" in why_unavailable()
     monkeypatch.setitem(sys.modules, library, None)
     assert "pip install 'crawlframe[" in why_unavailable()
+
+
+@pytest.mark.parametrize(
+    ("kind", "views"), [("browser", ["", "#!jam", "#/tea", "#page=2"]), ("http", [""])], ids=["browser", "http"]
+)
+async def test_each_hash_route_is_a_page_to_a_browser_and_an_anchor_is_not(site, tmp_path, kind, views):
+    links = "".join(f'<a href="#{each}">.</a>' for each in ("", "top", "/", "/tea", "!jam", "page=2", ":~:text=a"))
+    site["/"] = f"{links}<p></p><script>document.querySelector('p').textContent = location.hash</script>"
+
+    class App(CrawlSpider):
+        rules = [Rule(LinkExtractor(), "parse_view", follow=True)]
+
+        def parse_view(self, response):
+            yield {"url": response.url, "view": response.css("p::text").get("")}
+
+    settings = {"DOWNLOAD_SESSIONS": {"default": {"kind": kind}}, "HTTPCACHE_ENABLED": True, "HTTPCACHE_DIR": tmp_path}
+    result = await crawl(App, settings, start_urls=[site / ""])
+    assert sorted((item["url"], item["view"]) for item in result.items) == [(site / view, view) for view in views]

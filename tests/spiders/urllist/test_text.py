@@ -3,7 +3,7 @@ import gzip
 import io
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 A, B = "https://a.test/th%C3%A9", "http://b.test/?x=1"
@@ -174,6 +174,7 @@ URLS = st.lists(st.text("a/,;=", max_size=6).map("http://a.test/x".__add__), min
 
 @REUSING
 @given(URLS, st.text(',;\t|"\n aé', max_size=6), st.sampled_from(",;\t|"), st.booleans(), st.sampled_from([0, 1]))
+@example(urls=["http://a.test/x,", "http://a.test/x"], note=";\t", delimiter=",", is_first=True, quoting=0)
 def test_the_urls_of_any_table_with_a_header_come_back(read, urls, note, delimiter, is_first, quoting):
     file = io.StringIO()
     rows = [("url", "note"), *((url, note) for url in urls)]
@@ -202,3 +203,10 @@ def test_junk_gives_urls_or_an_error_that_names_the_file(read, junk, column):
         results = error.__notes__
     assert results
     assert all(each.startswith(("http://", "Cannot take start URLs from")) for each in results)
+
+
+@pytest.mark.parametrize("comma", ["p,q", "p,", "p?from=a,http://b.test/"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_two_urls_with_different_delimiters_in_them_are_no_table(read, comma, order):
+    urls = [f"http://a.test/{comma}", "http://a.test/x;y"][::order]
+    assert read("\n".join(urls), "urls.txt") == urls

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from datetime import date, datetime, time, tzinfo
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from crawlframe.pipelines.processing.base import Rule, RulePipeline
 from crawlframe.pipelines.processing.dates.reader import DateReader
@@ -70,8 +71,6 @@ def _as_datetime(value: date, zone: tzinfo | None = None) -> datetime:
 
 
 def _zone(name: Any) -> tzinfo:
-    from zoneinfo import ZoneInfo
-
     try:
         if isinstance(name, tzinfo):
             return name

@@ -15,6 +15,7 @@ _LABEL = re.compile(
     re.IGNORECASE,
 )
 _DIGITS = str.maketrans("〇零一二两兩三四五六七八九", "0012223456789")
+_THAI_DIGITS = str.maketrans("๐๑๒๓๔๕๖๗๘๙", "0123456789")
 _NUMERAL = re.compile(r"(?<![周週期拜])[〇零一二两兩三四五六七八九十]+(?=[年月日号號天点點时時分秒小个個周週])")
 _CHINESE_CLOCK = re.compile(r"(?<![\d小])(\d{1,2})[点點时時](?:(半)|(\d{1,2})分?(?:(\d{1,2})秒)?)?整?")
 _CHINESE_DATE = re.compile(r"(?<!\d)(?:(\d{4}|\d\d) ?年 ?)?(\d{1,2}) ?月 ?(\d{1,2})(?!\d) ?[日号號]?")
@@ -55,6 +56,12 @@ def tidied(text: str) -> str:
         raise Unread("twelve at night may begin that day or end it", "ambiguous")
     text, in_beijing = _BEIJING.subn("", text)
     return text.strip() + " +0800" * (bool(in_beijing) and ":" in text)
+
+
+def plain_thai(text: str) -> str:
+    """Return a Thai date with Western digits and no name of its era."""
+    text = re.sub(r"[พค]\. ?ศ\.?", " ", text.translate(_THAI_DIGITS))
+    return re.sub(r"มี\.? ?ค\b\.?", "มีนาคม", text)  # dateparser drops the vowel mark that tells March from January
 
 
 def _in_digits(numeral: re.Match[str]) -> str:
