@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import pickle
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from operator import methodcaller
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -54,9 +55,14 @@ class HeldItems:
             if data := pack(self._objects[entry]) if isinstance(entry, int) else entry:
                 yield data
 
-    def _all_entries(self) -> Iterator[bytes | int]:
+    def packed(self) -> Iterator[bytes]:
+        """Yield the items as `Codec.dumps_item` writes them, and keep them."""
+        for entry in self._all_entries(keep=True):
+            yield self._codec.dumps_item(self._objects[entry]) if isinstance(entry, int) else entry
+
+    def _all_entries(self, *, keep: bool = False) -> Iterator[bytes | int]:
         if self._spill is not None:
-            with self._spill as file:
+            with nullcontext(self._spill) if keep else self._spill as file:
                 file.seek(0)
                 for _ in range(self._spills):
                     yield from pickle.load(file)

@@ -1,7 +1,7 @@
 """Watching a crawl in Redis.
 
 A view tells Redis that the crawl is watched. Every worker learns of that, whatever its own settings, and has a
-`Witness` put its series and its latest items and errors in the hash `watch`, under the worker's id.
+`Reporter` put its series and its latest items and errors in the hash `watch`, under the worker's id.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from twisted.internet.task import LoopingCall
 
 from crawlframe import signals
 from crawlframe.frontier.redis import admin
+from crawlframe.frontier.redis.crawls import Crawl
 from crawlframe.frontier.redis.link import Link, cause_of
 from crawlframe.monitor.latest import Latest
 from crawlframe.monitor.series import Readings, read_series, read_worker_series
@@ -134,22 +135,22 @@ class RedisView(View):
         return Life(account["time"]) if is_alive else Life(is_gone=True, death="has died, or lost its connection")
 
 
-class Witness:
-    """Gives an account of one worker each second, for as long as the crawl is watched."""
+class Reporter:
+    """Stores an account of one worker each second, for as long as the crawl is watched."""
 
-    def __init__(self, job: RedisCoordinator) -> None:
-        self._job = job
-        self._name = worker_name(job.crawler)
-        self._chosen = chosen_stats(job.crawler)
-        self._latest = Latest(job.crawler, self._name)
+    def __init__(self, crawler: Crawler, crawl: Crawl, worker: str) -> None:
+        self._crawler, self._crawl, self._id = crawler, crawl, worker
+        self._name = worker_name(crawler)
+        self._chosen = chosen_stats(crawler)
+        self._latest = Latest(crawler, self._name)
         self._timer = LoopingCall(lambda: as_deferred(self._give_account()))
         self._has_closed = False
         self._latest.listen()
         self._timer.start(_ACCOUNT_SECONDS)
-        job.crawler.signals.connect(self._spider_closed, signals.spider_closed)
+        crawler.signals.connect(self._spider_closed, signals.spider_closed)
 
     def stop(self) -> None:
-        self._job.crawler.signals.disconnect(self._spider_closed, signals.spider_closed)
+        self._crawler.signals.disconnect(self._spider_closed, signals.spider_closed)
         self._latest.stop_listening()
         if self._timer.running:
             self._timer.stop()
@@ -160,7 +161,7 @@ class Witness:
         await self._give_account()
 
     async def _give_account(self) -> None:
-        crawl, crawler = self._job.crawl, self._job.crawler
+        crawl, crawler = self._crawl, self._crawler
         account: dict[str, Any] = {
             "format": FORMAT,
             "name": self._name,
@@ -173,7 +174,7 @@ class Witness:
         }
 
         async def store() -> None:
-            await crawl.link.client.hset(crawl.key(0, "watch"), self._job.worker, json.dumps(account))
+            await crawl.link.client.hset(crawl.key(0, "watch"), self._id, json.dumps(account))
             await crawl.link.client.expire(crawl.key(0, "watch"), _EXPIRY_SECONDS)
 
         with suppress(Exception):  # the worker's own exchanges meet the same outage, and report it

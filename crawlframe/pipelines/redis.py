@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from crawlframe.extras import require
-from crawlframe.frontier.redis.link import will_pass
+from crawlframe.frontier.redis.link import drop_demoted, will_pass
 from crawlframe.pipelines.storage.batches import Record, StoragePipeline
 from crawlframe.pipelines.storage.keys import FORMAT
 from crawlframe.pipelines.storage.server import CONNECT_SECONDS, REPLY_SECONDS, Server
@@ -95,6 +95,7 @@ class RedisServer(Server):
         faults = [each if isinstance(each, Exception) else None for each in replies]
         for error in filter(None, faults):
             if self._will_pass(error) or not isinstance(error, errors.ResponseError):
+                await drop_demoted(self.client, error)
                 raise error
         return faults[: len(values)]
 
@@ -122,7 +123,11 @@ class RedisPipeline(StoragePipeline[RedisServer]):
         await self._probe(collection)
 
     async def _probe(self, collection: str) -> None:
-        await self.server.client.set(_redis_key(collection, ""), "", xx=True)  # no item has the empty key
+        try:
+            await self.server.client.set(_redis_key(collection, ""), "", xx=True)  # no item has the empty key
+        except errors.ResponseError as error:
+            await drop_demoted(self.server.client, error)
+            raise
 
     def _encode(self, collection: str, key: str, fields: dict[str, Any]) -> Record:
         data = as_json(fields, sort=False).encode()

@@ -30,15 +30,14 @@ async def test_the_total_in_carbon_has_the_work_of_a_killed_worker(carbon, fleet
     options = flags(fleet.settings | {"FRONTIER_LEASE_SECONDS": 0.5})
     assert cli("runspider", "tea.py", "-o", "killed.jsonl", *options).returncode == -9
     await fleet.run(Follower, {"MONITOR_WORKER_NAME": "the.heir"}, name="tea", start_urls=[site / "0"])
-    killed = read_paths("killed.jsonl")
-    assert sorted({*killed, *fleet.paths}) == pages
-    assert len(killed) >= 2
     # A page that was done, but not yet acked, is done twice, and counts once or twice.
     counted = (await fleet.survey()).stats["item_scraped_count"]
     assert 30 <= counted <= 9 + len(fleet.paths)
     stored(
         carbon, {"total.items": counted, "total.queue": 0, "workers.the_heir.items": len(fleet.paths)}, "crawlframe.tea"
     )
+    assert cli("runspider", "tea.py", "-o", "killed.jsonl", *options).returncode == 0
+    assert sorted(read_paths("killed.jsonl") + fleet.paths) == pages
 
 
 async def test_one_workers_dashboard_shows_and_steers_those_that_have_none(fleet, site, redis_server):

@@ -14,6 +14,7 @@ from crawlframe.frontier import Ordering
 from crawlframe.frontier.redis.crawls import REGISTER, Crawl
 from crawlframe.frontier.redis.entries import Entry, Payload, addition, from_word, word
 from crawlframe.frontier.redis.link import Link
+from crawlframe.frontier.redis.messages import Addition, CrawlState
 from crawlframe.frontier.safecodec import SafeCodec, url_in
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of
@@ -38,10 +39,11 @@ class Survey(NamedTuple):
     failures: list[tuple[str, str, str]]  # the host, URL and reason
     workers: list[Worker]
     stats: dict[str, Any]
+    undelivered: list[str]  # as `undelivered` returns it
 
 
 async def choose(link: Link, name: str | None) -> Crawl:
-    """Give the crawl of that name, or with none, the only one."""
+    """Return the crawl of that name, or with none, the only one."""
     names = sorted(await link.client.hkeys(REGISTER))
     if not names:
         raise JobError(f"{link.name} has no crawl. A worker makes one when it starts")
@@ -83,11 +85,24 @@ async def survey(crawl: Crawl, most_failures: int | None = None) -> Survey:
         url = failure.get("url") or url_in(Entry.read(failure["entry"]).payload.record)
         failures.append((from_word(failure["host"]), url, failure["reason"]))
     workers = await _workers(crawl, leases)
-    return Survey(*_state(control, workers), dict(hosts), sorted(failures), workers, await read_stats(crawl))
+    stats, owing = await read_stats(crawl), await undelivered(crawl)
+    return Survey(*_state(control, workers), dict(hosts), sorted(failures), workers, stats, owing)
+
+
+async def count_failed(crawl: Crawl) -> int:
+    return sum([await crawl.link.client.hlen(crawl.key(shard, "failed")) for shard in range(crawl.shards)])
+
+
+async def undelivered(crawl: Crawl) -> list[str]:
+    """Return the names of the workers that are gone, and may have accepted items that are not yet in their feeds."""
+    names = {receipt.split()[1]: name async for receipt, name in _pairs(crawl, "receipts")}
+    now = (await crawl.ask(0, {}))["now"]
+    alive = await crawl.link.client.zrangebyscore(crawl.key(0, "workers"), now, "+inf")
+    return sorted({name for worker, name in names.items() if worker not in alive})
 
 
 async def read_stats(crawl: Crawl) -> dict[str, Any]:
-    """Give the stats that the workers have reported, added up."""
+    """Return the stats that the workers have reported, added up."""
     return {name: _stat(text) for name, text in (await crawl.link.client.hgetall(crawl.key(0, "stats"))).items()}
 
 
@@ -95,7 +110,7 @@ async def set_stats(crawl: Crawl, values: dict[str, int]) -> None:
     await crawl.link.client.hset(crawl.key(0, "stats"), mapping=values)
 
 
-def _state(control: dict[str, Any], workers: list[Worker]) -> tuple[str, str | None]:
+def _state(control: CrawlState, workers: list[Worker]) -> tuple[str, str | None]:
     if "finished" in control:
         return "finished", None
     if "paused" in control:
@@ -126,21 +141,27 @@ async def _workers(crawl: Crawl, leases: Counter[str]) -> list[Worker]:
 async def add(crawl: Crawl, requests: Iterable[Request]) -> None:
     """Queue requests as start requests, past the seen set. A crawl that had finished can then be resumed."""
     codec, waiting, batch = SafeCodec(None), enumerate(requests), secrets.token_hex(8)
+    is_full = False
     while chunk := list(islice(waiting, _AT_ONCE)):
-        by_shard = defaultdict(list)
+        by_shard: defaultdict[int, list[Addition]] = defaultdict(list)
         for number, request in chunk:
             request.meta["is_start_request"] = True
             host, payload = word(origin_of(request.url).host), Payload(codec.encode(request), is_start=True)
-            added = addition(host, request.priority, payload, Ordering()) | {"output": f"{batch}{number}"}
+            added = addition(host, request.priority, payload, Ordering())
+            added["output"] = f"{batch}{number}"
             by_shard[crawl.shard_of(host)].append(added)
         for shard, additions in by_shard.items():
-            await crawl.ask(shard, {"add": additions})
-            await crawl.ask(shard, {"forget": [each["output"] for each in additions]})
+            reply = await crawl.ask(shard, {"add": additions, "forget": [each["output"] for each in additions]})
+            is_full |= "refused" in reply
         await crawl.ask(0, {"control": {"reopen": "urls_added"}})
+        if is_full:
+            raise JobError(
+                f"{crawl.link.name} is at its maxmemory. Only the first {chunk[0][0]:,} URLs are sure to be queued"
+            )
 
 
 async def retry_failed(crawl: Crawl) -> tuple[int, int]:
-    """Give the number of failed requests that are queued again, and of those that were never stored."""
+    """Return the number of failed requests that are queued again, and of those that were never stored."""
     queued = found = 0
     for shard in range(crawl.shards):
         ids = await crawl.link.client.hkeys(crawl.key(shard, "failed"))

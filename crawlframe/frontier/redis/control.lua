@@ -33,17 +33,17 @@ local function get_cookies(since)
   end
 end
 
-local function merge_stats(report)
-  if report.number <= tonumber(call('HGET', key.reports, me) or 0) then return end
-  call('HSET', key.reports, me, report.number)
-  for name, text in pairs(report.added) do
+local function merge_stats(change)
+  if change.number <= tonumber(call('HGET', key.reports, me) or 0) then return end
+  call('HSET', key.reports, me, change.number)
+  for name, text in pairs(change.added) do
     redis.pcall('HINCRBYFLOAT', key.stats, name, text)  -- another worker may have made it something else
   end
-  for name, text in pairs(report.largest) do
+  for name, text in pairs(change.largest) do
     local old = tonumber(call('HGET', key.stats, name) or '')
     if not old or (tonumber(text) or old) > old then call('HSET', key.stats, name, text) end
   end
-  for name, text in pairs(report.replaced) do call('HSET', key.stats, name, text) end
+  for name, text in pairs(change.replaced) do call('HSET', key.stats, name, text) end
 end
 
 local function tend_start(news)
@@ -72,6 +72,10 @@ end
 
 local function control(orders)
   if orders.join then join(orders.join) end
+  if orders.arguments then
+    if state.finished or not state.arguments then set('arguments', orders.arguments) end
+    reply.arguments = state.arguments
+  end
   if orders.member then call('HSET', key.members, me, orders.member) end
   if orders.watch then set('watched', math.max(tonumber(state.watched or 0), now + orders.watch)) end
   if orders.stop then set('dismissed', now) end

@@ -7,11 +7,11 @@ import secrets
 from binascii import crc_hqx
 from functools import cache
 from itertools import count
-from typing import Any
 from zlib import crc32
 
 from crawlframe.exceptions import JobError
 from crawlframe.frontier.redis.link import Link
+from crawlframe.frontier.redis.messages import Batch, Reply
 
 FORMAT = 1
 # A hash of each crawl's name and description. This key is the same in every format.
@@ -23,7 +23,7 @@ _SLOTS = 16384
 _KEYS = (
     *("state", "queue", "later", "seen", "outputs", "starts", "hosts", "ready", "resting", "busy", "leases"),
     *("suspects", "failed", "workers", "batches", "hungry", "members", "votes", "cookies", "jar", "stats", "reports"),
-    "watch",
+    *("receipts", "issued", "watch", "absent"),
 )
 
 
@@ -40,6 +40,7 @@ class Crawl:
     def __init__(self, link: Link, name: str, id: str, spider: str, shards: int) -> None:
         self.link, self.name, self.id, self.spider, self.shards = link, name, id, spider, shards
         self._prefixes = [f"crawlframe:{FORMAT}:{id}:{{{_tag(shard, shards)}}}:" for shard in range(shards)]
+        self._keys = [[prefix + name for name in _KEYS] for prefix in self._prefixes]
 
     @classmethod
     async def find(cls, link: Link, name: str) -> Crawl | None:
@@ -73,12 +74,13 @@ class Crawl:
         return self._prefixes[shard] + name
 
     def shard_of(self, host: str) -> int:
-        """The host is as `entries.word` gives it."""
+        """Return the shard of a host, which is a word as `entries.word` makes it."""
         return crc32(host.encode()) % self.shards
 
-    async def ask(self, shard: int, ask: dict[str, Any]) -> dict[str, Any]:
-        """Run `exchange.lua`."""
-        reply = await self.link.run_script(self.key(shard, "state"), {"crawl": self.id, **ask})
+    async def ask(self, shard: int, batch: Batch, *, replicated: bool = False) -> Reply:
+        """Run `exchange.lua` on a shard. With `replicated`, return only once its replicas have the changes."""
+        batch["crawl"] = self.id
+        reply = await self.link.run_script(self._keys[shard], batch, replicated=replicated)
         if "gone" in reply:
             raise JobError(
                 f"The crawl {self.name!r} is gone from {self.link.name}, in whole or in part: it was cleared, or the "
@@ -91,5 +93,5 @@ class Crawl:
         await self.link.client.hdel(REGISTER, self.name)
 
     async def _remove_shards(self) -> None:
-        for shard in range(self.shards):
-            await self.link.client.unlink(*(self.key(shard, name) for name in _KEYS))
+        for keys in self._keys:
+            await self.link.client.unlink(*keys)

@@ -3,12 +3,15 @@
 local function serve()
   if ask.leave then
     if call('ZCARD', key.workers) == 1 and call('ZSCORE', key.workers, me) then set('stopped', ask.leave) end
-    if ask.is_finished and ask.round == tonumber(state.round) then call('UNLINK', key.starts) end
-    return remove_worker(me, false)
+    if ask.is_finished and ask.round == tonumber(state.round) then
+      set('sealed', ask.round)
+      call('UNLINK', key.starts)
+    end
+    return forget_worker(me, false)
   end
   if me then
     call('ZADD', key.workers, 'XX', now + ask.lease, me)
-    if ask.predecessor then remove_worker(ask.predecessor, true) end
+    if ask.predecessor then forget_worker(ask.predecessor, true) end
     bury_the_dead()
     if not ask.batch then return end  -- a heartbeat
     if not is_in_step() then
@@ -21,23 +24,22 @@ local function serve()
   put_cookies(ask.put_cookies, false)
   put_cookies(ask.spare_cookies, true)
   if ask.cookies then set('cookies', math.max(tonumber(state.cookies or 0), tonumber(ask.cookies))) end
-  for _, child in each(ask.add) do add(child) end
-  for _, failure in each(ask.failures) do set_aside(failure.id, failure) end
-  for _, start in each(ask.starts) do call('SADD', key.starts, start) end
-  for _, output in each(ask.forget) do call('HDEL', key.outputs, output) end
-  for _, ending in each(ask.finish) do
-    if not finish(ending) then
-      reply.not_mine = reply.not_mine or {}
-      table.insert(reply.not_mine, ending.id)
-    end
+  for at, child in each(ask.add) do
+    if child.failure then set_aside(child.failure.id, child.failure) else add(child, at - 1) end
   end
+  for at, ack in each(not reply.refused and ask.acks) do
+    if not accept(ack) then report('rejected', at - 1) end
+  end
+  for _, output in each(ask.forget) do call('HDEL', key.outputs, output) end
+  for _, receipt in each(ask.settled) do call('HDEL', key.receipts, receipt) end
+  if ask.receipts_of then list_receipts(ask.receipts_of) end
   if ask.paused ~= nil then set('paused', ask.paused and 'paused' or nil) end
   if ask.retry then retry_failed(ask.retry) end
   if ask.questions then
     reply.answers = {}
     for at, question in ipairs(ask.questions) do
       if question.start then
-        reply.answers[at] = call('SISMEMBER', key.starts, question.start) == 0
+        reply.answers[at] = is_start_due(question.start)
       elseif question.release then
         reply.answers[at] = unclaim(question.owner, question.release)
       else

@@ -24,21 +24,43 @@ local function enqueue(entry)
   if call('ZADD', key.queue, 0, entry) == 1 then count_queued(entry, 1) end
 end
 
+local function push(child)
+  local number = advance('number')
+  local entry = child.head .. digits(child.lifo and 2 ^ 53 - number or number) .. ' ' .. child.payload
+  if child.wait then call('ZADD', key.later, now + child.wait, entry) else enqueue(entry) end
+end
+
+-- A worker that wakes after its round has ended can bring only outputs of start() that are done.
+local function is_start_due(name)
+  local round = ask.round or 0
+  local has_ended = round < tonumber(state.round or 0) or round == tonumber(state.sealed)
+  return not has_ended and call('SISMEMBER', key.starts, name) == 0
+end
+
+local function take_start(name)
+  return is_start_due(name) and call('SADD', key.starts, name) == 1
+end
+
 local function is_new(child)
-  if child.start then return call('SADD', key.starts, child.start) == 1 end
+  if child.start then return is_start_due(child.start) end
+  if child.output then return call('HEXISTS', key.outputs, child.output) == 0 end
+  for _, fingerprint in ipairs(child.seen) do
+    if call('SISMEMBER', key.seen, fingerprint) == 0 then return true end
+  end
+  return false
+end
+
+local function note_if_new(child)
+  if child.start then return take_start(child.start) end
   if child.output then return call('HSETNX', key.outputs, child.output, '') == 1 end
   return call('SADD', key.seen, unpack(child.seen)) > 0
 end
 
-local function add(child)
-  if not is_new(child) then
-    reply.dropped = (reply.dropped or 0) + (child.seen and 1 or 0)
-    if child.seen and ask.wants_duplicate then reply.duplicate = child.payload end
-    return
-  end
-  local number = advance('number')
-  local entry = child.head .. digits(child.lifo and 2 ^ 53 - number or number) .. ' ' .. child.payload
-  if child.wait then call('ZADD', key.later, now + child.wait, entry) else enqueue(entry) end
+local function add(child, place)
+  if reply.full and is_new(child) then return report('refused', place) end
+  if note_if_new(child) then return push(child) end
+  reply.dropped = (reply.dropped or 0) + (child.seen and 1 or 0)
+  if child.seen and ask.wants_duplicate then reply.duplicate = child.payload end
 end
 
 local function admit_due()
@@ -103,7 +125,7 @@ local function hand_back(id, lease, has_died)
   call('HDEL', key.leases, id)
   if deaths == 0 then return enqueue(lease.entry) end
   local reason = deaths .. ' workers died while they ran it'
-  set_aside(id, {host = parts_of(lease.entry), reason = reason, entry = lease.entry, deadly = true})
+  set_aside(id, {host = parts_of(lease.entry), reason = reason, entry = lease.entry})
 end
 
 local function hand_back_all(worker, kept, has_died)
@@ -114,29 +136,43 @@ local function hand_back_all(worker, kept, has_died)
   end
 end
 
--- Work that is done counts even if its lease has gone to another worker. Tell whether the lease was still this one's.
-local function finish(ending)
-  local id, lease = ending.id, lease_of(ending.id)
-  if not lease then
-    local failure = not ending.incomplete and cjson.decode(call('HGET', key.failed, id) or '{}')
-    if not (failure and failure.deadly) then return false end
-    take_from_failed(id, failure)  -- its worker was only slow
-    lease = {entry = failure.entry}
-  elseif ending.incomplete then
-    if lease.worker == me then hand_back(id, lease, false) end
-    return false
+-- Only the worker that has the lease can end it, so one run of a request counts, however many there were.
+local function end_lease(ack)
+  local id, lease = ack.id, lease_of(ack.id)
+  if not lease or lease.worker ~= me then return false end
+  if ack.incomplete then
+    hand_back(id, lease, false)
+    return true
   end
   call('HDEL', key.leases, id)
-  if lease.worker == NOBODY then call('SREM', key.suspects, id) end
   local name, _, payload = parts_of(lease.entry)
-  if ending.reason then
-    local entry = string.sub(lease.entry, 1, payload - 1) .. ending.payload
-    set_aside(id, {host = name, reason = ending.reason, entry = entry})
-  elseif not ending.handed_on then
+  if ack.successor then push(ack.successor) end
+  if ack.reason then
+    local entry = string.sub(lease.entry, 1, payload - 1) .. ack.payload
+    set_aside(id, {host = name, reason = ack.reason, entry = entry})
+  elseif not ack.handed_on then
     local host = host_named(name)
     host.done = host.done + 1
   end
-  return lease.worker == me
+  return true
+end
+
+-- Return whether the ack is accepted. One with a receipt gets the same answer when it is sent again.
+local function accept(ack)
+  if ack.receipt and call('HEXISTS', key.receipts, ack.receipt) == 1 then return true end
+  if not (ack.start and take_start(ack.start) or ack.id and end_lease(ack)) then return false end
+  if ack.receipt then
+    call('HSET', key.receipts, ack.receipt, ask.name)
+    call('HINCRBY', key.issued, string.match(ack.receipt, '^%S+'), 1)
+  end
+  return true
+end
+
+local function list_receipts(directory)
+  reply.receipt_count = tonumber(call('HGET', key.issued, directory) or 0)
+  for _, receipt in ipairs(call('HKEYS', key.receipts)) do
+    if string.match(receipt, '^%S+') == directory then report('receipts', receipt) end
+  end
 end
 
 local function retry_failed(ids)
@@ -161,12 +197,7 @@ local function lease_suspects(want, takes_suspect)
     elseif lease.deaths < MOST_DEATHS or (takes_suspect and not reply.suspect) then
       call('SREM', key.suspects, id)
       write_lease(id, me, lease.deaths, false, lease.entry)
-      if lease.deaths < MOST_DEATHS then
-        reply.reruns = reply.reruns or {}
-        table.insert(reply.reruns, lease.entry)
-      else
-        reply.suspect = lease.entry
-      end
+      if lease.deaths < MOST_DEATHS then report('reruns', lease.entry) else reply.suspect = lease.entry end
     end
   end
   return reply.reruns or reply.suspect

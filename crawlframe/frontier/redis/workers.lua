@@ -5,8 +5,13 @@ local function remove_worker(worker, has_died)
   hand_back_all(worker, {}, has_died)
   drop_holds(worker)
   call('ZREM', key.hungry, worker)
-  for _, name in ipairs({'batches', 'members', 'votes', 'reports'}) do call('HDEL', key[name], worker) end
+  for _, name in ipairs({'members', 'votes', 'reports'}) do call('HDEL', key[name], worker) end
   if state.start == worker then set('start', nil) end
+end
+
+local function forget_worker(worker, has_died)
+  remove_worker(worker, has_died)
+  call('HDEL', key.batches, worker)
 end
 
 -- After a silence it may be Redis that was away, so every worker gets its full time to be heard from again.
@@ -17,14 +22,17 @@ local function bury_the_dead()
     end
   end
   set('called', now)
-  for _, worker in each(call('ZRANGEBYSCORE', key.workers, '-inf', now)) do remove_worker(worker, true) end
+  for _, worker in each(call('ZRANGEBYSCORE', key.workers, '-inf', now)) do
+    remove_worker(worker, true)
+    call('HSET', key.batches, worker, -tonumber(call('HGET', key.batches, worker) or 1))  -- it may only be paused
+  end
 end
 
 -- A batch counts only if it follows the last one. Otherwise a reply was lost, the worker was taken for dead, or Redis
 -- has gone back in time: the worker must then state all that it holds, and the rest is taken from it.
 local function is_in_step()
   local last = tonumber(call('HGET', key.batches, me) or 0)
-  if ask.batch <= last or not (ask.holds_only or ask.after == last) then return false end
+  if ask.batch <= math.abs(last) or not (ask.holds_only or ask.after == last) then return false end
   call('ZADD', key.workers, now + ask.lease, me)
   call('HSET', key.batches, me, ask.batch)
   if ask.holds_only then
@@ -34,7 +42,7 @@ local function is_in_step()
       hand_back_all(me, kept, false)
       drop_holds(me)
     end
-    reply.last = last
+    reply.last, reply.was_dead = math.abs(last), last < 0 or nil
   end
   return true
 end

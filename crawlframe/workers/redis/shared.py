@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.frontier.codec import Unstorable
+from crawlframe.frontier.redis.messages import Batch, Reply
 from crawlframe.workers.messages import CookieChange
 
 if TYPE_CHECKING:
@@ -61,14 +62,14 @@ class SharedValues:
             self.note_cookie(change, is_spare=True)
         self.note_sites(self._job.crawler.provenance.sites.snapshot())
 
-    def add_to(self, ask: dict[str, Any]) -> None:
+    def add_to(self, ask: Batch) -> None:
         ask["control"]["since"] = self.version
         if self.has_news:
-            ask.update(put_cookies=dict(self._unsent), spare_cookies=dict(self._spare))
+            ask["put_cookies"], ask["spare_cookies"] = dict(self._unsent), dict(self._spare)
 
-    def take(self, ask: dict[str, Any], reply: dict[str, Any]) -> None:
-        for name, pending in (("put_cookies", self._unsent), ("spare_cookies", self._spare)):
-            for identity, text in ask.get(name, {}).items():
+    def take(self, ask: Batch, reply: Reply) -> None:
+        for sent, pending in ((ask.get("put_cookies", {}), self._unsent), (ask.get("spare_cookies", {}), self._spare)):
+            for identity, text in sent.items():
                 if pending.get(identity) == text:
                     del pending[identity]
         for identity, text in reply.get("cookies", {}).items():

@@ -40,7 +40,15 @@ def held_tree(site, pages, first_held):
 
 def command(cli, fleet, url, *more):
     cli.spider(SPIDER.format(url=url), "tea.py")
-    return "runspider", "tea.py", "-s", f"FRONTIER_URL={fleet.url}", *more
+    return (
+        "runspider",
+        "tea.py",
+        "-s",
+        f"FRONTIER_URL={fleet.url}",
+        "-s",
+        "RESUME_IGNORE_ARGUMENTS=name,start_urls",
+        *more,
+    )
 
 
 async def test_a_killed_workers_requests_go_to_another_and_its_file_is_mended(fleet, cli, site):
@@ -119,7 +127,8 @@ async def test_another_worker_takes_over_start_from_one_that_is_killed_in_it(fle
                     break
         finally:
             victim.kill()
-    assert cli(*line, "-o", "other.jsonl").returncode == 0
+    line += "-s", "RESUME_IGNORE_ARGUMENTS=stalls"
+    assert [cli(*line, "-o", feed).returncode for feed in ("other.jsonl", "killed.jsonl")] == [0, 0]
     expected = [each for number in range(20) for each in (str(number % 10), f"item {number}")]
     assert sorted(read_paths("killed.jsonl") + read_paths("other.jsonl")) == sorted(expected)
 
@@ -213,8 +222,8 @@ async def test_replies_that_are_lost_change_nothing(fleet, site, monkeypatch, sh
         def copy(self, response):
             yield {"path": path_of(response)}
 
-    async def lossy(link, key, ask):
-        reply = await run_script(link, key, ask)
+    async def lossy(link, keys, ask, **options):
+        reply = await run_script(link, keys, ask, **options)
         if "round" in ask and ask.get("batch", 1) % 7 == 0:
             raise ConnectionResetError
         return reply
@@ -263,7 +272,7 @@ async def test_a_stop_is_obeyed_while_redis_is_away(fleet, redis_server, site, c
     assert (await worker.end()).crawler.failed
     redis_server.start()
     await fleet.run(Follower, settings, start_urls=[site / "0"])
-    assert sorted(set(read_paths("items.json"))) == pages
+    assert read_paths("items.json") == pages
 
 
 async def test_two_workers_on_one_file_are_refused(fleet, site, tmp_path):

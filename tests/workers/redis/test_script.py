@@ -14,7 +14,7 @@ from crawlframe.frontier.redis.entries import Entry, Payload, addition
 from crawlframe.frontier.redis.link import Link
 from crawlframe.waiting import wait_for
 from crawlframe.workers.messages import Pace
-from crawlframe.workers.redis.shard import Shard
+from crawlframe.workers.redis.shard import Gap, Shard
 
 LIMIT = 3
 
@@ -33,7 +33,7 @@ def with_crawl(redis_server):
 
 
 async def join(crawl, name, predecessor="", lease=60_000):
-    shard = Shard(crawl, 0, {"worker": name, "lease": lease}, lambda: None)
+    shard = Shard(crawl, 0, {"worker": name, "name": name, "lease": lease}, lambda: None)
     await shard.catch_up(predecessor)
     return shard
 
@@ -58,9 +58,7 @@ def name_of(entry):
 
 async def finish(shard, entry, **how):
     shard.permits.end_promise(entry.host, entry.id)
-    reply = await shard.exchange({"finish": [{"id": entry.id, **how}]})
-    del shard.leases[entry.id]
-    return reply
+    return await shard.exchange({"acks": [{"id": entry.id, **how}]})
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -91,7 +89,7 @@ async def test_each_request_is_done_once_in_order_and_within_its_hosts_limit(wit
                 assert max(Counter(entry.host for entry in leased).values(), default=0) <= LIMIT
             elif roll < 0.65:  # a reply was lost
                 await shard.exchange({"want": 2, "pace": [LIMIT, 0]})
-                assert not await shard.catch_up("")
+                assert await shard.catch_up() is Gap.NOTHING
             elif mine:
                 del leased[entry := dice.choice(mine)]
                 if roll < 0.72:
@@ -152,7 +150,7 @@ async def test_a_freed_permit_goes_to_the_worker_that_has_waited_longest(with_cr
     await with_crawl(body)
 
 
-async def test_a_dead_workers_permits_are_freed_and_its_late_work_still_counts(with_crawl):
+async def test_a_dead_workers_permits_are_freed_and_its_late_ack_is_rejected(with_crawl):
     async def body(crawl):
         slow = await join(crawl, "slow")
         (entry,) = await lease(slow, 1, add=[child("h", "page")])
@@ -164,9 +162,11 @@ async def test_a_dead_workers_permits_are_freed_and_its_late_work_still_counts(w
         await join(crawl, "successor", predecessor="slow")
         reply = await other.exchange({"want": 1, "pace": [1, 0], "takes_suspect": True})
         assert ([*map(Entry.read, reply["reruns"])], permit.done) == ([entry], True)
-        assert await slow.catch_up("")
+        await slow.catch_up()
         reply = await finish(slow, entry)
-        assert (reply["open"], reply["not_mine"]) == (0, [entry.id])
+        assert (reply["open"], reply["rejected"]) == (1, [0])
+        reply = await finish(other, entry)
+        assert (reply["open"], "rejected" in reply) == (0, False)
 
     await with_crawl(body)
 

@@ -127,7 +127,7 @@ async def test_a_request_of_an_unknown_session_is_kept_as_failed_and_can_run_lat
     ((_, url, reason),) = (await fleet.survey()).failures
     assert (url, "There is no session 'cat'" in reason) == (site / "", True)
     await fleet.admin(admin.retry_failed)
-    worker = await fleet.run(TwoSessions, {"DOWNLOAD_SESSIONS": {"cat": {}}}, site=site, first=[])
+    worker = await fleet.run(TwoSessions, {"DOWNLOAD_SESSIONS": {"cat": {}}}, site=site, first=[("", "cat")])
     assert worker.items == [{"path": "/", "sid": "cat"}]
 
 

@@ -45,7 +45,7 @@ async def kill_after_a_checkpoint(fleet, site):
 async def finish(fleet, site):
     worker = await fleet.run(Follower, BATCHES, start_urls=[site / "0"])
     assert not worker.crawler.failed
-    return sorted(set(read_paths("items-1.jsonl")))
+    return read_paths("items-1.jsonl")
 
 
 async def test_items_that_come_while_the_disk_is_synced_are_not_on_record_before_they_are_on_it(
