@@ -21,7 +21,7 @@ class Fleet:
     def __init__(self, url):
         self.url = url
         self.settings = {"FRONTIER_URL": url, "RETRY_FIRST_WAIT": 0}
-        self.settings["RESUME_IGNORE_ARGUMENTS"] = "name,start_urls,divisor"  # they stand for the spider's code
+        self.settings["RESUME_IGNORE_ARGUMENTS"] = "name,start_urls,divisor,run_number"  # they stand for code
         self.workers = []
 
     def start(self, spidercls, settings=None, *, receivers=None, **arguments):
