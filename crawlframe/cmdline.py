@@ -40,6 +40,10 @@ def execute(argv: list[str] | None = None, settings: Settings | None = None) -> 
     gc.set_threshold(max(gc.get_threshold()[0], 10_000))  # at its usual pace, it takes a tenth of a link-heavy crawl
     arguments = list(sys.argv if argv is None else argv)[1:]
     try:
+        if arguments[:2] == ["exec", "--"]:
+            from crawlframe.commands.exec import run_program
+
+            sys.exit(run_program(arguments[2:]))
         with StartReport(arguments) as start_report:
             status = _run(list(arguments), settings, start_report)
     except UsageError as error:

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import logging
+import re
+from collections.abc import Iterable, Iterator, MutableSet
+from functools import cached_property
+from hashlib import sha1
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +22,9 @@ if TYPE_CHECKING:
     from crawlframe.spiders import Spider
 
 logger = logging.getLogger(__name__)
+
+_DIGEST_BYTES = 20
+_HEX_DIGEST = re.compile("[0-9a-f]{40}")
 
 
 class BaseDupeFilter:
@@ -48,6 +55,8 @@ class RFPDupeFilter(BaseDupeFilter):
     A job keeps the fingerprints. Where a third-party scheduler leaves none, a clean stop saves them in `path`.
     """
 
+    logger = logger
+    file = None  # a subclass with a `request_seen` of its own writes its keys to the file, if there is one
     _file: Path | None = None
 
     def __init__(self, path: str | None = None, debug: bool = False, *, fingerprinter: Any = None) -> None:
@@ -55,7 +64,7 @@ class RFPDupeFilter(BaseDupeFilter):
         self.fingerprinter = fingerprinter or RequestFingerprinter()
         self._file = Path(path, "requests.seen") if path else None
         self._seen: Any = read_seen_file(self._file) if self._file else set()
-        self._logs_next = True
+        self.logdupes = True
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Any:
@@ -81,21 +90,69 @@ class RFPDupeFilter(BaseDupeFilter):
 
     def can_go_by_url(self) -> bool:
         """Tell whether `has_seen_url` may stand for `request_seen`, and a count for `log`."""
-        return type(self) is RFPDupeFilter and type(self.fingerprinter) is RequestFingerprinter and not self._logs_next
+        return type(self) is RFPDupeFilter and type(self.fingerprinter) is RequestFingerprinter and not self.logdupes
 
     def has_seen_url(self, url: str) -> bool:
         """Tell whether a plain GET of the URL is surely a repeat. For a hash route, that depends on the session."""
         address, mark, _ = url.partition("#")
         return fingerprint_of_get(address) in self._seen and not (mark and hash_route(url))
 
+    def request_fingerprint(self, request: Request) -> Any:
+        """Return the key that the request is known by. A subclass may return any value."""
+        return self.fingerprinter.fingerprint(request).hex()
+
+    @cached_property
+    def fingerprints(self) -> MutableSet[Any]:
+        """The seen set, in terms of the keys that `request_fingerprint` gives."""
+        return _Keys(self)
+
     def _fingerprint(self, request: Request) -> bytes:
+        if type(self).request_fingerprint is not _STOCK_KEY:
+            return _as_fingerprint(self.request_fingerprint(request))
         fingerprint: bytes = self.fingerprinter.fingerprint(request)
         return fingerprint
 
     def log(self, request: Request, spider: Spider) -> None:
-        if self._logs_next:
-            self._logs_next = self.debug
+        if self.logdupes:
+            self.logdupes = self.debug
             keep_example(spider.crawler.stats, "dupefilter/filtered", request.url)
             detail = f"(referer: {referer_str(request)})" if self.debug else "- to see the others, set DUPEFILTER_DEBUG"
             logger.debug("Filtered duplicate request: %s %s", request, detail, extra={"spider": spider})
         spider.crawler.stats.inc_value("dupefilter/filtered")
+
+
+_STOCK_KEY = RFPDupeFilter.request_fingerprint
+
+
+class _Keys(MutableSet[Any]):
+    """A filter's seen set, in terms of the keys that `request_fingerprint` gives. So a job keeps them too."""
+
+    def __init__(self, dupefilter: Any) -> None:
+        self._dupefilter = dupefilter
+
+    def __contains__(self, key: object) -> bool:
+        return _as_fingerprint(key) in self._dupefilter._seen
+
+    def __iter__(self) -> Iterator[str]:
+        return (fingerprint.hex() for fingerprint in self._dupefilter._seen)
+
+    def __len__(self) -> int:
+        return len(self._dupefilter._seen)
+
+    def add(self, key: Any) -> None:
+        self._dupefilter._seen.add(_as_fingerprint(key))
+
+    def discard(self, key: Any) -> None:
+        self._dupefilter._seen.discard(_as_fingerprint(key))
+
+    def update(self, keys: Iterable[Any]) -> None:
+        for key in keys:
+            self.add(key)
+
+
+def _as_fingerprint(key: object) -> bytes:
+    if isinstance(key, str) and _HEX_DIGEST.fullmatch(key):
+        return bytes.fromhex(key)
+    if isinstance(key, bytes) and len(key) == _DIGEST_BYTES:
+        return key
+    return sha1(ascii(key).encode(), usedforsecurity=False).digest()

@@ -38,11 +38,11 @@ class RobotParser(ABC):
         return None
 
 
-def _as_text(body: bytes) -> str:
-    """A byte that is not UTF-8 is escaped, as it is in the URLs that its rule is for."""
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return body.decode("utf-16", "ignore")
-    text = body.decode("utf-8-sig", "surrogateescape")
+def decode_robotstxt(robotstxt_body: bytes, spider: Spider | None = None, to_native_str_type: bool = False) -> str:
+    """Return the text. A byte that is not UTF-8 is escaped, as it is in the URLs that its rule is for."""
+    if robotstxt_body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return robotstxt_body.decode("utf-16", "ignore")
+    text = robotstxt_body.decode("utf-8-sig", "surrogateescape")
     return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) - 0xDC00:X}", text)
 
 
@@ -57,7 +57,7 @@ def _is_part_of_a_token(name: str, user_agent: str) -> bool:
 class _LibraryParser(RobotParser):
     def __init__(self, robotstxt_body: bytes, spider: Spider | None = None) -> None:
         self.spider = spider
-        self._text = _as_text(robotstxt_body)
+        self._text = decode_robotstxt(robotstxt_body)
         self.rp = self._parse(self._text)
         self._groups = {line[2].strip().lower() for line in _AGENT_LINE.finditer(self._text)}
         self._false_matches: dict[str | bytes, frozenset[str]] = {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import logging
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from twisted.internet.defer import Deferred
@@ -41,7 +42,7 @@ class SignalManager:
     def connect(self, receiver: Receiver, signal: Any, **kwargs: Any) -> None:
         if not callable(receiver):
             raise TypeError(f"connect() takes the receiver first and then the signal, but was given {receiver!r}")
-        parameters = inspect.signature(receiver).parameters.values()
+        parameters = _parameters_of(receiver)
         takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
         names = tuple(parameter.name for parameter in parameters if parameter.kind is not parameter.VAR_POSITIONAL)
         by_position = _is_plain(receiver) and all(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters)
@@ -145,10 +146,18 @@ def _given(arguments: dict[str, Any], wanted: frozenset[str] | None) -> dict[str
     }
 
 
+def _parameters_of(receiver: Receiver) -> list[inspect.Parameter]:
+    """Return the parameters. A receiver that shows none, as some mocks and built-ins do, is taken to accept any."""
+    try:
+        return list(inspect.signature(receiver).parameters.values())
+    except (TypeError, ValueError):
+        return [inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD)]
+
+
 def _is_plain(receiver: Receiver) -> bool:
     """A decorator shows the signature of the function that it wraps, but may itself take only keywords."""
     function = getattr(receiver, "__func__", receiver)
-    return inspect.isfunction(function) and not vars(function).keys() & {"__wrapped__", "__signature__"}
+    return type(function) is FunctionType and not vars(function).keys() & {"__wrapped__", "__signature__"}
 
 
 def first_raised(results: Results, kind: type[Exception]) -> Any:

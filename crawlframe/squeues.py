@@ -23,3 +23,5 @@ class PickleLifoDiskQueue(LifoMemoryQueue):
 
 MarshalFifoDiskQueue = PickleFifoDiskQueue
 MarshalLifoDiskQueue = PickleLifoDiskQueue
+PickleFifoSQLiteQueue = MarshalFifoSQLiteQueue = PickleFifoDiskQueue
+PickleLifoSQLiteQueue = MarshalLifoSQLiteQueue = PickleLifoDiskQueue

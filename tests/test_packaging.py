@@ -83,9 +83,11 @@ def test_every_data_file_goes_into_the_wheel(package):
     folder = ROOT / setuptools["package-dir"][package]
     files = {path for path in folder.rglob("*") if path.is_file() and path.suffix not in (".py", ".pyc")}
     matched = {path for pattern in setuptools["package-data"][package] for path in folder.glob(pattern)}
+    matched = {path for path in matched if path.suffix != ".py"}
     assert files == {path for path in matched if not path.name.startswith(".")}  # setuptools leaves dot files out
 
 
 def test_every_module_is_in_a_package():
     """`find_packages` passes over a folder with no `__init__.py`, which an editable install would still import."""
-    assert [path for path in ROOT.glob("crawlframe/**/*.py") if not path.with_name("__init__.py").exists()] == []
+    loose = [path for path in ROOT.glob("crawlframe/**/*.py") if not path.with_name("__init__.py").exists()]
+    assert loose == [ROOT / "crawlframe/compat/standins/modules/scrapy.py"]  # it is listed as package data

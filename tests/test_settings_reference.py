@@ -59,7 +59,8 @@ def test_a_setting_without_effect_is_warned_about_when_it_asks_for_something(nam
     settings = Settings({name: value}, "cmdline")
     warning = f"The setting {name} (from -s) has no effect: {WITHOUT_EFFECT[name]}."
     assert list(review(settings)) == [warning] * warns
-    assert list(review(settings, thorough=True)) == [warning]
+    switches_off = value in (0, "False", "0") if name != "TWISTED_REACTOR_ENABLED" else value is True
+    assert list(review(settings, thorough=True)) == [warning] * (not switches_off)
 
 
 def test_the_defaults_pass_a_thorough_review():

@@ -53,6 +53,9 @@ class ScrapyCommand:
     def long_desc(self) -> str:
         return self.short_desc()
 
+    def help(self) -> str:
+        return self.long_desc()
+
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument_group("global options").add_argument
         add("-s", "--set", action="append", default=[], metavar="NAME=VALUE", help="override a setting (repeatable)")

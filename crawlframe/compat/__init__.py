@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from crawlframe.compat.children import pass_alias_to_children
 from crawlframe.compat.finder import SCRAPY_VERSION, AliasFinder
 from crawlframe.compat.loggers import merge_loggers
 from crawlframe.compat.real import forget_real_scrapy
@@ -36,7 +37,7 @@ _TABLES = ("DOWNLOADER_MIDDLEWARES_BASE", "EXTENSIONS_BASE", "SPIDER_CONTRACTS_B
 
 
 def install(*, scrapy_defaults: bool = True) -> None:
-    """Make `import scrapy` give crawlframe, with Scrapy's defaults, from now on.
+    """Make `import scrapy` give crawlframe, with Scrapy's defaults, from now on and in child processes.
 
     A crawlframe project that only wants Scrapy's plugins passes `scrapy_defaults=False`. The first call decides.
     """
@@ -45,6 +46,7 @@ def install(*, scrapy_defaults: bool = True) -> None:
     forget_real_scrapy()
     merge_loggers()
     AliasFinder().install()
+    pass_alias_to_children()
     if scrapy_defaults:
         defaults = vars(default_settings)
         defaults.update(SCRAPY_DEFAULTS)

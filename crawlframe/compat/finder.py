@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -14,13 +15,13 @@ from types import ModuleType
 from typing import Any
 
 import crawlframe
-from crawlframe.compat.names import NAMES
+from crawlframe.compat.names import NAMES, WITH_LOGGER
 from crawlframe.compat.patches import PATCHES
 
 SCRAPY_VERSION = "2.19.0"
 
 _PARENTS = {f"crawlframe.{name.rpartition('.')[0]}" for name in NAMES if "." in name}
-_EXTENDED = {*(f"crawlframe.{name}" for name in NAMES), *_PARENTS}
+_EXTENDED = {*(f"crawlframe.{name}" for name in (*NAMES, *WITH_LOGGER)), *_PARENTS}
 _CHANGED = {*_EXTENDED, *PATCHES}
 
 
@@ -33,11 +34,11 @@ class AliasFinder(MetaPathFinder):
             _change(sys.modules[name])
 
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        package, _, inner = fullname.partition(".")
-        if package == "scrapy":
-            if inner and find_spec(f"crawlframe.{inner}") is None:
+        if fullname.partition(".")[0] == "scrapy":
+            if (ours := find_spec(fullname.replace("scrapy", "crawlframe", 1))) is None:
                 raise ModuleNotFoundError(f"crawlframe has no counterpart of {fullname}", name=fullname)
-            return ModuleSpec(fullname, _AliasLoader(), is_package=True)
+            is_package = ours.submodule_search_locations is not None
+            return ModuleSpec(fullname, _AliasLoader(), origin=ours.origin, is_package=is_package)
         if fullname not in _CHANGED:
             return None
         spec = PathFinder.find_spec(fullname, path) or ModuleSpec(fullname, None)
@@ -46,6 +47,11 @@ class AliasFinder(MetaPathFinder):
 
 
 class _AliasLoader(Loader):
+    def get_code(self, fullname: str) -> Any:
+        """Return our module's code, for `python -m scrapy.cmdline` and the like."""
+        ours: Any = find_spec(fullname.replace("scrapy", "crawlframe", 1))
+        return ours.loader.get_code(ours.name)
+
     def exec_module(self, module: ModuleType) -> None:
         if module.__name__ != "scrapy":
             sys.modules[module.__name__] = import_module(module.__name__.replace("scrapy", "crawlframe", 1))
@@ -102,6 +108,8 @@ def _attribute(module: ModuleType, own_lookup: Callable[[str], Any] | None, name
     inner = _inner_name(module)
     if path := NAMES.get(inner, {}).get(name):
         return resolve_name(path)
+    if name == "logger" and inner in WITH_LOGGER:
+        return logging.getLogger(module.__name__)
     # Code such as `scrapy.exceptions.DropItem` counts on Scrapy having imported the submodule.
     submodule = f"{module.__name__}.{name}"
     if "__path__" in vars(module) and name.isidentifier() and not name.startswith("_") and find_spec(submodule):

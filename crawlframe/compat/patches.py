@@ -9,7 +9,7 @@ from typing import Any
 
 from crawlframe import exceptions
 from crawlframe.compat import dispatcher, dupefilters, startup
-from crawlframe.compat.members import crawl, exporters, extensions, media, middlewares
+from crawlframe.compat.members import crawl, exporters, media, middlewares
 from crawlframe.components import is_built_in
 from crawlframe.utils.python import global_object_name
 
@@ -103,32 +103,20 @@ PATCHES: dict[str, Callable[[Any], None]] = {
     "crawlframe.core.downloader": _adding(crawl.OldDownloader),
     "crawlframe.core.downloader.handlers.http11": _accept_settings_first,
     "crawlframe.core.engine": _adding(crawl.OldExecutionEngine),
-    "crawlframe.core.scheduler": _adding(crawl.OldScheduler),
-    "crawlframe.core.scraper": _adding(crawl.OldScraper),
     "crawlframe.crawler.crawler": startup.adapt_crawler,
     "crawlframe.crawler.runner": _adding(crawl.OldCrawlerRunnerBase),
     "crawlframe.downloadermiddlewares.cookies": _adding(middlewares.OldCookiesMiddleware),
-    "crawlframe.downloadermiddlewares.httpproxy": _adding(middlewares.OldHttpProxyMiddleware),
     "crawlframe.downloadermiddlewares.redirect": _adding(middlewares.OldBaseRedirectMiddleware),
     "crawlframe.downloadermiddlewares.retry": _adapt_retry,
     "crawlframe.downloadermiddlewares.robotstxt": _adding(middlewares.OldRobotsTxtMiddleware),
     "crawlframe.downloadermiddlewares.stats": _count_under_scrapy_names,
     "crawlframe.dupefilters": _adding(dupefilters.OldBaseDupeFilter, dupefilters.OldRFPDupeFilter),
     "crawlframe.exporters.base": _adding(exporters.OldBaseItemExporter),
-    "crawlframe.exporters.csv": _adding(exporters.OldCsvItemExporter),
-    "crawlframe.exporters.json": _adding(exporters.OldJsonItemExporter),
-    "crawlframe.extensions.corestats": _adding(extensions.OldCoreStats),
-    "crawlframe.extensions.logstats": _adding(extensions.OldLogStats),
     "crawlframe.http.cookies.jar": _iterate_standard_cookies,
     "crawlframe.http.request": _store_scrapy_class_names,
-    "crawlframe.http.response": _adding(crawl.OldResponse),
-    "crawlframe.http.response.text": _adding(crawl.OldTextResponse),
-    "crawlframe.pipelines": _adding(crawl.OldItemPipelineManager),
     "crawlframe.pipelines.media": _adding(media.OldMediaPipeline),
     "crawlframe.selector": _read_text_as_html,
     "crawlframe.signalmanager": dispatcher.track_managers,
-    "crawlframe.spidermiddlewares.referer": _adding(middlewares.OldReferrerPolicy),
-    "crawlframe.spiders.base": _adding(crawl.OldSpider),
     "crawlframe.utils.log": _rename_default_logger,
     "pydispatch.dispatcher": dispatcher.repeat_connections,
     "twisted.web._newclient": _derive_from_client_errors,

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from crawlframe.spiders import Spider
 
 
-class _ByMethods(ABCMeta):
+class BaseSchedulerMeta(ABCMeta):
     """Makes `isinstance(x, BaseScheduler)` true of whatever has a scheduler's methods."""
 
     def __subclasscheck__(cls, subclass: type) -> bool:
@@ -34,7 +34,7 @@ class _ByMethods(ABCMeta):
         return issubclass(type(instance), cls)
 
 
-class BaseScheduler(metaclass=_ByMethods):
+class BaseScheduler(metaclass=BaseSchedulerMeta):
     """A starting point for a scheduler. See `interfaces.IScheduler`."""
 
     @classmethod
@@ -104,6 +104,9 @@ class Scheduler(BaseScheduler):
         if self._job is not None:
             self.frontier = self._job.open_frontier(self._ordering, self.df)
             self._next_due = 0.0  # an earlier run may have left some
+        # Monitoring extensions take the length of the queue in memory, and of that on disk if there is one.
+        self.mqs: Any = () if self._job else self.frontier
+        self.dqs: Any = self.frontier if self._job else None
         return self.df.open() if hasattr(self.df, "open") else None
 
     def close(self, reason: str) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import AsyncIterator, Iterable
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from twisted.python.failure import Failure
@@ -55,6 +56,19 @@ class Scraper:
         self._log_item_error = EventLog(crawler, logger, "item_error")
         self._log_spider_error = EventLog(crawler, logger, "spider_error")
         self._log_download_error = EventLog(crawler, logger, "download_error")
+
+    @property
+    def slot(self) -> Any:
+        """The load, as monitoring extensions for Scrapy read it. They only count `active`."""
+        return SimpleNamespace(
+            active=range(self.active_responses),
+            active_size=self.active_size,
+            max_active_size=self.max_active_size,
+            itemproc_size=self.active_items,
+            queue=(),
+            is_idle=self.is_idle,
+            needs_backout=self.needs_backout,
+        )
 
     def needs_backout(self) -> bool:
         return self.active_size > self.max_active_size

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -83,6 +83,17 @@ class CookiesMiddleware:
         if self.debug:
             self._debug_set_cookie(response)
         return response
+
+    def _get_request_cookies(self, jar: CookieJar, request: Request) -> list[Any]:
+        """Return the request's own cookies as those of `http.cookiejar`, for a subclass to pass to the next method."""
+        scratch = type(jar)()
+        for cookie in own_cookies(request):
+            scratch.store(cookie, request.url)
+        return list(scratch.jar)
+
+    def _process_cookies(self, cookies: Iterable[Any], *, jar: CookieJar, request: Request) -> None:
+        for cookie in cookies:
+            jar.set_cookie_if_ok(cookie, request)
 
     def _debug_cookie(self, request: Request) -> None:
         if self.debug and (lines := _header_lines(request, "Cookie")):

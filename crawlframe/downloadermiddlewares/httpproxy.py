@@ -35,6 +35,14 @@ class HttpProxyMiddleware:
     def _split(self, url: str) -> tuple[bytes | None, str]:
         return split_proxy(url, self.auth_encoding)
 
+    def _get_proxy(self, url: str, orig_type: str) -> tuple[bytes | None, str]:
+        """Return a proxy's credentials, without the word "Basic", and its URL without them."""
+        header, proxy = self._split(url if "://" in url else f"{orig_type or 'http'}://{url}")
+        return header and header.removeprefix(b"Basic "), proxy
+
+    def _basic_auth_header(self, username: str, password: str) -> bytes | None:
+        return self._get_proxy(f"{username}:{password}@", "http")[0]
+
     def process_request(self, request: Request, spider: Spider | None = None) -> None:
         meta = request.meta
         credentials, proxy = None, None

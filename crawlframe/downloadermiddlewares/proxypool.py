@@ -150,7 +150,7 @@ class ProxyPoolMiddleware:
             return None
         again = request.copy()
         again.meta[_MOVES] = moves
-        exempt_once(again)
+        exempt_once(again, request)
         self.crawler.stats.inc_value("proxy_pool/move_count")
         return again
 

@@ -77,6 +77,9 @@ class BaseRedirectMiddleware:
         self.handle_referer(request, response)
         return request
 
+    def _redirect_request_using_get(self, request: Request, response: Response, redirect_url: str) -> Request:
+        return self._build_redirect_request(request, response, url=redirect_url, as_get=True)
+
     def _redirect(self, redirected: Request, request: Request, reason: Any) -> Request:
         meta, extra = request.meta, {"spider": self.crawler and self.crawler.spider}
         times = meta.get("redirect_times", 0) + 1
@@ -92,7 +95,7 @@ class BaseRedirectMiddleware:
             redirect_times=times, redirect_ttl=left - 1, redirect_urls=chain, redirect_reasons=reasons
         )
         redirected.priority = request.priority + self.priority_adjust
-        end_exemption(redirected)
+        end_exemption(redirected, request)
         # Sites redirect back to the same page after setting a cookie. The page was asked for, but never got.
         if canonical_url(redirected.url) in map(canonical_url, chain):
             exempt_once(redirected)

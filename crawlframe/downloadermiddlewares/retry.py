@@ -52,7 +52,7 @@ def get_retry_request(
     attempt.priority += _first_given(
         priority_adjust, meta.get("priority_adjust"), settings.getint("RETRY_PRIORITY_ADJUST")
     )
-    exempt_once(attempt)
+    exempt_once(attempt, request)
     if not meta.get("dont_back_off") and (seconds := retry_wait(settings, failures)):
         attempt.meta[WAIT] = seconds
     if not isinstance(reason, str):

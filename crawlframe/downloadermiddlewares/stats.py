@@ -173,6 +173,16 @@ class _Failures:
         self._stats.inc_value(counter)
 
 
+def get_status_size(response_status: int) -> int:
+    """Return the bytes of a status line, with its line break."""
+    return _RESPONSE_FRAMING - len("\r\n") + len(reason_phrase(response_status))
+
+
+def get_header_size(headers: Headers) -> int:
+    """Return the bytes of the header lines, with line breaks only between them."""
+    return max(_size(headers) - len("\r\n"), 0)
+
+
 def _size(headers: Headers) -> int:
     size = 0
     for name, values in headers.items():

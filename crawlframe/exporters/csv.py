@@ -5,6 +5,8 @@ from __future__ import annotations
 import csv
 import logging
 import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from io import StringIO
 from itertools import chain, islice
 from numbers import Number
@@ -41,6 +43,8 @@ class CsvItemExporter(TableExporter):
 
     escape_formulas = True
     can_be_widened: bool | None = None
+    _headers_not_written = True
+    _layout: Columns | None = None
 
     def __init__(
         self,
@@ -63,7 +67,7 @@ class CsvItemExporter(TableExporter):
         self._top_rows: list[list[str]] = []  # of the file that is continued
         self._widest_row = self._last_filled_column = 0
         self._header: list[str] | None = None  # as it stands in the file
-        self._layout: Columns | None = None
+        self._layout = None
         self._takes_all_fields = True
 
     @classmethod
@@ -142,6 +146,9 @@ class CsvItemExporter(TableExporter):
     # Items
 
     def export_item(self, item: Any) -> None:
+        if self._has_own_steps:
+            self._export_by_steps(item)
+            return
         is_plain = type(item) is dict and self._has_no_hooks
         layout = self._layout or self._lay_out(field_names(item))
         if layout is None:
@@ -170,7 +177,7 @@ class CsvItemExporter(TableExporter):
             return "'" + value if self.escape_formulas and FORMULA.match(value) else value
         if type(value) in _AS_THEY_ARE:
             return value
-        return self._cell(self._joined(value) if isinstance(value, list | tuple) else value)
+        return self._cell(self._join_if_needed(value))
 
     def _cell(self, value: Any) -> Any:
         if value is None or isinstance(value, Number):
@@ -183,6 +190,30 @@ class CsvItemExporter(TableExporter):
             return self.stream.round_trip(self._cell(title))
         except UnicodeError as error:
             raise name_the_field(error, [(f"the field name {title!a}", title)], self.stream.encode) from None
+
+    # The steps of a row that Scrapy's subclasses override
+
+    @cached_property
+    def _has_own_steps(self) -> bool:
+        """Whether a subclass has a hand in these steps, or has set itself up without our `__init__`."""
+        steps = ("_build_row", "_write_headers_and_set_fields_to_export")
+        overrides = any(getattr(type(self), step) is not getattr(CsvItemExporter, step) for step in steps)
+        return overrides or "_layout" not in vars(self) or "_headers_not_written" in vars(self)
+
+    def _export_by_steps(self, item: Any) -> None:
+        if self._headers_not_written:
+            self._headers_not_written = False
+            self._write_headers_and_set_fields_to_export(item)
+        values = (value for _, value in self.get_serialized_fields(item, default_value="", include_empty=True))
+        self.csv_writer.writerow(map(self._cell, self._build_row(values)))
+
+    def _build_row(self, values: Iterable[Any]) -> Iterator[Any]:
+        return (self._text_of(value) if isinstance(value, bytes) else value for value in values)
+
+    def _write_headers_and_set_fields_to_export(self, item: Any) -> None:
+        if self.include_headers_line:
+            self.fields_to_export = self.fields_to_export or field_names(item)
+            self.csv_writer.writerow(map(self._cell, self._build_row([title for _, title in self._columns(item)])))
 
     # Columns
 

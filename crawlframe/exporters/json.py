@@ -91,6 +91,7 @@ class JsonLinesItemExporter(_JsonExporter):
         return size
 
     def finish_exporting(self) -> None:
+        super().finish_exporting()
         if self._follows_torn_line:
             logger.warning("The JSON Lines file that was added to ended in a line that is cut short. It is still there")
 
@@ -144,6 +145,12 @@ class JsonItemExporter(_JsonExporter):
 
     def closing_bytes(self) -> bytes:
         return self._text.encode(self._newline + "]")
+
+    def _add_comma_after_first(self) -> None:
+        """For subclasses that write their own items."""
+        if not self.first_item:
+            self._text.write("," + self._newline)
+        self.first_item = False
 
     def _beautify_newline(self) -> None:
         """For subclasses that write their own brackets."""

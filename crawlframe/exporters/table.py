@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from crawlframe.exporters.base import BaseItemExporter, is_listlike, nested_fields
@@ -81,13 +82,17 @@ class TableExporter(BaseItemExporter):
     def serialize_field(self, field: Mapping[str, Any], name: str, value: Any) -> Any:
         if "serializer" in field:
             return field["serializer"](value)
-        return self._joined(value) if isinstance(value, list | tuple) else value
+        return self._join_if_needed(value)
 
     _own_serialize_field = serialize_field
 
-    def _joined(self, values: Sequence[Any]) -> Any:
-        """Join a list of texts, unless the commas in them would hide where each ends."""
-        if not all(isinstance(each, str) for each in values):
+    @cached_property
+    def _has_no_hooks(self) -> bool:
+        return type(self)._join_if_needed is TableExporter._join_if_needed and super()._has_no_hooks
+
+    def _join_if_needed(self, values: Any) -> Any:
+        """Join a list of texts, unless the commas in them would hide where each ends. Other values stay as they are."""
+        if not isinstance(values, list | tuple) or not all(isinstance(each, str) for each in values):
             return values
         text = self._join_multivalued.join(values)
         is_ambiguous = self._join_multivalued == "," and 1 < len(values) <= text.count(",")

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.exceptions import NotConfigured
-from crawlframe.extensions.periodic import repeat_while_open
+from crawlframe.extensions.periodic import start_repeating, stop_repeating
 
 if TYPE_CHECKING:
+    from twisted.internet.task import LoopingCall
     from twisted.python.failure import Failure
 
     from crawlframe.crawler import Crawler
@@ -42,14 +44,32 @@ class CloseSpider:
         crawler.signals.connect(self.page_count, signals.response_received)
         crawler.signals.connect(self.item_scraped, signals.item_scraped)
         crawler.signals.connect(self._stats_merged, signals.stats_merged)
-        if seconds := self.close_on["timeout"]:
-            repeat_while_open(crawler, seconds, lambda: self._close("timeout"), now=False)
-        if seconds := self.close_on["timeout_no_item"]:
-            repeat_while_open(crawler, seconds, self._check_for_items, now=False)
+        self._timers: list[LoopingCall] = []
+        if self.close_on["timeout"]:
+            crawler.signals.connect(self.spider_opened, signals.spider_opened)
+        if self.close_on["timeout_no_item"]:
+            crawler.signals.connect(self.spider_opened_no_item, signals.spider_opened)
+            crawler.signals.connect(self.item_scraped_no_item, signals.item_scraped)
+        crawler.signals.connect(self.spider_closed, signals.spider_closed)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> CloseSpider:
         return cls(crawler)
+
+    def spider_opened(self, spider: Spider) -> None:
+        self._repeat("timeout", lambda: self._close("timeout"))
+
+    def spider_opened_no_item(self, spider: Spider) -> None:
+        self._repeat("timeout_no_item", self._check_for_items)
+
+    def _repeat(self, limit: str, action: Callable[[], None]) -> None:
+        self._timers.append(start_repeating(self.crawler, self.close_on[limit], action, now=False))
+
+    def spider_closed(self, spider: Spider) -> None:
+        stop_repeating(*self._timers)
+
+    def item_scraped_no_item(self, item: Any, spider: Spider) -> None:
+        self._scraped_lately = True
 
     def error_count(self, failure: Failure, response: Response, spider: Spider) -> None:
         self._count("errorcount")
@@ -60,7 +80,7 @@ class CloseSpider:
 
     def item_scraped(self, item: Any, spider: Spider) -> None:
         self._count("itemcount")
-        self._note_item()
+        self.counter["pagecount_no_item"] = 0
 
     def _count(self, name: str, count: int = 1) -> None:
         self.counter[name] += count
@@ -70,14 +90,10 @@ class CloseSpider:
     def _stats_merged(self, added: dict[str, int]) -> None:
         has_items = bool(added.get("item_scraped_count"))
         if has_items:
-            self._note_item()
+            self.counter["pagecount_no_item"], self._scraped_lately = 0, True
         for name, stat in _COUNTED.items():
             if added.get(stat) and not (has_items and name == "pagecount_no_item"):
                 self._count(name, added[stat])
-
-    def _note_item(self) -> None:
-        self.counter["pagecount_no_item"] = 0
-        self._scraped_lately = True
 
     def _check_for_items(self) -> None:
         if not self._scraped_lately:

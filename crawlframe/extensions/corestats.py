@@ -10,6 +10,7 @@ from crawlframe import signals
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.spiders import Spider
 
 
 class CoreStats:
@@ -30,7 +31,7 @@ class CoreStats:
             crawler.signals.connect(getattr(extension, name), getattr(signals, name))
         return extension
 
-    def spider_opened(self) -> None:
+    def spider_opened(self, spider: Spider | None = None) -> None:
         self._opened = monotonic()
         self.stats.set_value("start_time", datetime.now(timezone.utc))
 
@@ -40,17 +41,17 @@ class CoreStats:
     def restore(self, snapshot: float) -> None:
         self._earlier_seconds = snapshot
 
-    def spider_closed(self, reason: str) -> None:
+    def spider_closed(self, spider: Spider, reason: str) -> None:
         self.stats.set_value("elapsed_time_seconds", self.snapshot())
         self.stats.set_value("finish_time", datetime.now(timezone.utc))
         self.stats.set_value("finish_reason", reason)
 
-    def response_received(self) -> None:
+    def response_received(self, spider: Spider | None = None) -> None:
         self.stats.inc_value("response_received_count")
 
-    def item_scraped(self) -> None:
+    def item_scraped(self, item: Any = None, spider: Spider | None = None) -> None:
         self.stats.inc_value("item_scraped_count")
 
-    def item_dropped(self, exception: Exception) -> None:
+    def item_dropped(self, item: Any, spider: Spider, exception: Exception) -> None:
         self.stats.inc_value("item_dropped_count")
         self.stats.inc_value(f"item_dropped_reasons_count/{type(exception).__name__}")

@@ -15,6 +15,7 @@ from crawlframe.feeds.feed import Feed, ItemFilter, UnavailableFeed
 from crawlframe.feeds.report import FeedReport, State
 from crawlframe.feeds.slot import FeedSlot
 from crawlframe.feeds.storages import FileFeedStorage, StdoutFeedStorage
+from crawlframe.interfaces import IFeedStorage
 from crawlframe.tracebacks import describe, explain, user_traceback
 from crawlframe.waiting import Waiter, begin, taskless
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from crawlframe.settings import BaseSettings
     from crawlframe.spiders import Spider
 
-__all__ = ["FeedExporter", "FeedSlot", "FileFeedStorage", "ItemFilter", "StdoutFeedStorage"]
+__all__ = ["FeedExporter", "FeedSlot", "FileFeedStorage", "IFeedStorage", "ItemFilter", "StdoutFeedStorage"]
 
 logger = logging.getLogger(__name__)
 

@@ -6,9 +6,11 @@ import logging
 import sys
 from typing import TYPE_CHECKING
 
+from twisted.internet.task import LoopingCall
+
 from crawlframe import signals
 from crawlframe.exceptions import NotConfigured
-from crawlframe.extensions.periodic import repeat_while_open
+from crawlframe.extensions.periodic import start_repeating, stop_repeating
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -27,9 +29,11 @@ class MemoryUsage:
         self.limit = settings.getint("MEMUSAGE_LIMIT_MB") * _MIB
         self.warning = settings.getint("MEMUSAGE_WARNING_MB") * _MIB
         self.warned = False
-        crawler.signals.connect(self._record_startup, signals.spider_opened)
-        crawler.signals.connect(self._record_peak, signals.spider_closed)
-        repeat_while_open(crawler, settings.getfloat("MEMUSAGE_CHECK_INTERVAL_SECONDS"), self.check, now=True)
+        self.check_interval = settings.getfloat("MEMUSAGE_CHECK_INTERVAL_SECONDS")
+        self.tasks: list[LoopingCall] = []
+        # The spider's signals, so that the stats which are dumped at its end have the last reading.
+        crawler.signals.connect(self.engine_started, signals.spider_opened)
+        crawler.signals.connect(self.engine_stopped, signals.spider_closed)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> MemoryUsage:
@@ -42,15 +46,20 @@ class MemoryUsage:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return peak if sys.platform == "darwin" else peak * 1024
 
-    def _record_startup(self) -> None:
+    def engine_started(self) -> None:
         self.crawler.stats.set_value("memusage/startup", self.get_virtual_size())
+        self.tasks.append(start_repeating(self.crawler, self.check_interval, self.check, now=True))
 
-    def _record_peak(self) -> None:
+    def engine_stopped(self) -> None:
+        stop_repeating(*self.tasks)
+        self.update()
+
+    def update(self) -> None:
         self.crawler.stats.max_value("memusage/max", self.get_virtual_size())
 
     def check(self) -> None:
+        self.update()
         crawler, size = self.crawler, self.get_virtual_size()
-        crawler.stats.max_value("memusage/max", size)
         if self.warning and size > self.warning and not self.warned:
             self.warned = True
             logger.warning("Memory use is %d MiB, above MEMUSAGE_WARNING_MB (%d)", size // _MIB, self.warning // _MIB)

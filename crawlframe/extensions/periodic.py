@@ -1,4 +1,4 @@
-"""A timer that runs while the spider is open."""
+"""The timers of extensions."""
 
 from __future__ import annotations
 
@@ -13,17 +13,27 @@ if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
 
 
-def repeat_while_open(crawler: Crawler, seconds: float, action: Callable[[], object], *, now: bool) -> None:
-    """Call `action` every so many seconds of the engine's clock, from `spider_opened` to `spider_closed`."""
+def start_repeating(crawler: Crawler, seconds: float, action: Callable[[], object], *, now: bool) -> LoopingCall:
+    """Return a timer that calls `action` every so many seconds of the engine's clock, until it is stopped."""
     loop = LoopingCall(action)
-
-    def start() -> None:
+    if "engine" in vars(crawler):  # a test of one extension has none
         loop.clock = crawler.engine.clock
-        loop.start(seconds, now)
+    loop.start(seconds, now)
+    return loop
 
-    def stop() -> None:
-        if loop.running:
+
+def stop_repeating(*loops: LoopingCall | None) -> None:
+    for loop in loops:
+        if loop is not None and loop.running:
             loop.stop()
 
+
+def repeat_while_open(crawler: Crawler, seconds: float, action: Callable[[], object], *, now: bool) -> None:
+    """Call `action` every so many seconds of the engine's clock, from `spider_opened` to `spider_closed`."""
+    loops: list[LoopingCall] = []
+
+    def start() -> None:
+        loops.append(start_repeating(crawler, seconds, action, now=now))
+
     crawler.signals.connect(start, signals.spider_opened)
-    crawler.signals.connect(stop, signals.spider_closed)
+    crawler.signals.connect(lambda: stop_repeating(*loops), signals.spider_closed)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+from collections.abc import Sequence
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any
 
@@ -85,14 +86,14 @@ class PeriodicLog:
         }
         return {"time": times}
 
+    def param_allowed(self, stat_name: str, include: Sequence[str], exclude: Sequence[str]) -> bool:
+        """Tell whether a stat is shown: its name has a part in `include`, if there are any, and none in `exclude`."""
+        return any(part in stat_name for part in include or [""]) and not any(part in stat_name for part in exclude)
+
     def _selected(self, selection: Selection) -> dict[str, Any]:
-        include, exclude = selection.get("include") or [""], selection.get("exclude", ())
+        include, exclude = selection.get("include", ()), selection.get("exclude", ())
         stats = {str(key): value for key, value in self.stats.get_stats().items()}
-        return {
-            key: stats[key]
-            for key in sorted(stats)
-            if any(part in key for part in include) and not any(part in key for part in exclude)
-        }
+        return {key: stats[key] for key in sorted(stats) if self.param_allowed(key, include, exclude)}
 
 
 def _selection(settings: BaseSettings, name: str) -> Selection | None:

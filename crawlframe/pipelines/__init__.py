@@ -6,16 +6,19 @@ import inspect
 import logging
 from typing import TYPE_CHECKING, Any
 
+from twisted.internet.defer import Deferred
+
 from crawlframe import signals
 from crawlframe.components import bind_hook, name_of
 from crawlframe.exceptions import USER_ERRORS, CloseSpider, DropItem
 from crawlframe.interfaces import IItemPipeline
 from crawlframe.middleware import Hook, MiddlewareManager
 from crawlframe.tracebacks import blame, user_exc_info
-from crawlframe.waiting import AWAITABLE, taskless, wait_for
+from crawlframe.waiting import AWAITABLE, as_deferred, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.spiders import Spider
 
 logger = logging.getLogger(__name__)
 
@@ -74,6 +77,9 @@ class ItemPipelineManager(MiddlewareManager):
         if item is None and self.crawler is not None:
             self.crawler.stats.inc_value("item_none_count")
         return item
+
+    def process_item(self, item: Any, spider: Spider | None = None) -> Deferred[Any]:
+        return as_deferred(self.process_item_async(item))
 
     @taskless
     async def close_spider_async(self) -> None:

@@ -234,13 +234,14 @@ class FilesPipeline(MediaPipeline):
     def media_failed(self, failure: Failure, request: Request, info: SpiderInfo) -> NoReturn:
         error = failure.value
         assert error is not None
+        level = logging.ERROR if self.LOG_FAILED_RESULTS else logging.WARNING
         if isinstance(error, FileException):
-            self._report(logging.WARNING, request, str(error))
+            self._report(level, request, str(error))
             raise error
         if isinstance(error, IgnoreRequest):
             self._report(logging.WARNING, request, str(error) or "a middleware has ignored the request")
         elif isinstance(error, DownloadError | NotSupported):
-            self._report(logging.WARNING, request, describe(error))
+            self._report(level, request, describe(error))
         else:  # the store, or the user's code
             self._report(logging.ERROR, request, describe(error), user_exc_info(error))
         raise FileException(describe(error)) from error

@@ -89,9 +89,13 @@ class MediaPipeline(ABC):
         return pipeline
 
     def _setting_name(self, name: str) -> str:
-        """A setting that starts with the name of the pipeline's class goes before the general one."""
-        own = f"{type(self).__name__.upper()}_{name}"
-        return name if self._settings[own] is None else own
+        return self._key_for_pipe(name, "", self._settings)
+
+    def _key_for_pipe(self, key: str, base_class_name: str | None = None, settings: Any = None) -> str:
+        """Return the name of a setting. One that starts with the name of the subclass goes before the general one."""
+        own = f"{type(self).__name__.upper()}_{key}"
+        is_subclass = base_class_name not in (None, type(self).__name__)
+        return own if is_subclass and not (settings is not None and settings.get(own) is None) else key
 
     def open_spider(self, spider: Spider | None = None) -> None:
         self.spiderinfo = self.SpiderInfo(self.crawler.spider)

@@ -111,7 +111,7 @@ class SessionManager:
     def copy_cookies(self, source: str | None, target: str | None) -> int:
         """Give one session the cookies of another, and say how many. They replace those of the same name and place."""
         self.fill_jars()
-        cookies, jar = sorted(self.get(source).jar, key=attrgetter("age_rank")), self.get(target).jar
+        cookies, jar = sorted(self.get(source).jar.stored(), key=attrgetter("age_rank")), self.get(target).jar
         for cookie in cookies:
             jar.put(copy(cookie))
         return len(cookies)

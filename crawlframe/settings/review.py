@@ -53,7 +53,7 @@ def review(
     """Give a warning for each setting that has no effect, or that looks like ours and of which `is_read` is false.
 
     One without effect is passed over at its default, or where it switches off what is absent anyway. A `thorough`
-    review names each one that is set.
+    review names one at its default too.
     """
     return (message for _, message in review_by_name(settings, thorough, is_read))
 
@@ -64,7 +64,8 @@ def review_by_name(settings: BaseSettings, thorough: bool, is_read: Callable[[st
     for name in settings:
         if name in WITHOUT_EFFECT:
             priority, default = settings.getpriority(name), getattr(default_settings, name, None)
-            if (thorough and priority) or _asks_for_something(name, settings[name], default):
+            is_named = thorough and priority and not _switches_off(name, settings[name])
+            if is_named or _asks_for_something(name, settings[name], default):
                 yield name, f"The setting {name} (from {source_of(priority)}) has no effect: {WITHOUT_EFFECT[name]}."
         elif isinstance(name, str) and not _is_deliberate(name, known):
             hint = did_you_mean(name, known, _TYPO_CUTOFF)
@@ -78,8 +79,13 @@ def _is_deliberate(name: str, known: set[str]) -> bool:
     return name in known or name.partition("_")[2] in known
 
 
-def _asks_for_something(name: str, value: Any, default: Any) -> bool:
+def _switches_off(name: str, value: Any) -> bool:
+    """Tell whether the value asks for just what crawlframe does: to go without the feature."""
     is_off = not value or str(value).lower() in ("0", "false", "none")
-    if name == "TWISTED_REACTOR_ENABLED":
-        return is_off
-    return not is_off and default is not True and str(value) != str(default)
+    return is_off != (name == "TWISTED_REACTOR_ENABLED")
+
+
+def _asks_for_something(name: str, value: Any, default: Any) -> bool:
+    if _switches_off(name, value):
+        return False
+    return name == "TWISTED_REACTOR_ENABLED" or (default is not True and str(value) != str(default))

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+LOCAL_SCHEMES = ("about", "blob", "data", "filesystem")
+
 POLICY_NO_REFERRER = "no-referrer"
 POLICY_NO_REFERRER_WHEN_DOWNGRADE = "no-referrer-when-downgrade"
 POLICY_SAME_ORIGIN = "same-origin"
@@ -43,7 +45,7 @@ class ReferrerPolicy:
     """Subclasses implement `referrer`."""
 
     name: str
-    NOREFERRER_SCHEMES: tuple[str, ...] = ("about", "blob", "data", "filesystem")
+    NOREFERRER_SCHEMES: tuple[str, ...] = LOCAL_SCHEMES
 
     def referrer(self, response_url: str, request_url: str) -> str | None:
         raise NotImplementedError
@@ -53,6 +55,13 @@ class ReferrerPolicy:
 
     def origin_referrer(self, url: str) -> str | None:
         return None if url.partition(":")[0] in self.NOREFERRER_SCHEMES else self.origin(url)
+
+    def strip_url(self, url: str, origin_only: bool = False) -> str | None:
+        """Return the URL without its login, its default port and its fragment."""
+        return strip_url(url, origin_only=origin_only) if url else None
+
+    def potentially_trustworthy(self, url: str) -> bool:
+        return self.tls_protected(url)
 
     def origin(self, url: str) -> str:
         return strip_url(url, origin_only=True)

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from crawlframe.http import Request as Request
 from crawlframe.spiders.base import Spider
 from crawlframe.spiders.crawl import CrawlSpider, Rule
 

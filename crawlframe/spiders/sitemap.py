@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from crawlframe import signals
 from crawlframe.http import Request, Response, XmlResponse
 from crawlframe.http.urls import join_url, may_lead_to, origin_of
+from crawlframe.outputs import iterate
 from crawlframe.spiders.base import Spider, method_named
 from crawlframe.spiders.unpacking import unpack
 from crawlframe.utils.gz import gzip_magic_number
@@ -43,7 +44,7 @@ class SitemapSpider(Spider):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._cbs = [self._compile_rule(rule) for rule in self.sitemap_rules]
-        self._follow = [re.compile(pattern) for pattern in arg_to_iter(self.sitemap_follow)]
+        self._follow = list(map(regex, arg_to_iter(self.sitemap_follow)))
 
     def _set_crawler(self, crawler: Crawler) -> None:
         super()._set_crawler(crawler)
@@ -60,6 +61,11 @@ class SitemapSpider(Spider):
             raise ValueError(f"sitemap_rules is a list of (pattern, callback) pairs, but it holds {rule!r}")
         pattern, callback = rule
         return re.compile(pattern), method_named(self, callback, "callback") if isinstance(callback, str) else callback
+
+    async def start(self) -> AsyncIterator[Any]:
+        """Yield the requests for `sitemap_urls`. It is defined here so that a later base class's `start` loses."""
+        async for output in iterate(self.start_requests()):
+            yield output
 
     def start_requests(self) -> Any:
         if not self.sitemap_urls:
@@ -156,6 +162,10 @@ def _absolute(location: str, base: str) -> str:
     first, host = location.partition("/")[0].lower(), origin_of(base).authority
     lacks_scheme = bool(host) and first.removeprefix("www.") == host.removeprefix("www.")
     return join_url(base, f"//{location}" if lacks_scheme else location)
+
+
+def regex(x: _Pattern) -> re.Pattern[str]:
+    return re.compile(x)
 
 
 def iterloc(it: Iterable[dict[str, Any]], alt: bool = False) -> Iterator[str]:

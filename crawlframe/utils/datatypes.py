@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, MutableMapping
+from collections import OrderedDict
+from collections.abc import Container, Iterator, MutableMapping
 from typing import Any
 
 
@@ -39,3 +40,26 @@ class CaseInsensitiveDict(MutableMapping[Any, Any]):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({dict(self)!r})"
+
+
+class LocalCache(OrderedDict[Any, Any]):
+    """A dict that forgets its oldest keys beyond a limit."""
+
+    def __init__(self, limit: int | None = None) -> None:
+        super().__init__()
+        self.limit = limit
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        super().__setitem__(key, value)
+        if self.limit and len(self) > self.limit:
+            self.popitem(last=False)
+
+
+class SequenceExclude:
+    """Contains everything that is not in `seq`."""
+
+    def __init__(self, seq: Container[Any]) -> None:
+        self.seq = seq
+
+    def __contains__(self, item: object) -> bool:
+        return item not in self.seq

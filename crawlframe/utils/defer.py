@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from functools import wraps
 from typing import Any
 
-from twisted.internet.defer import Deferred
-from twisted.internet.task import deferLater
+from twisted.internet.defer import Deferred, DeferredList, gatherResults, succeed
+from twisted.internet.task import cooperate, deferLater
+from twisted.python.failure import Failure
 
 from crawlframe.waiting import as_deferred, get_reactor, reactor_loop, wait_for
 
@@ -47,3 +48,62 @@ def ensure_awaitable(o: Any) -> Awaitable[Any]:
 def defer_result(result: Any) -> Deferred[Any]:
     """Give a Deferred as it is, and a value or a Failure as one that fires on a later turn of the reactor."""
     return result if isinstance(result, Deferred) else deferLater(get_reactor(), 0, lambda: result)
+
+
+def defer_succeed(result: Any) -> Deferred[Any]:
+    return defer_result(result)
+
+
+def defer_fail(_failure: Failure) -> Deferred[Any]:
+    return defer_result(_failure)
+
+
+def mustbe_deferred(f: Callable[..., Any], *args: Any, **kw: Any) -> Deferred[Any]:
+    """Call a function, and give whatever it returns, raises or has to be awaited for as a Deferred."""
+    return Deferred.fromCoroutine(_call(f, args, kw))
+
+
+maybeDeferred_coro = mustbe_deferred
+
+
+async def _call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    return await as_deferred(function(*args, **kwargs))
+
+
+def parallel(iterable: Iterable[Any], count: int, callable: Callable[..., Any], *args: Any, **named: Any) -> Any:
+    """Call a function with each value, while no more than `count` of the Deferreds that it gives are pending."""
+    calls = (callable(each, *args, **named) for each in iterable)
+    return DeferredList([cooperate(calls).whenDone() for _ in range(count)])
+
+
+def process_chain(callbacks: Iterable[Callable[..., Any]], input_: Any, *a: Any, **kw: Any) -> Deferred[Any]:
+    """Return a Deferred for a value that has passed through each of the functions."""
+    chain = succeed(input_)
+    for callback in callbacks:
+        chain.addCallback(callback, *a, **kw)
+    return chain
+
+
+def process_parallel(callbacks: Iterable[Callable[..., Any]], input_: Any, *a: Any, **kw: Any) -> Deferred[Any]:
+    """Return a Deferred for what each of the functions makes of a value, or for the first failure."""
+    results: Any = gatherResults([process_chain([each], input_, *a, **kw) for each in callbacks], consumeErrors=True)
+    return as_deferred(results.addErrback(lambda failure: failure.value.subFailure))
+
+
+def iter_errback(iterable: Iterable[Any], errback: Callable[..., Any], *a: Any, **kw: Any) -> Iterator[Any]:
+    """Yield the values, and pass an exception among them to `errback` as a Failure."""
+    try:
+        yield from iterable
+    except Exception as error:
+        errback(Failure(error), *a, **kw)  # type: ignore[no-untyped-call]
+
+
+async def aiter_errback(
+    aiterable: AsyncIterable[Any], errback: Callable[..., Any], *a: Any, **kw: Any
+) -> AsyncIterator[Any]:
+    """Like `iter_errback`, for an asynchronous iterable."""
+    try:
+        async for each in aiterable:
+            yield each
+    except Exception as error:
+        errback(Failure(error), *a, **kw)  # type: ignore[no-untyped-call]

@@ -158,6 +158,9 @@ def install_root_log_handler(settings: Settings) -> None:
     logging.root.addHandler(handler)
 
 
+get_scrapy_root_handler, install_scrapy_root_handler = get_root_log_handler, install_root_log_handler
+
+
 def fold_repeats(handler: logging.Handler, settings: Settings) -> None:
     if not settings.getbool("LOG_REPEATED_TRACEBACKS"):
         handler.addFilter(RepeatFilter(handler))

@@ -79,3 +79,8 @@ def set_environ(**variables: str) -> Iterator[None]:
         for name in variables:
             os.environ.pop(name, None)
         os.environ.update(before)
+
+
+def rel_has_nofollow(rel: str | None) -> bool:
+    """Tell whether a link's `rel` attribute asks crawlers not to follow it."""
+    return rel is not None and "nofollow" in rel.lower().replace(",", " ").split()

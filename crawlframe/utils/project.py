@@ -12,6 +12,7 @@ from crawlframe.tracebacks import blame
 from crawlframe.utils.conf import (
     CRAWLFRAME,
     KINDS,
+    SCRAPY,
     add_project_to_path,
     enclosing_project_kind,
     get_config,
@@ -20,6 +21,8 @@ from crawlframe.utils.conf import (
     settings_module,
 )
 
+ENVVAR = SCRAPY.variable("SETTINGS_MODULE")
+DATADIR_CFG_SECTION = "datadir"
 MODULE_VARIABLE = CRAWLFRAME.variable("SETTINGS_MODULE")
 PROJECT_VARIABLE = CRAWLFRAME.variable("PROJECT")
 
@@ -62,7 +65,7 @@ def project_data_dir(project: str = "default") -> str:
 
 
 def _data_folder(project: str = "default") -> Path | None:
-    if named := get_config().get("datadir", project, fallback=""):
+    if named := get_config().get(DATADIR_CFG_SECTION, project, fallback=""):
         return Path(named)
     config_file = project_config_file()
     return Path(config_file).parent / project_kind().data_folder if config_file else None

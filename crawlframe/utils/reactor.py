@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import sys
+from contextlib import suppress
+from typing import Any
+
+from twisted.internet.error import CannotListenError
 
 from crawlframe.extras import require
 from crawlframe.utils._latetls import tls_imported_late
@@ -70,3 +74,14 @@ def verify_installed_asyncio_event_loop(loop_path: str) -> None:
         raise RuntimeError(
             f"The event loop in use ({global_object_name(type(loop))}) does not match ASYNCIO_EVENT_LOOP ({loop_path})"
         )
+
+
+def listen_tcp(portrange: list[int], host: str, factory: Any) -> Any:
+    """Listen on the first free port of `[lowest, highest]`, on that of `[port]`, or on any for `[]`."""
+    if len(portrange) > 2:
+        raise ValueError(f"A range of ports is at most two numbers, not {portrange!r}")
+    lowest, highest = (portrange[0], portrange[-1]) if portrange else (0, 0)
+    for port in range(lowest, highest):
+        with suppress(CannotListenError):
+            return get_reactor().listenTCP(port, factory, interface=host)
+    return get_reactor().listenTCP(highest, factory, interface=host)

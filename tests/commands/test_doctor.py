@@ -93,12 +93,20 @@ def test_settings_are_reviewed_for_the_project_and_each_spider(shop):
         done,
         {
             "shop/settings.py:5": "warning: .* Did you mean DOWNLOAD_DELAY",
-            "shop/settings.py:6": "warning: .* no telnet console",
             "shop/settings.py:8": "warning: Unknown setting FORGOTTEN",
             "shop/spiders/tea.py:6": r"warning: .*\(from the spider\) has no effect",
         },
     )
     assert (done.returncode, shop("doctor", "--strict").returncode) == (0, 1)
+
+
+def test_a_file_that_is_not_python_is_an_error_only_if_the_project_imports_it(shop):
+    shop.write("tools/template.py", "{% for name in names %}")
+    done = shop("doctor")
+    assert_found(done, {"tools/template.py:1": "warning: It is not checked: SyntaxError"})
+    assert (done.returncode, shop("doctor", "tools/template.py").returncode) == (0, 1)
+    shop.write("shop/spiders/tea.py", "import tools.template")
+    assert_found(shop("doctor"), {"tools/template.py:1": "error: .*SyntaxError"})
 
 
 def test_a_setting_that_the_project_or_a_plugin_reads_is_no_typo(shop):

@@ -8,8 +8,10 @@ from tests.support.site import Page
 def test_every_added_name_can_be_imported(aliased):
     done = aliased("""
         from importlib import import_module
-        from crawlframe.compat.names import NAMES
+        from crawlframe.compat.names import NAMES, WITH_LOGGER
         wanted = [(import_module("scrapy." + module), name) for module in NAMES for name in NAMES[module]]
+        wanted += [(import_module("scrapy." + module), "logger") for module in WITH_LOGGER]
+        wanted += [(import_module("scrapy.utils.boto"), "is_botocore_available")]
         print([name for module, name in wanted if not hasattr(module, name)], len(wanted) > 50)
     """)
     assert done.stdout == "[] True\n"
@@ -54,7 +56,7 @@ def test_what_is_missing_is_named(aliased):
     [
         "import crawlframe.utils.reqser",
         "from crawlframe.utils.misc import create_instance",
-        "crawlframe.Spider.make_requests_from_url",
+        "crawlframe.signals.item_passed",
     ],
 )
 def test_old_names_do_not_exist_without_the_alias(cli, code):

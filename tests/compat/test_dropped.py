@@ -1,20 +1,15 @@
 """What older Scrapy releases had, and the alias brings back."""
 
-import logging
-import threading
 from hashlib import md5
 from io import BytesIO
 
 import pytest
-from twisted.internet import reactor
-from twisted.internet.task import deferLater
-from twisted.python.failure import Failure
 
 from crawlframe import Request, Spider
-from crawlframe.compat.dropped import log, utils
 from crawlframe.compat.dropped.components import InitSpider, OffsiteMiddleware
 from crawlframe.compat.dropped.functions import (
     create_instance,
+    md5sum,
     request_fingerprint,
     request_from_dict,
     request_to_dict,
@@ -139,7 +134,7 @@ def test_receivers_that_are_connected_through_pydispatcher_are_called(aliased, b
                 return []
             def idle(self, spider):
                 dispatcher.disconnect(self.idle, signals.spider_idle, sender=self.crawler)
-                self.crawler.engine.crawl(self.make_requests_from_url("data:,tea"), spider)
+                self.crawler.engine.crawl(scrapy.Request("data:,tea"), spider)
                 raise scrapy.exceptions.DontCloseSpider
             def parse(self, response):
                 return {"tea": 1}
@@ -159,24 +154,8 @@ async def test_an_init_spider_starts_only_after_its_login(site):
     assert site.paths == ["/login", "/shop"]
 
 
-def test_the_small_helpers():
-    assert utils.unique(["b", "A", "a", "B"], key=str.lower) == ["b", "A"]
-    assert [utils.is_listlike(each) for each in ("a", b"a", 1, {}, iter("a"))] == [False, False, False, True, True]
-    assert [utils.without_none_values(each) for each in ((0, None), {"a": None, "b": 0})] == [(0,), {"b": 0}]
-    assert utils.md5sum(BytesIO(b"tea" * 50_000)) == md5(b"tea" * 50_000).hexdigest()
-    assert [status in utils.SequenceExclude(range(300, 400)) for status in (200, 301)] == [True, False]
-    cache = utils.LocalCache(2)
-    cache.update(a=1, b=2, c=3)
-    assert cache == {"b": 2, "c": 3}
-
-
-async def test_the_helpers_that_give_deferreds():
-    async def teas():
-        yield "assam"
-
-    assert await utils.defers(utils.collect_asyncgen)(teas()) == ["assam"]
-    assert await utils.inthread(threading.get_ident)() != threading.get_ident()
-    assert await utils.mustbe_deferred(divmod, 1, 0).addErrback(lambda failure: failure.type) is ZeroDivisionError
+def test_a_file_is_hashed():
+    assert md5sum(BytesIO(b"tea" * 50_000)) == md5(b"tea" * 50_000).hexdigest()
 
 
 def test_a_retry_middleware_can_read_and_extend_the_exceptions_to_retry(aliased):
@@ -208,28 +187,3 @@ def test_a_retry_middleware_can_read_and_extend_the_exceptions_to_retry(aliased)
 def test_a_response_is_shown_as_http():
     response = Response("http://tea.test/", 404, {"A": ["1", "2"]}, b"tea")
     assert response_httprepr(response) == b"HTTP/1.1 404 Not Found\r\nA: 1\r\nA: 2\r\n\r\ntea"
-
-
-async def test_parallel_keeps_to_its_count():
-    pending, counts = [], []
-
-    def work(value, seconds):
-        pending.append(value)
-        counts.append(len(pending))
-        return deferLater(reactor, seconds, pending.remove, value)
-
-    await utils.parallel(range(5), 2, work, 0.001)
-    assert (len(counts), pending) == (5, [])
-    assert max(counts) <= 2
-
-
-def test_the_log_module_of_scrapy_1_writes_to_logging(caplog):
-    caplog.set_level(logging.DEBUG)
-    log.msg("100% tea")
-    log.msg(format="%(cups)d cups", cups=2, level=logging.WARNING)
-    log.err(Failure(KeyError("milk")), "No milk")
-    assert [(each.levelname, each.getMessage(), bool(each.exc_info)) for each in caplog.records] == [
-        ("INFO", "100% tea", False),
-        ("WARNING", "2 cups", False),
-        ("ERROR", "No milk", True),
-    ]

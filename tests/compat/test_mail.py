@@ -4,7 +4,8 @@ from io import BytesIO
 
 import pytest
 
-from crawlframe.compat.dropped.mail import MailSender, StatsMailer
+from crawlframe.extensions.statsmailer import StatsMailer
+from crawlframe.mail import MailSender
 from tests.support.crawling import fetch
 from tests.support.smtp import MailServer
 

@@ -1,4 +1,4 @@
-"""Subclasses of built-in components, as projects wrote them for Scrapy 2.5 to 2.19."""
+"""Subclasses of built-in components, as projects wrote them for Scrapy 2.8 to 2.19."""
 
 import json
 from hashlib import md5
@@ -116,9 +116,8 @@ def test_middlewares_and_extensions_have_the_members_that_subclasses_use(aliased
                 return self.strip_url(response_url, origin_only=True) + "from"
 
         class Tea(scrapy.Spider):
-            start_urls = [{site / "first"!r}]
-            def make_requests_from_url(self, url):
-                return scrapy.Request(url, cookies={{"pot": "2"}})
+            def start_requests(self):
+                yield scrapy.Request({site / "first"!r}, cookies={{"pot": "2"}})
             def parse(self, response):
                 yield from (response.follow("/next", self.last) for _ in range(3))
                 yield {{}}
@@ -251,15 +250,15 @@ def test_an_exporter_can_call_and_override_the_steps_of_a_row(aliased):
             exporter = cls(file := io.BytesIO())
             exporter.start_exporting()
             exporter.export_item({"name": "assam", "tags": ["a", "b"]})
-            exporter.export_item({"name": "oolong", "tags": []})
+            exporter.export_item({"name": "=oolong", "tags": []})
             exporter.finish_exporting()
             print(json.dumps(file.getvalue().decode().splitlines()))
     """)
     assert list(map(json.loads, done.stdout.splitlines())) == [
-        ["name,tags", "assam,a|b", "oolong,"],
+        ["name,tags", "assam,a|b", "'=oolong,"],
         ["Tags", '"a,b"', '""'],
-        ["NAME,TAGS", 'ASSAM,"A,B"', "OOLONG,"],
-        ['assam,"a,b"', "oolong,"],
-        ["name;tags", "assam;a,b", "oolong;"],
-        ['["assam","oolong"]'],
+        ["NAME,TAGS", 'ASSAM,"A,B"', "'=OOLONG,"],
+        ['assam,"a,b"', "'=oolong,"],
+        ["name;tags", "assam;a,b", "'=oolong;"],
+        ['["assam","=oolong"]'],
     ]

@@ -62,7 +62,7 @@ async def test_a_stored_file_is_fetched_again_when_it_has_expired(site, tmp_path
     assert column(result, "status") == ["uptodate" if body == b"old" else "downloaded"]
 
 
-async def test_each_failure_gets_one_warning_and_the_item_goes_on(site, tmp_path, caplog):
+async def test_each_failure_gets_one_line_in_the_log_and_the_item_goes_on(site, tmp_path, caplog):
     site.pages |= {"/201": Page("made", 201), "/206": Page("pa", 206), "/empty": "", "/moved": redirect("/201")}
     bad = [
         site / "206",
@@ -75,7 +75,7 @@ async def test_each_failure_gets_one_warning_and_the_item_goes_on(site, tmp_path
     ]
     result = await download(tmp_path, [*bad, site / "201"], MEDIA_ALLOW_REDIRECTS=False)
     assert (column(result, "url"), list(contents_of(tmp_path).values())) == ([site / "201"], [b"made"])
-    assert (len(logged(caplog, "WARNING")), logged(caplog, "ERROR"), result.stats["file_error_count"]) == (7, [], 7)
+    assert (len(logged(caplog, "ERROR")), len(logged(caplog, "WARNING")), result.stats["file_error_count"]) == (5, 2, 7)
     assert "the status is 302. To follow redirects, set MEDIA_ALLOW_REDIRECTS" in caplog.text
 
 

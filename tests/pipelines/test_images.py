@@ -74,7 +74,7 @@ async def test_a_photo_is_turned_upright_before_it_is_measured(site, tmp_path):
 )
 async def test_what_is_not_a_fit_image_is_left_out_with_the_reason(site, tmp_path, caplog, body, cause):
     assert await download_images(site, tmp_path, body, IMAGES_MIN_WIDTH=10) == []
-    (warning,) = logged(caplog, "WARNING")
+    (warning,) = logged(caplog, "WARNING") + logged(caplog, "ERROR")
     assert (cause in warning, contents_of(tmp_path)) == (True, {})
 
 

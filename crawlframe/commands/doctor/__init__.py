@@ -18,6 +18,7 @@ from crawlframe.compat.finder import AliasFinder
 from crawlframe.crawler.typos.readers import parse_quietly, project_root, python_files
 from crawlframe.exceptions import UsageError
 from crawlframe.redaction import learn_settings, redact
+from crawlframe.tracebacks import describe
 from crawlframe.utils.project import inside_project
 from crawlframe.wording import counted
 
@@ -51,7 +52,7 @@ class Command(ScrapyCommand):
             raise UsageError(f"File not found: {absent[0]}", print_help=False)
         files = sorted({file for root in roots for file in python_files(root)})
         report = Report(files)
-        trees = _parsed(files, report)
+        trees = _parsed(files, report, named=roots)
         checked = {"file": len(files)}
         with redirect_stdout(sys.stderr):  # what the project prints on import is no finding
             if not args:
@@ -68,11 +69,17 @@ class Command(ScrapyCommand):
         self.exitcode = int(bool(findings if opts.strict else errors))
 
 
-def _parsed(files: list[Path], report: Report) -> dict[Path, ast.Module]:
+def _parsed(files: list[Path], report: Report, named: list[Path]) -> dict[Path, ast.Module]:
+    """Return the files' trees. One that is not Python may be a template, and is an error only when it is imported."""
     trees = {}
     for file in files:
         with report.guard(Place(file), "Cannot read the file"):
-            trees[file] = parse_quietly(file.read_bytes(), file)
+            try:
+                trees[file] = parse_quietly(file.read_bytes(), file)
+            except SyntaxError as error:
+                if file in named:
+                    raise
+                report.add(Place(file, error.lineno or 0), f"It is not checked: {describe(error)}", is_error=False)
     return trees
 
 

@@ -74,7 +74,10 @@ class Report:
         return next((place for place in places if place.file in self._files), None)
 
     def findings(self) -> list[Finding]:
-        """Give them by file and line. A failure at a line that has an error already is that error again."""
+        """Return them by file and line. A failed import replaces a warning at its line, but not an error."""
         explained = {each.place for each in self._findings if each.is_error}
         failures = [each for place, each in self._import_failures.items() if place not in explained]
-        return sorted([*self._findings, *failures], key=lambda each: each.place)
+        failed = {each.place for each in failures}
+        return sorted(
+            [*(each for each in self._findings if each.place not in failed), *failures], key=lambda each: each.place
+        )

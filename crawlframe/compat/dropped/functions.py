@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from hashlib import sha1
-from typing import Any
+from hashlib import md5, sha1
+from typing import IO, Any
 
 from w3lib.url import canonicalize_url
 
@@ -47,3 +47,11 @@ def request_fingerprint(
         if name in request.headers:
             parts += [to_bytes(name).lower(), *request.headers.getlist(name)]
     return sha1(b"".join(parts), usedforsecurity=False).hexdigest()
+
+
+def md5sum(file: IO[bytes]) -> str:
+    """Hash a file from its current position on."""
+    digest = md5(usedforsecurity=False)
+    while chunk := file.read(1 << 16):
+        digest.update(chunk)
+    return digest.hexdigest()

@@ -17,11 +17,6 @@ _STORING_HOOKS = ("media_downloaded", "file_downloaded", "image_downloaded")
 
 
 class OldMediaPipeline:
-    def _key_for_pipe(self: Any, key: str, base_class_name: str | None = None, settings: Any = None) -> str:
-        own = f"{type(self).__name__.upper()}_{key}"
-        is_subclass = base_class_name not in (None, type(self).__name__)
-        return own if is_subclass and not (settings and settings.get(own) is None) else key
-
     @staticmethod
     def adapt_subclass(cls: Any) -> None:
         for name, default in vars(_DefaultHooks).items():

@@ -140,6 +140,10 @@ class Downloader:
             slot.key, slot.least_delay = key, self._least_delays.get(key, 0.0)
         return slot
 
+    def _get_slot(self, request: Request, spider: Spider | None = None) -> tuple[str, Slot]:
+        key = self.get_slot_key(request)
+        return key, self.slot(key)
+
     def _new_slot(self, key: str) -> Slot:
         own = self.per_slot_settings.get(key, {})
         jitter = own.get("jitter", self.jitter if own.get("randomize_delay", True) else 0.0)

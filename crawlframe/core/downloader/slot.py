@@ -37,6 +37,13 @@ class Slot:
     def active(self) -> list[Request]:
         return [*self.transferring, *(request for request, _ in self.queue)]
 
+    def free_transfer_slots(self) -> int:
+        return self.concurrency - len(self.transferring)
+
+    def download_delay(self) -> float:
+        """Return the seconds from the last permit to the next."""
+        return max(self.delay * self._stretch, self.least_delay)
+
     def is_unused(self) -> bool:
         return not (self.expected or self.queue or self.transferring or self._on_ready) and self._wait_left() <= 0
 
@@ -118,7 +125,7 @@ class Slot:
     def _delay_left(self) -> float:
         if not (self.delay or self.least_delay):
             return 0.0
-        return float(self.lastseen + max(self.delay * self._stretch, self.least_delay) - self._clock.seconds())
+        return float(self.lastseen + self.download_delay() - self._clock.seconds())
 
     def _wait_left(self) -> float:
         return max(self._delay_left(), self.rest_left())

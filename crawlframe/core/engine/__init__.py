@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from functools import cached_property
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from twisted.internet.defer import Deferred
@@ -231,6 +232,18 @@ class ExecutionEngine(Lifecycle):
 
     def download(self, request: Request, spider: Spider | None = None) -> Deferred[Response]:
         return as_deferred(self.download_async(request))
+
+    @property
+    def _slot(self) -> Any:
+        """Scrapy's view of the open spider's state, through which projects reach the scheduler."""
+        if self.spider is None:
+            return None
+        return SimpleNamespace(
+            scheduler=self.scheduler,
+            inprogress=self.downloader.active,
+            closing=self.state is State.CLOSING,
+            nextcall=SimpleNamespace(schedule=self.wake),
+        )
 
     def pause(self) -> None:
         """Send no more requests until `unpause`. Those under way go on."""

@@ -161,7 +161,7 @@ class BlockedMiddleware:
         if attempt.meta.get("proxy") != request.meta.get("proxy"):
             attempt.meta.pop("_scheme_proxy", None)  # the spider chose this one
         attempt.meta["blocked_times"] = times
-        exempt_once(attempt)
+        exempt_once(attempt, request)
         return attempt
 
     def _give_up(self, response: Response, event: dict[str, Any]) -> BlockedError:

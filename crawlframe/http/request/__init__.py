@@ -44,6 +44,7 @@ class Request:
 
     # What most requests never use stays on the class until it is set.
     sid: str | None = None  # not among `attributes`, since the constructor of a subclass may not take it
+    _is_exempt_once = False  # `dont_filter` is set only for this attempt
     _body = b""
     _headers: Headers | None = None
     _cookies: Any = None

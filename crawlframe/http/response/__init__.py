@@ -62,6 +62,20 @@ class Response:
             return bytes(body or b"")
         raise TypeError(f"The body of a {type(self).__name__} must be bytes, not {type(body).__name__}")
 
+    def _set_url(self, url: str) -> None:
+        """Change the URL in place, as some middlewares do."""
+        self._url, self._parsed_url = url, None
+        self._forget("_base_url", "_selector")
+
+    def _set_body(self, body: bytes | str | None) -> None:
+        """Change the body in place, as some middlewares do."""
+        self._body, self._spool = self._as_bytes(body), None
+        self._forget("_base_url", "_selector", "_text", "_cached_decoded_json")
+
+    def _forget(self, *cached: str) -> None:
+        for name in cached:
+            vars(self).pop(name, None)
+
     @property
     def url(self) -> str:
         return self._url

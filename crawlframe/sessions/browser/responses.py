@@ -46,6 +46,6 @@ def _still_true(findings: Findings, request: Request, jar: CookieJar) -> list[by
     url = findings.document.url
     if canonical_url(url) != canonical_url(request.url):
         return []
-    held = {(cookie.name, cookie.value) for cookie in jar}
+    held = {(cookie.name, cookie.value) for cookie in jar.stored()}
     parsed = ((line, parse_set_cookie(line, 0)) for line in findings.set_cookies)
     return [line for line, cookie in parsed if cookie and (cookie.name, cookie.value) in held]

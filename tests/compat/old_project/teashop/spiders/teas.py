@@ -23,7 +23,7 @@ class TeaSpider(CrawlSpider):
 
     def parse_tea(self, response):
         if response.status == 410:
-            replacement = scrapy.Request(response.urljoin(response.body_as_unicode()), self.parse_tea)
+            replacement = scrapy.Request(response.urljoin(response.text), self.parse_tea)
             replacement.meta["campaign"] = "replacement"
             self.crawler.engine.crawl(replacement, self)
             return None

@@ -1,4 +1,4 @@
-"""Sending mail, which Scrapy has deprecated and projects and spidermon still do."""
+"""Sending mail through an SMTP server."""
 
 from __future__ import annotations
 
@@ -8,20 +8,16 @@ import ssl
 from collections.abc import Callable, Iterable
 from email.message import EmailMessage
 from email.utils import formatdate
-from pprint import pformat
 from typing import IO, Any
 
 from twisted.internet.defer import Deferred
 from twisted.internet.threads import deferToThread
 
-from crawlframe import signals
-from crawlframe.exceptions import NotConfigured
-from crawlframe.spiders import Spider
 from crawlframe.tracebacks import describe
 from crawlframe.utils.misc import arg_to_iter
 from crawlframe.utils.python import to_bytes, to_unicode
 
-logger = logging.getLogger("crawlframe.mail")
+logger = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 60
 
@@ -118,24 +114,3 @@ class MailSender:
 
 def _one_line(text: object) -> str:
     return " ".join(str(text).splitlines())
-
-
-class StatsMailer:
-    """Mails the final stats to STATSMAILER_RCPTS."""
-
-    def __init__(self, stats: Any, recipients: list[str], mail: MailSender) -> None:
-        self.stats = stats
-        self.recipients = recipients
-        self.mail = mail
-
-    @classmethod
-    def from_crawler(cls, crawler: Any) -> StatsMailer:
-        recipients = crawler.settings.getlist("STATSMAILER_RCPTS")
-        if not recipients:
-            raise NotConfigured
-        mailer = cls(crawler.stats, recipients, MailSender.from_crawler(crawler))
-        crawler.signals.connect(mailer.spider_closed, signals.spider_closed)
-        return mailer
-
-    def spider_closed(self, spider: Spider) -> Deferred[None] | None:
-        return self.mail.send(self.recipients, f"Scrapy stats for: {spider.name}", pformat(self.stats.get_stats()))
