@@ -330,7 +330,8 @@ class ICheckpointed(Interface):
     One with both `snapshot` and `restore` takes part. Any other class, a spider too, declares this contract.
     Its snapshot is kept under its `checkpoint_name`, or else its dotted path. The last one is taken before the
     pipelines close, and with `snapshots_when_closed` another after `spider_closed`. Only with `outlives_job` is a
-    snapshot restored when a finished job runs again.
+    snapshot restored when a finished job runs again. With `snapshot_may_lag`, a worker's results do not wait
+    for its snapshot.
     """
 
     taggedValue("optional", ALL)

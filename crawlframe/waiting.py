@@ -34,6 +34,14 @@ TURN_SECONDS = 0.02
 
 _taskless_code: set[int] = set()
 
+# Each is called when a coroutine stops running or wakes another, in that coroutine's context.
+switch_observers: list[Callable[[], None]] = []
+
+
+def _note_switch() -> None:
+    for observe in switch_observers:
+        observe()
+
 
 def get_reactor() -> Any:
     """Give the reactor. It is imported late, because importing it installs one."""
@@ -88,6 +96,8 @@ class Waiter(Deferred[None]):
         self.done = True
         self._value = value
         self.on_cancel = None
+        if switch_observers:
+            _note_switch()
         resume, self._resume = self._resume, None
         if resume is None:
             self.callback(None)
@@ -168,6 +178,8 @@ class _Driver:
     def step(self) -> None:
         try:
             self.context.run(self.coroutine.send, None)._resume = self.step
+            if switch_observers:
+                self.context.run(_note_switch)
             return
         except StopIteration as stop:
             value, error = stop.value, None
@@ -175,6 +187,8 @@ class _Driver:
             raise
         except BaseException as raised:
             value, error = None, raised
+        if switch_observers:
+            self.context.run(_note_switch)
         if self.outcome is None:
             if error is not None and not isinstance(error, asyncio.CancelledError):
                 logger.error("Unhandled error in %r", self.coroutine, exc_info=error)
@@ -230,7 +244,7 @@ def begin(value: Any) -> Waiter:
     elif (loop := reactor_loop()) is not None:
         _follow(loop.create_task(_hook_task(value)), waiter)
     else:
-        return begin(Deferred.fromCoroutine(_awaited(value)))
+        return begin(Deferred.fromCoroutine(in_task(value)))
     return waiter
 
 
@@ -259,10 +273,6 @@ def _follow(future: asyncio.Future[Any], waiter: Waiter) -> None:
     future.add_done_callback(finished)
 
 
-async def _awaited(value: Awaitable[_T]) -> _T:
-    return await value
-
-
 async def in_task(value: Awaitable[_T]) -> _T:
     """The body of an asyncio task in which Deferreds can be awaited too."""
     result: _T = await _relay(value.__await__())
@@ -277,6 +287,9 @@ def _relay(steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
             awaited = steps.send(None) if error is None else steps.throw(error)
         except StopIteration as stop:
             return stop.value
+        finally:
+            if switch_observers:
+                _note_switch()
         error = None
         try:
             if isinstance(awaited, Deferred) and not isinstance(awaited, Waiter):

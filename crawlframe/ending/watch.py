@@ -35,6 +35,7 @@ _OWN_COUNTERS = {
 _OF_THE_WHOLE_CRAWL = (
     *(None, signals.engine_started, signals.spider_opened, signals.spider_idle, signals.spider_closed),
     *(signals.feed_slot_closed, signals.feed_exporter_closed, signals.engine_stopped),
+    signals.item_settled,  # its request is done, so no run would bring the item again
 )
 
 
@@ -97,7 +98,7 @@ class Watch:
         if not isinstance(error, SystemExit):
             if during in _OF_THE_WHOLE_CRAWL:
                 self._judge.fail(f"{type(error).__name__} while {doing}")
-            elif during in (signals.item_scraped, signals.item_settled):
+            elif during is signals.item_scraped:
                 self._stats.inc_value(UNRECEIVED_ITEMS)
         self._fail("other", error, f"while {doing}")
 

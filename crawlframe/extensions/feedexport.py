@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
+from crawlframe.components import bind_hook
 from crawlframe.exceptions import CloseSpider, NotConfigured, ScrapyDeprecationWarning
 from crawlframe.exporters.values import cause_of
 from crawlframe.extensions.unwritten import Unwritten
@@ -87,9 +88,11 @@ class FeedExporter:
     def from_crawler(cls, crawler: Crawler) -> FeedExporter:
         extension = cls(crawler)
         crawler.signals.connect(extension._open_or_give_up, signals.spider_opened)
-        crawler.signals.connect(extension.item_scraped, signals.item_settled)
         if crawler.job is None:
+            crawler.signals.connect(extension.item_scraped, signals.item_settled)  # from the workers of a parent
             crawler.signals.connect(extension.item_scraped, signals.item_scraped)
+        elif write := bind_hook(crawler, extension, "item_scraped", 1):
+            crawler.job.item_writers.append(write)
         crawler.signals.connect(extension._note_reason, signals.spider_closed)
         crawler.signals.connect(extension.close_spider, signals.spider_closed)
         crawler.signals.connect(extension._abort, signals.engine_aborted)

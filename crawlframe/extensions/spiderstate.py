@@ -10,6 +10,7 @@ from crawlframe.exceptions import JobError, NotConfigured
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.jobs.coordinator import Coordinator
     from crawlframe.spiders import Spider
 
 _FILE_HEADER = b"crawlframe state 1\n"
@@ -23,6 +24,7 @@ class SpiderState:
 
     def __init__(self, jobdir: str | None = None) -> None:
         self.jobdir = jobdir
+        self._job: Coordinator | None = None
         self._spider: Any = None
         self._restored: Any = {}
 
@@ -31,6 +33,7 @@ class SpiderState:
         if not crawler.settings["JOBDIR"]:
             raise NotConfigured
         extension = cls(None if crawler.job else str(crawler.settings["JOBDIR"]))
+        extension._job = crawler.job
         crawler.signals.connect(extension.spider_opened, signals.spider_opened)
         crawler.signals.connect(extension.spider_closed, signals.spider_closed)
         return extension
@@ -58,7 +61,7 @@ class SpiderState:
             replace_privately(Path(self.statefn), _FILE_HEADER + Codec(spider).dumps(self.snapshot()))
 
     def snapshot(self) -> Any:
-        return self._spider.state
+        return self._spider.state if self._job is None else self._job.committed_state(self._spider.state)
 
     def restore(self, snapshot: Any) -> None:
         self._restored = snapshot

@@ -21,6 +21,9 @@ logger = logging.getLogger(__name__)
 class AutoThrottle:
     """A host that answers in t seconds has n requests open, on average, if it gets one every t/n seconds."""
 
+    checkpoint_name = "throttle"
+    snapshot_may_lag = True
+
     def __init__(self, crawler: Crawler) -> None:
         settings = crawler.settings
         if not settings.getbool("AUTOTHROTTLE_ENABLED"):
@@ -43,6 +46,14 @@ class AutoThrottle:
     def _spider_opened(self, spider: Spider) -> None:
         self.mindelay, self.maxdelay = self._ask("_min_delay"), self._ask("_max_delay")
         self.crawler.engine.downloader.delay = self._ask("_start_delay")
+        for key, delay in vars(self).pop("_restored", {}).items():
+            self.crawler.engine.downloader.slot(key).delay = max(min(delay, self.maxdelay), self.mindelay)
+
+    def snapshot(self) -> dict[str, float]:
+        return {key: slot.delay for key, slot in self.crawler.engine.downloader.slots.items()}
+
+    def restore(self, snapshot: dict[str, float]) -> None:
+        self._restored = snapshot
 
     def _ask(self, name: str) -> float:
         """Call one of the three methods below. An override may take the spider."""

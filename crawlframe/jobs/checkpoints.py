@@ -54,6 +54,11 @@ class Checkpoints:
         self._late.append(outcome)
         return True
 
+    def release_held(self) -> None:
+        """Have the journal commit what it can, unless that would come too late for the checkpoint under way."""
+        if self._late is None:
+            self._job.journal.release()
+
     def step_ended(self, step: Step) -> None:
         self._busy.discard(step)
         if self._calm is not None and not self._busy:
@@ -88,6 +93,7 @@ class Checkpoints:
         self._job.is_saving = True
         try:
             await self._calm_down()
+            self._job.journal.release(is_closing=not self._is_automatic)
             self._ended, self._late = 0, []
             await self._job.participants.flush()
             began = self._clock.seconds()
@@ -103,12 +109,14 @@ class Checkpoints:
             self._job.is_saving = False
             for outcome in late:
                 self._job.commit(outcome)
+            if self._job.journal.is_holding:
+                self.release_held()
             self._set_timer()
             gate.set()
             self._job.crawler.engine.wake()
 
     async def _calm_down(self) -> None:
-        """Let open callbacks end, so that `spider.state` and the stats hold no half-done work."""
+        """Let open callbacks end, so that the stats and the components' snapshots hold no half-done work."""
         await delay(self._clock, 0)  # off the stack of the step that called for this
         if self._busy and self._clock.seconds() >= self._patient_from:
             self._calm = calm = Waiter()

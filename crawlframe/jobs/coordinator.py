@@ -112,6 +112,13 @@ class Coordinator(Job, ABC):
     def step_ended(self, step: Step) -> None:
         """It runs no more code. If it was its unit's last, the outcome has been committed."""
 
+    def postpone(self, outcome: Outcome) -> None:
+        """Leave a unit to the next run, if that will find it. Otherwise it ends as any other does."""
+
+    def committed_state(self, state: Any) -> Any:
+        """Return `spider.state` as a checkpoint is to have it: without the changes of the units that will run again."""
+        return state
+
     # What all coordinators share
 
     def open_frontier(self, ordering: Ordering, dupefilter: Any) -> Recorder:

@@ -231,6 +231,11 @@ class Recorder(BaseRecorder):
             is_status = status and not 200 <= status < 300 and isinstance(error, IgnoreRequest)
             step.reason = f"HTTP status {status}" if is_status else redact(describe(error))[:_LONGEST_REASON]
 
+    def postpone(self) -> None:
+        """Leave the unit at hand undone, so that the job's next run has it again."""
+        if step := current_step():
+            self._job.postpone(step.unit.outcome)
+
     async def claim(self, key: bytes) -> bool:
         with self.step_at_hand() as step:
             outcome, is_free = step.unit.outcome, False

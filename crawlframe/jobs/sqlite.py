@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -18,16 +18,18 @@ from crawlframe.http import Request
 from crawlframe.jobs.arguments import argument_conflict, record_arguments
 from crawlframe.jobs.checkpoints import Checkpoints
 from crawlframe.jobs.coordinator import Coordinator
+from crawlframe.jobs.journal import StateJournal
 from crawlframe.jobs.outcome import Child, Outcome, Task
 from crawlframe.jobs.outputs import START, Outputs
 from crawlframe.jobs.participants import Constant, Participants, is_checkpointed
 from crawlframe.jobs.report import REQUEUED
+from crawlframe.jobs.rests import KeptRests
 from crawlframe.jobs.startlist import check_start_list
 from crawlframe.jobs.stats import KeptStats
 from crawlframe.jobs.store import JobStore
-from crawlframe.jobs.units import Step
+from crawlframe.jobs.units import Step, current_step
 from crawlframe.tracebacks import blame, explain
-from crawlframe.waiting import get_reactor, spawn, taskless
+from crawlframe.waiting import get_reactor, spawn, switch_observers, taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -52,6 +54,8 @@ class SqliteCoordinator(Coordinator):
         self._with_records: set[int] = set()  # the origins of open units that have children on record
         self._unreadable: set[str] = set()
         self._has_saved = False
+        self._undone = 0  # units that are left to the next run
+        self.journal = StateJournal(None, self.codec, self._enter)
         self._clears = crawler.settings.getbool("JOBDIR_CLEAR_ON_FINISH")
 
     # Opening
@@ -108,12 +112,15 @@ class SqliteCoordinator(Coordinator):
             self.log(logging.ERROR, "%s. It is set aside as failed", reason)
 
     def restore(self) -> None:
-        self.participants.enrol([KeptStats(self.crawler.stats, self.codec), *self.components()], resuming=self.resuming)
+        own = KeptStats(self.crawler.stats, self.codec), KeptRests(self)
+        self.participants.enrol([*own, *self.components()], resuming=self.resuming)
 
     @taskless
     async def begin(self) -> None:
         """Save once before the first request, so that each feed's start is on record before it is written to."""
         self.database.on_error = self.abandon
+        self.journal = StateJournal(self.crawler.spider, self.codec, self._enter)
+        switch_observers.append(self._note_switch)
         await self.checkpoints.save()
         self.has_begun = not self.is_broken
         if self.has_begun:
@@ -179,15 +186,44 @@ class SqliteCoordinator(Coordinator):
     def release_key(self, outcome: Outcome, key: bytes) -> None:
         self.seen.unsaved.discard(key)
 
-    def admit(self, step: Step | None) -> Awaitable[None] | None:
-        return self.checkpoints.admit(step)
+    @taskless
+    async def admit(self, step: Step | None) -> None:
+        if step is not None and step.lease is None:  # `start()` has just yielded its item
+            self.journal.note(step.unit.outcome)
+        await self.checkpoints.admit(step)
+        if step is not None:
+            self.journal.note(step.unit.outcome, is_about_to_run=True)
+
+    def _note_switch(self) -> None:
+        if self.journal.is_used:
+            step = current_step()
+            self.journal.note(step.unit.outcome if step and step.unit in self.recorder.open_units else None)
 
     def step_ended(self, step: Step) -> None:
+        if step.unit.open_steps:
+            self.journal.note(step.unit.outcome)
+        elif self.journal.is_holding and not len(self.queue) and not self.recorder.open_units:
+            self.checkpoints.release_held()  # the crawl is about to be idle, and they may have children
         self.checkpoints.step_ended(step)
 
+    def committed_state(self, state: Any) -> Any:
+        return self.journal.committed_state(state)
+
     def commit(self, outcome: Outcome) -> None:
+        if self.is_broken:
+            return
+        if not outcome.is_complete or self.checkpoints.puts_off(outcome):  # it counts as open in the checkpoint
+            self.journal.note(outcome)
+        elif not self.journal.holds(outcome):
+            self._enter(outcome)
+
+    def postpone(self, outcome: Outcome) -> None:
+        self._undone += outcome.is_complete
+        outcome.is_complete = False
+
+    def _enter(self, outcome: Outcome) -> None:
         """Nothing in here waits, so a checkpoint has all of the outcome or none."""
-        if self.is_broken or self.checkpoints.puts_off(outcome):
+        if self.is_broken:
             return
         with suppress(JobError):  # reported, and the crawl is closing
             try:
@@ -202,7 +238,7 @@ class SqliteCoordinator(Coordinator):
                 self.queue.note_failure(*failure)
             if outcome.task is not None:
                 self._end_task(outcome, outcome.task)
-            elif outcome.start_key is not None and outcome.is_complete and outcome.reason is None:
+            elif outcome.start_key is not None and outcome.reason is None:
                 self._outputs.record(outcome.start_key)  # or else only the next run can bring it back
 
     def _end_task(self, outcome: Outcome, task: Task) -> None:
@@ -246,7 +282,7 @@ class SqliteCoordinator(Coordinator):
 
     @taskless
     async def save_before_closing(self, *, ran_dry: bool) -> None:
-        self.has_run_dry = ran_dry and not len(self.queue)
+        self.has_run_dry = ran_dry and not (len(self.queue) or self._undone or self.recorder.open_units)
         self.checkpoints.stop()
         if self.has_begun and not self.is_broken:
             await self.checkpoints.save()
@@ -285,6 +321,8 @@ class SqliteCoordinator(Coordinator):
     def _stop_saving(self) -> None:
         self.is_broken = True
         self.checkpoints.stop()
+        with suppress(ValueError):
+            switch_observers.remove(self._note_switch)
         self.store.roll_back()
 
 

@@ -38,13 +38,13 @@ class Outbox:
             from crawlframe.library.kept import kept_in
 
             self._kept = kept_in(crawler.job)
-        if self._kept is None:
+        if crawler.job is None or self._kept is None:
             crawler.signals.connect(lambda item: self._add(_detached(item)), signals.item_scraped)
             return
         for entry in self._kept:
             self._last_number = entry[0]
             self._put(entry)
-        crawler.signals.connect(self._add, signals.item_settled)
+        crawler.job.item_writers.append(self._add)
 
     def _add(self, item: Any) -> None:
         if item is None:  # a pipeline forgot to return it, and was warned about

@@ -8,18 +8,20 @@ import mimetypes
 import os
 import posixpath
 import time
+from functools import partial
 from pathlib import PurePosixPath
 from typing import IO, TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 from urllib.parse import urlparse
 from weakref import WeakKeyDictionary
 
 from itemadapter import ItemAdapter
+from twisted.internet.threads import deferToThread
 from twisted.python.failure import Failure
 
 from crawlframe.components import bind_hook, check_contract
 from crawlframe.downloadermiddlewares.downloadto import WHOLE_FILE_STATUSES
 from crawlframe.ending.tally import keep_example
-from crawlframe.exceptions import DownloadError, IgnoreRequest, NotConfigured, NotSupported
+from crawlframe.exceptions import DownloadCancelledError, DownloadError, IgnoreRequest, NotConfigured, NotSupported
 from crawlframe.http import Request, Response
 from crawlframe.http.request import NO_CALLBACK
 from crawlframe.interfaces import IFilesStore
@@ -86,6 +88,7 @@ class FilesPipeline(MediaPipeline):
         self.files_result_field = self._field_name("FILES_RESULT_FIELD")
         self._stored_as: WeakKeyDictionary[Request, str] = WeakKeyDictionary()
         self._lacking_the_field: set[type] = set()
+        self._unstored: dict[bytes, str] = {}  # the cause, by fingerprint
         self._holders: dict[str, _Holder] = {}
         self.store = self._get_store(os.fspath(store_uri))
         check_contract(self.store, IFilesStore)
@@ -208,19 +211,40 @@ class FilesPipeline(MediaPipeline):
         return await self._persist(request, path, response.open_body(), info)
 
     @taskless
-    async def _persist(self, request: Request, path: str, buf: IO[bytes], info: SpiderInfo, **options: Any) -> str:
+    async def _persist(
+        self, request: Request, path: str, buf: IO[bytes], info: SpiderInfo, *, at_once: bool = False, **options: Any
+    ) -> str:
+        """Store a file, and return its checksum. In a job a local one waits for the disk: in a thread, or `at_once`."""
         inside(path)
         checksum = checksum_of(buf)
         if (holder := self._other_holder(request, path, checksum)) and holder.checksum != checksum:
             path = self._second_path(request, path)
+        persist = self.store.persist_file
+        is_local = getattr(persist, "__func__", None) is FSFilesStore.persist_file
+        if is_local and getattr(info, "is_resumable", False) and not at_once:
+            persist = partial(deferToThread, persist)
         try:
-            await wait_for(self.store.persist_file(path, buf, info, **options))
+            await wait_for(persist(path, buf, info, **options))
         except Exception as error:
             if not isinstance(error, FileException):  # the store has lost what the site gave
-                self.crawler.failed = True
+                self._note_unstored(request, error)
             raise
         self._stored_as[request] = path
         return checksum
+
+    def _note_unstored(self, request: Request, error: BaseException) -> None:
+        self.crawler.failed = True
+        self._unstored[self.crawler.request_fingerprinter.fingerprint(request)] = describe(error)
+
+    @taskless
+    async def _result_of(self, request: Request, info: SpiderInfo, item: Any) -> FileInfoOrError:
+        """In a job, an item whose file was lost on our side goes no further, and its request is to be done again."""
+        result = await super()._result_of(request, info, item)
+        job = self.crawler.job if self._unstored and getattr(info, "is_resumable", False) else None
+        if job is not None and (cause := self._unstored.get(self.crawler.request_fingerprinter.fingerprint(request))):
+            job.recorder.postpone()
+            raise FileException(f"the item waits for another run, since {request.url} could not be stored: {cause}")
+        return result
 
     def _succeeded(self, request: Request, path: str, checksum: str | None, status: str) -> FileInfo:
         logger.debug("File (%s): %s is in %s", status, request, path, extra={"spider": self.crawler.spider})
@@ -238,6 +262,8 @@ class FilesPipeline(MediaPipeline):
         if isinstance(error, FileException):
             self._report(level, request, str(error))
             raise error
+        if isinstance(error, DownloadCancelledError) and isinstance(error.__context__, OSError):  # see `Spool`
+            self._note_unstored(request, error)
         if isinstance(error, IgnoreRequest):
             self._report(logging.WARNING, request, str(error) or "a middleware has ignored the request")
         elif isinstance(error, DownloadError | NotSupported):

@@ -66,6 +66,7 @@ class MediaPipeline(ABC):
 
         def __init__(self, spider: Spider | None) -> None:
             self.spider = spider
+            self.is_resumable = False  # an item that is saved as done must find its files after a power cut
             self.downloading: dict[bytes, Latch] = {}
             self.downloaded: dict[bytes, Any] = {}
 
@@ -99,6 +100,7 @@ class MediaPipeline(ABC):
 
     def open_spider(self, spider: Spider | None = None) -> None:
         self.spiderinfo = self.SpiderInfo(self.crawler.spider)
+        self.spiderinfo.is_resumable = any(map(self.crawler.settings.get, ("JOBDIR", "FRONTIER_URL")))
 
     @taskless
     async def process_item(self, item: Any, spider: Spider | None = None) -> Any:

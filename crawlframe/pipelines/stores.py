@@ -70,8 +70,9 @@ class FSFilesStore:
 
     def persist_file(self, path: str, buf: IO[bytes], info: Any, meta: Any = None, headers: Any = None) -> None:
         buf.seek(0)
+        durably = getattr(info, "is_resumable", False)
         try:
-            with replacing(self._get_filesystem_path(path), is_shared=True, durably=False) as file:
+            with replacing(self._get_filesystem_path(path), is_shared=True, durably=durably) as file:
                 shutil.copyfileobj(buf, file)
         except OSError as error:
             if error.errno in BAD_PATH:

@@ -118,6 +118,10 @@ class PipeCoordinator(RemoteCoordinator):
         if self.has_begun:  # what `spider_opened` schedules, it has scheduled in the parent too
             super().commit(outcome)
 
+    def postpone(self, outcome: Outcome) -> None:
+        if self._brief.job_directory is not None:
+            outcome.is_complete = False
+
     def send(self, outcomes: list[Outcome]) -> None:
         for outcome in outcomes:
             items = list(outcome.items.release_packed(self._pack)) if outcome.items else []

@@ -149,6 +149,28 @@ async def test_a_resting_host_holds_no_stop_and_a_resumed_job_waits_out_the_rest
     assert times == [0, 302]
 
 
+@pytest.mark.parametrize(
+    ("settings", "answers", "stop_after", "waits"),
+    [
+        ({}, [refusal(302)], 1, [302, 0, 0]),
+        ({**ON, "BLOCKED_FIRST_REST": 8}, [Page(status=429)] * 2, 1, [8, 16, 1.9]),
+        ({"AUTOTHROTTLE_ENABLED": True, "AUTOTHROTTLE_START_DELAY": 32}, [], 2, [32, 0, 8]),
+    ],
+)
+async def test_a_resumed_job_keeps_a_hosts_rest_back_off_and_delay(
+    site, timed, tmp_path, settings, answers, stop_after, waits
+):
+    def count(spider):
+        if len(times) == stop_after:
+            spider.crawler.pause()
+
+    times = timed(site, in_turn(*answers))
+    settings = {**settings, **ONE_BY_ONE, "JOBDIR": tmp_path, "RANDOMIZE_DOWNLOAD_DELAY": False}
+    for _ in range(2):
+        await crawl(Follower, settings, start_urls=pages_of(site, 5), receivers={signals.response_downloaded: count})
+    assert gaps(times)[:3] == waits
+
+
 async def test_a_request_that_meets_a_rest_on_its_way_goes_back_to_the_queue(site, other_site, timed):
     class ToOneSlot:
         def process_request(self, request):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from crawlframe import Request, Spider
+from crawlframe import Request, Spider, signals
 from crawlframe.dupefilters import RFPDupeFilter
 from crawlframe.exceptions import JobError
 from crawlframe.frontier.seen import seen_file_content
@@ -242,3 +242,14 @@ async def test_a_queue_that_names_a_missing_request_is_called_damaged(jobs, site
         assert database.execute("UPDATE requests SET number = 999").rowcount
     result = await jobs.run(Follower, start_urls=[site / "0"])
     assert (result.reason, "damaged (a queued request is missing)" in caplog.text) == ("job_error", True)
+
+
+async def test_an_exception_in_a_receiver_of_item_settled_fails_the_crawl(jobs, site):
+    paths = grow_tree(site, 10)
+
+    def store(item):
+        if item["path"] == "/3":
+            raise OSError("the database is down")
+
+    result = await jobs.run(Follower, receivers={signals.item_settled: store}, start_urls=[site / "0"])
+    assert (result.crawler.ending.exit_status, read_paths()) == (1, paths)

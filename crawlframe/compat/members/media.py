@@ -96,7 +96,7 @@ def _in_background(persist: Method) -> Method:
         if not _stores_plainly(type(self)):
             return persist(self, request, path, buf, info, **options)
         checksum = checksum_of(buf)
-        upload = begin(persist(self, request, path, buf, info, **options))
+        upload = begin(persist(self, request, path, buf, info, at_once=True, **options))
         if upload.done:
             return upload
         self._stored_as[request] = path

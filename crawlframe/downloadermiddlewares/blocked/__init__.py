@@ -39,6 +39,9 @@ class BlockedError(HttpError):
 class BlockedMiddleware:
     """It stands before RetryMiddleware and passes on no blocked response, so the two never retry the same one."""
 
+    checkpoint_name = "back-off"
+    snapshot_may_lag = True
+
     def __init__(self, crawler: Crawler) -> None:
         settings, spider = crawler.settings, crawler.spider
         is_automatic = settings["BLOCKED_ENABLED"] in (None, "None")
@@ -69,6 +72,12 @@ class BlockedMiddleware:
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> BlockedMiddleware:
         return cls(crawler)
+
+    def snapshot(self) -> dict[str, tuple[Any, ...]]:
+        return self._paces.snapshot()
+
+    def restore(self, snapshot: dict[str, tuple[Any, ...]]) -> None:
+        self._paces.restore(snapshot)
 
     def _spider_opened(self) -> None:
         self._breakdown = self.crawler.get_downloader_middleware(DownloaderStats)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from crawlframe.downloadermiddlewares.backoff import log_rest, seconds_setting
 from crawlframe.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
@@ -46,6 +46,13 @@ class Pace:
     def delay(self) -> float:
         return self.rest * _DELAY_SHARE if self._limits_rate and not self.is_given_up else 0.0
 
+    def snapshot(self) -> tuple[Any, ...]:
+        return self.rest, self._limits_rate, self._rested, self.is_given_up
+
+    def restore(self, snapshot: tuple[Any, ...]) -> None:
+        rest, self._limits_rate, self._rested, self.is_given_up = snapshot
+        self.rest = min(rest, self._longest_rest)
+
     def blocked(self, status: int, *, is_new: bool) -> bool:
         """Tell whether to back off. `is_new`: this page has not been held against the host before."""
         self._in_a_row += is_new
@@ -80,6 +87,16 @@ class HostPaces:
         self._crawler = crawler
         self._rests = [seconds_setting(crawler.settings, f"BLOCKED_{which}_REST") for which in ("FIRST", "LONGEST")]
         self._paces: dict[str, Pace] = {}
+
+    def snapshot(self) -> dict[str, tuple[Any, ...]]:
+        return {key: pace.snapshot() for key, pace in self._paces.items() if pace.rest}
+
+    def restore(self, snapshot: dict[str, tuple[Any, ...]]) -> None:
+        if all(self._rests) and hasattr(self._crawler.engine.downloader, "rest"):
+            for key, saved in snapshot.items():
+                pace = self._paces[key] = Pace(*self._rests)
+                pace.restore(saved)
+                self._set_delay(key, pace.delay)
 
     def blocked(self, request: Request, status: int, *, is_new: bool, has_named_rest: bool) -> None:
         """`has_named_rest`: the host has said how long to rest, so only the delay is left to choose."""
