@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import logging
 import socket
 from collections import OrderedDict
+from collections.abc import Sequence
 from typing import Any
 
 from twisted.internet.address import IPv4Address, IPv6Address
+from twisted.internet.defer import Deferred
+from twisted.internet.error import DNSLookupError
 from twisted.internet.interfaces import IHostnameResolver, IHostResolution
 from twisted.internet.threads import deferToThread
 from zope.interface import implementer
 
-from crawlframe.waiting import Latch, begin, spawn
+from crawlframe.components import is_built_in, name_of
+from crawlframe.tracebacks import user_exc_info
+from crawlframe.waiting import Latch, as_deferred, begin, spawn, wait_for
+
+logger = logging.getLogger(__name__)
 
 _Address = tuple[type[IPv4Address] | type[IPv6Address], str]
 
-# The cache of the installed resolver. Plugins take a name out of it to have it looked up again.
-dnscache: OrderedDict[str, list[_Address]] = OrderedDict()
+# The cache of the installed resolver. Plugins take a name out of it to have it looked up again, or enter an address.
+dnscache: OrderedDict[str, list[_Address] | str] = OrderedDict()
 
 
 @implementer(IHostResolution)
@@ -36,7 +44,7 @@ class CachingHostnameResolver:
         self.reactor = reactor
         self.timeout = timeout
         self._cache_size = cache_size
-        self._cache: OrderedDict[str, list[_Address]] = OrderedDict()
+        self._cache: OrderedDict[str, list[_Address] | str] = OrderedDict()
         self._lookups: dict[str, tuple[Latch, list[_Address]]] = {}
 
     @classmethod
@@ -60,7 +68,7 @@ class CachingHostnameResolver:
         resolution = HostResolution(hostName)
 
         async def answer() -> None:
-            for kind, host in await self._addresses(hostName):
+            for kind, host in await self._resolve(hostName):
                 if addressTypes is None or kind in addressTypes:
                     resolutionReceiver.addressResolved(kind(transportSemantics, host, portNumber))  # type: ignore[arg-type]
             resolutionReceiver.resolutionComplete()
@@ -69,10 +77,14 @@ class CachingHostnameResolver:
         spawn(answer())
         return resolution
 
+    async def _resolve(self, name: str) -> list[_Address]:
+        return await self._addresses(name)
+
     async def _addresses(self, name: str) -> list[_Address]:
         if name in self._cache:
             self._cache.move_to_end(name)
-            return self._cache[name]
+            known = self._cache[name]
+            return [_address(known)] if isinstance(known, str) else known
         if name in self._lookups:
             done, found = self._lookups[name]
             await done.wait()
@@ -102,5 +114,30 @@ class CachingHostnameResolver:
 class CachingThreadedResolver(CachingHostnameResolver):
     """The default: IPv4 addresses first, since a broken IPv6 route costs a timeout for every connection."""
 
+    def getHostByName(self, name: str, timeout: Sequence[int] = ()) -> Deferred[str]:
+        """Return the name's first address. A subclass may override this to choose another."""
+
+        async def first() -> str:
+            if not (found := await self._addresses(name)):
+                raise DNSLookupError(name)
+            return found[0][1]
+
+        return as_deferred(first())
+
+    async def _resolve(self, name: str) -> list[_Address]:
+        if is_built_in(self.getHostByName):
+            return await self._addresses(name)
+        try:
+            return [_address(await wait_for(self.getHostByName(name, ())))]
+        except DNSLookupError:
+            return []
+        except Exception as error:
+            logger.error("%s cannot look up %s", name_of(type(self)), name, exc_info=user_exc_info(error))
+            return []
+
     def _look_up(self, name: str) -> list[_Address]:
         return sorted(super()._look_up(name), key=lambda address: address[0] is IPv6Address)
+
+
+def _address(host: str) -> _Address:
+    return IPv6Address if ":" in host else IPv4Address, host

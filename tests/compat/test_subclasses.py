@@ -262,3 +262,24 @@ def test_an_exporter_can_call_and_override_the_steps_of_a_row(aliased):
         ["name;tags", "assam;a,b", "'=oolong;"],
         ['["assam","=oolong"]'],
     ]
+
+
+def test_a_resolver_s_subclass_and_its_cache_can_give_a_host_its_address(aliased, site):
+    site.default = "tea"
+    done = aliased(f"""
+        import scrapy
+        from scrapy.resolver import CachingThreadedResolver, dnscache
+
+        class Staging(CachingThreadedResolver):
+            def getHostByName(self, name, timeout=None):
+                return super().getHostByName({{"shop.invalid": "localhost"}}.get(name, name), timeout)
+
+        class Tea(scrapy.Spider):
+            start_urls = [{site.url!r}.replace("127.0.0.1", host) for host in ("shop.invalid", "cdn.invalid")]
+            def parse(self, response):
+                print(response.url.split(":")[1], response.text)
+
+        dnscache["cdn.invalid"] = "127.0.0.1"
+        crawl(Tea, TWISTED_DNS_RESOLVER=Staging)
+    """)
+    assert sorted(done.stdout.splitlines()) == ["//cdn.invalid tea", "//shop.invalid tea"]

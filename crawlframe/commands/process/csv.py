@@ -82,13 +82,19 @@ class Header:
         self.width = max((number for number, title in enumerate(titles, 1) if title.strip()), default=0)
         self.names: list[str] = []
         self._unnamed: set[str] = set()
+        self._source_name = name
         for number, title in enumerate(map(str.strip, titles), 1):
             self.names.append(f"{title} (column {number})".lstrip() if not title or title in self.names else title)
             if not title:
                 self._unnamed.add(self.names[-1])
             if self.names[-1] != title and number <= self.width:
                 logger.warning("Column %d of %s has no name of its own, so it is %r", number, name, self.names[-1])
+        self._unmentioned = list(range(self.width, len(self.names)))  # spreadsheets leave such columns, empty
 
     def fields_of(self, cells: Sequence[Any]) -> dict[str, Any]:
+        for place in [each for each in self._unmentioned if each < len(cells) and cells[each] not in ("", None)]:
+            self._unmentioned.remove(place)
+            message = "Column %d of %s has values and no name, so it is %r. A header must be one row"
+            logger.warning(message, place + 1, self._source_name, self.names[place])
         pairs = zip(self.names, cells, strict=False)
         return {name: cell for name, cell in pairs if name not in self._unnamed or cell not in ("", None)}

@@ -195,6 +195,17 @@ def test_csv_as_spreadsheets_and_scrapy_write_it(read):
     assert read("a.csv", "tags\na|b|c\nd|e|f\n") == [{"tags": "a|b|c"}, {"tags": "d|e|f"}]
 
 
+def test_values_under_no_name_are_pointed_out_once(read, caplog):
+    assert read("a.csv", "a,b,\n1,2,\n") == [{"a": "1", "b": "2"}]
+    assert not caplog.text
+    assert read("a.csv", "Tea,Cost,\nname,net,gross\nAssam,1,2\n")[1] == {
+        "Tea": "Assam",
+        "Cost": "1",
+        "(column 3)": "2",
+    }
+    assert caplog.text.count("Column 3 of") == 1
+
+
 def test_types_are_given_to_text(read):
     types = {"n": "number", "ok": "boolean", "tags": "list", "raw": "text"}
     content = 'n,ok,tags,raw\n1.5,True,"a,b",[1]\n,,,\t.\n0.1000000000000000000001,0,a,\n"1,234",1,,\n'
