@@ -79,6 +79,8 @@ def load_components(crawler: Crawler, setting: str, contract: Any) -> list[Any]:
     """Build the components of a table in order, without those that are switched off."""
     components = []
     for path in crawler.settings.component_list(setting):
+        if (setting, name_of(path)) in crawler.left_out:
+            continue
         try:
             components.append(load_component(crawler, setting, contract, path))
         except NotConfigured as reason:

@@ -60,10 +60,11 @@ class SignalManager:
     def has_receivers(self, signal: Any) -> bool:
         return bool(self._connections.get(signal))
 
-    def receivers(self, signal: Any = None) -> list[Receiver]:
-        """Give the receivers of a signal, or else of all."""
+    def receivers(self, signal: Any = None, *, wanting: str | None = None) -> list[Receiver]:
+        """Return the receivers of a signal, or else of all. With `wanting`, only those that take that argument."""
         groups = self._connections.values() if signal is None else [self._connections.get(signal, ())]
-        return [connection.receiver for connections in groups for connection in connections]
+        found = (connection for connections in groups for connection in connections)
+        return [receiver for receiver, wanted, _ in found if wanting is None or wanted is None or wanting in wanted]
 
     def send_catch_log(self, signal: Any, **kwargs: Any) -> Results:
         """Call each receiver, and give what each returned. One that is asynchronous runs on unawaited."""

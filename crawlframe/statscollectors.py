@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from pprint import pformat
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,9 @@ _NOT_DUMPED = (BREAKDOWN, "ending/")
 class StatsCollector:
     """See `interfaces.IStatsCollector`. The `spider` arguments are accepted for older code, and ignored."""
 
+    # In a crawl of several processes, it is called with "get", "set", "max" or "min", the key, and the stat's value.
+    observer: Callable[[str, str, Any], None] | None = None
+
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._dump = crawler.settings.getbool("STATS_DUMP")
@@ -32,13 +36,18 @@ class StatsCollector:
         return pformat(self._stats)
 
     def get_value(self, key: str, default: Any = None, spider: Spider | None = None) -> Any:
-        return self._stats.get(key, default)
+        value = self._stats.get(key, default)
+        if self.observer:
+            self.observer("get", key, value)
+        return value
 
     def get_stats(self, spider: Spider | None = None) -> dict[str, Any]:
         return self._stats
 
     def set_value(self, key: str, value: Any, spider: Spider | None = None) -> None:
         self._stats[key] = value
+        if self.observer:
+            self.observer("set", key, value)
 
     def set_stats(self, stats: dict[str, Any], spider: Spider | None = None) -> None:
         self._stats = stats
@@ -47,10 +56,14 @@ class StatsCollector:
         self._stats[key] = self._stats.get(key, start) + count
 
     def max_value(self, key: str, value: Any, spider: Spider | None = None) -> None:
-        self._stats[key] = max(value, self._stats.get(key, value))
+        self._stats[key] = value = max(value, self._stats.get(key, value))
+        if self.observer:
+            self.observer("max", key, value)
 
     def min_value(self, key: str, value: Any, spider: Spider | None = None) -> None:
-        self._stats[key] = min(value, self._stats.get(key, value))
+        self._stats[key] = value = min(value, self._stats.get(key, value))
+        if self.observer:
+            self.observer("min", key, value)
 
     def clear_stats(self, spider: Spider | None = None) -> None:
         self._stats.clear()

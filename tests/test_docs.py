@@ -51,9 +51,8 @@ def run_session(session, folder):
             command, shell=True, cwd=folder, env=environment, capture_output=True, text=True, timeout=60
         )
         shows_failure = any("FAILED" in line for line in expected)
-        assert bool(done.returncode) == (shows_failure or any(": interrupted" in line for line in expected)), (
-            done.stderr
-        )
+        shows_interrupt = any(": interrupted" in line for line in expected)
+        assert bool(done.returncode) == (shows_failure or shows_interrupt), done.stderr
         assert shows_failure or "ERROR" not in done.stderr
         assert re.search(".*".join(map(re.escape, expected)), done.stderr + done.stdout, re.DOTALL), done.stdout
     return folder

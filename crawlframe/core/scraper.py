@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Iterable
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -219,11 +219,11 @@ class Scraper:
         crawler.stats.inc_value("spider_exceptions/count")
         crawler.stats.inc_value(f"spider_exceptions/{type(error).__name__}")
 
-    async def process_item(self, item: Any, source: Response | Failure | None) -> bool:
-        """Send an item through the pipelines, and announce what became of it. False: one of them failed."""
+    async def process_item(self, item: Any, source: Response | Failure | None, pipelines: Any = None) -> bool:
+        """Send an item through all pipelines, or those, and announce what became of it. False: one of them failed."""
         send, spider = self.crawler.signals.send_catch_log_async, self.crawler.spider
         try:
-            item = await wait_for(self.itemproc.process_item_async(item))
+            item = await wait_for((pipelines or self.itemproc).process_item_async(item))
         except DropItem as drop:
             self._log_dropped(item, drop, source, item=item)
             await send(signals.item_dropped, item=item, response=source, exception=drop, spider=spider)
@@ -235,10 +235,15 @@ class Scraper:
             self.recorder.note_failure(error)
             return False
         else:
-            if self._log_scraped.is_wanted():
-                self._log_scraped(item, source, item=item)
-            await self.recorder.keep_item(item, send(signals.item_scraped, item=item, response=source, spider=spider))
+            await self.keep_item(item, source)
         return True
+
+    def keep_item(self, item: Any, source: Response | Failure | None) -> Awaitable[Any]:
+        """Announce an item that has passed the pipelines. Return what to wait for."""
+        if self._log_scraped.is_wanted():
+            self._log_scraped(item, source, item=item)
+        send, spider = self.crawler.signals.send_catch_log_async, self.crawler.spider
+        return self.recorder.keep_item(item, send(signals.item_scraped, item=item, response=source, spider=spider))
 
 
 def _drop_frames(failure: Failure) -> None:
@@ -272,12 +277,15 @@ class ItemFlow:
             self._waiter = Waiter()
             await self._waiter
 
+    def _work_on(self, item: Any) -> Awaitable[Any]:
+        work, recorder = self._scraper.process_item(item, self._source), self._scraper.recorder
+        return recorder.work_on_start(item, work) if self._source is None else recorder.work_on_item(item, work)
+
     async def _process(self, item: Any) -> None:
         self.active += 1
         self._scraper.active_items += 1
         try:
-            work, recorder = self._scraper.process_item(item, self._source), self._scraper.recorder
-            await (recorder.work_on_start if self._source is None else recorder.work_on_item)(item, work)
+            await self._work_on(item)
         finally:
             self.active -= 1
             self._scraper.active_items -= 1

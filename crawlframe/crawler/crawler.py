@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -67,6 +67,7 @@ class Crawler:
     request_fingerprinter: Any
     stats: Any
     worker: int | None = None  # from 1, in a worker process of `--workers`
+    left_out: Container[tuple[str, str]] = ()  # there, the setting and path of each component that only the parent has
     job: Coordinator | None = None  # there is one if JOBDIR or FRONTIER_URL is set
     has_sessions = False  # true if DOWNLOAD_SESSIONS or the spider declares any
     is_trial = False  # a command only tries the spider out, so a typo does not stop it

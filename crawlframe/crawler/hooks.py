@@ -53,6 +53,8 @@ class SpiderHooks:
         crawler = self._crawler
         if self._on_error:
             crawler.signals.connect(self.on_error, signals.request_failed)
+        if crawler.worker is not None:  # the others are called in the parent
+            return
         if self._on_close:
             crawler.signals.connect(self.on_close, signals.spider_closed)
         if self._on_item:

@@ -116,6 +116,10 @@ class Judge:
         self._crawler.failed = True
         self._fault = self._fault or redact(problem)
 
+    @property
+    def has_fault(self) -> bool:
+        return bool(self._fault)
+
     def quit(self) -> None:
         """Stop at once, as two Ctrl+C do. A clean stop would run more callbacks, and so meet the breakpoint again."""
         self._stop("shutdown")

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class MemoryDebugger:
+    runs_in_workers = True
+
     def __init__(self, stats: Any) -> None:
         from crawlframe.utils.trackref import live_refs  # importing it starts the tracking
 

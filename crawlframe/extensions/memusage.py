@@ -21,6 +21,8 @@ _MIB = 1024 * 1024
 
 
 class MemoryUsage:
+    runs_in_workers = True
+
     def __init__(self, crawler: Crawler) -> None:
         settings = crawler.settings
         if not settings.getbool("MEMUSAGE_ENABLED") or sys.platform == "win32":

@@ -19,6 +19,7 @@ _FILE_HEADER = b"crawlframe state 1\n"
 class SpiderState:
     """It is part of each checkpoint. Where a third-party scheduler leaves none, it is a file in `jobdir`."""
 
+    runs_in_workers = True
     checkpoint_name = "spider.state"
     outlives_job = snapshots_when_closed = True
 

@@ -24,8 +24,11 @@ class BaseRecorder:
         """Return the work on an output of `start()`, which is skipped if an earlier run has done it."""
         return work
 
-    def work_on_item(self, item: Any, work: Coroutine[Any, Any, bool]) -> Awaitable[Any]:
-        """Return the pipelines' work on an item, which is skipped if an earlier attempt at its request gave it too."""
+    def work_on_item(self, item: Any, work: Coroutine[Any, Any, bool], key: bytes | None = None) -> Awaitable[Any]:
+        """Return the pipelines' work on an item, which is skipped if an earlier attempt at its request gave it too.
+
+        `key` is its `item_key`, if a worker has taken that before its own pipelines.
+        """
         return work
 
     def keep_item(self, item: Any, announcing: Coroutine[Any, Any, Any]) -> Awaitable[Any]:

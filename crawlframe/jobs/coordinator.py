@@ -18,6 +18,7 @@ from crawlframe.jobs.base import Job
 from crawlframe.jobs.outcome import Child, Outcome, Task
 from crawlframe.jobs.recorder import Recorder
 from crawlframe.jobs.units import Step
+from crawlframe.waiting import spawn
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -97,8 +98,12 @@ class Coordinator(Job, ABC):
         """Take all that a unit did and end its lease, now or soon. `deliver` its items once it cannot run again."""
 
     @abstractmethod
+    def stop_saving(self) -> None:
+        """Set `is_broken`. What is saved stands, and what was done since will be done again."""
+
+    @abstractmethod
     def abandon(self, error: Exception) -> None:
-        """Give up on this run. What is saved stands, and what was done since will be done again."""
+        """Give up on this run, since it cannot be saved."""
 
     # The course of a step, for a coordinator that has a use for it
 
@@ -120,6 +125,12 @@ class Coordinator(Job, ABC):
         return state
 
     # What all coordinators share
+
+    def refuse(self, problem: str) -> None:
+        """Give up on this run, since its result would not be that of a plain crawl."""
+        if not self.is_broken:
+            self.stop_saving()
+            refuse(self.crawler, problem)
 
     def open_frontier(self, ordering: Ordering, dupefilter: Any) -> Recorder:
         """Return the frontier for the scheduler to use."""
@@ -157,3 +168,11 @@ class Coordinator(Job, ABC):
 
     def log(self, level: int, message: str, *args: object) -> None:
         logger.log(level, message, *args, extra={"spider": self.crawler.spider})
+
+
+def refuse(crawler: Crawler, problem: str) -> None:
+    """Close a crawl with status 1. Only the first problem is shown, since the others tend to follow from it."""
+    if not crawler.judge.has_fault:
+        logger.error("%s", problem, extra={"spider": crawler.spider})
+    crawler.judge.fail(problem)
+    spawn(crawler.engine.stop_async("job_error"))

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.exceptions import IgnoreRequest, is_failure
+from crawlframe.exceptions import IgnoreRequest, JobError, is_failure
 from crawlframe.frontier import Lease
 from crawlframe.frontier.codec import Unstorable
 from crawlframe.frontier.due import NOT_BEFORE
@@ -17,10 +18,11 @@ from crawlframe.jobs.claims import claiming
 from crawlframe.jobs.held import HeldItems
 from crawlframe.jobs.outcome import Child, Outcome
 from crawlframe.jobs.outputs import item_key
+from crawlframe.jobs.sharing import Siblings, has_objects
 from crawlframe.jobs.units import Step, Unit, current_step, within
 from crawlframe.redaction import redact
 from crawlframe.tracebacks import describe
-from crawlframe.waiting import begin, spawn, wait_for
+from crawlframe.waiting import begin, call_soon, spawn, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.jobs.coordinator import Coordinator
@@ -38,6 +40,7 @@ class Recorder(BaseRecorder):
         self._crawler = job.crawler
         self._announced: Any = None
         self._has_warned = False
+        self._of_start = Siblings()  # and of all else that no request has led to
         self.open_units: set[Unit] = set()
 
     # Units and steps
@@ -61,6 +64,10 @@ class Recorder(BaseRecorder):
             self.end(step)
 
     def end(self, step: Step) -> None:
+        if step.siblings is not None:
+            self._enqueue_waiting(step)
+            if problem := step.siblings.check():
+                self._job.refuse(problem)
         step.close()
         unit, lease = step.unit, step.lease
         outcome = unit.outcome
@@ -101,6 +108,7 @@ class Recorder(BaseRecorder):
             lease.request.meta.pop(key, None)
         step = self.begin(Outcome(lease.ticket, lease.request.url))
         step.lease = step.unit.lease = lease
+        step.siblings = Siblings.of(lease.request)
         return Lease(lease.request, lease.host, step)
 
     def ack(self, lease: Lease) -> None:
@@ -116,6 +124,8 @@ class Recorder(BaseRecorder):
         job, unit, meta = self._job, step.unit, request.meta
         fingerprints = tuple(job.seen.take_fresh())
         step.children += 1
+        may_share = has_objects(request)
+        problem = self._mark_shared(step, request) if may_share else None
         try:
             record = job.request_codec.encode(request)
         except Unstorable as error:
@@ -123,10 +133,38 @@ class Recorder(BaseRecorder):
             unit.open_steps += 1
             spawn(self._hold(Lease(request, host, unit), fingerprints))
             return True
+        if problem:
+            job.refuse(problem)
+            return False
         unit.outcome.handed_on = step.successor is request and step.is_first and unit.open_steps == 1
         is_start = bool(meta.get("is_start_request"))
         child = Child(fingerprints, host, request.priority, is_start, record, meta.get(NOT_BEFORE))
-        return job.enqueue(step, child, request)
+        if not (step.waiting or (may_share and step.lease and not unit.outcome.handed_on)):
+            return job.enqueue(step, child, request)
+        # A later child may share its objects, and then it needs a mark too. So it waits until the callback gives way.
+        if not step.waiting:
+            call_soon(partial(self._enqueue_waiting, step))
+        step.waiting.append((child, request))
+        return True
+
+    def _mark_shared(self, step: Step, request: Request) -> str | None:
+        """Return what forbids storing the request, if anything does."""
+        if step.siblings is None:
+            step.siblings = Siblings() if step.lease else self._of_start
+        marked, problem = step.siblings.mark(request, self._crawler.spider)
+        for at, (child, earlier) in enumerate(step.waiting) if marked else ():
+            if earlier in marked:
+                with suppress(Unstorable):
+                    step.waiting[at] = child._replace(record=self._job.request_codec.encode(earlier)), earlier
+        return problem
+
+    def _enqueue_waiting(self, step: Step) -> None:
+        waiting, step.waiting = step.waiting, []
+        if waiting and not self._job.is_broken:
+            with suppress(JobError):  # reported, and the crawl is closing
+                for child, request in waiting:
+                    self._job.enqueue(step, child, request)
+            self._crawler.engine.wake()
 
     async def _hold(self, lease: Lease, fingerprints: tuple[bytes, ...]) -> None:
         """Queue an unserializable request in memory, as a part of the unit that made it."""
@@ -178,12 +216,12 @@ class Recorder(BaseRecorder):
             work.close()
             self.end(step)
 
-    async def work_on_item(self, item: Any, work: Coroutine[Any, Any, bool]) -> None:
+    async def work_on_item(self, item: Any, work: Coroutine[Any, Any, bool], key: bytes | None = None) -> None:
         step = current_step()
         if step is None or step.unit.outcome.task is None or not self._job.keeps_failures:
             await within(step, claiming(work))
             return
-        unit, key = step.unit, item_key(item)
+        unit, key = step.unit, key or item_key(item)
         if unit.known_items and unit.known_items[key]:
             unit.known_items[key] -= 1
             work.close()
@@ -222,7 +260,9 @@ class Recorder(BaseRecorder):
                 self._job.downloaded(task)
 
     def admit(self) -> Awaitable[None] | None:
-        return self._job.admit(current_step())
+        if (step := current_step()) and step.siblings is not None:
+            step.siblings.begin()
+        return self._job.admit(step)
 
     def note_failure(self, error: BaseException, *, may_recover: bool = False) -> None:
         if is_failure(error) and (step := current_step()) and (step.reason is None or step.may_recover):

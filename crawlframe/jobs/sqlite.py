@@ -274,7 +274,7 @@ class SqliteCoordinator(Coordinator):
     def abandon(self, error: Exception) -> None:
         if self.is_broken:
             return
-        self._stop_saving()
+        self.stop_saving()
         self.crawler.failed = True
         message = "Cannot save the job in %s: %s\nIts last checkpoint stands. Mend that, and run the same command again"
         self.log(logging.ERROR, message, self.name, explain(error))
@@ -313,12 +313,12 @@ class SqliteCoordinator(Coordinator):
             self.log(logging.WARNING, message, self.name, stored - failed)
 
     def release(self) -> None:
-        self._stop_saving()
+        self.stop_saving()
         if self.crawler.failed and not self._has_saved:
             self.store.take_back()
         self.store.close()
 
-    def _stop_saving(self) -> None:
+    def stop_saving(self) -> None:
         self.is_broken = True
         self.checkpoints.stop()
         with suppress(ValueError):

@@ -12,7 +12,8 @@ from crawlframe.waiting import with_value
 if TYPE_CHECKING:
     from crawlframe.frontier import Lease
     from crawlframe.http import Request
-    from crawlframe.jobs.outcome import Outcome
+    from crawlframe.jobs.outcome import Child, Outcome
+    from crawlframe.jobs.sharing import Siblings
 
 _T = TypeVar("_T")
 
@@ -39,10 +40,12 @@ class Step:
     may_recover = False  # a request from its errback would make up for that
     successor: Request | None = None  # the request that it hands over to
     children = 0
+    siblings: Siblings | None = None  # if its request or its children hold objects that can be changed
 
     def __init__(self, unit: Unit, lease: Lease | None = None) -> None:
         self.unit = unit
         self.lease = lease
+        self.waiting: list[tuple[Child, Request]] = []  # children that the coordinator has yet to get
 
     @property
     def is_first(self) -> bool:

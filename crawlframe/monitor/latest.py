@@ -13,7 +13,6 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
-from crawlframe.monitor.view import worker_count
 from crawlframe.redaction import redact
 from crawlframe.tracebacks import describe
 from crawlframe.tracebacks.records import exception_fields
@@ -57,20 +56,14 @@ class Latest(logging.Handler):
         self._worker = worker
         self._items = deque[_Note](maxlen=KEPT)
         self._records: dict[str, _Note] = {}  # by kind, the latest last
-        # A parent hears of its workers' items as they settle, and in a job of its own in the same way.
-        self._signals = [signals.item_settled] if worker_count(crawler) else []
-        if not (worker_count(crawler) and crawler.job):
-            self._signals.append(signals.item_scraped)
 
     def listen(self) -> None:
         logging.root.addHandler(self)
-        for signal in self._signals:
-            self._crawler.signals.connect(self._note_item, signal)
+        self._crawler.signals.connect(self._note_item, signals.item_scraped)
 
     def stop_listening(self) -> None:
         logging.root.removeHandler(self)
-        for signal in self._signals:
-            self._crawler.signals.disconnect(self._note_item, signal)
+        self._crawler.signals.disconnect(self._note_item, signals.item_scraped)
 
     def _note_item(self, item: Any) -> None:
         self._items.append(_Note(time.time(), item))

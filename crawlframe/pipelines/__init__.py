@@ -27,6 +27,7 @@ class ItemPipelineManager(MiddlewareManager):
     component_name = "item pipeline"
     setting = "ITEM_PIPELINES"
     contract = IItemPipeline
+    has_first_hook = False
 
     def __init__(self, *middlewares: Any, crawler: Crawler | None = None) -> None:
         super().__init__(*middlewares, crawler=crawler)
@@ -44,6 +45,7 @@ class ItemPipelineManager(MiddlewareManager):
     def put_first(self, process_item: Hook, label: str) -> None:
         """Have each item pass through a function before the pipelines."""
         self._item_hooks = [(process_item, label), *self._item_hooks]
+        self.has_first_hook = True
 
     @taskless
     async def open_spider_async(self) -> None:

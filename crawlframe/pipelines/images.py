@@ -34,6 +34,7 @@ class _BrokenImage(ImageException):
 
 
 class ImagesPipeline(FilesPipeline):
+    runs_in_workers = True
     MEDIA_NAME = "image"
     MIN_WIDTH = 0
     MIN_HEIGHT = 0

@@ -6,14 +6,17 @@ import logging
 import os
 import signal
 import socket
+from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import count
 from typing import Any
 
 from twisted.internet.task import LoopingCall
-from twisted.python.reflect import safe_repr
 
+from crawlframe import signals
+from crawlframe.core.engine import ExecutionEngine
 from crawlframe.crawler import Crawler
 from crawlframe.exporters.values import cause_of, pack_item
 from crawlframe.frontier import Lease
@@ -23,21 +26,25 @@ from crawlframe.jobs.store import JobStore
 from crawlframe.settings import BaseSettings, Settings
 from crawlframe.spiders import Spider
 from crawlframe.waiting import Latch, Waiter, spawn, taskless
+from crawlframe.workers.attributes import Change, SharedAttributes, local_attributes
 from crawlframe.workers.channel import Channel
+from crawlframe.workers.items import SentItem, Source, WorkerScraper
 from crawlframe.workers.launch import ORPHAN_SECONDS, Brief, die_with
 from crawlframe.workers.logs import LogRelay
 from crawlframe.workers.messages import CookieChange, Flat, Pace, StatsChange, advance_number, flat_outcome
 from crawlframe.workers.remote import RemoteCoordinator
+from crawlframe.workers.roles import OF_THE_WHOLE_CRAWL
 from crawlframe.workers.slot import Permit
 from crawlframe.workers.spares import STOP_SIGNALS
 from crawlframe.workers.stats import StatsWatch
 
-_STATS_SECONDS = 0.25
+_REPORT_SECONDS = 0.25
 _ABOVE_ALL = 100  # a priority of settings
 _CLOSE_LIMITS = ("ERRORCOUNT", "ITEMCOUNT", "PAGECOUNT", "PAGECOUNT_NO_ITEM", "TIMEOUT", "TIMEOUT_NO_ITEM")
 # What the parent does for the whole crawl.
 _LEFT_TO_PARENT = {
     **{f"CLOSESPIDER_{limit}": 0 for limit in _CLOSE_LIMITS},
+    "ITEM_PROCESSOR": "crawlframe.pipelines.ItemPipelineManager",
     "LOG_ENABLED": False,
     "LOG_FILE": None,
     "LOGSTATS_INTERVAL": 0,
@@ -46,6 +53,8 @@ _LEFT_TO_PARENT = {
     "STATS_DUMP": False,
 }
 _COUNTED_BY_PARENT = ("log_count/", "scheduler/enqueued", "scheduler/dequeued")
+# The stats whose totals a worker is told, beside those that its code asks for.
+_ALWAYS_WANTED = ("item_scraped_count", "item_dropped_count")
 
 
 def become_worker(settings: BaseSettings) -> Brief:
@@ -66,45 +75,89 @@ class WorkerCrawler(Crawler):
     def __init__(self, spidercls: type[Spider], settings: Settings, brief: Brief) -> None:
         super().__init__(spidercls, settings)
         self.worker = brief.number
+        self.left_out = {(setting, path) for setting, path in brief.left_out}
         self._brief = brief
+
+    def _create_spider(self, *args: Any, **kwargs: Any) -> Spider:
+        others = self.signals.receivers()
+        spider = super()._create_spider(*args, **kwargs)
+        self._disconnect(lambda receiver: receiver not in others)
+        return spider
 
     def _create_job(self) -> PipeCoordinator:
         return PipeCoordinator(self, self._brief)
 
+    def _create_engine(self) -> ExecutionEngine:
+        engine = ExecutionEngine(self, scraper_class=WorkerScraper)
+        self.signals.connect(self._disconnect_spider, signals.engine_started)
+        return engine
+
+    def _disconnect_spider(self) -> None:
+        self._disconnect(lambda receiver: getattr(receiver, "__self__", None) is self.spider)
+
+    def _disconnect(self, is_spiders: Callable[[Any], bool]) -> None:
+        for each in OF_THE_WHOLE_CRAWL:
+            for receiver in filter(is_spiders, self.signals.receivers(each)):
+                self.signals.disconnect(receiver, each)
+
 
 class PipeCoordinator(RemoteCoordinator):
-    writes_feeds = False
+    writes_feeds = keeps_failures = False
+    _attributes: SharedAttributes
 
     def __init__(self, crawler: Crawler, brief: Brief) -> None:
         super().__init__(crawler)
-        self._brief = brief
+        self.brief = brief
         self.resuming, self.restores = brief.resuming, brief.restores
-        self.keeps_failures = brief.job_directory is not None
+        self._items: defaultdict[Outcome, list[SentItem]] = defaultdict(list)
         self._questions: dict[int, Waiter] = {}
         self._numbers = count()
         # Unused permits that came with their tasks, each with the concurrency and delay that it was given under.
         self._advances: dict[int, tuple[Task, tuple[int, float]]] = {}
         self._side_asks: dict[int, str] = {}  # the hosts of the permits that are awaited for no task
         self._stats = StatsWatch(crawler.stats, _COUNTED_BY_PARENT)
-        self._stats_timer = LoopingCall(self._send_stats, even_if_same=crawler.settings.getbool("MONITOR_DASHBOARD"))
+        self._timer = LoopingCall(self._report)
         self._has_news = self._is_full = self._was_told_to_close = False
         self._hung_up = Latch()
         self._log = LogRelay(self, brief.log_level)
 
     def open(self) -> None:
-        if self._brief.job_directory is not None:
+        if self.brief.job_directory is not None:
             # A worker of a parent that was just killed may still hold it.
-            self.store = JobStore(self._brief.job_directory, lock_wait=5 * ORPHAN_SECONDS)
+            self.store = JobStore(self.brief.job_directory, lock_wait=5 * ORPHAN_SECONDS)
             self.database, _ = self.store.open(self.crawler.spider)
-        self.channel = Channel(socket.socket(fileno=self._brief.descriptor), self, self._lost)
+        self.channel = Channel(socket.socket(fileno=self.brief.descriptor), self, self._lost)
         self.channel.before_flush = self._add_stats
         logging.root.addHandler(self._log)
 
     @taskless
     async def begin(self) -> None:
         await super().begin()
-        self._stats_timer.start(_STATS_SECONDS)
-        self.channel.send("ready")
+        self._attributes = SharedAttributes(
+            self.crawler.spider,
+            self.codec,
+            str(os.getpid()),
+            partial(self.channel.send, "attribute"),
+            self.refuse,
+            may_change_in_place=False,
+        )
+        self._attributes.forbid_transactions()
+        self._stats.forget_set_values()
+        self.channel.send("ready", self._attributes.summary())
+        self._timer.start(_REPORT_SECONDS)
+
+    def _not_kept_here(self) -> tuple[str, ...]:
+        is_local = "state" in local_attributes(self.crawler.spider)
+        return super()._not_kept_here() + (() if is_local else ("spider.state",))
+
+    def _report(self) -> None:
+        self._attributes.collect()
+        self._send_stats(even_if_same=self.crawler.settings.getbool("MONITOR_DASHBOARD"))
+
+    def refuse(self, problem: str) -> None:
+        """The parent stops the crawl. It gets no more outcomes, so a job has their requests again."""
+        self.stop_saving()
+        self.channel.send("refuse", problem)
 
     async def lease_start(self, outcome: Outcome, key: bytes, output: Any) -> bool:
         """Only the parent reads `start()`, but a component may send an item through the pipelines by itself."""
@@ -115,8 +168,17 @@ class PipeCoordinator(RemoteCoordinator):
     def commit(self, outcome: Outcome) -> None:
         if outcome.task is not None:  # it may have ended before it reached the downloader
             self._return_advance(outcome.task)
-        if self.has_begun:  # what `spider_opened` schedules, it has scheduled in the parent too
+        if self.has_begun:
+            self._attributes.collect_assignments()
             super().commit(outcome)
+        else:  # what `spider_opened` schedules, it has scheduled in the parent too
+            self._items.pop(outcome, None)
+
+    def add_item(self, item: Any, key: bytes | None, source: Source) -> None:
+        """Add a copy of an item to the outcome of the unit at hand, for the parent's pipelines."""
+        with self.recorder.step_at_hand() as step:
+            if data := self._pack(item):
+                self._items[step.unit.outcome].append((data, key, source, True))
 
     def postpone(self, outcome: Outcome) -> None:
         if self._brief.job_directory is not None:
@@ -124,7 +186,9 @@ class PipeCoordinator(RemoteCoordinator):
 
     def send(self, outcomes: list[Outcome]) -> None:
         for outcome in outcomes:
-            items = list(outcome.items.release_packed(self._pack)) if outcome.items else []
+            items = self._items.pop(outcome, [])
+            if outcome.items:  # a component has sent `item_scraped` for them by itself
+                items += [(data, None, None, False) for data in outcome.items.release_packed(self._pack)]
             self.channel.send("outcome", outcome.task and outcome.task.id, flat_outcome(outcome), items)
             self._has_news = True
 
@@ -132,7 +196,7 @@ class PipeCoordinator(RemoteCoordinator):
         try:
             return pack_item(item, self.codec.dumps_item)
         except Exception as error:
-            self.channel.send("unwritten", cause_of(error), safe_repr(item))  # type: ignore[no-untyped-call]
+            self.refuse(f"A worker cannot pass an item to the parent, which has the pipelines: {cause_of(error)}")
             return None
 
     def send_cookie(self, change: CookieChange) -> None:
@@ -149,10 +213,11 @@ class PipeCoordinator(RemoteCoordinator):
 
     def _send_stats(self, *, even_if_same: bool = False) -> None:
         """The dashboard tells by an empty report that a worker with nothing new is not blocked."""
-        if change := self._stats.changes() or (even_if_same and StatsChange({}, {}, {})):
+        if change := self._stats.changes() or (even_if_same and StatsChange({}, {}, {}, {})):
             can_store = self.codec.can_store
             parts = ({key: part[key] for key in part if can_store(key) and can_store(part[key])} for part in change)
-            self.channel.send("stats", self.codec.dumps(tuple(parts)))
+            wanted = [key for key in (*_ALWAYS_WANTED, *self._stats.read) if type(key) is str]
+            self.channel.send("stats", self.codec.dumps(tuple(parts)), wanted)
 
     def _ask(self, name: str, *arguments: Any) -> tuple[int, Waiter]:
         number = next(self._numbers)
@@ -193,7 +258,7 @@ class PipeCoordinator(RemoteCoordinator):
         self.channel.send("downloaded", task.id)
 
     async def claim_request(self, outcome: Outcome, lease: Lease, fingerprints: tuple[bytes, ...]) -> bool:
-        if self._brief.filtering == "parent" and not lease.request.dont_filter:  # this process has no filter
+        if self.brief.filtering == "parent" and not lease.request.dont_filter:  # this process has no filter
             fingerprints = (self.crawler.request_fingerprinter.fingerprint(lease.request),)
         return await super().claim_request(outcome, lease, fingerprints)
 
@@ -219,6 +284,12 @@ class PipeCoordinator(RemoteCoordinator):
         super().closing(reason)
 
     @taskless
+    async def save_before_closing(self, *, ran_dry: bool) -> None:
+        if self.has_begun:
+            self._attributes.collect(thoroughly=True)
+        await super().save_before_closing(ran_dry=ran_dry)
+
+    @taskless
     async def close(self, reason: str) -> None:
         super().close(reason)
         self._send_stats()
@@ -230,8 +301,8 @@ class PipeCoordinator(RemoteCoordinator):
 
     def release(self) -> None:
         super().release()
-        if self._stats_timer.running:
-            self._stats_timer.stop()
+        if self._timer.running:
+            self._timer.stop()
 
     # From the parent
 
@@ -255,8 +326,12 @@ class PipeCoordinator(RemoteCoordinator):
     def on_sites(self, sites: dict[str, int]) -> None:
         self.crawler.provenance.sites.restore(sites)
 
-    def on_attributes(self, values: dict[str, bytes]) -> None:
-        vars(self.crawler.spider).update({name: self.codec.loads(data) for name, data in values.items()})
+    def on_attributes(self, changes: list[Change]) -> None:
+        for change in changes:
+            self._attributes.merge(change)
+
+    def on_totals(self, data: bytes) -> None:
+        self._stats.take_totals(self.codec.loads(data))
 
     def on_idle(self) -> None:
         self.channel.send("vote", self.vote())

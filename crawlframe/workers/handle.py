@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.core.downloader import Slot
+from crawlframe.jobs.coordinator import refuse
 from crawlframe.jobs.units import within
 from crawlframe.waiting import Waiter, spawn
+from crawlframe.workers.attributes import Change, Key
 from crawlframe.workers.channel import Channel
+from crawlframe.workers.items import SentItem
 from crawlframe.workers.launch import Brief, CommandLine, launch
 from crawlframe.workers.messages import Flat, StatsChange, Vote, advance_number, outcome_from
 from crawlframe.workers.stats import merge_stats
@@ -46,6 +49,7 @@ class WorkerHandle:
         self.vote: Waiter | None = None
         self.is_ready = self.is_full = self.has_worked = self.has_closed = False
         self._permits: dict[int, _Permit] = {}
+        self._totals: dict[str, Any] = {}  # the stats that it was last told
 
     @property
     def has_room(self) -> bool:
@@ -62,9 +66,8 @@ class WorkerHandle:
             pace = slot.concurrency, slot.delay
         self.channel.send("task", tuple(run.task), tuple(run.record), pace)
 
-    def on_ready(self) -> None:
-        self.is_ready = True
-        self._pool.welcome(self)
+    def on_ready(self, attributes: dict[Key, bytes]) -> None:
+        self._pool.welcome(self, attributes)
 
     def on_full(self, is_full: bool) -> None:
         self.is_full = is_full
@@ -122,7 +125,7 @@ class WorkerHandle:
     def on_release_key(self, key: bytes, task_id: int | None) -> None:
         self._engine.results.release_keys([key], None if task_id is None else self.runs[task_id])
 
-    def on_outcome(self, task_id: int | None, flat: Flat, items: list[bytes]) -> None:
+    def on_outcome(self, task_id: int | None, flat: Flat, items: list[SentItem]) -> None:
         self.has_worked = True
         outcome = outcome_from(flat)
         if task_id is None:
@@ -131,8 +134,12 @@ class WorkerHandle:
             self.runs[task_id].items = items
             self._pool.run_ended(self, self.runs.pop(task_id), outcome)
 
-    def on_unwritten(self, cause: str, item: str) -> None:
-        self._engine.results.unwritten.note("Cannot pass an item on to the feeds", cause, item)
+    def on_refuse(self, problem: str) -> None:
+        refuse(self._crawler, problem)
+
+    def on_attribute(self, change: Change) -> None:
+        self._pool.attributes.merge(change)
+        self._pool.spread_attribute(change, self)
 
     def on_cookie(self, change: bytes) -> None:
         self._pool.jars.merge([self._pool.codec.loads(change)])
@@ -142,11 +149,18 @@ class WorkerHandle:
         self._crawler.provenance.sites.restore(sites)
         self._pool.spread_sites(sites)
 
-    def on_stats(self, data: bytes) -> None:
-        change = StatsChange(*self._pool.codec.loads(data))
-        merge_stats(self._crawler.stats, change)
-        send = self._crawler.signals.send_catch_log
-        send(signals.stats_merged, added=change.added, worker=self.number, change=change)
+    def on_stats(self, data: bytes, wanted: list[str]) -> None:
+        """A worker counts the items that it passes on, as its share. The total is of those that the parent keeps."""
+        codec, stats = self._pool.codec, self._crawler.stats
+        change = StatsChange(*codec.loads(data))
+        added = {key: count for key, count in change.added.items() if key != "item_scraped_count"}
+        merge_stats(stats, change._replace(added=added))
+        self._crawler.signals.send_catch_log(signals.stats_merged, added=added, worker=self.number, change=change)
+        values = stats.get_stats()
+        totals = {key: values[key] for key in wanted if key in values and codec.can_store(values[key])}
+        if totals != self._totals:
+            self._totals = totals
+            self.channel.send("totals", codec.dumps(totals))
 
     def on_log(self, fields: dict[str, Any]) -> None:
         record = logging.makeLogRecord(fields | {"spider": self._crawler.spider, "worker": self.number})

@@ -31,6 +31,8 @@ class Brief(NamedTuple):
     restores: bool
     filtering: str  # "here": the parent's dupe filter is the stock one. "parent": it is another. "none"
     log_level: int
+    left_out: list[tuple[str, str]]  # see `Roles`
+    sends_responses: bool
     descriptor: int = -1
     parent: int = 0  # its process id
 

@@ -9,7 +9,7 @@ from crawlframe.jobs.outcome import Child, Outcome, Task
 
 # Every page sends an outcome down a pipe, and pickle takes several times as long over a class as over a plain tuple.
 Flat = tuple[Any, ...]
-_AS_THEY_ARE = ("url", "item_keys", "claimed", "failures", "reason", "handed_on", "is_complete")
+_AS_THEY_ARE = ("url", "claimed", "failures", "reason", "handed_on", "is_complete")
 
 
 def advance_number(task: Task) -> int:
@@ -42,6 +42,7 @@ class StatsChange(NamedTuple):
     added: dict[str, int | float]
     largest: dict[str, Any]
     replaced: dict[str, Any]
+    smallest: dict[str, Any]
 
 
 class Vote(NamedTuple):

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import os
 from collections.abc import Coroutine
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
+from crawlframe import signals
 from crawlframe.core.engine import ExecutionEngine, State
 from crawlframe.crawler import Crawler
 from crawlframe.exceptions import JobError
 from crawlframe.frontier import Lease
-from crawlframe.frontier.codec import Unstorable
+from crawlframe.frontier.codec import Record, Unstorable
 from crawlframe.http import Request
-from crawlframe.jobs.coordinator import Coordinator
+from crawlframe.jobs.coordinator import Coordinator, refuse
 from crawlframe.jobs.outcome import Outcome, Task
-from crawlframe.jobs.units import current_step, within
+from crawlframe.jobs.sharing import Siblings, has_objects
+from crawlframe.jobs.units import within
 from crawlframe.settings import Settings
 from crawlframe.spiders import Spider
 from crawlframe.waiting import spawn, taskless, wait_for
+from crawlframe.workers.items import ReceivedItems, SentItem
 from crawlframe.workers.launch import CommandLine
 from crawlframe.workers.pool import Pool, Run
 from crawlframe.workers.results import Results
@@ -45,7 +49,7 @@ class ParentCrawler(Crawler):
 
 
 class ParentEngine(ExecutionEngine):
-    """It runs by itself only what cannot leave the process: start items, and start requests that cannot be stored."""
+    """It runs the pipelines, and those of its own requests that cannot be stored."""
 
     def __init__(self, crawler: ParentCrawler) -> None:
         super().__init__(crawler)
@@ -56,6 +60,26 @@ class ParentEngine(ExecutionEngine):
         self._task_ids = count()
         self._is_polling = False
         self._poll_from = 0.0
+        self._has_collected = False
+        self._siblings = Siblings()
+        if crawler.job is None:
+            self.signals.connect(self._settle, signals.item_scraped)
+
+    def _settle(self, item: Any) -> None:
+        self.signals.send_catch_log(signals.item_settled, item=item, spider=self.spider)
+
+    def schedule(self, request: Request, spider: Spider | None = None) -> bool:
+        """With no job, there is no recorder to mark what this process's own requests share."""
+        if self.crawler.job is None and has_objects(request) and self._record_of(request):
+            _, problem = self._siblings.mark(request, self.spider)
+            if problem:
+                refuse(self.crawler, problem)
+        return super().schedule(request)
+
+    def _record_of(self, request: Request) -> Record | None:
+        with suppress(Unstorable):
+            return self.pool.codec.encode(request)
+        return None
 
     def _read_start(self) -> None:
         self.pool.start()
@@ -64,16 +88,19 @@ class ParentEngine(ExecutionEngine):
     def _is_full(self) -> bool:
         return super()._is_full() or not self.pool.has_room
 
+    def _send_requests(self) -> None:
+        self._has_collected = False
+        super()._send_requests()
+
     async def _work(self, request: Request, lease: Lease | None) -> None:
         self._poll_from = 0.0
-        try:
-            record = self.pool.codec.encode(request)
-        except Unstorable:
+        if (record := self._record_of(request)) is None:
             await super()._work(request, lease)
             return
-        step = current_step()
-        own = step.unit.outcome.task if step else None
-        task = Task(next(self._task_ids), self.downloader.get_slot_key(request), own.known_items if own else ())
+        if not self._has_collected:  # a callback has to see what `start()` or a pipeline has done to the spider
+            self._has_collected = True
+            self.pool.attributes.collect()
+        task = Task(next(self._task_ids), self.downloader.get_slot_key(request))
         run = Run(self, request, task, record)
         self._working += 1
         try:
@@ -81,7 +108,7 @@ class ParentEngine(ExecutionEngine):
             outcome: Outcome = await run.outcome
             if not outcome.is_complete and self.crawler.job is not None:
                 return  # its lease stays open, so the job's next run has it again
-            await self._enter(outcome, run.items)
+            await self._enter(outcome, run.items, request)
             if lease is not None:
                 self.scheduler.ack(lease)
             elif not outcome.is_complete:  # a third-party scheduler may keep it for the next run
@@ -90,10 +117,12 @@ class ParentEngine(ExecutionEngine):
             self._working -= 1
             self.wake()
 
-    async def _enter(self, outcome: Outcome, items: list[bytes]) -> None:
+    async def _enter(self, outcome: Outcome, items: list[SentItem], request: Request | None = None) -> None:
         await wait_for(self.recorder.admit())
         try:
-            self.results.enter(outcome, items)
+            self.results.enter(outcome)
+            if items:
+                await ReceivedItems(self.scraper, self.pool.codec, self.pool.roles.pipelines, request).process(items)
         except JobError:  # reported, and the crawl is closing
             return
         except Exception as error:
@@ -101,7 +130,7 @@ class ParentEngine(ExecutionEngine):
             self.crawler.failed = True
             self.recorder.note_failure(error)
 
-    def take_loose_outcome(self, outcome: Outcome, items: list[bytes]) -> None:
+    def take_loose_outcome(self, outcome: Outcome, items: list[SentItem]) -> None:
         """Take what a worker did outside any request, as in a receiver of `spider_idle`."""
         spawn(within(None, self._counted(self._enter(outcome, items))))
 

@@ -5,21 +5,27 @@ from __future__ import annotations
 import logging
 from collections import Counter, defaultdict, deque
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from twisted.internet.task import LoopingCall
 
+from crawlframe import signals
 from crawlframe.core.downloader import Slot
 from crawlframe.frontier.codec import Codec, Record, Unstorable
 from crawlframe.http import Request
+from crawlframe.jobs.coordinator import refuse
 from crawlframe.jobs.outcome import Outcome, Task
 from crawlframe.jobs.units import current_step
 from crawlframe.utils.log import lowest_heard_level
 from crawlframe.waiting import Latch, Waiter, delay, spawn
+from crawlframe.workers.attributes import Change, Key, SharedAttributes
 from crawlframe.workers.cookies import SharedJars
 from crawlframe.workers.handle import WorkerHandle
+from crawlframe.workers.items import SentItem
 from crawlframe.workers.launch import Brief, CommandLine
 from crawlframe.workers.messages import CookieChange, Vote
+from crawlframe.workers.roles import Roles
 
 if TYPE_CHECKING:
     from crawlframe.workers.parent import ParentEngine
@@ -45,7 +51,7 @@ class Run:
         self.url = request.url
         self.task, self.record = task, record
         self.step = current_step()  # the parent's own, if it has a job
-        self.items: list[bytes] = []  # of its outcome
+        self.items: list[SentItem] = []  # of its outcome
         self.outcome = Waiter()
         self.claimed: list[bytes] = []
         self.keys: set[bytes] = set()  # held in `engine.claims`
@@ -67,6 +73,8 @@ class Run:
 
 class Pool:
     jars: SharedJars
+    attributes: SharedAttributes
+    roles: Roles
 
     def __init__(self, engine: ParentEngine, size: int, command_line: CommandLine) -> None:
         self.engine = engine
@@ -77,8 +85,6 @@ class Pool:
         self._suspects: deque[Run] = deque()  # they were in a worker that died, and each runs alone next
         self._idle_deaths: Counter[int] = Counter()
         self.deaths = defaultdict[int, list[str]](list)  # how the replaced workers of each number ended
-        self._attributes: dict[str, object] = {}  # the spider's, as last seen
-        self._assigned: dict[str, bytes] = {}  # those that it has been given since it opened
         self._is_closing = False
         self._closed = Latch()
         self._watch = LoopingCall(self._look_for_the_dead)
@@ -88,7 +94,20 @@ class Pool:
         chain = getattr(self.engine.downloader, "middleware", None)
         self.jars = SharedJars(getattr(chain, "middlewares", ()), self._own_cookie_changed)
         self.engine.crawler.provenance.sites.report = self.spread_sites
-        self._attributes = dict(vars(self.engine.spider))
+        crawler = self.engine.crawler
+        self.roles = Roles(crawler)
+        self.attributes = SharedAttributes(
+            crawler.spider,
+            self.codec,
+            "parent",
+            self.spread_attribute,
+            partial(refuse, crawler),
+            may_change_in_place=True,
+        )
+        crawler.signals.connect(self.attributes.collect_assignments, signals.engine_stopped)  # what `closed()` has read
+        self.attributes.refuse_open_files()
+        if not self.engine.running:
+            return
         for number in range(1, self._size + 1):
             self._launch(number, restores=self.engine.crawler.resuming)
         self._watch.start(1.0, now=False)
@@ -97,8 +116,8 @@ class Pool:
         engine = self.engine
         job = engine.crawler.job
         folder = str(job.store.workers_folder / str(number)) if job else None
-        filtering = engine.results.filtering
-        brief = Brief(number, folder, engine.crawler.resuming, restores, filtering, lowest_heard_level())
+        course = engine.crawler.resuming, restores, engine.results.filtering, lowest_heard_level()
+        brief = Brief(number, folder, *course, self.roles.left_out, self.roles.sends_responses)
         try:
             worker = WorkerHandle(self, self._command_line, brief)
         except OSError as error:
@@ -107,10 +126,11 @@ class Pool:
         self._workers.append(worker)
         self._log(logging.INFO, "Started worker %d (process %d)", number, worker.process.pid)
 
-    def welcome(self, worker: WorkerHandle) -> None:
+    def welcome(self, worker: WorkerHandle, attributes: dict[Key, bytes]) -> None:
         worker.channel.send("cookies", [data for change in self.jars.as_changes() if (data := self._pack(change))])
         worker.channel.send("sites", self.engine.crawler.provenance.sites.snapshot())
-        worker.channel.send("attributes", self._assigned)
+        worker.channel.send("attributes", self.attributes.catch_up(attributes))
+        worker.is_ready = True
         self._try_suspects()
         self.engine.wake()
 
@@ -121,20 +141,7 @@ class Pool:
         return any(worker.has_room for worker in self._workers)
 
     def submit(self, run: Run) -> None:
-        self._share_attributes()
         min((each for each in self._workers if each.has_room), key=lambda each: len(each.runs)).give(run)
-
-    def _share_attributes(self) -> None:
-        """Many a spider sets attributes in `start()` that its callbacks read, and only the parent runs that."""
-        changed = {}
-        for name, value in vars(self.engine.spider).items():
-            if self._attributes.get(name, self) is not value and name != "state":
-                self._attributes[name] = value
-                if data := self._pack(value):
-                    changed[name] = self._assigned[name] = data
-        for worker in self._workers if changed else ():
-            if worker.is_ready:
-                worker.channel.send("attributes", changed)
 
     def run_ended(self, worker: WorkerHandle, run: Run, outcome: Outcome) -> None:
         if worker.suspect is run:
@@ -173,6 +180,11 @@ class Pool:
             if worker.is_ready and worker is not source:
                 worker.channel.send("cookies", [change])
 
+    def spread_attribute(self, change: Change, source: WorkerHandle | None = None) -> None:
+        for worker in self._workers:
+            if worker.is_ready and worker is not source:
+                worker.channel.send("attributes", [change])
+
     def spread_sites(self, sites: dict[str, int]) -> None:
         for worker in self._workers:
             if worker.is_ready:
@@ -185,7 +197,7 @@ class Pool:
                 worker.channel.send("rest", host, seconds)
 
     async def poll(self) -> list[Vote]:
-        """Have each worker send `spider_idle`, and give what came of it."""
+        """Have each worker send `spider_idle` to its own components, and return what came of it."""
         if not all(worker.is_ready for worker in self._workers) or len(self._workers) < self._size:
             return [Vote(is_busy=True)]
         waiters = []

@@ -31,8 +31,6 @@ if TYPE_CHECKING:
 # Where components have to flush first, outcomes are gathered for this long. Their children wait as long.
 _GATHER_SECONDS = 0.05
 _STATE_SECONDS = 1.0
-# The master has the cookies and the spider's sites, and the time is the process's own.
-_NOT_KEPT_HERE = ("cookies", "sites", "elapsed")
 
 
 class RemoteCoordinator(Coordinator):
@@ -94,10 +92,14 @@ class RemoteCoordinator(Coordinator):
         components = self.components()
         self.jars = SharedJars(components, self.send_cookie)
         self.crawler.provenance.sites.report = self.send_sites
-        own = [each for each in components if getattr(each, "checkpoint_name", None) not in _NOT_KEPT_HERE]
+        own = [each for each in components if getattr(each, "checkpoint_name", None) not in self._not_kept_here()]
         self.participants = Participants(self.database, self.codec)
         self.participants.enrol(own, resuming=self.restores)
         self._must_save_first = self.participants.takes_part_besides("spider.state")
+
+    def _not_kept_here(self) -> tuple[str, ...]:
+        """The master has the cookies and the spider's sites, and the time is the process's own."""
+        return "cookies", "sites", "elapsed"
 
     @taskless
     async def begin(self) -> None:
@@ -218,6 +220,9 @@ class RemoteCoordinator(Coordinator):
         while lease := self.recorder.lease(lambda host: True):
             lease.ticket.unit.outcome.is_complete = False
             self.recorder.ack(lease)
+
+    def stop_saving(self) -> None:
+        self.is_broken = True
 
     def abandon(self, error: Exception) -> None:
         if not self.is_broken:

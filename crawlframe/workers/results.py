@@ -1,14 +1,11 @@
-"""Taking a worker's outcome into the parent's queue, feeds and job, as if the parent had done the work."""
+"""Taking a worker's outcome into the parent's queue and job, as if the parent had done the work."""
 
 from __future__ import annotations
 
-import logging
 from typing import TYPE_CHECKING, Any
 
-from crawlframe import signals
 from crawlframe.dupefilters import BaseDupeFilter, RFPDupeFilter
 from crawlframe.ending.tally import keep_example
-from crawlframe.extensions.unwritten import Unwritten
 from crawlframe.frontier.codec import Codec
 from crawlframe.jobs.outcome import Child, Outcome
 from crawlframe.jobs.units import current_step, within
@@ -18,8 +15,6 @@ if TYPE_CHECKING:
     from crawlframe.workers.parent import ParentEngine
     from crawlframe.workers.pool import Run
 
-logger = logging.getLogger("crawlframe.workers")
-
 
 class Results:
     def __init__(self, engine: ParentEngine, codec: Codec) -> None:
@@ -27,7 +22,6 @@ class Results:
         self._codec = codec
         self._dupefilter = getattr(engine.scheduler, "df", None)
         self.filtering = _filtering(self._dupefilter)
-        self.unwritten = Unwritten(engine.crawler, logger)  # the items that cannot leave their workers
         self._has_duplicate = False
         self._claims: set[bytes] = set()  # of requests that run in one worker only, until they are in the seen set
 
@@ -57,24 +51,19 @@ class Results:
         if run is not None:
             run.keys.difference_update(keys)
 
-    def enter(self, outcome: Outcome, items: list[bytes]) -> None:
-        engine, job = self._engine, self._engine.crawler.job
+    def enter(self, outcome: Outcome) -> None:
+        """Take in all but the items."""
+        job = self._engine.crawler.job
         for child in outcome.children:
             self._enqueue(child, is_successor=outcome.handed_on and child is outcome.children[-1])
         if self._dupefilter and self.filtering == "here":
             for fingerprint in outcome.claimed:
                 self._dupefilter._seen.add(fingerprint)
             self._claims.difference_update(outcome.claimed)
-        for item in map(self._codec.loads, items):
-            if job is None:
-                engine.signals.send_catch_log(signals.item_settled, item=item, spider=engine.spider)
-            else:
-                job.recorder.hold_item(item)
         if job is not None:
             job.seen.save(job.seen.take_fresh())  # of the requests that ran only in the worker
         if step := current_step():
             step.reason = outcome.reason or step.reason
-            step.unit.outcome.item_keys += outcome.item_keys
             step.unit.outcome.failures += outcome.failures
 
     def _enqueue(self, child: Child, *, is_successor: bool) -> None:

@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import subprocess
 import threading
 import time
 from itertools import pairwise
@@ -11,66 +10,12 @@ from itertools import pairwise
 import pytest
 
 from crawlframe.jobs.report import read_report, retry_failed
-from tests.support.cli import COMMAND, refusal
-from tests.support.jobs import grow_tree, read_items, read_paths
+from tests.support.cli import refusal
+from tests.support.jobs import grow_tree, read_paths
 from tests.support.site import Page, links, redirect
+from tests.workers.support import FOLLOW, SHARED, crawl, slow_tree, stat
 
-FOLLOW = """
-    def parse(self, response):
-        yield {"path": "/" + response.url.split("/", 3)[3], "worker": self.crawler.worker}
-        yield from response.follow_all(css="a")
-"""
-# One worker can be through a small site before the other is up.
-SHARED = f"""
-    @classmethod
-    def from_crawler(cls, crawler):
-        if crawler.worker:
-            cls.announce = staticmethod(lambda: open(f"up-{{crawler.worker}}", "w").close())
-            crawler.signals.connect(cls.announce, __import__("crawlframe").signals.engine_started)
-        return super().from_crawler(crawler)
-
-    async def start(self):
-        while not (self.os.path.exists("up-1") and self.os.path.exists("up-2")):
-            await __import__("asyncio").sleep(0.02)
-        yield Request(self.start_urls[0], dont_filter=True)
-{FOLLOW}"""
-
-
-@pytest.fixture
-def crawl(cli, site):
-    """Runs a spider with this class body on two workers. It starts at /0."""
-
-    class Crawl:
-        def arguments(self, body, *flags, **settings):
-            cli.spider(f"    import os, signal\n    start_urls = [{site / '0'!r}]{body}", "tea.py")
-            options = [f"--set={name}={value}" for name, value in {"RETRY_FIRST_WAIT": 0, **settings}.items()]
-            return ["runspider", "tea.py", "--workers", "2", "-L", "INFO", "-O", "items.json", *flags, *options]
-
-        def __call__(self, body=FOLLOW, *flags, status=0, **settings):
-            done = cli(*self.arguments(body, *flags, **settings))
-            assert done.returncode == status, done.stderr
-            return done.stderr
-
-        def start(self, body=FOLLOW, **settings):
-            command = [*COMMAND, *self.arguments(body, **settings)]
-            return subprocess.Popen(command, cwd=cli.folder, stderr=subprocess.PIPE, text=True, start_new_session=True)
-
-        items = property(lambda self: read_items(cli.folder / "items.json"))
-        paths = property(lambda self: read_paths(cli.folder / "items.json"))
-
-    return Crawl()
-
-
-def stat(log, name):
-    (value,) = re.findall(rf"'{name}': '?(\w+)", log)
-    return int(value) if value.isdigit() else value
-
-
-def slow_tree(site, pages, seconds=0.02):
-    paths = grow_tree(site, pages)
-    for path in paths:
-        site[path] = Page(site.pages[path], seconds=seconds)
-    return paths
+__all__ = ["crawl"]
 
 
 def test_one_host_is_shared_out_with_one_file_one_set_of_stats_and_its_limit(crawl, site):
@@ -199,10 +144,10 @@ def test_spider_idle_waits_for_the_whole_crawl_and_can_prolong_it(crawl, site):
         self.crawler.engine.crawl(Request("data:text/html,/a/opened", dont_filter=True))
 
     def idle(self):
-        if self.crawler.worker == 2:
-            self.crawler.engine.crawl(Request(self.start_urls[0][:-1] + "late"))
+        print("idle in", self.crawler.worker, file=__import__("sys").stderr)
+        self.crawler.engine.crawl(Request(self.start_urls[0][:-1] + "late"))
     """
-    crawl(FOLLOW + body)
+    assert re.findall("idle in (.*)", crawl(FOLLOW + body)) == ["None", "None"]
     assert (crawl.paths, site.paths[-1]) == (sorted([*paths, "/late", "/opened"]), "/late")
 
 
@@ -233,6 +178,7 @@ def test_a_request_is_done_only_once_its_items_are_flushed(crawl, site, cli):
 
         @implementer(ICheckpointed)
         class Buffer:
+            runs_in_workers = True
             lines = []
 
             def process_item(self, item):
@@ -367,6 +313,7 @@ def test_a_worker_imports_the_spider_itself_and_has_the_parents_environment(craw
     site["/0"] = "tea"
     body = """
     importer = os.getpid()
+    local_attributes = ["importer"]
     os.environ.setdefault("FIRST_IMPORTER", str(importer))
 
     def parse(self, response):

@@ -37,12 +37,16 @@ logger = logging.getLogger(__name__)
 
 class ExecutionEngine(Lifecycle):
     def __init__(
-        self, crawler: Crawler, spider_closed_callback: Callable[[Spider], Any] | None = None, clock: Any = None
+        self,
+        crawler: Crawler,
+        spider_closed_callback: Callable[[Spider], Any] | None = None,
+        clock: Any = None,
+        scraper_class: type[Scraper] = Scraper,
     ) -> None:
         super().__init__(crawler, spider_closed_callback, clock or get_reactor())
         self.paused = False
         self.downloader = load_component(crawler, "DOWNLOADER", IDownloader, build=lambda cls: cls(crawler))
-        self.scraper = Scraper(crawler, self.recorder)
+        self.scraper = scraper_class(crawler, self.recorder)
         self.scheduler = load_component(crawler, "SCHEDULER", IScheduler)
         self._leasing = hasattr(self.scheduler, "take_lease")
         stock_fetch = type(self.downloader).fetch is Downloader.fetch

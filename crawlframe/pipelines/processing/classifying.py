@@ -66,5 +66,6 @@ class _Classify(Rule):
 class ClassifyPipeline(RulePipeline):
     """Puts in a field the label of the first rule that holds, or those of all."""
 
+    runs_in_workers = True
     setting = "ITEMPROCESS_CLASSIFY"
     rule_class = _Classify

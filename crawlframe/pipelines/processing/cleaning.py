@@ -26,6 +26,7 @@ class _Markup(Rule):
 class MarkupPipeline(RulePipeline):
     """Turns HTML into its text."""
 
+    runs_in_workers = True
     setting = "ITEMPROCESS_MARKUP"
     rule_class = _Markup
 
@@ -51,6 +52,7 @@ class _Whitespace(Rule):
 class WhitespacePipeline(RulePipeline):
     """Trims text, collapses its white space and removes what is invisible."""
 
+    runs_in_workers = True
     setting = "ITEMPROCESS_WHITESPACE"
     rule_class = _Whitespace
 

@@ -113,5 +113,6 @@ def _western_bytes(text: str) -> bytes | None:
 class DecodePipeline(RulePipeline):
     """Makes proper text of the fields, which feeds then write as UTF-8."""
 
+    runs_in_workers = True
     setting = "ITEMPROCESS_DECODE"
     rule_class = _Decode

@@ -1,0 +1,273 @@
+"""Keeping the spider's attributes alike in several processes, or saying which one cannot be.
+
+Those of its classes count too, and the plain variables of their modules. An assignment travels as a `Change`, ahead of
+the requests that follow from it. Its vector clock tells whether two processes have assigned at once.
+"""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from operator import is_
+from time import monotonic
+from typing import Any, NamedTuple
+
+from crawlframe.frontier.codec import Codec, Unstorable
+from crawlframe.jobs.digest import Digest, can_change, digest_of
+from crawlframe.utils.misc import arg_to_iter
+
+# A larger value is not sent again each time that it is changed in place, and is looked at only now and then.
+LARGEST_FOLLOWED_BYTES = 64 * 1024
+_SHARE_OF_TIME = 0.02  # for looking at those
+_ABSENT: Any = object()
+_VARIABLES = (type(None), int, float, str, bytes, tuple, list, dict, set, deque)
+
+# Whose it is: "" for the spider's own, or the name of a class or a module. Then its name.
+Key = tuple[str, str]
+
+
+class Change(NamedTuple):
+    key: Key
+    clock: dict[str, int]  # how often each process has changed the attribute, as far as this one knew
+    data: bytes | None  # a list with the value, or an empty one if it was deleted. None: it cannot be sent
+    was_read: bool = False  # the process had read the old value
+
+
+class _Scope:
+    """The spider, a class or a module, with the values that it had when last looked at."""
+
+    def __init__(self, owner: Any, is_data: Callable[[Any], bool]) -> None:
+        self.owner = owner
+        self.is_data = is_data
+        self.values: Mapping[str, Any] = vars(owner)
+        self.known = dict(self.values)
+
+    def assigned(self) -> list[str]:
+        values, known = self.values, self.known
+        if len(values) == len(known) and all(map(is_, values.values(), known.values())):
+            return []
+        self.known = dict(values)
+        return [name for name in known | self.known if _differ(known.get(name, _ABSENT), values.get(name, _ABSENT))]
+
+    def put(self, name: str, values: list[Any]) -> None:
+        if isinstance(self.owner, type) and values:
+            setattr(self.owner, name, values[0])
+        elif values:
+            vars(self.owner)[name] = values[0]
+        elif name in self.values:
+            delattr(self.owner, name)
+        self.known = dict(self.values)
+
+
+def _differ(old: Any, new: Any) -> bool:
+    return old is not new and not (type(old) is type(new) and type(new) in (str, bytes, int, float) and old == new)
+
+
+def _is_class_data(value: Any) -> bool:
+    return not (isinstance(value, type) or hasattr(type(value), "__get__"))
+
+
+def _scopes_of(spider: Any) -> dict[str, _Scope]:
+    scopes = {"": _Scope(spider, lambda value: True)}
+    for cls in type(spider).__mro__:
+        if cls.__module__.partition(".")[0] not in ("crawlframe", *sys.stdlib_module_names):
+            scopes[cls.__qualname__] = _Scope(cls, _is_class_data)
+            if module := sys.modules.get(cls.__module__):
+                scopes[f"{cls.__module__} "] = _Scope(module, lambda value: isinstance(value, _VARIABLES))
+    return scopes
+
+
+def local_attributes(spider: Any) -> frozenset[str]:
+    """Return the names of the attributes that each process has its own of."""
+    return frozenset({"crawler", "settings", *arg_to_iter(getattr(spider, "local_attributes", None))})
+
+
+class SharedAttributes:
+    """One process's side. `send` tells the others of a change, and `refuse` stops the crawl with a message.
+
+    With `may_change_in_place`, such a change is sent like an assignment. Otherwise it is refused.
+    """
+
+    def __init__(
+        self,
+        spider: Any,
+        codec: Codec,
+        process: str,
+        send: Callable[[Change], None],
+        refuse: Callable[[str], None],
+        *,
+        may_change_in_place: bool,
+    ) -> None:
+        self._codec, self._process, self._send, self._refuse = codec, process, send, refuse
+        self._may_change_in_place = may_change_in_place
+        self._local = local_attributes(spider)
+        self._reads: dict[str, Any] = {}  # the first value that was read under each name since it last changed
+        self._watch_reads(type(spider))
+        self._scopes = _scopes_of(spider)
+        self._changes: dict[Key, Change] = {}  # the latest of each
+        self._unusable: dict[str, str] = {}  # why this process may not read these
+        self._digests = {key: digest_of(value) for key, value in self._all() if can_change(value)}
+        self._large_ones_due = 0.0
+
+    def _watch_reads(self, cls: type) -> None:
+        read, reads = cls.__getattribute__, self._reads
+
+        def __getattribute__(spider: Any, name: str) -> Any:
+            try:
+                value = read(spider, name)  # type: ignore[call-arg]
+            except AttributeError:
+                reads.setdefault(name, _ABSENT)
+                raise
+            reads.setdefault(name, value)
+            return value
+
+        cls.__getattribute__ = __getattribute__  # type: ignore[method-assign,assignment]
+
+    def _all(self) -> Iterator[tuple[Key, Any]]:
+        for owner, scope in self._scopes.items():
+            for name, value in list(scope.values.items()):
+                if self._is_shared(scope, name):
+                    yield (owner, name), value
+
+    def _is_shared(self, scope: _Scope, name: str) -> bool:
+        value = scope.values.get(name)
+        return name not in self._local and not name.endswith("__") and scope.is_data(value)
+
+    def _value(self, key: Key) -> Any:
+        return self._scopes[key[0]].values.get(key[1], _ABSENT)
+
+    def _stop(self, name: str, fault: str) -> None:
+        self._refuse(
+            f"The spider's {name} {fault}, so the result would differ from that of one process. Keep such data in a "
+            f"pipeline, the stats or cb_kwargs. If each process may have its own, give the spider "
+            f"local_attributes = [{name!r}]"
+        )
+
+    # Starting
+
+    def refuse_open_files(self) -> None:
+        """Call this before another process builds the spider, and so opens its files again."""
+        for (_, name), value in self._all():
+            is_file = isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO)
+            if is_file and not value.closed and value.writable() and value not in (sys.stdout, sys.stderr):
+                self._stop(name, "is a file that each process would open and write")
+
+    def forbid_transactions(self) -> None:
+        """Call this in a process that will not run `closed()`, where a spider often commits."""
+        for (_, name), value in self._all():
+            if any(hasattr(type(value), method) for method in ("commit", "executemany")):
+                self._unusable[name] = "is a connection to a database, with a transaction in each process"
+
+    def summary(self) -> dict[Key, bytes]:
+        """Return the digests for another process's `catch_up`."""
+        return {key: (self._digests.get(key) or digest_of(value)).value for key, value in self._all()}
+
+    def catch_up(self, theirs: dict[Key, bytes]) -> list[Change]:
+        """Return the changes that give a new process the values of this one, such as a time taken in `__init__`."""
+        self.collect(thoroughly=True)
+        changes = dict(self._changes)
+        for key, digest in self.summary().items():
+            is_other = key not in changes and theirs.get(key) != digest
+            if is_other and ((data := self._pack(key)) is not None or key not in theirs):
+                changes[key] = Change(key, {}, data)
+        return list(changes.values())
+
+    # This process's changes
+
+    def collect_assignments(self) -> None:
+        """Send what has been assigned since the last call. It is quick."""
+        for owner, scope in self._scopes.items():
+            for name in scope.assigned():
+                if self._is_shared(scope, name):
+                    self._note_change((owner, name), self._pack((owner, name)))
+        for name in self._unusable.keys() & self._reads.keys() if self._unusable else ():
+            self._stop(name, self._unusable.pop(name))
+
+    def collect(self, *, thoroughly: bool = False) -> None:
+        """Like `collect_assignments`, and look for changes in place too. In large values, only now and then."""
+        self.collect_assignments()
+        began = monotonic()
+        is_time = thoroughly or began >= self._large_ones_due
+        for key, before in list(self._digests.items()):
+            if is_time or before.size <= LARGEST_FOLLOWED_BYTES:
+                self._look_inside(key, before)
+        if is_time:
+            self._large_ones_due = began + (monotonic() - began) / _SHARE_OF_TIME
+
+    def _look_inside(self, key: Key, before: Digest) -> None:
+        if (digest := digest_of(self._value(key))) == before:
+            return
+        if not self._may_change_in_place:
+            del self._digests[key]
+            self._stop(key[1], "is changed in place by a worker, which has only a copy")
+        elif max(before.size, digest.size) <= LARGEST_FOLLOWED_BYTES:
+            self._note_change(key, self._pack(key))
+        else:
+            self._note_change(key, None)
+
+    def _pack(self, key: Key) -> bytes | None:
+        try:
+            return self._codec.dumps([] if (value := self._value(key)) is _ABSENT else [value])
+        except Unstorable:
+            return None
+
+    def _note_change(self, key: Key, data: bytes | None) -> None:
+        last, value = self._changes.get(key), self._value(key)
+        was_read = bool(key[0]) or self._reads.pop(key[1], value) is not value  # only the spider's own reads are seen
+        if was_read and key[1] in self._unusable:
+            self._stop(key[1], self._unusable[key[1]])
+        if last is None or data != last.data:
+            clock = dict(last.clock if last else {})
+            clock[self._process] = clock.get(self._process, 0) + 1
+            self._changes[key] = change = Change(key, clock, data, was_read)
+            self._send(change)
+        self._take_as_known(key, is_followed=data is not None)
+
+    def _take_as_known(self, key: Key, *, is_followed: bool) -> None:
+        self._unusable.pop(key[1], None)
+        self._digests.pop(key, None)
+        if is_followed and can_change(value := self._value(key)):
+            self._digests[key] = digest_of(value)
+
+    # The other processes' changes
+
+    def merge(self, change: Change) -> None:
+        key, name = change.key, change.key[1]
+        if key[0] not in self._scopes or name in self._local:
+            return
+        self.collect_assignments()
+        if key in self._digests:
+            self._look_inside(key, self._digests[key])
+        if (own := self._changes.get(key)) is None or not _follows(own, change):
+            if own is None or _follows(change, own):
+                self._apply(change)
+            elif self._agree(own, change):
+                clock = {each: max(count, own.clock.get(each, 0)) for each, count in change.clock.items()}
+                self._changes[key] = own._replace(clock=own.clock | clock)
+            else:
+                self._stop(name, "is assigned by several processes at once")
+
+    def _agree(self, own: Change, other: Change) -> bool:
+        """Two that count from one value also assign the same, so it is harmless only if neither has read that."""
+        if own.data is None or other.data is None:
+            return own.data == other.data
+        if own.was_read or other.was_read:
+            return False
+        return digest_of(self._codec.loads(own.data)) == digest_of(self._codec.loads(other.data))
+
+    def _apply(self, change: Change) -> None:
+        key, name = change.key, change.key[1]
+        self._changes[key] = change
+        if change.data is None:
+            self._unusable[name] = "has been changed by another process, and is too large to follow or cannot be copied"
+            return
+        self._scopes[key[0]].put(name, self._codec.loads(change.data))
+        self._reads.pop(name, None)
+        self._take_as_known(key, is_followed=True)
+
+
+def _follows(later: Change, earlier: Change) -> bool:
+    """Tell whether a change was made with knowledge of another."""
+    return all(later.clock.get(process, 0) >= count for process, count in earlier.clock.items())
