@@ -14,6 +14,7 @@ from itertools import count
 from typing import Any
 
 from twisted.internet.task import LoopingCall
+from twisted.python.reflect import safe_repr
 
 from crawlframe import signals
 from crawlframe.core.engine import ExecutionEngine
@@ -196,7 +197,8 @@ class PipeCoordinator(RemoteCoordinator):
         try:
             return pack_item(item, self.codec.dumps_item)
         except Exception as error:
-            self.refuse(f"A worker cannot pass an item to the parent, which has the pipelines: {cause_of(error)}")
+            self.channel.send("unwritten", cause_of(error), safe_repr(item))  # type: ignore[no-untyped-call]
+            self.recorder.note_failure(error)
             return None
 
     def send_cookie(self, change: CookieChange) -> None:

@@ -134,6 +134,9 @@ class WorkerHandle:
             self.runs[task_id].items = items
             self._pool.run_ended(self, self.runs.pop(task_id), outcome)
 
+    def on_unwritten(self, cause: str, item: str) -> None:
+        self._pool.unwritten.note("Cannot pass an item on to the parent", cause, item)
+
     def on_refuse(self, problem: str) -> None:
         refuse(self._crawler, problem)
 

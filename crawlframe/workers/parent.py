@@ -103,6 +103,7 @@ class ParentEngine(ExecutionEngine):
         task = Task(next(self._task_ids), self.downloader.get_slot_key(request))
         run = Run(self, request, task, record)
         self._working += 1
+        at_hand = self.crawler.provenance.begin_work(request)  # for the requests that the pipelines make
         try:
             self.pool.submit(run)
             outcome: Outcome = await run.outcome
@@ -114,6 +115,7 @@ class ParentEngine(ExecutionEngine):
             elif not outcome.is_complete:  # a third-party scheduler may keep it for the next run
                 self.enqueue(request.replace(dont_filter=True))
         finally:
+            at_hand.clear()
             self._working -= 1
             self.wake()
 

@@ -12,6 +12,7 @@ from twisted.internet.task import LoopingCall
 
 from crawlframe import signals
 from crawlframe.core.downloader import Slot
+from crawlframe.extensions.unwritten import Unwritten
 from crawlframe.frontier.codec import Codec, Record, Unstorable
 from crawlframe.http import Request
 from crawlframe.jobs.coordinator import refuse
@@ -79,6 +80,7 @@ class Pool:
     def __init__(self, engine: ParentEngine, size: int, command_line: CommandLine) -> None:
         self.engine = engine
         self.codec = Codec(engine.crawler.spider)
+        self.unwritten = Unwritten(engine.crawler, logger)  # the items that cannot leave their workers
         self._size = size
         self._command_line = command_line
         self._workers: list[WorkerHandle] = []

@@ -29,7 +29,7 @@ def test_workers_fill_one_table_and_name_the_field_that_they_cannot_pass_on(cli,
     cli.spider(SPIDER.format(url=site / "0"), "tea.py")
     done = cli("runspider", "tea.py", "--workers", "2", "-O", "items.csv", "-O", "items.xlsx", "-s", "SLIPS=6")
     assert in_order(cli.folder / "items.csv") == in_order(cli.folder / "items.xlsx") == ITEMS
-    assert done.stderr.count("ERROR: Cannot pass an item on to the feeds: price is a Selector: missing .get()?") == 1
+    assert done.stderr.count("ERROR: Cannot pass an item on to the parent: price is a Selector: missing .get()?") == 1
     assert (done.returncode, "'feedexport/item_error_count': 6" in done.stderr) == (1, True)
 
 

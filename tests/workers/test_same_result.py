@@ -185,11 +185,6 @@ MEET = """
         ("pass", "self.meet(); self.last = response.url", "last is assigned by several"),
         ("out = open('out', 'w')", "self.out.write('x')", "out is a file that each process would open"),
         ("db = __import__('sqlite3').connect('db')", "self.db.execute('select 1')", "db is a connection to a database"),
-        (
-            "pass",
-            "yield {'name': response.css('b')}",
-            "cannot pass an item to the parent, which has the pipelines: name",
-        ),
     ],
 )
 def test_what_processes_cannot_share_fails_the_run_by_its_name(crawl, cli, opening, work, problem):
