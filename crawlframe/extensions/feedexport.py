@@ -89,7 +89,6 @@ class FeedExporter:
         extension = cls(crawler)
         crawler.signals.connect(extension._open_or_give_up, signals.spider_opened)
         if crawler.job is None:
-            crawler.signals.connect(extension.item_scraped, signals.item_settled)  # from the workers of a parent
             crawler.signals.connect(extension.item_scraped, signals.item_scraped)
         elif write := bind_hook(crawler, extension, "item_scraped", 1):
             crawler.job.item_writers.append(write)
