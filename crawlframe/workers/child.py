@@ -182,7 +182,7 @@ class PipeCoordinator(RemoteCoordinator):
                 self._items[step.unit.outcome].append((data, key, source, True))
 
     def postpone(self, outcome: Outcome) -> None:
-        if self._brief.job_directory is not None:
+        if self.brief.job_directory is not None:
             outcome.is_complete = False
 
     def send(self, outcomes: list[Outcome]) -> None:
