@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from crawlframe.frontier import Lease
     from crawlframe.http import Request
+    from crawlframe.jobs.logins import Logins
 
 
 class BaseRecorder:
@@ -60,6 +61,7 @@ class Job:
 
     is_leader = True  # this process reads `start()` at once, and ends the crawl when it is idle
     is_saving = False  # the engine sends nothing meanwhile
+    logins: Logins | None = None  # in a job that logs in again when it resumes
 
     def __init__(self) -> None:
         self.recorder = BaseRecorder()

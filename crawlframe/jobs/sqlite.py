@@ -19,6 +19,7 @@ from crawlframe.jobs.arguments import argument_conflict, record_arguments
 from crawlframe.jobs.checkpoints import Checkpoints
 from crawlframe.jobs.coordinator import Coordinator
 from crawlframe.jobs.journal import StateJournal
+from crawlframe.jobs.logins import Logins
 from crawlframe.jobs.outcome import Child, Outcome, Task
 from crawlframe.jobs.outputs import START, Outputs
 from crawlframe.jobs.participants import Constant, Participants, is_checkpointed
@@ -43,6 +44,7 @@ class SqliteCoordinator(Coordinator):
 
     queue: SqliteFrontier
     seen: SeenTable
+    logins: Logins
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
@@ -64,6 +66,7 @@ class SqliteCoordinator(Coordinator):
         self.database, status = self.store.open(self.crawler.spider)
         self.participants = Participants(self.database, self.codec)
         self.resuming = status.state in ("running", "stopped")
+        self.logins = Logins(self)
         self.finished_before = status.state == "finished"
         self.has_requeued_failures = status.reason == REQUEUED and not self.database.rows(_ANY_FAILED)
         if conflict := argument_conflict(self.crawler, self.recorded(_ARGUMENTS), afresh="name another folder"):
@@ -112,7 +115,7 @@ class SqliteCoordinator(Coordinator):
             self.log(logging.ERROR, "%s. It is set aside as failed", reason)
 
     def restore(self) -> None:
-        own = KeptStats(self.crawler.stats, self.codec), KeptRests(self)
+        own = KeptStats(self.crawler.stats, self.codec), KeptRests(self), self.logins
         self.participants.enrol([*own, *self.components()], resuming=self.resuming)
 
     @taskless
@@ -129,8 +132,9 @@ class SqliteCoordinator(Coordinator):
     # Units of work
 
     def lease(self, is_ready: Callable[[str], bool]) -> Lease | None:
-        if (lease := self.queue.lease(is_ready)) is None:
+        if self.logins.holds_queue or (lease := self.queue.lease(is_ready)) is None:
             return None
+        self.logins.leased(lease.request)
         row = lease.ticket
         self.crawler.stats.inc_value(f"scheduler/dequeued/{'disk' if isinstance(row, Row) else 'memory'}")
         if not isinstance(row, Row):
@@ -145,6 +149,7 @@ class SqliteCoordinator(Coordinator):
 
     def enqueue(self, step: Step, child: Child, request: Request) -> bool:
         """A child is queued at once if it will be recognised when its unit runs again, or else when that ends."""
+        self.logins.note_child(step, request)
         outcome = step.unit.outcome
         origin = _origin_of(outcome) if step.is_first else None
         if outcome.handed_on:  # the unit ends before any checkpoint can come
@@ -173,6 +178,8 @@ class SqliteCoordinator(Coordinator):
 
     async def claim_request(self, outcome: Outcome, lease: Lease, fingerprints: tuple[bytes, ...]) -> bool:
         """The dupe filter has just asked the seen set, and no other process has a say."""
+        if step := current_step():
+            self.logins.note_child(step, lease.request)
         self.seen.unsaved.update(fingerprints)
         outcome.claimed += fingerprints
         self.crawler.stats.inc_value("scheduler/enqueued/memory")
@@ -200,6 +207,7 @@ class SqliteCoordinator(Coordinator):
             self.journal.note(step.unit.outcome if step and step.unit in self.recorder.open_units else None)
 
     def step_ended(self, step: Step) -> None:
+        self.logins.step_ended(step)
         if step.unit.open_steps:
             self.journal.note(step.unit.outcome)
         elif self.journal.is_holding and not len(self.queue) and not self.recorder.open_units:

@@ -110,7 +110,7 @@ async def test_cookies_of_every_jar_come_back(jobs, site):
 
     class Members(Spider):
         async def start(self):
-            for who in ("a", "b"):
+            for who in () if self.crawler.resuming else ("a", "b"):
                 yield Request(site / "in", headers={"X-Who": who}, meta={"cookiejar": who}, dont_filter=True)
 
         def parse(self, response):

@@ -72,6 +72,11 @@ class ExecutionEngine(Lifecycle):
         """Whether `start()` may still give more."""
         return not self._start.finished
 
+    @property
+    def is_working(self) -> bool:
+        """Whether a request is being downloaded or scraped."""
+        return self._working > 0
+
     def _read_start(self) -> None:
         if self.job.is_leader:
             self._start.begin()
