@@ -37,7 +37,6 @@ from crawlframe.waiting import as_deferred, get_reactor, reactor_loop, taskless,
 if TYPE_CHECKING:
     from crawlframe.jobs.coordinator import Coordinator
     from crawlframe.sessions import SessionManager
-    from crawlframe.spiders.uses import Uses
 
 logger = logging.getLogger("crawlframe.crawler")
 
@@ -190,14 +189,6 @@ class Crawler:
 
         return SessionManager(self)
 
-    @cached_property
-    def uses(self) -> Uses:
-        """The spider's attributes that its own code or the project's components have a use for."""
-        from crawlframe.spiders.uses import combined, uses_in_components, uses_in_spider
-
-        cls: type = self.spidercls
-        return combined([uses_in_spider(cls), uses_in_components(self.settings)])
-
     @taskless
     async def _start_hooks(self) -> None:
         is_wanted = self.settings.getbool("SPIDER_SHORT_FORMS") and self.engine.state is State.OPEN
@@ -249,7 +240,7 @@ class Crawler:
         self.logformatter = load_component(self, "LOG_FORMATTER", ILogFormatter)
         self.request_fingerprinter = load_component(self, "REQUEST_FINGERPRINTER_CLASS", IRequestFingerprinter)
         self._settle_reactor()
-        apply_short_forms(self)  # it may import components, which must find the reactor installed
+        apply_short_forms(self)
         typos.check_setting_names(self)
         self.job = self._create_job()
         if settings.getdict("DOWNLOAD_SESSIONS") or callable(getattr(self.spider, "configure_sessions", None)):

@@ -12,7 +12,6 @@ from crawlframe.components import accepts
 from crawlframe.crawler.inspection import held_by_rules
 from crawlframe.exceptions import CloseSpider, DropItem
 from crawlframe.http import Request
-from crawlframe.spiders.uses import uses_outside
 from crawlframe.tracebacks import blame
 from crawlframe.waiting import spawn, taskless, wait_for
 
@@ -87,28 +86,27 @@ class SpiderHooks:
             return None
 
     def _find(self, name: str, *parameters: str, may_omit: bool = False) -> Callable[..., Any] | None:
-        """Give the spider's method of that name, unless it is there for something else."""
+        """Return the spider's method of that name, unless it cannot be a hook or is called by a signal or a rule."""
         method = getattr(self._spider, name, None)
         if not callable(method):
             return None
         label, extra = f"{type(self._spider).__name__}.{name}", {"spider": self._spider}
-        if self._is_in_use(name, method):
-            logger.info("%s is not called as a hook, since your code has a use for it", label, extra=extra)
+        if self._is_held(method):
+            logger.info("%s is not called as a hook, since a signal or a rule calls it", label, extra=extra)
             return None
         signature = inspect.signature(method)
         is_generator = inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method)
-        if _OTHER_ROLES.isdisjoint(signature.parameters) and not is_generator:
+        has_other_role = not _OTHER_ROLES.isdisjoint(signature.parameters)
+        if not (has_other_role or is_generator):
             if accepts(signature, *parameters):
                 return method  # type: ignore[no-any-return]
             if may_omit and accepts(signature):
                 return lambda _: method()
         message = "%s%s is not called as a hook. For that it must take (%s), and not yield"
-        logger.warning(message, label, signature, ", ".join(parameters), extra=extra)
+        level = logging.INFO if has_other_role else logging.WARNING
+        logger.log(level, message, label, signature, ", ".join(parameters), extra=extra)
         return None
 
-    def _is_in_use(self, name: str, method: Any) -> bool:
-        receivers = self._crawler.signals.receivers()
-        if name in self._crawler.uses.read or name in uses_outside(receivers).read:
-            return True
-        held = (*receivers, *held_by_rules(self._spider))
+    def _is_held(self, method: Any) -> bool:
+        held = (*self._crawler.signals.receivers(), *held_by_rules(self._spider))
         return any(getattr(each, "func", each) == method for each in held if callable(each))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +9,6 @@ from crawlframe.settings import SETTINGS_PRIORITIES
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
-
-logger = logging.getLogger("crawlframe.crawler")
 
 # Scrapy has given these a meaning, so no spider has another.
 OLD_ATTRIBUTES = {
@@ -38,15 +35,11 @@ def apply_old_attributes(crawler: Crawler) -> None:
 
 
 def apply_short_forms(crawler: Crawler) -> None:
-    """Pass over an attribute that the user's code reads: it may mean something else there."""
     settings = crawler.settings
     for attribute, setting in SHORT_FORMS.items() if settings.getbool("SPIDER_SHORT_FORMS") else ():
         if (value := _value(crawler, attribute, setting)) is None:
             continue
-        if attribute in crawler.uses.read:
-            message = "Your code reads the spider's %s, so that is left to it and does not set %s. Set %s yourself"
-            logger.warning(message, attribute, setting, setting, extra={"spider": crawler.spider})
-        elif setting != "JOBDIR":
+        if setting != "JOBDIR":
             settings.set(setting, value, "spider")
         elif not isinstance(value, str):
             raise TypeError(f"The spider's crawldir must be the path of a folder, not {value!r}")

@@ -33,23 +33,22 @@ def _library() -> Any:
     return import_module("crawlframe.library")
 
 
-def _can_be_run(spider: Spider, name: str) -> bool:
+def _can_be_run(spider: Spider) -> bool:
     """A spider that a crawler has built for itself has no `run` or `stream` for its components to stumble on."""
     crawler = vars(spider).get("crawler")
     return not is_building() if crawler is None else getattr(crawler, "given_spider", None) is not None
 
 
-def _can_be_paused(spider: Spider, name: str) -> bool:
+def _can_be_paused(spider: Spider) -> bool:
     """Also before its crawl, so that the method can be handed to a timer."""
-    return _can_be_watched(spider, name) if "crawler" in vars(spider) else not is_building()
+    return _can_be_watched(spider) if "crawler" in vars(spider) else not is_building()
 
 
-def _can_be_watched(spider: Spider, name: str) -> bool:
-    if not hasattr(type(vars(spider).get("crawler")), "uses"):  # it has none yet, or a test's stand-in
+def _can_be_watched(spider: Spider) -> bool:
+    if not hasattr(type(vars(spider).get("crawler")), "given_spider"):  # it has none yet, or a test's stand-in
         return False
     crawler = spider.crawler
-    is_wanted = crawler.given_spider is spider or crawler.settings.getbool("SPIDER_SHORT_FORMS")
-    return is_wanted and name not in crawler.uses.probed
+    return crawler.given_spider is spider or crawler.settings.getbool("SPIDER_SHORT_FORMS")
 
 
 class Spider:

@@ -32,8 +32,8 @@ def is_withheld(spider: Any, name: str) -> bool:
     return isinstance(inspect.getattr_static(spider, name, None), _Offered) and not hasattr(spider, name)
 
 
-def offered(is_due: Callable[[Any, str], bool]) -> Callable[[_M], _M]:
-    """Decorate a method or property that a spider has only while `is_due(spider, name)`."""
+def offered(is_due: Callable[[Any], bool]) -> Callable[[_M], _M]:
+    """Decorate a method or property that a spider has only while `is_due(spider)`."""
 
     def decorate(member: _M) -> _M:
         return cast(_M, _Offered(member, is_due))
@@ -42,9 +42,9 @@ def offered(is_due: Callable[[Any, str], bool]) -> Callable[[_M], _M]:
 
 
 class _Offered:
-    """It gives way to an attribute of the instance, to any other base class, and to code that asks if it exists."""
+    """It gives way to an attribute of the instance, and to any other base class."""
 
-    def __init__(self, member: Any, is_due: Callable[[Any, str], bool]) -> None:
+    def __init__(self, member: Any, is_due: Callable[[Any], bool]) -> None:
         self._member = member
         self._is_due = is_due
 
@@ -55,13 +55,6 @@ class _Offered:
         name, later_bases = self._name, cls.__mro__[cls.__mro__.index(self._owner) + 1 :]
         if any(name in vars(base) for base in later_bases):
             return getattr(super(self._owner, cls if spider is None else spider), name)
-        if spider is not None and not self._is_due(spider, name):
+        if spider is not None and not self._is_due(spider):
             raise AttributeError(f"{cls.__name__!r} object has no attribute {name!r} at this point")
-        from crawlframe.spiders.uses import uses_in_spider
-
-        if name in uses_in_spider(cls).probed:
-            raise AttributeError(
-                f"{cls.__name__!r} object has no attribute {name!r}. Its code asks for that name with getattr or "
-                f"hasattr, so it does not inherit Spider.{name}"
-            )
         return self._member.__get__(spider, cls)

@@ -6,7 +6,7 @@ import gzip
 import pytest
 
 from crawlframe import Request, Spider
-from crawlframe.downloadermiddlewares.blocked import BlockedError, BlockedMiddleware
+from crawlframe.downloadermiddlewares.blocked import BlockedError
 from crawlframe.jobs.report import read_report, retry_failed
 from crawlframe.library.stats import CrawlStats
 from crawlframe.spidermiddlewares.httperror import HttpError
@@ -152,7 +152,7 @@ async def test_a_blocked_page_that_was_cached_unawares_is_replaced(site, tmp_pat
     assert len(site.hits) == 2
 
 
-async def test_a_spider_that_calls_its_own_is_blocked_keeps_its_pages(site):
+async def test_is_blocked_is_a_hook_also_where_the_spider_calls_it(site):
     class Careful(Spider):
         max_blocked_retries = 5
 
@@ -162,9 +162,9 @@ async def test_a_spider_that_calls_its_own_is_blocked_keeps_its_pages(site):
         def parse(self, response):
             yield {"tries_left": self.max_blocked_retries if self.is_blocked(response) else None}
 
-    site["/"] = "captcha"
+    site["/"] = ["captcha", "tea"]
     result = await crawl(Careful, start_urls=[site.url])
-    assert (result.items, result.crawler.get_downloader_middleware(BlockedMiddleware)) == ([{"tries_left": 5}], None)
+    assert (result.items, len(site.hits)) == ([{"tries_left": None}], 2)
 
 
 async def test_a_fault_in_a_hook_reaches_the_errback(site):

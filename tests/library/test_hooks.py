@@ -167,12 +167,12 @@ async def test_an_errback_called_on_error_stays_just_an_errback(site):
             yield Request(site / "a", errback=self.on_error)
             yield Request(site / "b")
 
-        def on_error(self, *args):
-            self.calls.append(len(args))
+        def on_error(self, failure):
+            self.calls.append(failure.request.url)
 
     calls = []
     await crawl(Old, calls=calls)
-    assert calls == [1]
+    assert calls == [site / "a"]
 
 
 class Counted(Follower):
@@ -192,50 +192,23 @@ class ConnectsItself(Counted):
         return made
 
 
-class CallsItself(Counted):
-    def closed(self, reason):
-        self.on_close()
-
-    def parse(self, response):
-        for item in super().parse(response):
-            getattr(self, "on_scraped_item")(item)  # noqa: B009
-            yield item
-
-
-class CallingPipeline:
-    def process_item(self, item, spider):
-        spider.on_scraped_item(item)
-        return item
-
-    def close_spider(self, spider):
-        spider.on_close()
-
-
-@pytest.mark.parametrize(
-    ("spidercls", "options"),
-    [
-        (ConnectsItself, {}),
-        (CallsItself, {}),
-        (Counted, {"settings": {"ITEM_PIPELINES": {CallingPipeline: 1}}}),
-        (
-            Counted,
-            {
-                "receivers": {
-                    signals.item_scraped: lambda spider, item: spider.on_scraped_item(item),
-                    signals.spider_closed: lambda spider: spider.on_close(),
-                }
-            },
-        ),
-    ],
-    ids=["signals", "own calls", "pipeline", "script"],
-)
-async def test_a_method_that_other_code_calls_is_not_called_again(site, spidercls, options):
+async def test_a_method_that_a_signal_calls_is_not_called_again(site):
     site["/"], calls = "tea", []
-    result = await crawl(spidercls, **options, start_urls=[site / ""], calls=calls)
+    result = await crawl(ConnectsItself, start_urls=[site / ""], calls=calls)
     assert (paths(result), calls) == (["/"], ["on_scraped_item", "on_close"])
 
 
+async def test_a_hook_that_the_spider_mentions_is_still_a_hook(site):
+    class Logging(Plain):
+        def on_start(self):
+            self.logger.debug("Items go through %s", self.on_scraped_item)
+
+    site["/"] = "tea"
+    assert (await crawl(Logging, start_urls=[site / ""], events=[])).items == [{"path": "/", "checked": True}]
+
+
 async def test_a_callback_that_is_found_by_its_name_is_no_hook(site, caplog):
+    caplog.set_level("INFO")
     site["/"] = "tea"
 
     class Dispatching(Spider):
@@ -261,17 +234,12 @@ async def test_a_method_that_a_rule_names_is_no_hook(site):
     assert (await crawl(Ruled, start_urls=[site / ""])).items == [{"text": "tea"}]
 
 
-async def test_an_attribute_that_the_spider_reads_sets_nothing(tmp_path, caplog):
-    class Old(Spider):
-        development_mode = True
-
+async def test_a_short_form_that_the_spider_reads_still_sets_its_setting(tmp_path):
+    class Reading(Spider):
         async def start(self):
-            yield {"file": Path(self.crawldir, "page").name, "limit": 1 if self.development_mode else 9}
+            yield {"is_saved": Path(self.crawldir, "job.sqlite").exists()}
 
-    result = await crawl(Old, crawldir=str(tmp_path))
-    assert result.items == [{"file": "page", "limit": 1}]
-    assert (result.crawler.job, result.crawler.settings["HTTPCACHE_ENABLED"]) == (None, False)
-    assert "Your code reads the spider's crawldir" in caplog.text
+    assert (await crawl(Reading, crawldir=str(tmp_path))).items == [{"is_saved": True}]
 
 
 async def test_the_names_of_our_methods_stay_free_for_arguments():
@@ -283,7 +251,7 @@ async def test_the_names_of_our_methods_stay_free_for_arguments():
         async def start(self):
             yield {"seen": [*self.seen, getattr(self, "pause", 0), hasattr(self, "stats")]}
 
-    assert (await crawl(Old)).items == [{"seen": [0, 0, False, 0, False]}]
+    assert (await crawl(Old, {"SPIDER_SHORT_FORMS": False})).items == [{"seen": [0, 0, False, 0, False]}]
     assert (await crawl(Old, run="3", pause="2", stats="no")).items == [{"seen": ["3", 0, True, "2", True]}]
 
 
@@ -298,7 +266,7 @@ async def test_a_constructor_that_fills_in_defaults_does_not_find_our_methods():
     assert (spider.run, spider.pause, spider.stream) == (1, 2, "live")
 
 
-async def test_a_component_that_asks_for_those_names_does_not_find_ours():
+async def test_a_component_that_asks_for_those_names_finds_none_without_the_short_forms():
     class Asking:
         def process_item(self, item, spider):
             return {"found": [hasattr(spider, "run"), hasattr(spider, "stats"), getattr(spider, "pause", 0)]}
@@ -307,7 +275,9 @@ async def test_a_component_that_asks_for_those_names_does_not_find_ours():
         async def start(self):
             yield {}
 
-    assert (await crawl(Old, {"ITEM_PIPELINES": {Asking: 1}})).items == [{"found": [False, False, 0]}]
+    assert (await crawl(Old, {"ITEM_PIPELINES": {Asking: 1}, "SPIDER_SHORT_FORMS": False})).items == [
+        {"found": [False, False, 0]}
+    ]
 
 
 async def test_every_name_in_dir_can_be_read():

@@ -121,7 +121,7 @@ def test_a_settings_module_is_traced_to_the_environment(project, monkeypatch):
 def test_a_scrapy_project_is_stopped_too_unless_it_asks_to_be_warned(cli):
     cli.add_scrapy_project()
     cli.add_settings(DOWNLOAD_DELAY=-1)
-    cli.spider("start_urls = ['data:,']\nallowed_domain = ['shop.test']\ndef parse(self, response): yield {}")
+    cli.spider("start_urls = ['data:,']\nhandle_httpstatus_list = ['404']\ndef parse(self, response): yield {}")
     assert "set STRICT_COMPONENTS to False" in refusal(cli("crawl", "tea"))
     done = cli("crawl", "tea", "-L", "WARNING", "-o", "-", "-s", "STRICT_COMPONENTS=0")
     assert (done.returncode, done.stdout, done.stderr.count("WARNING")) == (0, "{}\n", 2)

@@ -8,8 +8,9 @@ from types import ModuleType
 
 import pytest
 
+from crawlframe import Request, signals
 from crawlframe.tracebacks import explain
-from tests.support.crawling import crawl
+from tests.support.crawling import Follower, crawl
 
 HEAD = """
 from crawlframe import Request, signals
@@ -64,6 +65,29 @@ def attempt(site, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("base", "body", "message"),
     [
+        ("Spider", WORKS + "custom_settings = {'DOWNLOAD_DELAY', 1}", "is a set, not a dict"),
+        ("Spider", WORKS + "handle_httpstatus_list = 404", "Did you mean [404]?"),
+        ("Spider", WORKS + "handle_httpstatus_list = ['404', 500]", "Did you mean [404, 500]?"),
+        ("Spider", "start_urls = SITE" + PARSES, "it is one string, not a list"),
+        ("Spider", "start_urls = [SITE, 'shop.test/tea']" + PARSES, "Did you mean 'https://shop.test/tea'?"),
+        ("CrawlSpider", STARTS + "rules = (Rule())", "rules is one Rule, not a list"),
+        ("CrawlSpider", STARTS + "rules = [Rule(LinkExtractor)]", "Did you mean LxmlLinkExtractor()?"),
+        ("CrawlSpider", STARTS + "rules = [Rule('/tea')]", "Did you mean LinkExtractor(allow='/tea')?"),
+        ("CrawlSpider", "rules = [Rule(callback='parse_teas')]\ndef parse_tea(self): pass", "Did you mean parse_tea?"),
+        ("CrawlSpider", "rules = [Rule(errback='self.failed')]\ndef failed(self): pass", "Did you mean failed?"),
+        ("SitemapSpider", "sitemap_rules = [('', 'parse_te')]\ndef parse_tea(self): pass", "Did you mean parse_tea?"),
+    ],
+)
+async def test_a_typo_that_spoils_the_crawl_stops_it_before_the_first_request(attempt, site, base, body, message):
+    with pytest.raises(ValueError) as raised:  # noqa: PT011
+        await attempt(body, base)
+    assert message in explain(raised.value)
+    assert site.hits == []
+
+
+@pytest.mark.parametrize(
+    ("base", "body", "message"),
+    [
         ("Spider", "start_url = [SITE]" + PARSES, "Tea has start_url, which nothing reads. Did you mean start_urls?"),
         ("Spider", "startUrls = [SITE]" + PARSES, "Did you mean start_urls?"),
         ("Spider", "strat_urls = [SITE]" + PARSES, "Did you mean start_urls?"),
@@ -76,26 +100,13 @@ def attempt(site, tmp_path, monkeypatch):
         ("Spider", WORKS + "custom_setting = {'DOWNLOAD_DELAY': 1}", "Did you mean custom_settings?"),
         ("Spider", WORKS + "CUSTOM_SETTINGS = {'DOWNLOAD_DELAY': 1}", "Did you mean custom_settings?"),
         ("Spider", WORKS + "allowed_domain = ['shop.test']", "Did you mean allowed_domains?"),
-        ("Spider", WORKS + "custom_settings = {'DOWNLOAD_DELAY', 1}", "is a set, not a dict"),
-        ("Spider", WORKS + "handle_httpstatus_list = 404", "Did you mean [404]?"),
-        ("Spider", WORKS + "handle_httpstatus_list = ['404', 500]", "Did you mean [404, 500]?"),
-        ("Spider", "start_urls = SITE" + PARSES, "it is one string, not a list"),
-        ("Spider", "start_urls = [SITE, 'shop.test/tea']" + PARSES, "Did you mean 'https://shop.test/tea'?"),
         ("CrawlSpider", STARTS + "rule = [Rule()]", "Did you mean rules?"),
-        ("CrawlSpider", STARTS + "rules = (Rule())", "rules is one Rule, not a list"),
-        ("CrawlSpider", STARTS + "rules = [Rule(LinkExtractor)]", "Did you mean LxmlLinkExtractor()?"),
-        ("CrawlSpider", STARTS + "rules = [Rule('/tea')]", "Did you mean LinkExtractor(allow='/tea')?"),
-        ("CrawlSpider", "rules = [Rule(callback='parse_teas')]\ndef parse_tea(self): pass", "Did you mean parse_tea?"),
-        ("CrawlSpider", "rules = [Rule(errback='self.failed')]\ndef failed(self): pass", "Did you mean failed?"),
         ("SitemapSpider", "sitemap_url = [SITE]", "Did you mean sitemap_urls?"),
-        ("SitemapSpider", "sitemap_rules = [('', 'parse_te')]\ndef parse_tea(self): pass", "Did you mean parse_tea?"),
     ],
 )
-async def test_a_typo_that_spoils_the_crawl_stops_it_before_the_first_request(attempt, site, base, body, message):
-    with pytest.raises(ValueError) as raised:  # noqa: PT011
-        await attempt(body, base)
-    assert message in explain(raised.value)
-    assert site.hits == []
+async def test_a_misspelt_name_gets_a_warning(attempt, base, body, message):
+    (warning,) = await attempt(body, base)
+    assert message in warning
 
 
 @pytest.mark.parametrize(
@@ -138,14 +149,19 @@ async def test_a_lesser_typo_gets_one_warning_and_the_crawl_goes_on(attempt, sit
     assert len(site.hits) == 1
 
 
-async def test_a_misspelt_argument_is_noticed(attempt, site):
-    with pytest.raises(ValueError, match=r"Did you mean start_urls\?"):
-        await attempt(PARSES, start_url=site.url)
+@pytest.mark.parametrize("is_fed", [False, True])
+async def test_a_misspelt_start_fails_the_crawl_if_no_request_comes(site, is_fed):
+    def feed(spider):
+        spider.crawler.engine.crawl(Request(spider.start_url))
+
+    site["/"] = ""
+    result = await crawl(Follower, receivers={signals.spider_opened: feed} if is_fed else {}, start_url=site.url)
+    assert result.crawler.ending.exit_status == (0 if is_fed else 1)
 
 
 async def test_a_setting_turns_the_refusal_into_a_warning(attempt, site):
-    (warning,) = await attempt(WORKS + "custom_setting = {}", settings={"STRICT_COMPONENTS": False})
-    assert ("Did you mean custom_settings?" in warning, len(site.hits)) == (True, 1)
+    (warning,) = await attempt(WORKS + "handle_httpstatus_list = ['404']", settings={"STRICT_COMPONENTS": False})
+    assert ("Did you mean [404]?" in warning, len(site.hits)) == (True, 1)
 
 
 async def test_a_start_request_that_is_dropped_as_offsite_is_warned_about(attempt, caplog):

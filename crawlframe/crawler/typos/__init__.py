@@ -1,7 +1,8 @@
 """Finding the typos in a spider and its settings before the first request.
 
 A finding stops the crawl only if it is certain to give a wrong result, and STRICT_COMPONENTS is set. The
-modules `mentions`, `readers` and `places` read source files, and are imported only once something looks wrong.
+modules `mentions`, `readers` and `places` read source files, for warnings only, and are imported only once
+something looks wrong.
 """
 
 from __future__ import annotations

@@ -73,10 +73,10 @@ def wrong_attributes(crawler: Crawler) -> Iterator[Finding]:
 
 def _wrong_start_urls(crawler: Crawler, spider: Spider) -> Iterator[Finding]:
     if isinstance(urls := plain_value(spider, "start_urls"), str):
-        from crawlframe.crawler.typos.mentions import is_looped_over
+        from crawlframe.crawler.typos.mentions import is_looped_over, is_mentioned
 
         # The spider's own start() may split it, or fill it in.
-        if "start_urls" not in crawler.uses.read or is_looped_over("start_urls", crawler):
+        if is_looped_over("start_urls", crawler) or not is_mentioned("start_urls", crawler):
             yield Finding(f"start_urls is one string, not a list. Did you mean [{one_line(urls)!r}]?")
         return
     urls = [url.strip() for url in islice(_listed(urls), _MOST_TYPED) if isinstance(url, str)]
@@ -137,9 +137,13 @@ def _wrong_domains(spider: Spider) -> Iterator[Finding]:
 
 def _late_settings(crawler: Crawler, spider: Spider) -> Iterator[Finding]:
     own = vars(spider).get("custom_settings")
-    for name in own if isinstance(own, dict) and "custom_settings" not in crawler.uses.read else ():
+    for name in own if isinstance(own, dict) else ():
         if (crawler.settings.getpriority(name) or 0) < SETTINGS_PRIORITIES["spider"]:
-            yield Finding(f"custom_settings is read from the class, so {name} in self.custom_settings has no effect.")
+            from crawlframe.crawler.typos.mentions import is_mentioned
+
+            if not is_mentioned("custom_settings", crawler):
+                message = f"custom_settings is read from the class, so {name} in self.custom_settings has no effect."
+                yield Finding(message)
             return
 
 

@@ -1,21 +1,24 @@
-"""Looking for uses of a name in the user's source files. It is slow, but rare."""
+"""Looking for uses of a name in the user's source files. It is slow, but rare, and decides only about warnings."""
 
 from __future__ import annotations
 
 import ast
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crawlframe.components import is_built_in
 from crawlframe.crawler.inspection import held_by_rules
 from crawlframe.crawler.typos.readers import component_packages, is_read_in_project, nodes_in, reads_setting
-from crawlframe.spiders.uses import uses_in_spider
 from crawlframe.tracebacks import is_users_file
+from crawlframe.utils.misc import load_object
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+
+_TABLES = ("DOWNLOADER_MIDDLEWARES", "EXTENSIONS", "ITEM_PIPELINES", "SPIDER_MIDDLEWARES")
 
 
 def is_mentioned(name: str, crawler: Crawler) -> bool:
@@ -27,15 +30,13 @@ def is_mentioned(name: str, crawler: Crawler) -> bool:
     if any(getattr(each, "__name__", None) == name for each in held):
         return True
     classes = _own_classes(crawler)
-    if any(name in uses_in_spider(heir).read for cls in classes if name in vars(cls) for heir in _heirs(cls)):
-        return True
-    names = {cls.__name__ for cls in classes}
+    heirs = [heir for cls in classes if name in vars(cls) for heir in _heirs(cls)]
+    names = {cls.__name__ for cls in (*classes, *heirs)}
     return any(_is_use(node, name, names) for node in _nodes_near(name, crawler))
 
 
 def is_setting_read(name: str, crawler: Crawler) -> bool:
     """Tell whether a module of the user's, or of a component's package, gets the setting, or imports it."""
-    _ = crawler.uses  # this imports the components
     nodes = _nodes_near(name, crawler, component_packages(crawler.settings))
     return any(reads_setting(node, name) for node in nodes) or is_read_in_project(name, crawler.settings)
 
@@ -61,11 +62,19 @@ def _heirs(cls: type) -> Iterator[type]:
 
 def _nodes_near(name: str, crawler: Crawler, also: Iterable[str] = ()) -> Iterator[ast.AST]:
     """Walk the user's modules that have the name. The spider's package counts even if it is among the libraries."""
+    _import_components(crawler)
     packages = {*also, *(cls.__module__.partition(".")[0] for cls in _own_classes(crawler))}
     for module_name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
         if isinstance(file, str) and (module_name.partition(".")[0] in packages or is_users_file(file)):
             yield from nodes_in([Path(file)], name)
+
+
+def _import_components(crawler: Crawler) -> None:
+    for table in map(crawler.settings.getdict, _TABLES):
+        for path in (path for path, order in table.items() if order is not None):
+            with suppress(Exception):  # it is reported when the component is built
+                load_object(path)
 
 
 def _is_use(node: ast.AST, name: str, classes: set[str]) -> bool:
@@ -85,6 +94,6 @@ def _is_use(node: ast.AST, name: str, classes: set[str]) -> bool:
 def _is_use_in_class(node: ast.AST, name: str) -> bool:
     """A text may be on its way to `getattr`."""
     match node:
-        case ast.Name(id=found, ctx=ast.Load()) | ast.Constant(value=found):
+        case ast.Name(id=found, ctx=ast.Load()) | ast.Attribute(attr=found, ctx=ast.Load()) | ast.Constant(value=found):
             return found == name
     return False

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from crawlframe import signals
 from crawlframe.components import is_built_in
 from crawlframe.crawler.inspection import has_stock, plain_value
 from crawlframe.crawler.shortforms import OLD_ATTRIBUTES, SHORT_FORMS
@@ -19,9 +20,8 @@ _CUTOFF = 0.86
 _VALUES = ("allowed_domains", "start_urls", "handle_httpstatus_list", "http_user", "http_pass", "http_auth_domain")
 _METHODS = ("closed",)
 _HOOKS = ("on_start", "on_scraped_item", "on_error", "on_close", "configure_sessions", "is_blocked")
-# With one of these missing, the crawl has other pages or other settings than were meant.
-_VITAL = frozenset({"allowed_domains", "custom_settings", "rules", "sitemap_rules", "sitemap_urls"})
 _STARTS = frozenset({"start", "start_requests", "start_urls"})
+_SIGNS_OF_WORK = ("downloader/request_count", "dupefilter/filtered", "item_scraped_count", "scheduler/enqueued")
 _NOT_FOR_USERS = frozenset({"close", "log", "logger", "pause", "run", "stats", "stream"})
 # Slips that are no matter of a letter or two.
 _OTHER_WORDS = {
@@ -35,6 +35,7 @@ _BASES = {"rules": "CrawlSpider", "sitemap_rules": "SitemapSpider", "sitemap_url
 
 
 def misspelt_names(crawler: Crawler) -> Iterator[Finding]:
+    """These are warnings, since only a look at the source tells a typo from a name of the project's own."""
     spider = crawler.spider
     cls = type(spider)
     in_classes = {name: value for base in _bases(cls, built_in=False) for name, value in vars(base).items()}
@@ -53,12 +54,11 @@ def misspelt_names(crawler: Crawler) -> Iterator[Finding]:
             continue
         is_method = _is_method(value)
         meant = _meant(name, [each for each in known if each not in own and known[each] == is_method])
+        if meant in _STARTS and _has_no_start(crawler):
+            _fail_if_idle(crawler, f"{cls.__name__} made no request. It has {name}: did you mean {meant}?")
         if meant and not _is_used(crawler, name):
             what = f"a method {name}(), which nothing calls" if is_method else f"{name}, which nothing reads"
-            is_certain = _is_missed(crawler, meant) or (
-                meant in _VITAL and name in in_classes and name not in _OTHER_WORDS
-            )
-            yield Finding(f"{cls.__name__} has {what}. Did you mean {meant}?", is_certain)
+            yield Finding(f"{cls.__name__} has {what}. Did you mean {meant}?")
 
 
 def _has_start_urls(spider: Any) -> bool:
@@ -109,20 +109,24 @@ def _is_slip(written: str, name: str) -> bool:
     return len(wrong) == 1 or (len(wrong) == 2 and wrong[1] == wrong[0] + 1 and sorted(written) == sorted(name))
 
 
-def _is_missed(crawler: Crawler, meant: str) -> bool:
-    """Tell whether for want of that name the spider has nothing to start from, or no callback."""
-    spider = crawler.spider
-    if not has_stock(spider, "start", "start_requests"):
-        return False
-    has_urls = _has_start_urls(spider)
-    if meant == "parse":
-        return has_urls and has_stock(spider, "_parse")
-    settings = crawler.settings
+def _has_no_start(crawler: Crawler) -> bool:
+    spider, settings = crawler.spider, crawler.settings
     is_fed = settings["FRONTIER_URL"] or settings.getpriority("SCHEDULER")
-    return meant in _STARTS and not has_urls and not is_fed
+    return has_stock(spider, "start", "start_requests") and not _has_start_urls(spider) and not is_fed
+
+
+def _fail_if_idle(crawler: Crawler, problem: str) -> None:
+    """A component may yet give the spider its requests, so only the end of the crawl tells."""
+
+    def check(reason: str) -> None:
+        if reason == "finished" and not any(map(crawler.stats.get_value, _SIGNS_OF_WORK)):
+            crawler.judge.fail(problem)
+
+    if crawler.settings.getbool("STRICT_COMPONENTS") and not crawler.is_trial:
+        crawler.signals.connect(check, signals.spider_closed)
 
 
 def _is_used(crawler: Crawler, name: str) -> bool:
     from crawlframe.crawler.typos.mentions import is_mentioned
 
-    return name in crawler.uses.read or is_mentioned(name, crawler)
+    return is_mentioned(name, crawler)

@@ -51,7 +51,7 @@ class BlockedMiddleware:
         self._retry_hook = _hook(crawler, "retry_blocked_request", "request", "response")
         own_limit = getattr(spider, "max_blocked_retries", None)
         has_hook = self._is_blocked or self._retry_hook
-        if is_automatic and not has_hook and (own_limit is None or "max_blocked_retries" in crawler.uses.read):
+        if is_automatic and not has_hook and own_limit is None:
             raise NotConfigured
         from crawlframe.downloadermiddlewares.blocked.pace import HostPaces
 
@@ -182,18 +182,14 @@ class BlockedMiddleware:
 
 
 def _hook(crawler: Crawler, name: str, *parameters: str) -> Any:
-    """Give the spider's method, unless the name stands for something else there: a flag, or a callback's helper."""
-    method, extra = getattr(crawler.spider, name, None), {"spider": crawler.spider}
+    """Return the spider's method, unless the name stands for a flag there, or for one with other parameters."""
+    method = getattr(crawler.spider, name, None)
     if not callable(method):
         return None
-    label = f"{type(crawler.spider).__name__}.{name}"
-    if name in crawler.uses.read:
-        logger.info("%s is not called as a hook, since your code has a use for it", label, extra=extra)
-    elif not accepts(inspect.signature(method), *parameters):
-        message = "%s is not called as a hook. For that it must take (%s)"
-        logger.warning(message, label, ", ".join(parameters), extra=extra)
-    else:
+    if accepts(inspect.signature(method), *parameters):
         return method
+    message, label = "%s is not called as a hook. For that it must take (%s)", f"{type(crawler.spider).__name__}.{name}"
+    logger.warning(message, label, ", ".join(parameters), extra={"spider": crawler.spider})
     return None
 
 

@@ -4,26 +4,33 @@ from __future__ import annotations
 
 import inspect
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing
 from functools import partial
 from typing import TYPE_CHECKING, Any
+
+from twisted.internet.defer import CancelledError
 
 from crawlframe import signals
 from crawlframe.components import is_built_in
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of
 from crawlframe.outputs import iterate
-from crawlframe.spiders.base import start_method
+from crawlframe.spiders.base import Spider, start_method
 from crawlframe.spiders.sitemap import SitemapSpider
 from crawlframe.spiders.urllist.reading import ListReader
 from crawlframe.spiders.urllist.store import UrlList
-from crawlframe.spiders.uses import uses_in_spider
+from crawlframe.waiting import as_deferred, delay, get_reactor, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
 
 logger = logging.getLogger(__name__)
+
+# How far a `start()` is read ahead, with nothing sent, to see whether it comes to the list.
+MOST_AHEAD = 100
+AHEAD_SECONDS = 1.0
+_WAY_OUT = "Give the spider `start_urls = []`, and have it make its requests from self.start_urls, which holds the list"
 
 
 def start_from_list(crawler: Crawler) -> UrlList:
@@ -39,8 +46,8 @@ def start_from_list(crawler: Crawler) -> UrlList:
     if crawler.worker is None:  # a worker reads the file only if a callback asks for the list
         logger.info("Checking the URLs in %s", reader.name)  # millions take a while
         reader.report(len(urls))
-        if not _reads(type(spider), attribute):
-            replacements["start"] = partial(_start_like, start_method(spider), urls)
+        if not _declares(spider, attribute):
+            replacements["start"] = partial(_observed_start, start_method(spider), urls, crawler)
     originals = {name: vars(spider)[name] for name in replacements if name in vars(spider)}
     vars(spider).update(replacements)
 
@@ -64,35 +71,84 @@ def start_from_list(crawler: Crawler) -> UrlList:
     return urls
 
 
-def _reads(cls: type, attribute: str) -> bool:
-    """Tell whether a spider makes requests of that attribute: in its own code, or in that which it inherits."""
+def _declares(spider: Spider, attribute: str) -> bool:
+    """Tell whether a spider has that attribute of its own, or no `start` but the one that goes through it."""
+    cls = type(spider)
     if inspect.isdatadescriptor(getattr(cls, attribute, None)):  # a property would hide the list
         return False
-    starts = [getattr(cls, name) for name in ("start", "start_requests")]
-    own = [getattr(inspect.unwrap(method), "__code__", None) for method in starts if not is_built_in(method)]
-    return attribute in uses_in_spider(cls).read or all(code and "super" in code.co_names for code in own)
+    own = vars(spider).get(attribute, [])  # the constructor of every spider sets an empty list
+    if not isinstance(own, list) or own:
+        return True
+    if any(attribute in vars(base) for base in cls.__mro__ if not is_built_in(base)):
+        return True
+    return all(is_built_in(getattr(cls, name)) for name in ("start", "start_requests"))
 
 
-async def _start_like(start: Callable[[], Any], urls: UrlList) -> AsyncIterator[Any]:
-    """Run a spider's own `start` up to its first request, and send a copy of that to each URL instead."""
-    model, urls.was_read = None, False  # a component may have looked at it
+async def _observed_start(start: Callable[[], Any], urls: UrlList, crawler: Crawler) -> AsyncIterator[Any]:
+    """Yield what a spider's own `start` does, if that takes URLs from the list. Else copy its first request to each."""
+    ahead: list[Any] = []
+    urls.was_read = urls.was_touched = False  # a component may have looked at it
     async with aclosing(iterate(start())) as outputs:  # type: ignore[type-var]
         async for output in outputs:
-            if isinstance(output, Request) and not urls.was_read:
-                model = output
-                break
-            yield output
-    if urls.was_read:  # by way of some helper
+            if isinstance(output, Request) and not urls.was_touched:
+                ahead.append(output)
+                await _read_ahead(outputs, ahead, urls)
+                if not urls.was_touched:
+                    break
+                for each in ahead:
+                    yield each
+            else:
+                yield output
+    if urls.was_touched:
         return
+    _fail_at_another_loop(crawler, urls)
+    for request in _requests_like(ahead[0] if ahead else None, urls):
+        yield request
+
+
+async def _read_ahead(outputs: AsyncIterator[Any], ahead: list[Any], urls: UrlList) -> None:
+    """Add outputs until one comes from the list. A `start` that is too slow for that is cancelled."""
+
+    async def read() -> None:
+        async for output in outputs:
+            ahead.append(output)
+            if urls.was_touched or len(ahead) >= MOST_AHEAD:
+                return
+
+    def give_up() -> None:
+        if not urls.was_touched:
+            task.cancel()
+
+    task = as_deferred(read())
+    timer = get_reactor().callLater(AHEAD_SECONDS, give_up)
+    try:
+        await wait_for(task)
+    except CancelledError:
+        await delay(get_reactor(), 0)  # for it to unwind
+    finally:
+        if timer.active():
+            timer.cancel()
+
+
+def _fail_at_another_loop(crawler: Crawler, urls: UrlList) -> None:
+    """A callback that goes through the list shows that the first request was to be sent, as a login is."""
+
+    def check() -> None:
+        if urls.loops > loops + 1:
+            crawler.judge.fail(f"--urls took the place of start(), but a callback goes through the list. {_WAY_OUT}")
+            crawler.engine.close_spider(reason="start_error")
+
+    loops = urls.loops
+    crawler.signals.connect(check, signals.request_scheduled)
+
+
+def _requests_like(model: Request | None, urls: UrlList) -> Iterator[Request]:
     if model is None:
         model = Request("data:,")
     elif model.method == "GET":
         logger.info("The list takes the place of start(). Its requests are like %s, which is not sent", model)
     else:
-        raise ValueError(
-            f"--urls cannot take the place of a start() that begins with {model}. "
-            "Have the spider make its requests from self.start_urls, which holds the list"
-        )
+        raise ValueError(f"--urls cannot take the place of a start() that begins with {model}. {_WAY_OUT}")
     home = origin_of(model.url).key
     # What logs it in to its own site must not go to another.
     meta = {key: value for key, value in model.meta.items() if key not in ("http_user", "http_pass")}

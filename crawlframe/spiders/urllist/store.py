@@ -16,6 +16,8 @@ class UrlList(UserList[str]):
     """Holds each URL once, in order. Anything but `for`, `len` and an index makes it a list in memory."""
 
     was_read = False  # as far as its last URL, or at least in a loop
+    was_touched = False  # any URL was taken from it
+    loops = 0  # how many have begun
     unread = 0  # how many URLs a loop that is under way has yet to come to
     _source: Callable[[], Iterable[str]]
 
@@ -41,7 +43,7 @@ class UrlList(UserList[str]):
 
     @cached_property
     def data(self) -> list[str]:  # type: ignore[override]
-        self.was_read = True
+        self.was_read = self.was_touched = True
         return list(self._stored())
 
     @property
@@ -60,7 +62,8 @@ class UrlList(UserList[str]):
         return int(self._database.execute("SELECT max(rowid) FROM urls").fetchone()[0] or 0)
 
     def __iter__(self) -> Iterator[str]:
-        self.was_read = True
+        self.was_read = self.was_touched = True
+        self.loops += 1
         return self._counted_down(self._stored() if self._is_on_disk else self.data)
 
     def _counted_down(self, urls: Iterable[str]) -> Iterator[str]:
@@ -79,6 +82,7 @@ class UrlList(UserList[str]):
         if not (self._is_on_disk and isinstance(index, int)):
             return self.data[index]
         positions = range(len(self))
+        self.was_touched = True
         self.was_read |= positions[index] == positions[-1]
         return self._range(positions[index], 1)[0]
 

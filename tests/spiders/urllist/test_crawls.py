@@ -1,3 +1,4 @@
+import asyncio
 import tracemalloc
 
 import pytest
@@ -84,12 +85,38 @@ class Fixed(Tagged):
             yield Request(f"{self.home}/fixed", self.tagged)
 
 
-@pytest.mark.parametrize("spider", [Looping, Popping, Indexing, Inheriting, Helped, Fixed])
-async def test_the_list_takes_the_place_of_a_spiders_own_urls_and_goes_to_its_own_callback(site, listed, spider):
-    result = await crawl(spider, listed, start_urls=[site / "own"], home=site.url)
+class Polling(Fixed):
+    async def start(self):
+        async for request in super().start():
+            yield request
+            await asyncio.sleep(600)
+
+
+@pytest.mark.parametrize("spider", [Looping, Popping, Indexing, Inheriting, Helped, Fixed, Polling])
+async def test_the_list_takes_the_place_of_a_spiders_own_urls_and_goes_to_its_own_callback(
+    site, listed, spider, monkeypatch
+):
+    monkeypatch.setattr("crawlframe.spiders.urllist.AHEAD_SECONDS", 0.05)
+    result = await crawl(spider, listed, home=site.url)
     assert sorted(paths(result)) == sorted(site.paths) == PATHS
     assert {item["tag"] for item in result.items} == {"own"}
     assert not result.crawler.failed
+
+
+@pytest.mark.parametrize("declared", [{}, {"start_urls": ["data:,own"]}])
+async def test_a_callback_that_goes_through_the_list_needs_start_urls_declared(site, listed, declared):
+    class Member(Follower):
+        async def start(self):
+            yield Request(site / "login", self.inside)
+
+        def inside(self, response):
+            return map(Request, self.start_urls)
+
+    result = await crawl(Member, listed, **declared)
+    if declared:
+        assert (result.crawler.failed, site.paths[0], sorted(paths(result))) == (False, "/login", PATHS)
+    else:
+        assert (result.crawler.ending.exit_status, result.reason) == (1, "start_error")
 
 
 async def test_a_component_that_looks_at_the_list_does_not_keep_it_from_being_crawled(site, listed):
@@ -205,6 +232,7 @@ def test_a_list_is_piped_to_a_crawl_with_workers(cli, site):
 
 def test_a_callback_in_a_worker_can_go_through_the_list(cli, site, listed):
     body = f"""
+        start_urls = []
         async def start(self):
             yield Request("{site / "login"}", self.logged_in)
         def logged_in(self, response):
