@@ -204,6 +204,17 @@ def test_a_job_of_each_format_resumes(tmp_path, version):
     assert (tmp_path / "summary.txt").read_text() == "13 items, 12 pages, cookie b'who=me'"
 
 
+@pytest.mark.parametrize(("folder", "options", "seen"), [("plain", [], range(8)), ("workers", ["--workers", "2"], [])])
+def test_a_job_that_the_first_release_wrote_resumes(tmp_path, folder, options, seen):
+    """Commit 2039e5a ran `stored/released.py` with `-a shop=tea`, and kept no record of that. Never make one anew."""
+    shutil.copytree(STORED / f"2039e5a-{folder}", tmp_path, dirs_exist_ok=True)
+    command = [sys.executable, "-m", "crawlframe", "runspider", STORED / "released.py", "-a", "shop=coffee", *options]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout) == (0, f"{list(seen)}\n"), done.stderr
+    wanted = [{"n": n, "got": ["http://shop.test/a", True, f"b[{n}]who=me"]} for n in range(8)]
+    assert read_items(tmp_path / "items.json") == read_items(tmp_path / "part-1.jsonl") == wanted
+
+
 class Unopenable:
     def open_spider(self):
         raise ValueError("no database")

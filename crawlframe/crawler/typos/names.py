@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,8 @@ from crawlframe.settings.spelling import nearest
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+
+logger = logging.getLogger("crawlframe.crawler")
 
 _CUTOFF = 0.86
 # Read from any spider, and so not among the members of its base classes.
@@ -120,7 +123,8 @@ def _fail_if_idle(crawler: Crawler, problem: str) -> None:
 
     def check(reason: str) -> None:
         if reason == "finished" and not any(map(crawler.stats.get_value, _SIGNS_OF_WORK)):
-            crawler.judge.fail(problem)
+            crawler.failed = True
+            logger.error("%s", problem, extra={"spider": crawler.spider})
 
     if crawler.settings.getbool("STRICT_COMPONENTS") and not crawler.is_trial:
         crawler.signals.connect(check, signals.spider_closed)

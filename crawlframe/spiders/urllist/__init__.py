@@ -134,8 +134,10 @@ def _fail_at_another_loop(crawler: Crawler, urls: UrlList) -> None:
     """A callback that goes through the list shows that the first request was to be sent, as a login is."""
 
     def check() -> None:
-        if urls.loops > loops + 1:
-            crawler.judge.fail(f"--urls took the place of start(), but a callback goes through the list. {_WAY_OUT}")
+        if urls.loops > loops + 1 and crawler.engine.running:
+            crawler.failed = True
+            message = "--urls took the place of start(), but a callback goes through the list. %s"
+            logger.error(message, _WAY_OUT, extra={"spider": crawler.spider})
             crawler.engine.close_spider(reason="start_error")
 
     loops = urls.loops
