@@ -8,6 +8,9 @@ from crawlframe.waiting import delay, get_reactor
 from tests.pipelines.databases import Redis, numbered
 from tests.pipelines.test_files import logged
 from tests.support.crawling import crawl
+from tests.support.servers import managed_redis
+
+__all__ = ["managed_redis"]
 
 
 @pytest.fixture
@@ -28,6 +31,13 @@ async def test_a_cluster_with_a_node_that_restarts_is_waited_for(cluster, on_log
     on_log("Waiting for it", node.start)
     result = await cluster.store(*numbered(100), receivers={signals.spider_opened: node.kill})
     assert (cluster.values("number"), cluster.stat(result, "outages")) == (list(range(100)), 1)
+
+
+async def test_the_pipeline_follows_its_address_to_a_new_primary(managed_redis):
+    store = Redis(managed_redis.replica)
+    settings = {store.setting: managed_redis.url, "ITEMSTORE_OUTAGE_TIMEOUT": 5}
+    result = await store.store(*numbered(10), receivers={signals.spider_opened: managed_redis.fail_over}, **settings)
+    assert (store.values("number"), store.stat(result, "outages")) == (list(range(10)), 1)
 
 
 async def test_an_item_over_the_servers_limit_is_named_and_the_rest_is_stored(redis, caplog):

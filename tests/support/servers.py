@@ -1,12 +1,15 @@
 """Real servers (Redis, MongoDB, carbon) on free loopback ports. A test module imports the fixtures that it uses."""
 
+import select
 import shutil
 import socket
 import struct
 import subprocess
+import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from socketserver import ThreadingTCPServer
 from urllib.parse import quote
 
 import pytest
@@ -89,6 +92,9 @@ class RedisServer(Server):
         self.client.close()
         super().__exit__(*error)
 
+    def has_replica(self):
+        return self.client.info("replication").get("slave0", {}).get("state") == "online"
+
     def _answers(self):
         import redis
 
@@ -99,12 +105,15 @@ class RedisServer(Server):
 
 
 class RedisCluster:
-    """Joins the `nodes`, which were started with `RedisCluster.arguments()`, and shares the slots among them."""
+    """Joins the `nodes`, which were started with `RedisCluster.arguments()`, and shares the slots among them.
 
-    def __init__(self, nodes):
+    A `replica` follows the first node.
+    """
+
+    def __init__(self, nodes, replica=None):
         import redis
 
-        self.nodes, self.url = nodes, nodes[0].url
+        self.nodes, self.replica, self.url = nodes, replica, nodes[0].url
         bus_port = nodes[0].client.config_get("cluster-port")["cluster-port"]
         for number, node in enumerate(nodes):
             first, end = (CLUSTER_SLOTS * each // len(nodes) for each in (number, number + 1))
@@ -112,6 +121,12 @@ class RedisCluster:
             node.client.execute_command("CLUSTER SET-CONFIG-EPOCH", number + 1)
             if number:
                 node.client.execute_command("CLUSTER MEET", "127.0.0.1", nodes[0].port, bus_port)
+        if replica is not None:
+            replica.client.execute_command("CLUSTER MEET", "127.0.0.1", nodes[0].port, bus_port)
+            first_id = nodes[0].client.execute_command("CLUSTER", "MYID")
+            eventually(lambda: first_id in replica.client.execute_command("CLUSTER", "NODES"))
+            replica.client.execute_command("CLUSTER", "REPLICATE", first_id)
+            eventually(nodes[0].has_replica)
         eventually(self.is_whole)
         self.client = redis.RedisCluster.from_url(self.url)
 
@@ -121,6 +136,30 @@ class RedisCluster:
 
     def is_whole(self):
         return all(node.client.execute_command("CLUSTER INFO")["cluster_state"] == "ok" for node in self.nodes)
+
+
+class ManagedRedis(ThreadingTCPServer):
+    """A primary and its replica behind one `url`. As with a DNS name, a connection stays where it was first led."""
+
+    daemon_threads = True
+
+    def __init__(self, primary, replica):
+        super().__init__(("127.0.0.1", 0), None)
+        self.primary, self.replica, self.url = primary, replica, f"redis://127.0.0.1:{self.server_address[1]}"
+        replica.client.replicaof("127.0.0.1", primary.port)
+        eventually(primary.has_replica)
+
+    def fail_over(self):
+        self.primary.client.execute_command("FAILOVER")
+        eventually(lambda: self.primary.client.info("replication").get("master_link_status") == "up")
+        self.primary, self.replica = self.replica, self.primary
+
+    def finish_request(self, client, address):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.primary.port)) as server:
+            for end in (client, server):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            while data := (source := select.select([client, server], [], [])[0][0]).recv(65536):
+                (server if source is client else client).sendall(data)
 
 
 class MongoServer(Server):
@@ -223,6 +262,15 @@ def redis_servers(tmp_path_factory):
 def redis_server(tmp_path_factory):
     with RedisServer(tmp_path_factory.mktemp("redis")) as server:
         yield server
+
+
+@pytest.fixture
+def managed_redis(tmp_path_factory):
+    first, second = (RedisServer(tmp_path_factory.mktemp("redis"), "--repl-diskless-sync-delay", 0) for _ in range(2))
+    with first, second, ManagedRedis(first, second) as managed:
+        threading.Thread(target=managed.serve_forever, args=(0.02,), daemon=True).start()
+        yield managed
+        managed.shutdown()
 
 
 @pytest.fixture(scope="module")

@@ -207,7 +207,7 @@ async def test_nothing_is_lost_when_redis_comes_back_from_an_older_snapshot(flee
     settings = {"START_REQUESTS_READ_AHEAD": 4, "CONCURRENT_REQUESTS": 4}
     worker = fleet.start(Long, settings, receivers={signals.item_scraped: go_back})
     assert (await worker.end()).reason == "finished"
-    assert "gone back to an older state" in caplog.text
+    assert ("gone back to an older state" in caplog.text, worker.crawler.failed) == (True, True)
     assert set(fleet.paths) == {*pages, *(f"/s{number}" for number in range(30))}
     assert totals(await fleet.survey())["done"] >= 70
 
