@@ -115,7 +115,7 @@ def _survey(name: str, survey: Any, shows_all: bool) -> list[str]:
     for worker in survey.workers:
         since = time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(worker.since))
         lines.append(f"  {worker.name}  since {since}, {worker.leases:,} leased" + ", silent" * (not worker.is_alive))
-    lines += ["", "Died with items for their feeds. Run their commands again:"] * bool(survey.undelivered)
+    lines += ["", "Gone, and may owe their feeds items. Run their commands again:"] * bool(survey.undelivered)
     lines += [f"  {name}" for name in survey.undelivered]
     lines += ["", "Stats:"] * bool(survey.stats)
     return lines + [f"  {key}: {value}" for key, value in sorted(survey.stats.items())]

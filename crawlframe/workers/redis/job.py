@@ -110,6 +110,8 @@ class RedisCoordinator(RemoteCoordinator):
                 held[shard] = reply.get("receipts", []), reply["receipt_count"]
         if not log.recover(held):
             self._report_going_back()
+        if log.answered and not self.writes_feeds:
+            raise self.store.refusal("it has items that its last worker did not deliver. Give this one a feed")
 
     def open_queue(self, ordering: Ordering, dupefilter: Any) -> None:
         self._ordering = ordering

@@ -33,7 +33,7 @@ Batches = dict[Shard, Batch]
 # A script keeps Redis from all its other clients, so a batch is kept to a few milliseconds.
 _MOST_ADDITIONS = 500
 _MOST_COMMITS = 500
-# No more is leased while this many commits wait for room in a full Redis.
+# While commits wait for room in a full Redis, a worker holds at most this many leases.
 _MOST_DEFERRED = 1000
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 1.0
 _REMINDER_SECONDS = 60.0
@@ -79,6 +79,7 @@ class SyncLoop:
         # The commit of each addition and each ack in the batch that is being made for a shard, or is under way.
         self._adding: defaultdict[Shard, list[Commit]] = defaultdict(list)
         self._acking: defaultdict[Shard, list[Commit]] = defaultdict(list)
+        self._most_additions = _MOST_ADDITIONS
         self._drained: Latch | None = None
         self._state: CrawlState = {}
         self._needs_member = True
@@ -151,7 +152,9 @@ class SyncLoop:
                 self._note_success()
 
     def _wanted(self) -> int:
-        return self._leases.wanted(self._worker.room()) if len(self._deferred) < _MOST_DEFERRED else 0
+        if self._deferred and sum(len(shard.leases) for shard in self._shards) >= _MOST_DEFERRED:
+            return 0
+        return self._leases.wanted(self._worker.room())
 
     def _is_polled(self, shard: Shard, has_room: bool) -> bool:
         return has_room or shard.permits.is_waiting or (shard.is_full and bool(self._deferred))
@@ -205,10 +208,11 @@ class SyncLoop:
                 self._shared.start_over()
 
     def _review_deferred(self) -> None:
-        """Send the deferred commits again if Redis has room, or else say that they wait."""
+        """Send a batch of deferred commits again if Redis has room, or else say that they wait."""
         name = self._member.link.name
         if not any(commit.unsent[0][0].is_full for commit in islice(self._deferred, 1) if commit.unsent):
-            self._commits, self._deferred = self._deferred | self._commits, {}
+            for commit in list(islice(self._deferred, self._most_additions)):
+                self._commits[commit] = self._deferred.pop(commit)
         elif self._drained is not None or self._is_stopping:
             if not self._commits:
                 raise JobError(f"{name} is at its maxmemory, and has no room for this worker's last requests")
@@ -276,7 +280,7 @@ class SyncLoop:
 
     async def _pack(self, commits: list[Commit], batches: Batches) -> None:
         """Put the acks in the batches. The additions go with them if that is safe and small, or else are sent now."""
-        go_together = sum(len(commit.unsent) for commit in commits) <= _MOST_ADDITIONS and all(
+        go_together = sum(len(commit.unsent) for commit in commits) <= self._most_additions and all(
             not shard.is_full and (commit.ack is None or shard is commit.shard)
             for commit in commits
             for shard, _ in commit.unsent
@@ -292,7 +296,7 @@ class SyncLoop:
                 self._acking[commit.shard].append(commit)
 
     def _pack_additions(self, commits: list[Commit], batches: Batches) -> Batches:
-        room = _MOST_ADDITIONS
+        room = self._most_additions
         for commit in commits:
             while room and commit.unsent and commit in self._commits:
                 shard, addition = commit.unsent.popleft()
@@ -329,6 +333,10 @@ class SyncLoop:
 
     def _take_answers(self, shard: Shard, batch: Batch, reply: Reply) -> None:
         adding, acking = self._adding.pop(shard, []), self._acking.pop(shard, [])
+        if "refused" in reply:  # the batch itself takes memory there, and may be what leaves no room
+            self._most_additions = max(len(adding) // 2, 1)
+        elif adding and not shard.is_full:
+            self._most_additions = min(2 * self._most_additions, _MOST_ADDITIONS)
         for place in reversed(reply.get("refused", [])):
             commit = adding[place]
             commit.unsent.appendleft((shard, batch["add"][place]))

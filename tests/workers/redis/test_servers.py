@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from crawlframe import Request
+from crawlframe import Request, Spider
 from crawlframe.exceptions import JobError
 from crawlframe.frontier.redis import admin
 from crawlframe.waiting import delay, get_reactor
@@ -123,17 +123,30 @@ class Bulky(Follower):
             yield response.follow(str(number), meta={"ballast": "x" * 100_000})
 
 
-async def test_a_queue_that_fills_maxmemory_is_drained(fleet, redis_server, site, caplog, monkeypatch):
-    monkeypatch.setattr("crawlframe.workers.redis.sync._MOST_ADDITIONS", 4)
+async def test_a_queue_that_fills_maxmemory_is_drained(fleet, redis_server, site, caplog):
     limit = redis_server.client.info("memory")["used_memory"] + 3_000_000
     redis_server.client.config_set("maxmemory", limit)
     site["/"], site.default = "", Page("", until=(gate := threading.Event()))
     worker = fleet.start(Bulky, FEED, start_urls=[site / ""])
-    await until(lambda: "is at its maxmemory" in caplog.text)
+    await until(lambda: "is at its maxmemory" in caplog.text and len(site.hits) > 1)
     assert totals(await fleet.survey())["queued"] < 40
     gate.set()
     assert ((await worker.end()).reason, worker.crawler.failed) == ("finished", False)
     assert read_paths() == sorted(site.paths) == sorted(["/", *(f"/{number}" for number in range(60))])
+
+
+async def test_a_start_list_that_fills_maxmemory_does_not_keep_the_acks_out(fleet, redis_server, caplog):
+    class Listed(Spider):
+        async def start(self):
+            for number in range(900):
+                yield Request(f"data:,{number}", meta={"ballast": "x" * 5000, "download_slot": str(number % 5)})
+
+        def parse(self, response):
+            yield {"path": int(response.text)}
+
+    redis_server.client.config_set("maxmemory", redis_server.client.info("memory")["used_memory"] + 2_000_000)
+    await fleet.run(Listed, {"FRONTIER_SHARDS": 3})
+    assert (fleet.paths, "is at its maxmemory" in caplog.text) == (list(range(900)), True)
 
 
 async def test_a_worker_can_be_stopped_while_redis_is_full(fleet, redis_server, site, caplog):

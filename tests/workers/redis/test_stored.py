@@ -4,6 +4,7 @@
 """
 
 import json
+import shutil
 import sys
 from datetime import date
 from pathlib import Path
@@ -13,6 +14,8 @@ import pytest
 from crawlframe import Request, Spider
 from crawlframe.frontier.redis import admin
 from crawlframe.frontier.redis.crawls import FORMAT
+from tests.support.jobs import read_paths
+from tests.workers.redis.stored.spider import Killed
 
 STORED = Path(__file__).with_name("stored")
 
@@ -90,6 +93,16 @@ async def test_a_stored_crawl_goes_on(fleet, redis_server, format):
         ["low", b"", date(2024, 2, 29), *shared],
         ["later", b"", None, *shared],
     ]
+
+
+async def test_a_killed_worker_of_the_first_release_goes_on_with_its_feed_and_its_state(fleet, redis_server):
+    shutil.copytree(STORED / "killed", ".", dirs_exist_ok=True)
+    load(redis_server.client, json.loads(Path("keys.json").read_text()))
+    settings = {"JOBDIR": "own", "FEEDS": {"items.json": {"overwrite": True}}}
+    worker = await fleet.run(Killed, settings, name="killed", shop="tea")
+    assert (worker.reason, worker.crawler.failed, worker.crawler.spider.state) == ("finished", False, {"last": 11})
+    assert fleet.paths == ["tea10", "tea4", "tea9"]
+    assert read_paths("items.json") == sorted(f"tea{number}" for number in range(12))
 
 
 if __name__ == "__main__":
