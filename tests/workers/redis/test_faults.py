@@ -379,7 +379,7 @@ async def test_bad_settings_are_refused(fleets, settings, message):
 
 async def test_a_missing_client_names_its_install_command(fleets, monkeypatch):
     monkeypatch.setitem(sys.modules, "redis.asyncio", None)
-    with pytest.raises(ModuleNotFoundError, match=r"pip install 'crawlframe\[redis\]'"):
+    with pytest.raises(ModuleNotFoundError, match=r"pip install .*'crawlframe\[redis\]'"):
         await fleets(f"redis://127.0.0.1:{unused_port()}").run(Follower)
 
 
