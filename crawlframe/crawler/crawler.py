@@ -95,6 +95,7 @@ class Crawler:
         self.judge = Judge(self)
         self._init_reactor = init_reactor
         self._started = False
+        self._early_stop: str | None = None  # the reason of a stop that came while a job was opened, before the engine
 
     @taskless
     async def crawl_async(self, *args: Any, **kwargs: Any) -> None:
@@ -105,6 +106,8 @@ class Crawler:
         self.spider_arguments = kwargs
         try:
             await self._prepare(args, kwargs)
+            if self._early_stop is not None:
+                await self.engine.stop_async(self._early_stop)
             await self.engine.open_spider_async()
             await self._start_hooks()
             await self.engine.start_async()
@@ -153,16 +156,21 @@ class Crawler:
     @taskless
     async def stop_async(self) -> None:
         """Stop cleanly: send no more requests, and finish those under way."""
+        await self._stop("shutdown")
+
+    @taskless
+    async def _stop(self, reason: str) -> None:
         if self.crawling and "engine" in vars(self):
-            await self.engine.stop_async()
+            await self.engine.stop_async(reason)
+        elif self.crawling:
+            self._early_stop = self._early_stop or reason
 
     def stop(self) -> Deferred[None]:
         return as_deferred(self.stop_async())
 
     def pause(self) -> Deferred[None]:
         """Stop cleanly, with the reason "paused". A job is saved, and goes on from there when it is run again."""
-        is_running = self.crawling and "engine" in vars(self)
-        return as_deferred(self.engine.stop_async("paused") if is_running else None)
+        return as_deferred(self._stop("paused"))
 
     def abort(self, signal_number: int) -> None:
         """Save what can be saved without waiting, since that signal is about to end the process."""

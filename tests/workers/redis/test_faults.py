@@ -275,6 +275,15 @@ async def test_a_stop_is_obeyed_while_redis_is_away(fleet, redis_server, site, c
     assert read_paths("items.json") == pages
 
 
+async def test_a_stop_is_obeyed_while_a_worker_joins(fleet, site):
+    pages, settings = grow_tree(site, 4), {"FEEDS": {"items.json": {}}}
+    worker = fleet.start(Follower, settings, start_urls=[site / "0"])
+    worker.crawler.stop()
+    assert ((await worker.end()).reason, site.hits) == ("shutdown", [])
+    await fleet.run(Follower, settings, start_urls=[site / "0"])
+    assert read_paths("items.json") == pages
+
+
 async def test_two_workers_on_one_file_are_refused(fleet, site, tmp_path):
     _, gate = held_tree(site, 2, first_held=0)
     first = fleet.start(Follower, {"FEEDS": {"items-%(part)s.jsonl": {}}}, start_urls=[site / "0"], part="1")
