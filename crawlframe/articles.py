@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from cssselect import SelectorError
-from parsel import Selector, css2xpath
 
 from crawlframe.extras import require
 from crawlframe.http import TextResponse
 from crawlframe.pipelines.processing.markup import text_of
+from crawlframe.selector import Selector, readable
+from crawlframe.selector.css import css_to_xpath
 
 
 class ArticleText(NamedTuple):
@@ -49,8 +50,8 @@ class ArticleExtractor:
 
 def _as_xpath(part: str, selector: str) -> str:
     try:
-        xpath = selector if selector.startswith(("/", "./", "(")) else css2xpath(selector)
-        Selector("<p>").xpath(xpath)
+        xpath = selector if selector.startswith(("/", "./", "(")) else css_to_xpath(selector)
+        Selector(text="<p>").xpath(xpath)
     except (SelectorError, ValueError) as error:
         raise ValueError(f"{part}={selector!r} is neither a CSS selector nor an XPath: {error}") from None
     return xpath
@@ -58,5 +59,5 @@ def _as_xpath(part: str, selector: str) -> str:
 
 def _lines(matches: list[Any]) -> list[str]:
     """Give the text as a reader sees it. Each match begins a line. One that is no element is text already."""
-    texts = (text_of(each.get()) if hasattr(each.root, "tag") else each.get() for each in matches)
+    texts = (text_of(each.get()) if hasattr(readable(each)[0], "tag") else each.get() for each in matches)
     return [words for text in texts for line in text.splitlines() if (words := line.strip())]

@@ -42,6 +42,12 @@ def _retries_come_at_once(monkeypatch):
     monkeypatch.setattr("crawlframe.settings.default_settings.RETRY_FIRST_WAIT", 0)
 
 
+@pytest.fixture(params=["browser", "libxml2"])
+def either_tree(request, monkeypatch):
+    monkeypatch.setattr("crawlframe.settings.default_settings.HTML_PARSER", request.param)
+    monkeypatch.setattr("crawlframe.http.htmlparser._chosen", None)
+
+
 @pytest.fixture
 def clock(monkeypatch):
     """The time of crawls in this process. It leaps over their waits."""

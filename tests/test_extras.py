@@ -18,7 +18,7 @@ def advised(cli):
     error = cli.python("-S", "-E", "-c", code).stderr.splitlines()[-1]
     problem, _, command = error.partition(". Install it with: ")
     assert problem == "ModuleNotFoundError: This needs the module openpyxl"
-    return [PYTHON if word == sys.executable else word for word in shlex.split(command)]  # 3.10 leaves a ".." in it
+    return shlex.split(command)
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,7 @@ def test_w3lib_keeps_a_urls_host(url, sent):
     assert Request(url).url == sent
 
 
+@pytest.mark.usefixtures("either_tree")
 def test_lxml_wraps_no_paragraph_around_bare_text():
     assert Selector(text="tea <p>jam</p>").css("p::text").getall() == ["jam"]
 

@@ -2,14 +2,10 @@
 
 import re
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib  # it comes with pytest
 
 ROOT = Path(__file__).parent.parent
 CONFIG = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
@@ -26,7 +22,6 @@ BROUGHT_BY = {
     "gridfs": "pymongo",
     "hpack": "h2",
     "service_identity": "twisted",
-    "typing_extensions": "twisted",
     "websocket": "selenium",
     "zope": "zope_interface",
 }

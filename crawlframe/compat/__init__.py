@@ -22,6 +22,8 @@ SCRAPY_DEFAULTS: dict[str, Any] = {
     "LOG_REPEATED_TRACEBACKS": True,
     "STATS_BREAKDOWN_LIMIT": 0,
     "USER_AGENT": f"Scrapy/{SCRAPY_VERSION} (+https://scrapy.org)",
+    # The tree that its selectors were written against.
+    "HTML_PARSER": "libxml2",
     # The pace.
     "RETRY_FIRST_WAIT": 0,
     "ROBOTSTXT_LONGEST_DELAY": 0,

@@ -20,6 +20,7 @@ from crawlframe.ending import Ending
 from crawlframe.ending.judge import Judge
 from crawlframe.exceptions import USER_ERRORS
 from crawlframe.extension import ExtensionManager
+from crawlframe.http.htmlparser import choose_html_parser, release_html_parser
 from crawlframe.interfaces import ILogFormatter, IRequestFingerprinter, IStatsCollector
 from crawlframe.provenance import Provenance
 from crawlframe.redaction import learn_secrets
@@ -122,6 +123,7 @@ class Crawler:
                 await self.signals.send_catch_log_async(signals.crawl_ended, ending=self.ending)
         finally:
             self.crawling = False
+            release_html_parser(self)
             if self.job is not None:
                 self.job.release()
 
@@ -240,6 +242,7 @@ class Crawler:
         apply_old_attributes(self)
         self.addons.load_settings(settings)
         learn_secrets(self)
+        choose_html_parser(self)
         switch_on_components(settings)
         if get_root_log_handler() is not None and self.given_spider is None:
             install_root_log_handler(settings)

@@ -29,8 +29,7 @@ def read_rows(lines: Iterable[str], options: dict[str, Any]) -> Iterator[list[st
     """Read cells of any length, all as text."""
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     quoting = csv.QUOTE_NONE if options["quoting"] == csv.QUOTE_NONE else csv.QUOTE_MINIMAL
-    without_nul = (line.replace("\0", "") for line in lines)  # Python 3.10 refuses it
-    return csv.reader(without_nul, **options | {"quoting": quoting})
+    return csv.reader(lines, **options | {"quoting": quoting})
 
 
 @contextmanager

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from functools import lru_cache
 
-import w3lib
 from w3lib.encoding import (
     html_body_declared_encoding,
     http_content_type_encoding,
@@ -15,27 +13,39 @@ from w3lib.encoding import (
     to_unicode,
 )
 
-# Older versions, the only ones for Python 3.10, cannot guess an encoding.
-_W3LIB_GUESSES = w3lib.version_info >= (2, 6)
+from crawlframe.http.panics import without_panics
 
-_WEB_DEFAULT = "cp1252"
-_LEGACY_WEB_ENCODINGS = [
-    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))),
-    *("big5", "euc_jp", "gb18030", "koi8_r"),
-]
 _MULTIBYTE = ("big5", "cp932", "cp949", "cp950", "euc", "gb", "iso2022", "shift")
 _LONG_UTF8_START = re.compile(rb"[\xe0-\xf4]")
+# chardet weighs only the first 16 KB, and a few KB of markup drown the text. So it gets the ends of each run of ASCII.
+_LONG_ASCII = re.compile(rb"([\t-\r -~]{64})[\t-\r -~]+([\t-\r -~]{64})")
 _BOM_STARTS = (b"\xef", b"\xff", b"\xfe", b"\x00")
+_read_declaration = without_panics(html_body_declared_encoding)
 
 
-def detect_encoding(body: bytes, content_type: bytes | None) -> str:
-    """Ask the byte order mark, the Content-Type header, the markup, and at last the bytes themselves."""
+def detect_encoding(body: bytes, content_type: bytes | None, *, is_json: bool = False) -> str:
+    """Return the encoding that the byte order mark, the Content-Type or the markup names, or else chardet's guess."""
     return (
         (read_bom(body)[0] if body.startswith(_BOM_STARTS) else None)
         or (content_type and _header_encoding(content_type))
-        or html_body_declared_encoding(body)
+        or (_json_encoding(body) if is_json else declared_encoding(body))
         or _guess(body)
     )
+
+
+def declared_encoding(markup: bytes) -> str | None:
+    """Return the encoding that a `<meta>` tag or an XML declaration names."""
+    # frostwork, which w3lib asks, panics at markup that ends in "<meta".
+    return _read_declaration(markup + b" " if markup[-5:].lower() == b"<meta" else markup)
+
+
+def _json_encoding(body: bytes) -> str | None:
+    """Return UTF-8, as RFC 8259 has it, unless the body cannot be that."""
+    try:
+        body.decode()
+    except UnicodeDecodeError:
+        return None
+    return "utf-8"
 
 
 @lru_cache(maxsize=256)
@@ -60,27 +70,11 @@ def is_legacy_cjk(body: bytes, encoding: str | None, content_type: bytes | None)
 
 
 def _guess(body: bytes) -> str:
-    if body.isascii():
-        return _WEB_DEFAULT
-    try:
-        # Not `final`: a body that was cut inside a character is still UTF-8.
-        if not codecs.utf_8_decode(body, "strict", False)[0].isascii():
-            return "utf-8"
-    except UnicodeDecodeError:
-        pass
-    if _W3LIB_GUESSES:
-        from w3lib.encoding import html_encoding
+    import chardet
 
-        return html_encoding(None, body)
-    from charset_normalizer import from_bytes
-
-    # Western text reads about as well in the other Latin code pages, and is far more common on the web.
-    candidates = from_bytes(body, cp_isolation=_LEGACY_WEB_ENCODINGS)
-    best = candidates.best()
-    western = [each for each in candidates if _WEB_DEFAULT in each.could_be_from_charset]
-    if best is None or (western and not best.multi_byte_usage and western[0].chaos <= best.chaos + 0.1):
-        return _WEB_DEFAULT
-    return resolve_encoding(best.encoding) or best.encoding
+    sample, era = _LONG_ASCII.sub(rb"\1\2", body), chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(sample, encoding_era=era, prefer_superset=True, compat_names=False)
+    return found["encoding"] or "utf-8"
 
 
 def decode(body: bytes, encoding: str) -> str:

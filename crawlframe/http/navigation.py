@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from frostwork import navigation
+import frostwork
+
+from crawlframe.http.panics import without_panics
 
 if TYPE_CHECKING:
     from crawlframe.http import TextResponse
 
 Refresh = tuple[float, str] | tuple[None, None]
 
+_navigation = without_panics(frostwork.navigation)
 # A browser passes over what is inside these, the first of them only if it runs scripts.
 _INERT_TAGS = frozenset({"noscript", "script", "template"})
 
@@ -20,7 +23,7 @@ def get_base_url(response: TextResponse) -> str:
     """Give the URL that the page's relative links start from."""
     if response._base_url is None:
         markup, encoding = response._encoded_text()
-        found = navigation(markup, response.url, encoding, meta_refresh=False)
+        found = _navigation(markup, response.url, encoding, meta_refresh=False)
         response._base_url = found.base_url or response.url
     return response._base_url
 
@@ -43,5 +46,5 @@ def parse_refresh(header: str, url: str) -> Refresh:
 
 
 def _refresh_in(markup: bytes, url: str, encoding: str, *, scripting: bool) -> Refresh:
-    found = navigation(markup, url, encoding, base_url=False, scripting=scripting).meta_refresh
+    found = _navigation(markup, url, encoding, base_url=False, scripting=scripting).meta_refresh
     return (None, None) if found is None else (found.delay, found.url)

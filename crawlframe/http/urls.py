@@ -7,11 +7,9 @@ shortcut for the plain URLs that make up most of a crawl, and property tests hol
 from __future__ import annotations
 
 import re
-import sys
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
-from unicodedata import normalize
 from urllib.parse import quote, urljoin, urlsplit
 
 from w3lib.url import canonicalize_url, safe_url_string
@@ -21,8 +19,6 @@ DEFAULT_PORTS = {"http": 80, "https": 443, "ftp": 21}
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _HOST = rf"(?:(?:[a-z0-9-]{{1,63}}\.)*[a-z][a-z0-9-]{{0,62}}|{_OCTET}(?:\.{_OCTET}){{3}})"
 _PLAIN_ROOT = re.compile(rf"https?://(?![^/]*xn--){_HOST}(?::(?:[1-9]\d{{0,3}}|[1-5]\d{{4}}|6[0-4]\d{{3}}))?", re.ASCII)
-_ROOT_WITHOUT_PATH = re.compile(r"\Ahttps?://[^/?#]+(?=[?#]|\Z)")
-_HOST_PART = re.compile(r"\A(\s*\w+://(?:[^/?#]*@)?)([\w.-]+)")
 
 # Spelt out, since a class that holds \w is matched at half the speed.
 _UNRESERVED = r"A-Za-z0-9_\-.~"
@@ -125,16 +121,13 @@ def safe_url(url: str, encoding: str = "utf-8") -> str:
     """
     if type(url) is str and (url in _resolved or _is_safe(url)):  # w3lib makes a plain str of a subclass
         return url
-    if sys.version_info < (3, 11) and not url.isascii():
-        url = _HOST_PART.sub(_with_sharp_s_kept, url)
     encoding = wire_encoding(encoding)
     address, question_mark, query, fragment = _split_tail(url.strip(_SPACE_AND_CONTROLS))
     if not url.isascii():
         query = _NOT_ASCII.sub(lambda found: _in_encoding(found[0], encoding), query)
         url = address + question_mark + query + _NOT_ASCII.sub(lambda found: quote(found[0]), fragment)
     address, _, query, fragment = _split_tail(safe_url_string(url, encoding))
-    # Only the newer versions of w3lib give an empty path its slash.
-    return _ROOT_WITHOUT_PATH.sub(r"\g<0>/", address) + question_mark + query + fragment
+    return address + question_mark + query + fragment
 
 
 def _split_tail(url: str) -> tuple[str, str, str, str]:
@@ -166,13 +159,6 @@ def hash_route(url: str) -> str:
     """Return the fragment with its "#" if it chooses a view of a single-page application, or else ""."""
     fragment = url.partition("#")[2]
     return f"#{fragment}" if fragment and _HASH_ROUTE.match(fragment) else ""
-
-
-def _with_sharp_s_kept(found: re.Match[str]) -> str:
-    """The last w3lib for Python 3.10 follows IDNA 2003, which makes straße.de another's host: strasse.de."""
-    labels = normalize("NFKC", found[2]).split(".")
-    encoded = (f"xn--{each.lower().encode('punycode').decode()}" if {"ß", "ς"} & set(each) else each for each in labels)
-    return found[1] + ".".join(encoded)
 
 
 @lru_cache(maxsize=64)

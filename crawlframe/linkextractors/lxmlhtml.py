@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlparse
 
 from crawlframe.http import TextResponse
@@ -16,6 +15,9 @@ from crawlframe.http.urls import canonical_url, join_url, resolve_link
 from crawlframe.link import Link
 from crawlframe.utils.misc import arg_to_iter
 from crawlframe.utils.url import url_is_from_any_domain
+
+if TYPE_CHECKING:
+    from crawlframe.selector.document import Document, Node
 
 # Files that are not pages. A link to one is passed over unless `deny_extensions` says otherwise.
 IGNORED_EXTENSIONS = """
@@ -60,9 +62,9 @@ class LxmlLinkExtractor:
         self.deny_domains = set(arg_to_iter(deny_domains))
         self.restrict_xpaths = tuple(arg_to_iter(restrict_xpaths))
         if restrict_css:
-            from parsel import css2xpath
+            from crawlframe.selector.css import css_to_xpath
 
-            self.restrict_xpaths += tuple(map(css2xpath, arg_to_iter(restrict_css)))
+            self.restrict_xpaths += tuple(map(css_to_xpath, arg_to_iter(restrict_css)))
         extensions = IGNORED_EXTENSIONS if deny_extensions is None else arg_to_iter(deny_extensions)
         self.deny_extensions = {"." + extension for extension in extensions}
         self.canonicalize = canonicalize
@@ -89,14 +91,15 @@ class LxmlLinkExtractor:
         return links
 
     def _extract_links(self, selector: Any, response_url: str, response_encoding: str, base_url: str) -> list[Link]:
-        from lxml.etree import tostring
+        from crawlframe.selector import readable
 
+        root, library = readable(selector)
         links = []
         values: set[str] = set()
         urls: set[str] = set()
         # Most links repeat one above them. Those are dropped at once, unless `process_value` is to hear of them.
         drops_repeats = self.unique and self.process_value is None
-        for element, value in self._candidates(selector.root):
+        for element, value in self._candidates(root, library):
             if drops_repeats:
                 if value in values:
                     continue
@@ -105,29 +108,26 @@ class LxmlLinkExtractor:
             if url is None or (self.unique and url in urls):
                 continue
             urls.add(url)
-            text = (
-                tostring(element, method="text", encoding="unicode", with_tail=False) if len(element) else element.text
-            )
-            rel = element.get("rel")
+            rel = library.attribute(element, "rel")
             nofollow = rel is not None and "nofollow" in rel.lower().replace(",", " ").split()
-            links.append(Link(url, text or "", "", nofollow))
+            links.append(Link(url, library.text_of(element), "", nofollow))
         return links
 
-    def _candidates(self, root: Any) -> Iterator[tuple[Any, str]]:
-        if not self._tags or not hasattr(root, "iter"):
+    def _candidates(self, root: Node, library: type[Document]) -> Iterator[tuple[Node, str]]:
+        """Return each element that may be a link, with each value that may be its URL."""
+        if not self._tags or not hasattr(root, "tag"):
             return
         attrs, any_attr = self._attrs, "*" in self._attrs
         only = next(iter(attrs - self._denied_attrs), None) if len(attrs) == 1 and not any_attr else None
-        # lxml puts what follows a stray </html> beside the root. A browser shows it.
-        trees = (root, *root.itersiblings("html")) if root.getparent() is None else (root,)
-        for element in chain.from_iterable([tree.iter(*self._tags) for tree in trees]):
+        attribute = library.attribute
+        for element in library.elements(root, self._tags):
             if self._denied_tags and element.tag in self._denied_tags:
                 continue
             if only is not None:  # the usual case, in which the other attributes need not be read
-                if (value := element.get(only)) is not None:
+                if (value := attribute(element, only)) is not None:
                     yield element, value
                 continue
-            for name, value in element.items():
+            for name, value in library.attributes(element).items():
                 if (any_attr or name in attrs) and name not in self._denied_attrs:
                     yield element, value
 

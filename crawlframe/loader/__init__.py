@@ -31,7 +31,7 @@ class ItemLoader(itemloaders.ItemLoader):
         **context: Any,
     ) -> None:
         if selector is None and isinstance(response, TextResponse):
-            # A tree of its own, since the callback may have dropped nodes from the response's.
+            # It shares the parsed page with `response.selector`, but not the nodes that the callback drops from that.
             selector = self.default_selector_class(response)
         if response is None and parent is not None:
             response = parent.context.get("response")

@@ -1,6 +1,7 @@
-"""parsel's selectors, built from a response.
+"""parsel's selectors, on a browser's tree or on libxml2's.
 
-parsel defines the results. Ordinary queries on HTML take a shortcut, which property tests hold to parsel's answer.
+parsel defines the results, on an lxml tree. Ordinary queries on HTML take a shortcut to the parsed document, which
+property tests hold to parsel's answer.
 """
 
 from __future__ import annotations
@@ -8,20 +9,30 @@ from __future__ import annotations
 import re
 import weakref
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import parsel
 from lxml import etree
 
 from crawlframe.http import HtmlResponse, JsonResponse, TextResponse, XmlResponse
+from crawlframe.http.htmlparser import uses_browser_tree
+from crawlframe.http.mediatype import content_type_of
 from crawlframe.http.navigation import get_base_url
 from crawlframe.selector import stock
-from crawlframe.selector.queries import SMALL_PAGE_BYTES, Query, css_query, xpath_query
-from crawlframe.selector.tree import parse_plain_html
+from crawlframe.selector.css import css_to_xpath
+from crawlframe.selector.document import Document, Evaluate, Node, Tree, is_for_a_browser
+from crawlframe.selector.libxml2 import LxmlDocument
+from crawlframe.selector.xpath import attribute_first, through_implied_tbody
 
+# Some shortcuts take time in the square of their matches, and a larger page can have many thousands.
+_SMALL_PAGE_BYTES = 256 * 1024
 _NO_ROOT: Any = object()  # None is a root too: the null of JSON
+_SCALARS = (str, float, bool, tuple)  # the results of a query that are no nodes
 _TYPES = ((HtmlResponse, "html"), (XmlResponse, "xml"), (JsonResponse, "json"))
 _XML_DECLARATION = re.compile(r"[\s\ufeff]*<\?xml\s")
+_JSON_START = re.compile(r"\s*[\[{]")
 _FIRST_TAG = re.compile(r"<!--.*?-->|<(\w[\w:.-]*)", re.DOTALL)
 
 
@@ -45,7 +56,9 @@ class Selector(parsel.Selector):
     Unless `type` is given, a response is read as its class says, and `text` as HTML unless it declares itself XML.
     """
 
-    __slots__ = ("_is_small_page", "_is_stock", "_response")
+    __slots__ = ("_is_small_page", "_is_stock", "_node", "_response", "_tree")
+    _node: Any  # `root`, or the node of a shared document that stands in for it
+    _tree: Tree | None
     selectorlist_cls = SelectorList  # type: ignore[assignment]
 
     def __init__(
@@ -59,28 +72,47 @@ class Selector(parsel.Selector):
         self._response: Any = response
         self._is_small_page = False
         self._is_stock = _is_stock(self.__class__)
+        document = None
         if response is not None:
             if text is not None:
                 raise ValueError("A Selector takes a response or text, not both")
             type = type or next((name for cls, name in _TYPES if isinstance(response, cls)), None)
-            kwargs = self._source_of(response, type, may_parse=not kwargs) | kwargs
+            if type != "json" and isinstance(response, TextResponse):
+                self._is_small_page = response.body_size <= _SMALL_PAGE_BYTES
+                document = self._document_of(response, type, kwargs)
+                kwargs.setdefault("base_url", get_base_url(response))
+            if document is None:
+                kwargs["text"] = response.text
         else:
             if text is not None:
-                kwargs["text"] = text.decode(errors="replace") if isinstance(text, bytes) else text
-                type = type or _type_of_text(kwargs["text"])
+                text = kwargs["text"] = text.decode(errors="replace") if isinstance(text, bytes) else text
+                type = type or _type_of_text(text)
+            elif isinstance(body := kwargs.get("body"), bytes | bytearray) and body:
+                text = body.decode(kwargs.get("encoding", "utf-8"), "replace")
             if root is not _NO_ROOT:
                 kwargs["root"] = root
-        super().__init__(type=type, **kwargs)
+            elif isinstance(text, str):
+                self._is_small_page = len(text) <= _SMALL_PAGE_BYTES
+                document = _browser_document(text, type, kwargs.get("base_url"))
+        if document is None:
+            super().__init__(type=type, **kwargs)
+        else:
+            super().__init__(type="html", **kwargs | {"text": None, "body": b"", "root": document.top})
+            self._tree, self._text = Tree(document), kwargs.get("text")
 
-    def _source_of(self, response: TextResponse, type: str | None, *, may_parse: bool) -> dict[str, Any]:
-        """Give parsel's arguments for a response: its tree if there is a shortcut to that, or else its text."""
-        if type == "json" or not isinstance(response, TextResponse):
-            return {"text": response.text}
-        body, encoding = response._encoded_text()
-        self._is_small_page = len(body) <= SMALL_PAGE_BYTES
-        base_url = get_base_url(response)
-        tree = parse_plain_html(body, encoding, base_url) if may_parse and type == "html" and self._is_stock else None
-        return {"text": response.text, "base_url": base_url} if tree is None else {"root": tree}
+    def _document_of(self, response: TextResponse, type: str | None, options: dict[str, Any]) -> Document | None:
+        """Return the response's parsed page, which all its selectors share, or None if parsel has to parse it."""
+        may_share = self._is_stock and not options
+        document = response._document if may_share and type in ("html", None) else None
+        if document is None or document.top is None or (type is None and isinstance(document, LxmlDocument)):
+            document, base_url = None, options.get("base_url", get_base_url(response))
+            if uses_browser_tree() and not _is_xml(response):
+                document = _browser_document(response.text, type, base_url)
+            if document is None and may_share and type == "html":
+                document = LxmlDocument.of_plain_body(*response._encoded_text(), base_url)
+            if may_share and document is not None:
+                response._document = document
+        return document
 
     @classmethod
     def owned_by(cls, response: TextResponse) -> Selector:
@@ -98,13 +130,39 @@ class Selector(parsel.Selector):
     def response(self, response: TextResponse | None) -> None:
         self._response = response
 
+    @property
+    def root(self) -> Any:
+        """The lxml element, or the value, that this selector stands for."""
+        if self._tree is not None:
+            self._node = self._tree.lxml_element(self._node)
+        return self._node
+
+    @root.setter
+    def root(self, root: Any) -> None:
+        self._node, self._tree = root, None
+
+    def _shared_document(self) -> Document | None:
+        """Return the document that `_node` is an element of, as long as no lxml tree has taken its place."""
+        return self._tree.document if self._tree is not None and self._tree.is_shared and self._is_stock else None
+
     def css(self, query: str) -> SelectorList:
-        found = self._select(css_query(query, self._is_small_page), {}) if self._is_ordinary(query) else None
+        found = self._select(query, True, {})
         return super().css(query) if found is None else found  # type: ignore[return-value]
 
+    def _css2xpath(self, query: str) -> str:
+        is_ours = self.type != "xml" and parsel.Selector._css2xpath is stock.CSS_TO_XPATH
+        return css_to_xpath(query) if is_ours else super()._css2xpath(query)
+
     def xpath(self, query: str, namespaces: Mapping[str, str] | None = None, **kwargs: Any) -> SelectorList:
-        found = self._select(xpath_query(query), kwargs) if namespaces is None and self._is_ordinary(query) else None
-        return super().xpath(query, namespaces, **kwargs) if found is None else found  # type: ignore[return-value]
+        found = self._select(query, False, kwargs) if namespaces is None else None
+        if found is not None:
+            return found
+        if self.type == "html" and isinstance(query, str) and uses_browser_tree():
+            widened = through_implied_tbody(query)
+            if widened != query:
+                with suppress(ValueError):  # a fault is reported with the query as it was written
+                    return super().xpath(widened, namespaces, **kwargs)  # type: ignore[return-value]
+        return super().xpath(query, namespaces, **kwargs)  # type: ignore[return-value]
 
     def jmespath(self, query: str, **kwargs: Any) -> SelectorList:
         if self._response is None and self.type == "html" and self._text and self._text.lstrip()[:1] in ("{", "["):
@@ -112,30 +170,87 @@ class Selector(parsel.Selector):
         return super().jmespath(query, **kwargs)  # type: ignore[return-value]
 
     def get(self) -> Any:
-        return self.root if type(self.root) is str and parsel.Selector.get is stock.GET else super().get()
+        if parsel.Selector.get is stock.GET:
+            if type(self._node) is str:
+                return self._node
+            if document := self._shared_document():
+                return document.html_of(self._node)
+        return super().get()
 
     extract = get
 
-    def _is_ordinary(self, query: object) -> bool:
-        is_html_element = self.type == "html" and isinstance(self.root, etree._Element)
-        return self._is_stock and is_html_element and self.namespaces == stock.NAMESPACES and type(query) is str
+    @property
+    def attrib(self) -> dict[str, str]:
+        node, library = readable(self)
+        return library.attributes(node) if hasattr(node, "tag") else super().attrib
 
-    def _select(self, query: Query | None, variables: dict[str, Any]) -> SelectorList | None:
-        """Give None where parsel has to answer, or to report a fault."""
-        if query is None:
+    def __bool__(self) -> bool:
+        return self._shared_document() is not None or super().__bool__()
+
+    def _select(self, query: str, is_css: bool, variables: dict[str, Any]) -> SelectorList | None:
+        """Return the results of an ordinary query, or None where parsel has to answer or to report a fault."""
+        if not (self._is_stock and self.type == "html" and self.namespaces == stock.NAMESPACES and type(query) is str):
             return None
-        try:
-            nodes: Any = query.evaluate(self.root, **variables)
-        except etree.XPathError:
+        document = self._shared_document()
+        if document and not self._is_small_page and document.is_slow_at(self._node, query):
+            document = None
+        if document is None and not isinstance(self.root, etree._Element):
+            return None
+        library = type(document) if document else LxmlDocument
+        xpath, evaluate = _compiled(query, is_css, library, self._is_small_page, uses_browser_tree())
+        nodes = document.select(self._node, query) if document and is_css else None
+        if nodes is None and evaluate:
+            nodes = evaluate(self._node, **variables)
+        if nodes is None:
             return None
         found = SelectorList()
         for node in nodes if type(nodes) is list else (nodes,):
             each = Selector.__new__(Selector)
-            each.root, each.type, each.namespaces = node, "html", stock.NAMESPACES.copy()
-            each._expr, each._huge_tree, each._text = query.xpath, True, None
+            each._node, each._tree = node, None if type(node) in _SCALARS else self._tree
+            each.type, each.namespaces = "html", stock.NAMESPACES.copy()
+            each._expr, each._huge_tree, each._text = xpath, True, None
             each._response, each._is_small_page, each._is_stock = None, self._is_small_page, True
             found.append(each)
         return found
+
+
+def readable(selector: Any) -> tuple[Node, type[Document]]:
+    """Return a selector's node, which must not be changed, and the class that reads it. `.root` can cost a copy."""
+    document = selector._shared_document() if isinstance(selector, Selector) else None
+    return (selector._node, type(document)) if document else (selector.root, LxmlDocument)
+
+
+def browser_tree_of(selector: Selector) -> Tree | None:
+    """Return the tree of a page's selector, if it is a browser's."""
+    tree = getattr(selector, "_tree", None)
+    return None if tree is None or isinstance(tree.document, LxmlDocument) else tree
+
+
+@lru_cache(maxsize=2048)
+def _compiled(
+    query: str, is_css: bool, library: type[Document], is_small_page: bool, implies_tbody: bool
+) -> tuple[str, Evaluate | None]:
+    """Return a query's XPath, and that compiled in its fastest form."""
+    xpath = css_to_xpath(query) if is_css else query
+    fastest = attribute_first(xpath) if is_css and is_small_page else xpath
+    is_browser = implies_tbody or library is not LxmlDocument
+    return xpath, library.compile(through_implied_tbody(fastest) if is_browser else fastest)
+
+
+def _browser_document(text: str, type: str | None, base_url: str | None) -> Document | None:
+    """Return a browser's tree of the text, if that is the tree to use."""
+    is_html = type == "html" or (type is None and not (_JSON_START.match(text) or _XML_DECLARATION.match(text)))
+    if not (is_html and uses_browser_tree() and is_for_a_browser(text)):
+        return None
+    from crawlframe.selector.browser import BrowserDocument
+
+    return BrowserDocument(text, base_url)
+
+
+def _is_xml(response: TextResponse) -> bool:
+    """Return whether a browser would read the response as XML, where `<script/>` is an empty element."""
+    media_type = (content_type_of(response.headers) or b"").partition(b";")[0]
+    return isinstance(response, XmlResponse) or media_type.strip().lower().endswith(b"xml")
 
 
 def _type_of_text(text: object) -> str:
@@ -148,7 +263,7 @@ def _type_of_text(text: object) -> str:
 
 def _shaping_members() -> tuple[Any, ...]:
     """Give, as they are now, the members of `Selector` that shape a query's results in parsel."""
-    return Selector.__init__, Selector.xpath, Selector.selectorlist_cls
+    return Selector.__init__, Selector.xpath, Selector._css2xpath, Selector.selectorlist_cls
 
 
 _SHAPING_MEMBERS = _shaping_members()
@@ -161,6 +276,6 @@ def _is_stock(cls: type[Selector]) -> bool:
         and stock.HAS_KNOWN_SLOTS
         and stock.query_methods() == stock.QUERY_METHODS
         and _shaping_members() == _SHAPING_MEMBERS
-        and getattr(cls, "_css2xpath", False) is stock.CSS_TO_XPATH
+        and parsel.Selector._css2xpath is stock.CSS_TO_XPATH
         and not cls._lxml_smart_strings
     )

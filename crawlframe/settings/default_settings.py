@@ -332,6 +332,8 @@ HTTPCACHE_STORAGE = "crawlframe.extensions.httpcache.FilesystemCacheStorage"
 
 # Spiders and spider middlewares
 
+# Whose tree of an HTML page selectors, link extractors and forms read: "browser" or "libxml2".
+HTML_PARSER = "browser"
 # Spider middlewares, each with its order number, laid over the built-in ones. None switches one off.
 SPIDER_MIDDLEWARES: dict[object, int | None] = {}
 # The built-in spider middlewares.

@@ -28,7 +28,7 @@ BRIEF_VARIABLE = "CRAWLFRAME_WORKER"
 
 _SHARED_MODULES = (
     "crawlframe.core.scheduler",
-    "crawlframe.selector",
+    "crawlframe.selector.browser",
     "crawlframe.workers.child",
     "twisted.internet.asyncioreactor",  # with TLS, which each worker would otherwise import for itself
 )

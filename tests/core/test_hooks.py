@@ -1,7 +1,6 @@
 """Every hook and callback in every form, and the ways through the chains."""
 
 import asyncio
-import sys
 
 import pytest
 from twisted.internet import reactor, task
@@ -150,7 +149,6 @@ async def test_hooks_that_name_the_spider_are_given_it():
     assert result.items == [{"by": "test", "name": "test", "opened": True}]
 
 
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="asyncio.timeout is new in Python 3.11")
 async def test_an_async_generator_runs_in_one_task():
     class Timed(Spider):
         async def parse(self, response):

@@ -27,6 +27,7 @@ def parts(content_type, body):
     ]
 
 
+@pytest.mark.usefixtures("either_tree")
 @pytest.mark.parametrize(
     ("controls", "body"),
     [
@@ -56,6 +57,7 @@ def test_a_form_sends_what_a_browser_would(controls, body):
     assert submit(f"<form id=f method=post>{controls}</form>").body.decode() == body
 
 
+@pytest.mark.usefixtures("either_tree")
 def test_a_form_goes_on_to_its_end_tag_past_the_end_of_its_container():
     markup = """<script>"<form>"</script><div><form method=post><input name=a></div><!-- </form> -->
         <TEXTAREA name=b></TEXTAREA><input name=c></form><input name=d>"""

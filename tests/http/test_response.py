@@ -1,16 +1,15 @@
 import gc
 import weakref
 
-import parsel
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
 
 from crawlframe import Request, Selector
 from crawlframe.exceptions import NotSupported
 from crawlframe.http import Headers, HtmlResponse, JsonResponse, Response, TextResponse, XmlResponse
+from crawlframe.http.panics import without_panics
 from crawlframe.link import Link
 from crawlframe.responsetypes import responsetypes
+from crawlframe.utils.response import get_meta_refresh
 
 URL = "http://shop.test/dir/page"
 FRENCH = "Le thé vert était déjà prêt à côté du café, où l'été se déroule. " * 4
@@ -43,17 +42,46 @@ def test_the_encoding_comes_from_the_mark_the_header_the_markup_or_the_bytes(cha
     assert not response.text.startswith("\ufeff")
 
 
-@given(
-    st.lists(
-        st.sampled_from(
-            [b"<p>", b"</p>", b"<a href='", b"'>", b"x", "é".encode(), b"\xff", b"\xe2\x82", b"\0", b"&amp;", b" "]
-        )
-    )
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("<h1>Our teas</h1><p>Green tea, loose, for only £4.50</p><p>Delivery costs £2</p>", "cp1252"),
+        ("name,price\r\n" + "绿茶,1\r\n红茶,2\r\n乌龙茶,3\r\n普洱茶,4\r\n茉莉花茶,5\r\n" * 10, "gbk"),
+        pytest.param(f"<script>{'var tea = 1; ' * 20_000}</script><p>{RUSSIAN}", "cp1251", id="late"),
+        pytest.param(f"<script>{'var tea = 1; ' * 20_000}</script><p>thé", "utf-8", id="late UTF-8"),
+    ],
 )
-@example([b"x \0"])
-def test_parsing_the_bytes_gives_the_tree_of_the_decoded_text(pieces):
-    response = page(b"".join(pieces), "utf-8")
-    assert response.selector.get() == parsel.Selector(text=response.text, type="html").get()
+def test_an_undeclared_encoding_is_guessed_from_the_whole_body(text, encoding):
+    assert page(text.encode(encoding)).text == text
+
+
+def test_json_is_utf8_whatever_markup_it_holds():
+    body = b'{"next": "?q=\\u8336", "html": "<meta charset=gbk>"}'
+    for response in JsonResponse(URL, body=body), TextResponse(URL, 200, {"Content-Type": "application/json"}, body):
+        assert response.follow(response.json()["next"]).url == URL + "?q=%E8%8C%B6"
+    assert JsonResponse(URL, body=f'"{FRENCH}"'.encode("cp1252")).json() == FRENCH
+
+
+@pytest.mark.usefixtures("either_tree")
+def test_a_page_can_be_cut_short_anywhere():
+    rest = b'<META http-equiv="refresh" content="1;url=/a"><base href=/b/><meta charset=utf-8><!-- c -->'
+    for length in range(len(rest)):
+        response = page(b"<title>Tea</title>" + rest[:length])
+        assert response.css("title::text").get() == "Tea"
+        assert get_meta_refresh(response)[0] == (1 if b">" in rest[:length] else None)
+
+
+def test_a_parsers_panic_becomes_an_ordinary_error():
+    class PanicException(BaseException):
+        pass
+
+    def parse(error):
+        raise error
+
+    with pytest.raises(ValueError, match="parser failed on this markup: out of range"):
+        without_panics(parse)(PanicException("out of range"))
+    with pytest.raises(KeyboardInterrupt):
+        without_panics(parse)(KeyboardInterrupt())
 
 
 def test_each_kind_of_response_is_queried_in_its_own_way():

@@ -198,8 +198,7 @@ def test_a_flood_pushes_out_no_other_error_and_each_is_named_by_its_cause(cli, s
         if response.url.endswith("/lines"):
             raise ValueError("No price in\\n<p>Assam</p>\\nthe last line")
         if response.url.endswith("/group"):
-            group = __builtins__.get("ExceptionGroup") or __import__("exceptiongroup").ExceptionGroup
-            raise group("two tasks", [KeyError("price"), OSError("No disk")])
+            raise ExceptionGroup("two tasks", [KeyError("price"), OSError("No disk")])
         yield from response.follow_all(css="a")
     """
     site.default = Page("", 500)

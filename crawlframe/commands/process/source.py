@@ -11,9 +11,9 @@ from importlib import import_module
 from pathlib import PurePath
 from typing import IO, Any, NamedTuple
 
-from w3lib.encoding import html_body_declared_encoding, read_bom
+from w3lib.encoding import read_bom
 
-from crawlframe.http.encoding import detect_encoding
+from crawlframe.http.encoding import declared_encoding, detect_encoding
 
 STANDARD_INPUT = "-"
 PIECE = 1 << 16
@@ -69,7 +69,7 @@ class Source:
     def encoding(self) -> str:
         """A byte order mark is believed first, then the user, then the markup. There is no guess."""
         is_markup = self.start.lstrip().startswith(b"<")
-        declared = html_body_declared_encoding(self.start) if is_markup else None
+        declared = declared_encoding(self.start) if is_markup else None
         return read_bom(self.start)[0] or self._encoding or declared or "utf-8"
 
     @property

@@ -14,16 +14,16 @@ from crawlframe.http.htmlform.controls import (
     Element,
     Entry,
     button_entries,
-    controls_of,
     is_disabled,
     selected_values,
     type_of,
 )
+from crawlframe.http.htmlform.owners import controls_of
 from crawlframe.http.htmlform.values import input_value
 from crawlframe.http.multipart import FormFile
 from crawlframe.http.response.text import HTML_WHITESPACE, TextResponse
 from crawlframe.http.urls import may_lead_to, wire_encoding
-from crawlframe.selector import Selector
+from crawlframe.selector import Selector, browser_tree_of
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.utils.python import to_unicode
 
@@ -34,8 +34,8 @@ _LINE_BREAK = re.compile(r"\r\n?|\n")
 
 def find_form(
     response: TextResponse, name: str | None, form_id: str | None, number: int, xpath: str | None, css: str | None
-) -> Element:
-    """Try the name, the id, the query (which may match a part of the form) and the number, in that order."""
+) -> HtmlForm:
+    """Return the form with the name, the id, a match of the query (or a part that is one) or else the number."""
     if not isinstance(response, TextResponse):
         raise ValueError(f"{response!r} is not text, so it has no form")
     page = response.selector if response.selector.type == "html" else Selector(response, type="html")
@@ -46,28 +46,32 @@ def find_form(
     for key, value in wanted:
         for form in forms:
             if form.get(key) == value:
-                return form
+                return HtmlForm(response, page, form)
     if query := css or xpath:
         matches = [match.root for match in (page.css(query) if css else page.xpath(query))]
         for element in matches:
             if not isinstance(element, str) and (owners := element.xpath("ancestor-or-self::form")):
-                return owners[-1]
+                return HtmlForm(response, page, owners[-1])
+        for form in forms:
+            if not set(matches).isdisjoint(controls_of(form, page, response.text)):
+                return HtmlForm(response, page, form)
         raise ValueError(f"{query} matches no <form> of {response!r}, and nothing inside one")
     if not -len(forms) <= number < len(forms):
         raise IndexError(f"There is no form number {number}: {response!r} has {len(forms)}, counted from 0")
     for key, value in wanted:
         hint = did_you_mean(value, [form.get(key) for form in forms if form.get(key)])
         warnings.warn(f"No form has the {key} {value!r}, so form number {number} is used.{hint}", stacklevel=3)
-    return forms[number]
+    return HtmlForm(response, page, forms[number])
 
 
 class HtmlForm:
     """A form in its initial state, and the button that submits it."""
 
-    def __init__(self, response: TextResponse, form: Element) -> None:
+    def __init__(self, response: TextResponse, page: Selector, form: Element) -> None:
         self._response = response
         self._form = form
-        self._controls = list(controls_of(form, response.text))
+        self._controls = list(controls_of(form, page, response.text))
+        self._has_browser_tree = browser_tree_of(page) is not None
         self._clicked: Element | None = None
 
     def click(self, clickdata: Mapping[str, Any] | None) -> None:
@@ -140,7 +144,8 @@ class HtmlForm:
             elif kind == "select":
                 yield from ((name, value) for value in selected_values(control))
             elif kind == "textarea":
-                yield name, control.text_content().removeprefix("\r").removeprefix("\n")
+                text = control.text_content()  # libxml2 keeps a line break that follows the start tag
+                yield name, text if self._has_browser_tree else text.removeprefix("\r").removeprefix("\n")
             elif kind in ("checkbox", "radio"):
                 if "checked" in control.attrib and (kind == "checkbox" or chosen_radios[name] is control):
                     yield name, control.get("value", "on")

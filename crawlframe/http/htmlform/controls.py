@@ -1,10 +1,9 @@
-"""The controls of a form: which belong to it, what kind each is, and what it sends."""
+"""The controls of a form: what kind each is, and what it sends."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import Any
 
 from crawlframe.http.response.text import HTML_WHITESPACE
@@ -12,40 +11,7 @@ from crawlframe.http.response.text import HTML_WHITESPACE
 Element = Any  # of lxml
 Entry = tuple[Any, Any]
 
-_CONTROLS = ("button", "input", "select", "textarea")
-_TAG = re.compile(
-    r"<!--.*?(?:-->|\Z)|<(?P<raw>script|style|textarea)[\s>].*?(?:</(?P=raw)|\Z)|<(?P<tag>/?[a-z]+)",
-    re.DOTALL | re.IGNORECASE,
-)
 _SPACES = re.compile(f"[{HTML_WHITESPACE}]+")
-
-
-def controls_of(form: Element, markup: str) -> Iterator[Element]:
-    """Give the controls inside the form, and those elsewhere whose `form` attribute names it."""
-    # Unlike `iter`, XPath also reaches what follows a stray </html>.
-    elements = form.xpath("//*[self::form or self::button or self::input or self::select or self::textarea]")
-    inside = {*form.iter(*_CONTROLS), *_up_to_end_tag(form, elements, markup)}
-    for control in elements:
-        owner = control.get("form")
-        belongs = control in inside if owner is None else owner == form.get("id")
-        if belongs and control.tag != "form" and next(control.iterancestors("datalist", "template"), None) is None:
-            yield control
-
-
-def _up_to_end_tag(form: Element, elements: list[Element], markup: str) -> list[Element]:
-    """Give those of the page's forms and controls that are written between the form's own two tags.
-
-    lxml ends a form with the element around it, as in `<div><form></div><input></form>`. Browsers go on to `</form>`,
-    and ignore a `<form>` on the way.
-    """
-    tags = [(found["raw"] or found["tag"] or "").lower() for found in _TAG.finditer(markup)]
-    tags = [tag for tag in tags if tag in ("form", "/form", *_CONTROLS)]
-    starts = [position for position, tag in enumerate(tags) if tag != "/form"]
-    if form not in elements or [tags[position] for position in starts] != [element.tag for element in elements]:
-        return []  # the scan and lxml disagree
-    index = elements.index(form)
-    length = len(list(takewhile("/form".__ne__, tags[starts[index] + 1 :])))
-    return elements[index + 1 : index + 1 + length]
 
 
 def type_of(control: Element) -> str:

@@ -77,9 +77,9 @@ class FormRequest(Request):
         The form's first button is clicked, or the one whose attributes are `clickdata`, where `nr` is its position.
         Other arguments go to the constructor, and override what the form says. The session is the page's.
         """
-        from crawlframe.http.htmlform import HtmlForm, find_form
+        from crawlframe.http.htmlform import find_form
 
-        form = HtmlForm(response, find_form(response, formname, formid, formnumber, formxpath, formcss))
+        form = find_form(response, formname, formid, formnumber, formxpath, formcss)
         if not dont_click:
             form.click(clickdata)
         encoding = kwargs.setdefault("encoding", form.encoding)

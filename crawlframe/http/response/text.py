@@ -17,6 +17,7 @@ from crawlframe.link import Link
 
 if TYPE_CHECKING:
     from crawlframe.selector import Selector, SelectorList
+    from crawlframe.selector.document import Document
 
 __all__ = [
     "HTML_WHITESPACE",
@@ -44,6 +45,7 @@ class TextResponse(Response):
 
     _text: str | None = None
     _selector: Selector | None = None
+    _document: Document | None = None
     _base_url: str | None = None
     _encoding_of_links: str | None = None
     _cached_decoded_json: Any = _NONE
@@ -62,7 +64,9 @@ class TextResponse(Response):
     @property
     def encoding(self) -> str:
         if self._encoding is None:
-            self._encoding = detect_encoding(self.body, content_type_of(self.headers))
+            content_type = content_type_of(self.headers)
+            is_json = isinstance(self, JsonResponse) or b"json" in (content_type or b"").lower()
+            self._encoding = detect_encoding(self.body, content_type, is_json=is_json)
         return self._encoding
 
     @property
@@ -118,7 +122,7 @@ class TextResponse(Response):
             return super()._href(target)
         if isinstance(target, list):
             raise ValueError("Cannot follow a list of selectors: pick one, or use follow_all")
-        href = _selected_href(target) if hasattr(target, "root") else super()._href(target)
+        href = _selected_href(target) if hasattr(target, "xpath") else super()._href(target)
         if href is None:
             raise ValueError(f"Cannot follow {target!r}: it is neither text nor an <a> or <link> with an href")
         return href
@@ -161,8 +165,11 @@ class JsonResponse(TextResponse):
 
 
 def _selected_href(selector: Any) -> str | None:
-    node = selector.root
-    href = node if isinstance(node, str) else node.get("href") if getattr(node, "tag", None) in _LINKS else None
+    from crawlframe.selector import readable
+
+    node, library = readable(selector)
+    is_link = getattr(node, "tag", None) in _LINKS
+    href = node if isinstance(node, str) else library.attribute(node, "href") if is_link else None
     return None if href is None else href.strip(HTML_WHITESPACE)
 
 

@@ -131,7 +131,7 @@ class Server(ABC):
         seconds = self.reply_seconds + size / SLOW_LINK_BYTES
         try:
             return await asyncio.wait_for(operation, seconds)
-        except asyncio.TimeoutError:
+        except TimeoutError:
             raise _NoReply(f"no reply in {seconds:.0f} s") from None
 
     def _verdict(self, error: Exception) -> str | None:

@@ -80,7 +80,7 @@ class Visit:
     async def _take_cookies(self) -> None:
         try:
             await asyncio.wait_for(self._page.cookies.exchange(self._tab), ANSWER_SECONDS)
-        except asyncio.TimeoutError:
+        except TimeoutError:
             raise DownloadTimeoutError(f"The browser did not give its cookies after {self._url}") from None
 
     async def _watch(self) -> Findings:
@@ -146,7 +146,7 @@ class Visit:
         self._step = step
         try:
             return await work
-        except (TimeoutError, asyncio.TimeoutError):
+        except TimeoutError:
             seconds = self._options.wait_timeout
             raise DownloadTimeoutError(f"Gave up {step} on {self._url} after {seconds:g} s (wait_timeout)") from None
         except PageActionError as error:

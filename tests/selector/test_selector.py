@@ -1,13 +1,14 @@
 """Selectors give what parsel gives, whichever shortcuts they take."""
 
 import functools
+from unittest.mock import patch
 
 import parsel
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
-from parsel.xpathfuncs import set_xpathfunc
+from parsel.xpathfuncs import has_class, set_xpathfunc
 
 from crawlframe import Selector
 from crawlframe.http import HtmlResponse
@@ -44,6 +45,10 @@ def state(selectors):
     ]
 
 
+on_libxml2 = patch("crawlframe.http.htmlparser._chosen", "libxml2")
+
+
+@on_libxml2
 @given(pages)
 def test_a_page_is_parsed_as_parsel_parses_its_text(response):
     ours, theirs = response.selector.root, parsel.Selector(response.text, "html", base_url=URL).root
@@ -52,6 +57,7 @@ def test_a_page_is_parsed_as_parsel_parses_its_text(response):
     assert ours.base_url == theirs.base_url
 
 
+@on_libxml2
 @given(pages, css_queries, css_queries, st.sampled_from(XPATHS))
 def test_queries_find_what_parsel_finds(response, outer, inner, xpath):
     theirs = parsel.Selector(response.text, "html")
@@ -111,6 +117,7 @@ def test_json_that_is_given_as_text_answers_jmespath():
     assert Selector(text=' {"teas": ["<b>green</b>", 2]}').jmespath("teas").getall() == ["<b>green</b>", 2]
 
 
+@pytest.mark.usefixtures("either_tree")
 @pytest.mark.parametrize("start", ["", "\ufeff"], ids=["shortcut", "parsel"])
 def test_the_tree_knows_the_pages_base(start):
     response = page(start + '<base href="/shelf/"><form action="find"></form>')
@@ -135,6 +142,7 @@ def test_a_selector_can_be_given_its_response():
     assert selector.response is response
 
 
+@pytest.mark.usefixtures("either_tree")
 @pytest.mark.parametrize(
     ("cls", "name", "calls"),
     [
@@ -148,11 +156,11 @@ def test_a_patched_method_is_called_as_often_as_in_parsel(cls, name, calls, monk
     method, heard = getattr(cls, name), []
 
     @functools.wraps(method)
-    def patch(*args, **kwargs):
+    def listening(*args, **kwargs):
         heard.append(name)
         return method(*args, **kwargs)
 
-    monkeypatch.setattr(cls, name, patch)
+    monkeypatch.setattr(cls, name, listening)
     assert page("<p>tea</p>").css("p").xpath("text()").get() == "tea"
     assert len(heard) == calls
 
@@ -171,8 +179,21 @@ def test_an_xpath_function_that_was_removed_is_gone():
         response.xpath("drink()")
 
 
+@pytest.mark.usefixtures("either_tree")
+def test_has_class_can_be_replaced():
+    response = page("<p class=a>tea</p>")
+    assert response.xpath("//p[has-class('a')]")
+    set_xpathfunc("has-class", lambda context, name: False)
+    try:
+        assert not response.xpath("//p[has-class('a')]")
+    finally:
+        set_xpathfunc("has-class", has_class)
+
+
+@pytest.mark.usefixtures("either_tree")
 def test_an_ordinary_query_takes_the_shortcut(monkeypatch):
     """A new parsel can switch it off, which only the benchmark would otherwise show."""
     monkeypatch.setattr("parsel.selector.create_root_node", None)
+    monkeypatch.setattr("crawlframe.selector.document.Tree.lxml_element", None)
     monkeypatch.setattr("parsel.selector._get_xpath_evaluator", None)
     assert page("<p class=a>tea</p>").css(".a:nth-child(1)").xpath("normalize-space(text())").get() == "tea"
