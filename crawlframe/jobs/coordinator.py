@@ -33,6 +33,7 @@ class Coordinator(Job, ABC):
 
     recorder: Recorder
     store: JobStore
+    database: Any = None  # that of `store`, if this process keeps anything there
     # From `open_queue` on. Requests are leased from `queue`, an `IFrontier` whose `hold` takes an unserializable one
     # with its unit. Every other lease has a `Task` as its ticket. `seen` is the dupe filter's set.
     queue: Any

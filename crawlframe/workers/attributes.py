@@ -6,13 +6,16 @@ the requests that follow from it. Its vector clock tells whether two processes h
 
 from __future__ import annotations
 
+import inspect
 import io
+import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from operator import is_
 from time import monotonic
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 from crawlframe.frontier.codec import Codec, Unstorable
 from crawlframe.jobs.digest import Digest, can_change, digest_of
@@ -21,6 +24,7 @@ from crawlframe.utils.misc import arg_to_iter
 # A larger value is not sent again each time that it is changed in place, and is looked at only now and then.
 LARGEST_FOLLOWED_BYTES = 64 * 1024
 _SHARE_OF_TIME = 0.02  # for looking at those
+_UNUSABLE = "has been changed by another process, and is too large to follow or cannot be copied"
 _ABSENT: Any = object()
 _VARIABLES = (type(None), int, float, str, bytes, tuple, list, dict, set, deque)
 
@@ -69,14 +73,38 @@ def _is_class_data(value: Any) -> bool:
     return not (isinstance(value, type) or hasattr(type(value), "__get__"))
 
 
-def _scopes_of(spider: Any) -> dict[str, _Scope]:
+def _scopes_of(spider: Any, *, with_modules: bool) -> dict[str, _Scope]:
     scopes = {"": _Scope(spider, lambda value: True)}
     for cls in type(spider).__mro__:
         if cls.__module__.partition(".")[0] not in ("crawlframe", *sys.stdlib_module_names):
             scopes[cls.__qualname__] = _Scope(cls, _is_class_data)
-            if module := sys.modules.get(cls.__module__):
+            if with_modules and (module := sys.modules.get(cls.__module__)):
                 scopes[f"{cls.__module__} "] = _Scope(module, lambda value: isinstance(value, _VARIABLES))
     return scopes
+
+
+# For each spider that is watched, by its id: the first value that was read under each name since that last changed.
+_reads_of: dict[int, dict[str, Any]] = {}
+_watched_classes: WeakSet[type] = WeakSet()
+
+
+def _watch_reads(spider: Any) -> dict[str, Any]:
+    cls: Any = type(spider)
+    read = cls.__getattribute__
+
+    def __getattribute__(spider: Any, name: str) -> Any:
+        value = _ABSENT
+        try:
+            value = read(spider, name)
+            return value
+        finally:
+            if (reads := _reads_of.get(id(spider))) is not None:
+                reads.setdefault(name, value)
+
+    if _watched_classes.isdisjoint(cls.__mro__):
+        _watched_classes.add(cls)
+        cls.__getattribute__ = __getattribute__
+    return _reads_of.setdefault(id(spider), {})
 
 
 def local_attributes(spider: Any) -> frozenset[str]:
@@ -94,36 +122,25 @@ class SharedAttributes:
         self,
         spider: Any,
         codec: Codec,
-        process: str,
         send: Callable[[Change], None],
         refuse: Callable[[str], None],
         *,
         may_change_in_place: bool,
+        with_modules: bool = True,
     ) -> None:
-        self._codec, self._process, self._send, self._refuse = codec, process, send, refuse
+        self._spider, self._codec, self._send, self._refuse = spider, codec, send, refuse
         self._may_change_in_place = may_change_in_place
+        self._process = os.urandom(6).hex()
         self._local = local_attributes(spider)
-        self._reads: dict[str, Any] = {}  # the first value that was read under each name since it last changed
-        self._watch_reads(type(spider))
-        self._scopes = _scopes_of(spider)
+        self._reads = _watch_reads(spider)
+        self._scopes = _scopes_of(spider, with_modules=with_modules)
         self._changes: dict[Key, Change] = {}  # the latest of each
         self._unusable: dict[str, str] = {}  # why this process may not read these
         self._digests = {key: digest_of(value) for key, value in self._all() if can_change(value)}
         self._large_ones_due = 0.0
 
-    def _watch_reads(self, cls: type) -> None:
-        read, reads = cls.__getattribute__, self._reads
-
-        def __getattribute__(spider: Any, name: str) -> Any:
-            try:
-                value = read(spider, name)  # type: ignore[call-arg]
-            except AttributeError:
-                reads.setdefault(name, _ABSENT)
-                raise
-            reads.setdefault(name, value)
-            return value
-
-        cls.__getattribute__ = __getattribute__  # type: ignore[method-assign,assignment]
+    def close(self) -> None:
+        _reads_of.pop(id(self._spider), None)
 
     def _all(self) -> Iterator[tuple[Key, Any]]:
         for owner, scope in self._scopes.items():
@@ -202,10 +219,9 @@ class SharedAttributes:
         if not self._may_change_in_place:
             del self._digests[key]
             self._stop(key[1], "is changed in place by a worker, which has only a copy")
-        elif max(before.size, digest.size) <= LARGEST_FOLLOWED_BYTES:
-            self._note_change(key, self._pack(key))
         else:
-            self._note_change(key, None)
+            is_followed = max(before.size, digest.size) <= LARGEST_FOLLOWED_BYTES
+            self._note_change(key, self._pack(key) if is_followed else None, is_in_place=True)
 
     def _pack(self, key: Key) -> bytes | None:
         try:
@@ -213,9 +229,10 @@ class SharedAttributes:
         except Unstorable:
             return None
 
-    def _note_change(self, key: Key, data: bytes | None) -> None:
+    def _note_change(self, key: Key, data: bytes | None, *, is_in_place: bool = False) -> None:
         last, value = self._changes.get(key), self._value(key)
-        was_read = bool(key[0]) or self._reads.pop(key[1], value) is not value  # only the spider's own reads are seen
+        # Only reads of the spider's own attributes are seen, so the others count as read.
+        was_read = self._reads.pop(key[1], value) is not value or is_in_place or bool(key[0])
         if was_read and key[1] in self._unusable:
             self._stop(key[1], self._unusable[key[1]])
         if last is None or data != last.data:
@@ -235,7 +252,7 @@ class SharedAttributes:
 
     def merge(self, change: Change) -> None:
         key, name = change.key, change.key[1]
-        if key[0] not in self._scopes or name in self._local:
+        if key[0] not in self._scopes or not self._may_assign(key):
             return
         self.collect_assignments()
         if key in self._digests:
@@ -247,12 +264,18 @@ class SharedAttributes:
                 clock = {each: max(count, own.clock.get(each, 0)) for each, count in change.clock.items()}
                 self._changes[key] = own._replace(clock=own.clock | clock)
             else:
-                self._stop(name, "is assigned by several processes at once")
+                self._stop(name, "is changed by several processes at once")
+
+    def _may_assign(self, key: Key) -> bool:
+        """Whoever can write to a Redis must not replace a method."""
+        is_method = not _is_class_data(inspect.getattr_static(type(self._spider), key[1], None))
+        return self._is_shared(self._scopes[key[0]], key[1]) and (key[1] in vars(self._spider) or not is_method)
 
     def _agree(self, own: Change, other: Change) -> bool:
         """Two that count from one value also assign the same, so it is harmless only if neither has read that."""
         if own.data is None or other.data is None:
-            return own.data == other.data
+            self._unusable[own.key[1]] = _UNUSABLE
+            return True
         if own.was_read or other.was_read:
             return False
         return digest_of(self._codec.loads(own.data)) == digest_of(self._codec.loads(other.data))
@@ -261,7 +284,7 @@ class SharedAttributes:
         key, name = change.key, change.key[1]
         self._changes[key] = change
         if change.data is None:
-            self._unusable[name] = "has been changed by another process, and is too large to follow or cannot be copied"
+            self._unusable[name] = _UNUSABLE
             return
         self._scopes[key[0]].put(name, self._codec.loads(change.data))
         self._reads.pop(name, None)

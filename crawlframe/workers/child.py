@@ -22,18 +22,20 @@ from crawlframe.crawler import Crawler
 from crawlframe.exporters.values import cause_of, pack_item
 from crawlframe.frontier import Lease
 from crawlframe.frontier.codec import Record, Unstorable
+from crawlframe.frontier.safecodec import SafeCodec
 from crawlframe.jobs.outcome import Outcome, Task
 from crawlframe.jobs.store import JobStore
 from crawlframe.settings import BaseSettings, Settings
 from crawlframe.spiders import Spider
 from crawlframe.waiting import Latch, Waiter, spawn, taskless
-from crawlframe.workers.attributes import Change, SharedAttributes, local_attributes
+from crawlframe.workers.attributes import SharedAttributes, local_attributes
 from crawlframe.workers.channel import Channel
 from crawlframe.workers.items import SentItem, Source, WorkerScraper
 from crawlframe.workers.launch import ORPHAN_SECONDS, Brief, die_with
 from crawlframe.workers.logs import LogRelay
-from crawlframe.workers.messages import CookieChange, Flat, Pace, StatsChange, advance_number, flat_outcome
+from crawlframe.workers.messages import Flat, Pace, StatsChange, advance_number, flat_outcome
 from crawlframe.workers.remote import RemoteCoordinator
+from crawlframe.workers.replica import Update
 from crawlframe.workers.roles import OF_THE_WHOLE_CRAWL
 from crawlframe.workers.slot import Permit
 from crawlframe.workers.spares import STOP_SIGNALS
@@ -104,7 +106,7 @@ class WorkerCrawler(Crawler):
 
 class PipeCoordinator(RemoteCoordinator):
     writes_feeds = keeps_failures = False
-    _attributes: SharedAttributes
+    attributes: SharedAttributes
 
     def __init__(self, crawler: Crawler, brief: Brief) -> None:
         super().__init__(crawler)
@@ -134,17 +136,14 @@ class PipeCoordinator(RemoteCoordinator):
     @taskless
     async def begin(self) -> None:
         await super().begin()
-        self._attributes = SharedAttributes(
-            self.crawler.spider,
-            self.codec,
-            str(os.getpid()),
-            partial(self.channel.send, "attribute"),
-            self.refuse,
-            may_change_in_place=False,
+        spider = self.crawler.spider
+        codec = SafeCodec(spider) if self.crawler.settings["FRONTIER_URL"] else self.codec  # they may go on to Redis
+        self.attributes = self.replica.share_attributes(
+            partial(SharedAttributes, spider, codec, refuse=self.refuse, may_change_in_place=False)
         )
-        self._attributes.forbid_transactions()
+        self.attributes.forbid_transactions()
         self._stats.forget_set_values()
-        self.channel.send("ready", self._attributes.summary())
+        self.channel.send("ready", self.attributes.summary())
         self._timer.start(_REPORT_SECONDS)
 
     def _not_kept_here(self) -> tuple[str, ...]:
@@ -152,7 +151,7 @@ class PipeCoordinator(RemoteCoordinator):
         return super()._not_kept_here() + (() if is_local else ("spider.state",))
 
     def _report(self) -> None:
-        self._attributes.collect()
+        self.attributes.collect()
         self._send_stats(even_if_same=self.crawler.settings.getbool("MONITOR_DASHBOARD"))
 
     def refuse(self, problem: str) -> None:
@@ -170,7 +169,7 @@ class PipeCoordinator(RemoteCoordinator):
         if outcome.task is not None:  # it may have ended before it reached the downloader
             self._return_advance(outcome.task)
         if self.has_begun:
-            self._attributes.collect_assignments()
+            self.attributes.collect_assignments()
             super().commit(outcome)
         else:  # what `spider_opened` schedules, it has scheduled in the parent too
             self._items.pop(outcome, None)
@@ -201,12 +200,9 @@ class PipeCoordinator(RemoteCoordinator):
             self.recorder.note_failure(error)
             return None
 
-    def send_cookie(self, change: CookieChange) -> None:
+    def share(self, update: Update) -> None:
         with suppress(Unstorable):  # no request with such a jar's key can leave this process either
-            self.channel.send("cookie", self.codec.dumps(change))
-
-    def send_sites(self, sites: dict[str, int]) -> None:
-        self.channel.send("sites", sites)
+            self.channel.send("update", self.codec.dumps(tuple(update)))
 
     def _add_stats(self) -> None:
         if self._has_news:
@@ -266,7 +262,7 @@ class PipeCoordinator(RemoteCoordinator):
 
     @taskless
     async def ask_if_new(self, outcome: Outcome, host: str, fingerprints: tuple[bytes, ...]) -> bool:
-        return bool(await self._ask("claim", fingerprints, outcome.task and outcome.task.id)[1])
+        return bool(await self._ask("claim", host, fingerprints, outcome.task and outcome.task.id)[1])
 
     @taskless
     async def claim_key(self, outcome: Outcome, key: bytes) -> bool:
@@ -284,12 +280,6 @@ class PipeCoordinator(RemoteCoordinator):
         if not self._was_told_to_close:
             self.channel.send("close", reason)
         super().closing(reason)
-
-    @taskless
-    async def save_before_closing(self, *, ran_dry: bool) -> None:
-        if self.has_begun:
-            self._attributes.collect(thoroughly=True)
-        await super().save_before_closing(ran_dry=ran_dry)
 
     @taskless
     async def close(self, reason: str) -> None:
@@ -322,15 +312,8 @@ class PipeCoordinator(RemoteCoordinator):
     def on_rest(self, host: str, seconds: float) -> None:
         self.crawler.engine.downloader.slot(host).rest_here(seconds)
 
-    def on_cookies(self, changes: list[bytes]) -> None:
-        self.jars.merge(map(self.codec.loads, changes))
-
-    def on_sites(self, sites: dict[str, int]) -> None:
-        self.crawler.provenance.sites.restore(sites)
-
-    def on_attributes(self, changes: list[Change]) -> None:
-        for change in changes:
-            self._attributes.merge(change)
+    def on_update(self, data: bytes) -> None:
+        self.replica.receive(Update(*self.codec.loads(data)), self)
 
     def on_totals(self, data: bytes) -> None:
         self._stats.take_totals(self.codec.loads(data))

@@ -5,18 +5,24 @@ from __future__ import annotations
 import logging
 import signal
 import subprocess
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.core.downloader import Slot
+from crawlframe.exceptions import IgnoreRequest
+from crawlframe.frontier.codec import Unstorable
 from crawlframe.jobs.coordinator import refuse
+from crawlframe.jobs.outcome import Task
 from crawlframe.jobs.units import within
 from crawlframe.waiting import Waiter, spawn
-from crawlframe.workers.attributes import Change, Key
+from crawlframe.workers.attributes import Key
 from crawlframe.workers.channel import Channel
 from crawlframe.workers.items import SentItem
 from crawlframe.workers.launch import Brief, CommandLine, launch
 from crawlframe.workers.messages import Flat, StatsChange, Vote, advance_number, outcome_from
+from crawlframe.workers.replica import Update
+from crawlframe.workers.slot import ForWorker
 from crawlframe.workers.stats import merge_stats
 
 if TYPE_CHECKING:
@@ -26,14 +32,12 @@ if TYPE_CHECKING:
 _LONGEST_WAY_SECONDS = 60
 
 
-class _Permit:
-    """Stands for the request in the host's slot."""
-
+class _Permit(ForWorker):
     waiter: Waiter | None = None
     is_timed = False
 
-    def __init__(self, slot: Slot) -> None:
-        self.slot = slot
+    def __init__(self, slot: Slot, task: Task | None = None) -> None:
+        self.slot, self.task = slot, task
 
 
 class WorkerHandle:
@@ -59,7 +63,8 @@ class WorkerHandle:
         """A host with no delay has its permit sent along, which halves the messages for a page."""
         self.runs[run.task.id] = run
         slot, pace = self._engine.downloader.slot(run.task.host), None
-        if not (slot.delay or slot.least_delay or slot.queue) and len(slot.transferring) < slot.concurrency:
+        is_paced = slot.delay or slot.least_delay or slot.queue or self._engine.master is not None
+        if not is_paced and len(slot.transferring) < slot.concurrency:
             permit = self._permits[advance_number(run.task)] = _Permit(slot)
             slot.acquire(permit)
             run.end_promise()
@@ -75,7 +80,8 @@ class WorkerHandle:
 
     def on_permit(self, number: int, host: str, pace: tuple[int, float, float], task_id: int | None) -> None:
         slot = self._engine.downloader.slot(host)
-        permit = self._permits[number] = _Permit(slot)
+        step = None if task_id is None else self.runs[task_id].step
+        permit = self._permits[number] = _Permit(slot, step.unit.outcome.task if step and step.is_first else None)
         if task_id is not None:  # a download beside the tasks, such as of robots.txt, may come before the pace is known
             slot.concurrency, slot.delay, slot.jitter = pace
         permit.waiter = slot.acquire(permit)
@@ -85,14 +91,20 @@ class WorkerHandle:
 
     async def _grant(self, number: int, permit: _Permit) -> None:
         if permit.waiter is not None:
-            await permit.waiter
+            with suppress(IgnoreRequest):  # Redis was given up, so the crawl is closing and no outcome counts
+                await permit.waiter
+        if self._engine.master is not None and (seconds := permit.slot.rest_left()):  # another machine has met a block
+            self.channel.send("rest", permit.slot.key, seconds)
         permit.is_timed = bool(permit.slot.delay)
+        if not permit.is_timed:
+            permit.use()
         if permit.is_timed:
             permit.slot.restart_delay(_LONGEST_WAY_SECONDS)
         self.channel.send("answer", number, permit.is_timed)
 
     def on_used(self, number: int) -> None:
         permit = self._permits[number]
+        permit.use()
         if permit.is_timed:
             permit.is_timed = False
             permit.slot.restart_delay()
@@ -109,9 +121,12 @@ class WorkerHandle:
     def on_downloaded(self, task_id: int) -> None:
         self.runs[task_id].leave_downloader()
 
-    def on_claim(self, number: int, fingerprints: tuple[bytes, ...], task_id: int | None) -> None:
+    def on_claim(self, number: int, host: str, fingerprints: tuple[bytes, ...], task_id: int | None) -> None:
         run = None if task_id is None else self.runs[task_id]
-        self.channel.send("answer", number, self._engine.results.claim(fingerprints, run))
+        spawn(within(run.step if run else None, self._claim(number, host, fingerprints, run)))
+
+    async def _claim(self, number: int, host: str, fingerprints: tuple[bytes, ...], run: Run | None) -> None:
+        self.channel.send("answer", number, await self._engine.results.claim(host, fingerprints, run))
 
     def on_claim_key(self, number: int, key: bytes, task_id: int | None) -> None:
         run = None if task_id is None else self.runs[task_id]
@@ -140,17 +155,13 @@ class WorkerHandle:
     def on_refuse(self, problem: str) -> None:
         refuse(self._crawler, problem)
 
-    def on_attribute(self, change: Change) -> None:
-        self._pool.attributes.merge(change)
-        self._pool.spread_attribute(change, self)
+    def share(self, update: Update) -> None:
+        """A pipe keeps its order, so the worker has the update before any request that follows from it."""
+        with suppress(Unstorable):
+            self.channel.send("update", self._pool.codec.dumps(tuple(update)))
 
-    def on_cookie(self, change: bytes) -> None:
-        self._pool.jars.merge([self._pool.codec.loads(change)])
-        self._pool.spread_cookie(change, self)
-
-    def on_sites(self, sites: dict[str, int]) -> None:
-        self._crawler.provenance.sites.restore(sites)
-        self._pool.spread_sites(sites)
+    def on_update(self, data: bytes) -> None:
+        self._pool.replica.receive(Update(*self._pool.codec.loads(data)), self)
 
     def on_stats(self, data: bytes, wanted: list[str]) -> None:
         """A worker counts the items that it passes on, as its share. The total is of those that the parent keeps."""

@@ -18,13 +18,15 @@ from crawlframe.http import Request
 from crawlframe.jobs.coordinator import Coordinator, refuse
 from crawlframe.jobs.outcome import Outcome, Task
 from crawlframe.jobs.sharing import Siblings, has_objects
-from crawlframe.jobs.units import within
+from crawlframe.jobs.units import current_step, within
 from crawlframe.settings import Settings
 from crawlframe.spiders import Spider
 from crawlframe.waiting import spawn, taskless, wait_for
 from crawlframe.workers.items import ReceivedItems, SentItem
 from crawlframe.workers.launch import CommandLine
+from crawlframe.workers.messages import Vote
 from crawlframe.workers.pool import Pool, Run
+from crawlframe.workers.remote import RemoteCoordinator
 from crawlframe.workers.results import Results
 
 # How soon the workers are asked again whether they are idle, after one was still busy.
@@ -40,8 +42,6 @@ class ParentCrawler(Crawler):
     def _create_job(self) -> Coordinator | None:
         if os.name != "posix":
             raise ValueError("--workers needs Linux, macOS or another POSIX system")
-        if self.settings["FRONTIER_URL"]:
-            raise ValueError("--workers does not go with FRONTIER_URL. Start the command once for each core instead")
         return super()._create_job()
 
     def _create_engine(self) -> ParentEngine:
@@ -55,9 +55,11 @@ class ParentEngine(ExecutionEngine):
         super().__init__(crawler)
         if not hasattr(self.downloader, "slot"):
             raise ValueError("--workers needs a DOWNLOADER that is derived from crawlframe's")
+        self.master = self.job if isinstance(self.job, RemoteCoordinator) else None  # the way to Redis
         self.pool = Pool(self, crawler.worker_count, crawler.command_line)
         self.results = Results(self, self.pool.codec)
         self._task_ids = count()
+        self._vote: Vote | None = None  # of all workers, while nothing has happened since they were idle
         self._is_polling = False
         self._poll_from = 0.0
         self._has_collected = False
@@ -93,7 +95,7 @@ class ParentEngine(ExecutionEngine):
         super()._send_requests()
 
     async def _work(self, request: Request, lease: Lease | None) -> None:
-        self._poll_from = 0.0
+        self._vote, self._poll_from = None, 0.0
         if (record := self._record_of(request)) is None:
             await super()._work(request, lease)
             return
@@ -107,9 +109,10 @@ class ParentEngine(ExecutionEngine):
         try:
             self.pool.submit(run)
             outcome: Outcome = await run.outcome
-            if not outcome.is_complete and self.crawler.job is not None:
-                return  # its lease stays open, so the job's next run has it again
-            await self._enter(outcome, run.items, request)
+            if not outcome.is_complete and (step := current_step()):
+                step.unit.outcome.is_complete = False  # so the job has it again
+            else:
+                await self._enter(outcome, run.items, request)
             if lease is not None:
                 self.scheduler.ack(lease)
             elif not outcome.is_complete:  # a third-party scheduler may keep it for the next run
@@ -144,24 +147,29 @@ class ParentEngine(ExecutionEngine):
             self._working -= 1
             self.wake()
 
-    def _spider_idle(self, reason: str | None = None) -> None:
-        if not self._is_polling and self.clock.seconds() >= self._poll_from:
+    def spider_is_idle(self) -> bool:
+        """The workers are asked too, since their middlewares may hold work. Until they have answered, it is not."""
+        if not super().spider_is_idle():
+            self._vote = None
+        elif self._vote is None and self.running and not self._is_polling and self.clock.seconds() >= self._poll_from:
             self._is_polling = True
             spawn(self._poll())
+        return self._vote is not None
 
     async def _poll(self) -> None:
         votes = await self.pool.poll()
         self._is_polling = False
-        if not self.running or not self.spider_is_idle():
-            return
         is_busy = any(vote.is_busy for vote in votes)
         if is_busy or any(vote.vetoes for vote in votes):
-            seconds = _BUSY_SECONDS if is_busy else self.heartbeat_seconds
-            self._poll_from = self.clock.seconds() + seconds / 2
+            self._poll_from = self.clock.seconds() + (_BUSY_SECONDS if is_busy else self.heartbeat_seconds) / 2
             self.clock.callLater(_BUSY_SECONDS, self.wake)
-        else:
-            super()._spider_idle(next((vote.reason for vote in votes if vote.reason), None))
-            self._poll_from = self.clock.seconds() + self.heartbeat_seconds / 2
+        elif super().spider_is_idle():
+            self._vote = next((vote for vote in votes if vote.reason), Vote())
+            self.wake()
+
+    def announce_idle(self) -> tuple[bool, str | None]:
+        is_vetoed, reason = super().announce_idle()
+        return is_vetoed, reason or (self._vote and self._vote.reason)
 
     @taskless
     async def stop_async(self, reason: str = "shutdown") -> None:

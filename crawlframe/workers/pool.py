@@ -13,19 +13,19 @@ from twisted.internet.task import LoopingCall
 from crawlframe import signals
 from crawlframe.core.downloader import Slot
 from crawlframe.extensions.unwritten import Unwritten
-from crawlframe.frontier.codec import Codec, Record, Unstorable
+from crawlframe.frontier.codec import Codec, Record
 from crawlframe.http import Request
 from crawlframe.jobs.coordinator import refuse
 from crawlframe.jobs.outcome import Outcome, Task
 from crawlframe.jobs.units import current_step
 from crawlframe.utils.log import lowest_heard_level
 from crawlframe.waiting import Latch, Waiter, delay, spawn
-from crawlframe.workers.attributes import Change, Key, SharedAttributes
-from crawlframe.workers.cookies import SharedJars
+from crawlframe.workers.attributes import Key, SharedAttributes
 from crawlframe.workers.handle import WorkerHandle
 from crawlframe.workers.items import SentItem
 from crawlframe.workers.launch import Brief, CommandLine
-from crawlframe.workers.messages import CookieChange, Vote
+from crawlframe.workers.messages import Vote
+from crawlframe.workers.replica import Replica
 from crawlframe.workers.roles import Roles
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Run:
 
 
 class Pool:
-    jars: SharedJars
+    replica: Replica
     attributes: SharedAttributes
     roles: Roles
 
@@ -93,19 +93,22 @@ class Pool:
         self._watch.clock = engine.clock
 
     def start(self) -> None:
-        chain = getattr(self.engine.downloader, "middleware", None)
-        self.jars = SharedJars(getattr(chain, "middlewares", ()), self._own_cookie_changed)
-        self.engine.crawler.provenance.sites.report = self.spread_sites
         crawler = self.engine.crawler
         self.roles = Roles(crawler)
-        self.attributes = SharedAttributes(
-            crawler.spider,
-            self.codec,
-            "parent",
-            self.spread_attribute,
-            partial(refuse, crawler),
-            may_change_in_place=True,
-        )
+        if (master := self.engine.master) is not None and master.attributes is not None:
+            self.replica, self.attributes = master.replica, master.attributes
+        else:
+            chain = getattr(self.engine.downloader, "middleware", None)
+            self.replica = Replica(crawler, getattr(chain, "middlewares", ()))
+            self.attributes = self.replica.share_attributes(
+                partial(
+                    SharedAttributes,
+                    crawler.spider,
+                    self.codec,
+                    refuse=partial(refuse, crawler),
+                    may_change_in_place=True,
+                )
+            )
         crawler.signals.connect(self.attributes.collect_assignments, signals.engine_stopped)  # what `closed()` has read
         self.attributes.refuse_open_files()
         if not self.engine.running:
@@ -117,7 +120,7 @@ class Pool:
     def _launch(self, number: int, *, restores: bool) -> None:
         engine = self.engine
         job = engine.crawler.job
-        folder = str(job.store.workers_folder / str(number)) if job else None
+        folder = str(job.store.workers_folder / str(number)) if job and job.database else None
         course = engine.crawler.resuming, restores, engine.results.filtering, lowest_heard_level()
         brief = Brief(number, folder, *course, self.roles.left_out, self.roles.sends_responses)
         try:
@@ -129,9 +132,9 @@ class Pool:
         self._log(logging.INFO, "Started worker %d (process %d)", number, worker.process.pid)
 
     def welcome(self, worker: WorkerHandle, attributes: dict[Key, bytes]) -> None:
-        worker.channel.send("cookies", [data for change in self.jars.as_changes() if (data := self._pack(change))])
-        worker.channel.send("sites", self.engine.crawler.provenance.sites.snapshot())
-        worker.channel.send("attributes", self.attributes.catch_up(attributes))
+        for update in list(self.replica.catch_up(attributes)):
+            worker.share(update)
+        self.replica.peers.append(worker)
         worker.is_ready = True
         self._try_suspects()
         self.engine.wake()
@@ -167,31 +170,6 @@ class Pool:
         if worker is not None and worker.suspect and not worker.runs:
             worker.give(worker.suspect)
 
-    def _own_cookie_changed(self, change: CookieChange) -> None:
-        if data := self._pack(change):
-            self.spread_cookie(data)
-
-    def _pack(self, value: object) -> bytes | None:
-        with suppress(Unstorable):
-            return self.codec.dumps(value)
-        return None
-
-    def spread_cookie(self, change: bytes, source: WorkerHandle | None = None) -> None:
-        """A pipe keeps its order, so a worker has the cookie before any request that follows from it."""
-        for worker in self._workers:
-            if worker.is_ready and worker is not source:
-                worker.channel.send("cookies", [change])
-
-    def spread_attribute(self, change: Change, source: WorkerHandle | None = None) -> None:
-        for worker in self._workers:
-            if worker.is_ready and worker is not source:
-                worker.channel.send("attributes", [change])
-
-    def spread_sites(self, sites: dict[str, int]) -> None:
-        for worker in self._workers:
-            if worker.is_ready:
-                worker.channel.send("sites", sites)
-
     def spread_rest(self, host: str, seconds: float) -> None:
         """A request that a worker already holds then comes back unsent."""
         for worker in self._workers:
@@ -218,6 +196,8 @@ class Pool:
                 worker.channel.close()
 
     def part_with(self, worker: WorkerHandle) -> None:
+        if worker in self.replica.peers:
+            self.replica.peers.remove(worker)
         spawn(self._bury(worker))
 
     async def _bury(self, worker: WorkerHandle) -> None:

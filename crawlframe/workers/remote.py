@@ -20,9 +20,10 @@ from crawlframe.jobs.participants import Participants
 from crawlframe.jobs.units import Step
 from crawlframe.tracebacks import describe, explain
 from crawlframe.waiting import Latch, delay, get_reactor, spawn, taskless
-from crawlframe.workers.cookies import SharedJars
-from crawlframe.workers.messages import CookieChange, Pace, Vote
+from crawlframe.workers.attributes import SharedAttributes
+from crawlframe.workers.messages import Pace, Vote
 from crawlframe.workers.queue import SentFingerprints, TaskQueue
+from crawlframe.workers.replica import Replica, Update
 from crawlframe.workers.slot import Permit, RemoteSlot
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ _STATE_SECONDS = 1.0
 
 
 class RemoteCoordinator(Coordinator):
-    """The subclass hands tasks to `take` and cookies to `jars.merge`, and calls `vote` when the crawl seems idle.
+    """The subclass hands tasks to `take` and updates to `replica`, and calls `vote` when the crawl seems idle.
 
     If its `open` sets `database`, that keeps this process's snapshots: `spider.state`, and any feeds of its own.
     """
@@ -42,7 +43,8 @@ class RemoteCoordinator(Coordinator):
     is_leader = False
     queue: TaskQueue
     seen: SentFingerprints
-    jars: SharedJars
+    replica: Replica
+    attributes: SharedAttributes | None = None  # from `begin` on
     database: Database | None = None
     restores = False  # the snapshots in `database` belong to this crawl
     is_closing = False
@@ -58,14 +60,11 @@ class RemoteCoordinator(Coordinator):
 
     @abstractmethod
     def send(self, outcomes: list[Outcome]) -> None:
-        """Tell the master of units that have ended, and whose items are safe. Cookie changes came before."""
+        """Tell the master of units that have ended, and whose items are safe. Its updates came before."""
 
     @abstractmethod
-    def send_cookie(self, change: CookieChange) -> None: ...
-
-    @abstractmethod
-    def send_sites(self, sites: dict[str, int]) -> None:
-        """Tell the other processes of sites that the spider has named as its own."""
+    def share(self, update: Update) -> None:
+        """Tell the other processes of a change to the replica."""
 
     @abstractmethod
     async def permit(self, host: str, pace: Pace, task: Task | None) -> Permit:
@@ -90,8 +89,8 @@ class RemoteCoordinator(Coordinator):
 
     def restore(self) -> None:
         components = self.components()
-        self.jars = SharedJars(components, self.send_cookie)
-        self.crawler.provenance.sites.report = self.send_sites
+        self.replica = Replica(self.crawler, components)
+        self.replica.peers.append(self)
         own = [each for each in components if getattr(each, "checkpoint_name", None) not in self._not_kept_here()]
         self.participants = Participants(self.database, self.codec)
         self.participants.enrol(own, resuming=self.restores)
@@ -233,6 +232,8 @@ class RemoteCoordinator(Coordinator):
     @taskless
     async def save_before_closing(self, *, ran_dry: bool) -> None:
         self._stop_timer()
+        if self.attributes is not None:
+            self.attributes.collect(thoroughly=True)
         if self.has_begun:
             await self._save_and_send()
         self._must_save_first = False  # a component that has closed cannot flush
@@ -247,6 +248,8 @@ class RemoteCoordinator(Coordinator):
     def release(self) -> None:
         self.is_broken = True
         self._stop_timer()
+        if self.attributes is not None:
+            self.attributes.close()
         if self.database is not None:
             self.store.close()
 

@@ -29,10 +29,16 @@ class Results:
         seen: Any = self._dupefilter._seen if self._dupefilter and self.filtering == "here" else ()
         return all(each in self._claims or each in seen for each in fingerprints)
 
-    def claim(self, fingerprints: tuple[bytes, ...], run: Run | None) -> bool:
+    async def claim(self, host: str, fingerprints: tuple[bytes, ...], run: Run | None) -> bool:
+        """Tell whether a request that cannot leave its worker is new, and if so keep it from the others."""
         if self._is_known(fingerprints):
             return False
         self._claims.update(fingerprints)
+        if (master := self._engine.master) is not None:
+            with master.recorder.step_at_hand() as step:
+                if not await master.ask_if_new(step.unit.outcome, host, fingerprints):
+                    self._claims.difference_update(fingerprints)
+                    return False
         if run is not None:
             run.claimed += fingerprints
         return True
@@ -64,6 +70,7 @@ class Results:
             job.seen.save(job.seen.take_fresh())  # of the requests that ran only in the worker
         if step := current_step():
             step.reason = outcome.reason or step.reason
+            step.unit.outcome.claimed += outcome.claimed
             step.unit.outcome.failures += outcome.failures
 
     def _enqueue(self, child: Child, *, is_successor: bool) -> None:

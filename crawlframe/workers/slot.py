@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from crawlframe.core.downloader import Downloader, Slot
+from crawlframe.core.downloader import Slot
 from crawlframe.http import Request
 from crawlframe.jobs.outcome import Task
 from crawlframe.jobs.units import current_step
@@ -21,6 +21,18 @@ class Permit(NamedTuple):
 
     use: Callable[[], None]  # the download begins. The host's delay runs from here, however long the permit travelled
     release: Callable[[], None]
+
+
+class ForWorker:
+    """Stands for a worker's request in its parent's slot. The parent calls `use` when the download begins."""
+
+    task: Task | None = None  # the parent's, if this is that task's own request
+    permit: Permit | None = None  # from the parent's master, if it has one
+
+    def use(self) -> None:
+        permit, self.permit = self.permit, None
+        if permit is not None:
+            permit.use()
 
 
 class RemoteSlot(Slot):
@@ -50,7 +62,7 @@ class RemoteSlot(Slot):
         job, pace = self._job, self._pace()
         self.expected += 1
         try:
-            permit = await job.permit(request.meta[Downloader.DOWNLOAD_SLOT], pace, _task_of(request))
+            permit = await job.permit(self.key, pace, _task_of(request))
         except Exception as error:
             granted.fail(error)
             return
@@ -62,7 +74,10 @@ class RemoteSlot(Slot):
             return
         self.transferring.append(request)
         self._permits.append(permit)
-        permit.use()
+        if isinstance(request, ForWorker):
+            request.permit = permit
+        else:
+            permit.use()
         granted.resolve()
 
     def release(self, request: Request) -> None:
@@ -73,5 +88,7 @@ class RemoteSlot(Slot):
 
 def _task_of(request: Request) -> Task | None:
     """Return the task whose own request this is, as opposed to one beside it, such as for robots.txt."""
+    if isinstance(request, ForWorker):
+        return request.task
     step = current_step()
     return step.unit.outcome.task if step and step.unit.lease and step.unit.lease.request is request else None

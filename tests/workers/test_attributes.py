@@ -9,11 +9,11 @@ from crawlframe.workers.attributes import SharedAttributes
 
 
 class Process:
-    def __init__(self, name, problems):
+    def __init__(self, problems):
         self.spider = type("Counter", (Spider,), {"name": "counter", "count": 0, "__module__": "absent"})()
         self.sent, self.received = [], 0
         self.shared = SharedAttributes(
-            self.spider, Codec(None), name, self.sent.append, problems.append, may_change_in_place=False
+            self.spider, Codec(None), self.sent.append, problems.append, may_change_in_place=False
         )
 
     def hear(self, other):
@@ -25,7 +25,7 @@ class Process:
 @given(st.lists(st.tuples(st.integers(0, 1), st.booleans())))
 def test_a_count_is_right_in_both_or_refused_just_if_they_counted_at_once(steps):
     problems, was_behind = [], False
-    both = [Process("a", problems), Process("b", problems)]
+    both = [Process(problems), Process(problems)]
     for who, counts in [*steps, (0, False), (1, False)]:
         process, other = both[who], both[1 - who]
         if counts:

@@ -119,7 +119,8 @@ def test_a_subclass_of_a_built_in_pipeline_runs_in_the_parent(crawl, site, cli):
 def test_a_page_whose_item_failed_in_the_parent_gives_only_that_item_again(crawl, site, cli):
     paths = slow_tree(site, 6)
     cli.write("parts.py", PARTS)
-    body = FOLLOW + '        yield {"path": "/" + response.url.split("/", 3)[3] + "b"}'
+    body = FOLLOW.replace("self.crawler.worker", "0")
+    body += '        yield {"path": "/" + response.url.split("/", 3)[3] + "b"}'
     settings = {"JOBDIR": "job", "ITEM_PIPELINES": '{"parts.Early": 1, "parts.Picky": 2}'}
     crawl(body, **settings)
     cli.write("mended", "")
@@ -181,8 +182,8 @@ MEET = """
         ("rows = []", "self.rows.append(1)", "rows is changed in place"),
         ("pass", "self.state['n'] = 1", "state is changed in place"),
         ("globals()['SEEN'] = set()", "SEEN.add(1)", "SEEN is changed in place"),
-        ("is_first = True", "self.meet(); self.is_first = self.is_first and False", "is_first is assigned by several"),
-        ("pass", "self.meet(); self.last = response.url", "last is assigned by several"),
+        ("is_first = True", "self.meet(); self.is_first = self.is_first and False", "is_first is changed by several"),
+        ("pass", "self.meet(); self.last = response.url", "last is changed by several"),
         ("out = open('out', 'w')", "self.out.write('x')", "out is a file that each process would open"),
         ("db = __import__('sqlite3').connect('db')", "self.db.execute('select 1')", "db is a connection to a database"),
     ],

@@ -273,10 +273,10 @@ class ExecutionEngine(Lifecycle):
         close = first_raised(results, CloseSpider)
         return bool(first_raised(results, DontCloseSpider)), close.reason if close else None
 
-    def _spider_idle(self, reason: str | None = None) -> None:
-        is_vetoed, own_reason = self.announce_idle()
+    def _spider_idle(self) -> None:
+        is_vetoed, reason = self.announce_idle()
         if is_vetoed or not self.spider_is_idle():
             return
-        reason = own_reason or reason or ("start_error" if self._start.failed else "finished")
+        reason = reason or ("start_error" if self._start.failed else "finished")
         self._ran_dry = not self._start.failed
         spawn(self.close_spider_async(reason=reason))

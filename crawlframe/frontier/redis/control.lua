@@ -36,14 +36,16 @@ end
 local function merge_stats(change)
   if change.number <= tonumber(call('HGET', key.reports, me) or 0) then return end
   call('HSET', key.reports, me, change.number)
+  for name, text in pairs(change.replaced) do call('HSET', key.stats, name, text) end
+  for sign, values in pairs({[1] = change.largest, [-1] = change.smallest}) do
+    for name, text in pairs(values) do
+      local old = tonumber(call('HGET', key.stats, name) or '')
+      if not old or sign * (tonumber(text) or old) > sign * old then call('HSET', key.stats, name, text) end
+    end
+  end
   for name, text in pairs(change.added) do
     redis.pcall('HINCRBYFLOAT', key.stats, name, text)  -- another worker may have made it something else
   end
-  for name, text in pairs(change.largest) do
-    local old = tonumber(call('HGET', key.stats, name) or '')
-    if not old or (tonumber(text) or old) > old then call('HSET', key.stats, name, text) end
-  end
-  for name, text in pairs(change.replaced) do call('HSET', key.stats, name, text) end
 end
 
 local function tend_start(news)

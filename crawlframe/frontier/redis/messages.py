@@ -65,6 +65,7 @@ class StatsReport(TypedDict):
     number: int
     added: dict[str, str]
     largest: dict[str, str]
+    smallest: dict[str, str]
     replaced: dict[str, str]
 
 

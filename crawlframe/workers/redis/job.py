@@ -15,9 +15,11 @@ from crawlframe.frontier.redis.crawls import Crawl
 from crawlframe.frontier.redis.entries import word
 from crawlframe.frontier.redis.messages import CrawlState
 from crawlframe.frontier.safecodec import SafeCodec
+from crawlframe.jobs.coordinator import refuse
 from crawlframe.jobs.outcome import Outcome, Task
 from crawlframe.waiting import Waiter, begin, get_reactor, spawn, taskless, wait_for
-from crawlframe.workers.messages import CookieChange, Pace
+from crawlframe.workers.attributes import SharedAttributes
+from crawlframe.workers.messages import Pace
 from crawlframe.workers.redis.commits import Claims, Commit, has_ack
 from crawlframe.workers.redis.leases import StartLease
 from crawlframe.workers.redis.member import Member
@@ -26,6 +28,7 @@ from crawlframe.workers.redis.shared import SharedValues
 from crawlframe.workers.redis.state import PendingLog, Run, StateDirectory
 from crawlframe.workers.redis.sync import SyncLoop
 from crawlframe.workers.remote import RemoteCoordinator
+from crawlframe.workers.replica import Update
 from crawlframe.workers.slot import Permit
 
 if TYPE_CHECKING:
@@ -58,7 +61,7 @@ class RedisCoordinator(RemoteCoordinator):
         self._reporter: Reporter | None = None  # while a monitor watches the crawl
         self._running: Waiter | None = None
         self._failure: Exception | None = None  # why Redis was given up
-        self._is_over = self._is_paused = self._has_gone_back = False
+        self._is_over = self._is_paused = self._has_gone_back = self._has_refused = False
 
     # Opening
 
@@ -69,7 +72,7 @@ class RedisCoordinator(RemoteCoordinator):
             self.crawl = crawl = await member.find_crawl(own_arguments=directory.feed_parameters)
             self.shards += (Shard(crawl, number, member.sender, self._wake) for number in range(crawl.shards))
             self._claims = Claims(crawl, self.shards)
-            self.start = StartLease(self.crawler, self.request_codec, self.shared, self._claims)
+            self.start = StartLease(self.crawler, self.request_codec, self._claims)
             self._sync = SyncLoop(self, member, self.crawler)
             await self._join_crawl()
         directory.enter(Run(crawl.id, member.sender["round"], self.worker), restores=self.restores)
@@ -126,6 +129,19 @@ class RedisCoordinator(RemoteCoordinator):
             self.crawler.sessions.fill_jars()  # before Redis says which of their cookies a site has removed since
         self._running = begin(self._keep_in_touch())
 
+    @taskless
+    async def begin(self) -> None:
+        """A module's variables stay each worker's own, as its pipelines do, unless those run in a parent."""
+        spider, is_parent = self.crawler.spider, hasattr(self.crawler, "worker_count")
+        build = partial(SharedAttributes, spider, self.request_codec, refuse=self.refuse, may_change_in_place=True)
+        self.attributes = self.replica.share_attributes(partial(build, with_modules=is_parent))
+        await super().begin()
+
+    def refuse(self, problem: str) -> None:
+        """From here on units end as incomplete, so Redis has their requests again."""
+        self._has_refused = True
+        refuse(self.crawler, problem)
+
     async def _keep_in_touch(self) -> None:
         try:
             await self._sync.run()
@@ -145,7 +161,10 @@ class RedisCoordinator(RemoteCoordinator):
     # An outcome's way: the pending log, a checkpoint, Redis, the feeds, and a checkpoint again
 
     def commit(self, outcome: Outcome) -> None:
+        if self.attributes is not None:
+            self.attributes.collect()
         if self._failure is None:
+            outcome.is_complete &= not self._has_refused
             super().commit(outcome)
 
     def _settle(self, outcomes: list[Outcome]) -> None:
@@ -189,12 +208,8 @@ class RedisCoordinator(RemoteCoordinator):
     def review(self) -> None:
         self._sync.review()
 
-    def send_cookie(self, change: CookieChange) -> None:
-        self.shared.note_cookie(change)
-        self._wake()
-
-    def send_sites(self, sites: dict[str, int]) -> None:
-        self.shared.note_sites(sites)
+    def share(self, update: Update) -> None:
+        self.shared.note(update)
         self._wake()
 
     def _permits(self, host: str) -> Permits:

@@ -20,7 +20,6 @@ from crawlframe.jobs.outcome import Outcome, Task
 from crawlframe.settings import BaseSettings
 from crawlframe.workers.redis.commits import Claims
 from crawlframe.workers.redis.shard import Shard
-from crawlframe.workers.redis.shared import SharedValues
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -128,14 +127,13 @@ class _Reader(StartReader):
 class StartLease:
     """Reads `start()` while Redis lets this worker. One that takes over reads from the top, and Redis drops repeats."""
 
-    def __init__(self, crawler: Crawler, codec: SafeCodec, shared: SharedValues, claims: Claims) -> None:
-        self._crawler, self._codec, self._shared, self._claims = crawler, codec, shared, claims
+    def __init__(self, crawler: Crawler, codec: SafeCodec, claims: Claims) -> None:
+        self._crawler, self._codec, self._claims = crawler, codec, claims
         self._reader: _Reader | None = None
         self._open: set[Outcome] = set()  # the reader's outputs that Redis has not confirmed
         self._met: sqlite3.Connection | None = None  # how often each output has come by. It spills to disk
         self._was_read_before = False
         self._has_gap = False
-        self._attributes: dict[str, Any] | None = None  # the spider's, until the first output
 
     @property
     def news(self) -> str:
@@ -157,7 +155,6 @@ class StartLease:
             self._was_read_before |= runs > 1
             self._met = sqlite3.connect("")
             self._met.execute("CREATE TABLE met (key BLOB PRIMARY KEY, count INTEGER) WITHOUT ROWID")
-            self._attributes = dict(vars(self._crawler.spider))
             self._reader = _Reader(self._crawler.engine)
             self._reader.begin()
 
@@ -186,9 +183,6 @@ class StartLease:
     async def lease(self, outcome: Outcome, key: bytes, output: Any) -> bool:
         if (reader := self._reader) is None:
             return False
-        if self._attributes is not None:
-            self._shared.note_attributes(self._attributes)
-            self._attributes = None
         outcome.start_key = key = self._numbered(key)
         self._open.add(outcome)
         reader.unconfirmed += 1

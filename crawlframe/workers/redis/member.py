@@ -166,11 +166,16 @@ class StatsReports:
     def __init__(self, crawler: Crawler, codec: SafeCodec) -> None:
         self._signals, self._codec = crawler.signals, codec
         self._watch = StatsWatch(crawler.stats)
+        crawler.signals.connect(self._begin, signals.engine_started)
         self._report: StatsReport | None = None
         self._number = 0
         self._counted: Counter[str] | None = None  # the crawl's counts, as far as this worker knows of them
         self._added = Counter[str]()  # by the report
         self.due = 0.0
+
+    def _begin(self, sender: Crawler) -> None:
+        if sender.resuming:
+            self._watch.forget_set_values()
 
     def add_to(self, orders: Orders) -> None:
         if self._report is None and time.monotonic() >= self.due:
@@ -179,8 +184,10 @@ class StatsReports:
             if (change := self._watch.changes()) is not None:
                 self._number += 1
                 self._added.update(change.added)
-                added, largest, replaced = map(self._texts, (change.added, change.largest, change.replaced))
-                self._report = StatsReport(number=self._number, added=added, largest=largest, replaced=replaced)
+                added, largest, replaced, smallest = map(self._texts, change)
+                self._report = StatsReport(
+                    number=self._number, added=added, largest=largest, smallest=smallest, replaced=replaced
+                )
         if self._report is not None:
             orders["stats"] = self._report
 

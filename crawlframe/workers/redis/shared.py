@@ -1,5 +1,4 @@
-"""The values that a worker must have before it sends a request: cookies, the spider's own sites, and the
-attributes that `start()` gave it.
+"""The replica's values in Redis: cookies, the spider's own sites, and its attributes.
 
 They have one version. A shard knows the highest that its requests were made under.
 """
@@ -12,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe.frontier.codec import Unstorable
 from crawlframe.frontier.redis.messages import Batch, Reply
-from crawlframe.workers.messages import CookieChange
+from crawlframe.workers.attributes import Change
+from crawlframe.workers.replica import Update
 
 if TYPE_CHECKING:
     from crawlframe.workers.redis.job import RedisCoordinator
@@ -26,41 +26,37 @@ class SharedValues:
         self.version = _NONE_YET  # this worker has every change up to here
         self._unsent: dict[str, str] = {}
         self._spare: dict[str, str] = {}  # to be stored only where Redis has none
-        self._warned: set[str] = set()
+        self._has_warned = False
 
     @property
     def has_news(self) -> bool:
         return bool(self._unsent or self._spare)
 
-    def note_cookie(self, change: CookieChange, *, is_spare: bool = False) -> None:
-        pending = self._spare if is_spare else self._unsent
-        self._note(pending, [change[0], change[1], change[3], change[4]], change, "A cookie jar")
+    def note(self, update: Update, *, is_spare: bool = False) -> None:
+        kind, change = update
+        if kind == "cookie":
+            self._note(self._spare if is_spare else self._unsent, [change[0], change[1], change[3], change[4]], change)
+        elif kind == "sites":
+            for site, rank in change.items():
+                self._note(self._unsent, [site], {site: rank})
+        else:
+            owner, name = change.key
+            self._note(self._unsent, f"{owner}.{name}" if owner else name, list(change))
 
-    def note_sites(self, sites: dict[str, int]) -> None:
-        for site, rank in sites.items():
-            self._note(self._unsent, [site], {site: rank}, "A site")
-
-    def note_attributes(self, before: dict[str, Any]) -> None:
-        """Share the spider's attributes that were assigned since they were `before`."""
-        for name, value in vars(self._job.crawler.spider).items():
-            if before.get(name, before) is not value:
-                self._note(self._unsent, name, [name, value], f"The spider's attribute {name}")
-
-    def _note(self, pending: dict[str, str], identity: Any, value: Any, what: str) -> None:
+    def _note(self, pending: dict[str, str], identity: Any, value: Any) -> None:
         dumps = self._job.request_codec.dumps
         try:
             pending[dumps(identity).decode()] = dumps(value).decode()
         except Unstorable as error:
-            if what not in self._warned:
-                self._warned.add(what)
-                self._job.log(logging.WARNING, "%s is not shared with the other workers: %s", what, error)
+            if not self._has_warned:
+                self._has_warned = True
+                self._job.log(logging.WARNING, "A cookie jar is not shared with the other workers: %s", error)
 
     def start_over(self) -> None:
         """Redis may have lost cookies, and one that a site sets again to the same value is no change."""
         self.version = _NONE_YET
-        for change in self._job.jars.as_changes():
-            self.note_cookie(change, is_spare=True)
-        self.note_sites(self._job.crawler.provenance.sites.snapshot())
+        for update in self._job.replica.cookies_and_sites():
+            self.note(update, is_spare=True)
 
     def add_to(self, ask: Batch) -> None:
         ask["control"]["since"] = self.version
@@ -73,16 +69,15 @@ class SharedValues:
                 if pending.get(identity) == text:
                     del pending[identity]
         for identity, text in reply.get("cookies", {}).items():
-            if identity not in self._unsent:  # that change is the later one
-                with suppress(Unstorable):  # it needs a class that this process lacks
-                    self._apply(self._job.request_codec.loads(text.encode()))
+            with suppress(Unstorable):  # it needs a class that this process lacks
+                update = self._read(self._job.request_codec.loads(text.encode()))
+                if identity not in self._unsent or update.kind == "attribute":  # an unsent cookie is the later one
+                    self._job.replica.receive(update, self._job)
         self.version = max(self.version, reply["version"])
 
-    def _apply(self, value: Any) -> None:
-        spider = self._job.crawler.spider
-        if isinstance(value, tuple):
-            self._job.jars.merge([value])
-        elif isinstance(value, dict):
-            self._job.crawler.provenance.sites.restore(value)
-        elif not callable(getattr(type(spider), value[0], None)):
-            vars(spider)[value[0]] = value[1]
+    def _read(self, value: Any) -> Update:
+        if not isinstance(value, list):
+            return Update("cookie" if isinstance(value, tuple) else "sites", value)
+        if len(value) == 2:  # a name and a value, as the first release stored them
+            value = [("", value[0]), {}, self._job.request_codec.dumps([value[1]])]
+        return Update("attribute", Change(*value))
