@@ -42,6 +42,10 @@ class SeenTable:
         fresh, self.fresh = self.fresh, []
         return fresh
 
+    def reserve(self, fingerprints: Iterable[bytes]) -> None:
+        """Count them as seen until they are saved."""
+        self.unsaved.update(fingerprints)
+
     def save(self, fingerprints: Iterable[bytes]) -> None:
         for fingerprint in fingerprints:
             self._database.run("INSERT OR IGNORE INTO seen VALUES (?)", (fingerprint,))

@@ -145,6 +145,7 @@ class Recorder(BaseRecorder):
         if not step.waiting:
             call_soon(partial(self._enqueue_waiting, step))
         step.waiting.append((child, request))
+        job.seen.reserve(fingerprints)
         return True
 
     def _mark_shared(self, step: Step, request: Request) -> str | None:

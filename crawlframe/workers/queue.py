@@ -80,6 +80,10 @@ class SentFingerprints:
         fresh, self._fresh = self._fresh, []
         return fresh
 
+    def reserve(self, fingerprints: Iterable[bytes]) -> None:
+        if step := current_step():
+            self._of_unit[step.unit.outcome].update(fingerprints)
+
     def save(self, fingerprints: Iterable[bytes]) -> None:
         self._sent.update(fingerprints)
 

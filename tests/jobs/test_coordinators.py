@@ -27,7 +27,8 @@ class Tea(Spider):
 
     def parse(self, response):
         self.token = "t"
-        yield from response.follow_all(css="a", callback=self.page, errback=self.failed, cb_kwargs={"way": ["link"]})
+        for link in response.css("a"):
+            yield response.follow(link, self.page, errback=self.failed, cb_kwargs={"way": ["link"]})
         yield from (response.follow("/twice", self.page, cb_kwargs={"way": []}, dont_filter=True) for _ in range(2))
 
     async def page(self, response, way):

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from crawlframe import Request, Spider
+from crawlframe.downloadermiddlewares.cookies import CookiesMiddleware
 from crawlframe.frontier.redis import admin
 from crawlframe.frontier.redis.crawls import FORMAT
 from tests.support.jobs import read_paths
@@ -49,7 +50,7 @@ class Stored(Spider):
         yield {"given": [response.text, response.request.body, day, self.shelf, cookies]}
 
     def jar(self):
-        return self.crawler.job.jars["members"]
+        return self.crawler.get_downloader_middleware(CookiesMiddleware).jars["members"]
 
     def cookie(self):
         from crawlframe.http.cookies.store import Cookie
