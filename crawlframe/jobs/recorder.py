@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.exceptions import IgnoreRequest, JobError, is_failure
@@ -22,12 +21,13 @@ from crawlframe.jobs.sharing import Siblings, has_objects
 from crawlframe.jobs.units import Step, Unit, current_step, within
 from crawlframe.redaction import redact
 from crawlframe.tracebacks import describe
-from crawlframe.waiting import begin, call_soon, spawn, wait_for
+from crawlframe.waiting import begin, spawn, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.jobs.coordinator import Coordinator
 
 _LONGEST_REASON = 500
+_SIBLING_SECONDS = 0.5  # how long a callback that goes on can hold its children back
 # In meta: what a request has used up of its retries and redirects.
 _ATTEMPTS = ("retry_times", "blocked_times", "_proxy_moves", "redirect_times", "redirect_ttl")
 
@@ -141,9 +141,9 @@ class Recorder(BaseRecorder):
         child = Child(fingerprints, host, request.priority, is_start, record, meta.get(NOT_BEFORE))
         if not (step.waiting or (may_share and step.lease and not unit.outcome.handed_on)):
             return job.enqueue(step, child, request)
-        # A later child may share its objects, and then it needs a mark too. So it waits until the callback gives way.
+        # A later child may share its objects, and then it needs a mark too. So it waits for its callback's end.
         if not step.waiting:
-            call_soon(partial(self._enqueue_waiting, step))
+            step.timer = self._crawler.engine.clock.callLater(_SIBLING_SECONDS, self._enqueue_waiting, step)
         step.waiting.append((child, request))
         job.seen.reserve(fingerprints)
         return True
@@ -161,6 +161,8 @@ class Recorder(BaseRecorder):
 
     def _enqueue_waiting(self, step: Step) -> None:
         waiting, step.waiting = step.waiting, []
+        if waiting and step.timer.active():
+            step.timer.cancel()
         if waiting and not self._job.is_broken:
             with suppress(JobError):  # reported, and the crawl is closing
                 for child, request in waiting:

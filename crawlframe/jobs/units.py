@@ -40,6 +40,7 @@ class Step:
     may_recover = False  # a request from its errback would make up for that
     successor: Request | None = None  # the request that it hands over to
     children = 0
+    timer: Any = None  # for `waiting`
     siblings: Siblings | None = None  # if its request or its children hold objects that can be changed
 
     def __init__(self, unit: Unit, lease: Lease | None = None) -> None:
