@@ -173,8 +173,8 @@ class Selector(parsel.Selector):
         if parsel.Selector.get is stock.GET:
             if type(self._node) is str:
                 return self._node
-            if document := self._shared_document():
-                return document.html_of(self._node)
+            if (document := self._shared_document()) and (html := document.html_of(self._node)):
+                return html
         return super().get()
 
     extract = get

@@ -14,7 +14,7 @@ from parsel.xpathfuncs import has_class
 from turbohtml import Comment, Element, Namespace
 
 from crawlframe.selector.document import Document, Evaluate, Node
-from crawlframe.selector.libxml2 import LxmlDocument
+from crawlframe.selector.libxml2 import serialize
 from crawlframe.selector.tolxml import copy_element, copy_page
 from crawlframe.selector.xpath import CORE_FUNCTIONS, IMPLIED, calls_only
 
@@ -48,10 +48,11 @@ _EXTENSIONS: Any = {
 class BrowserDocument(Document):
     """A page that is parsed by the HTML standard, with the content of `<noscript>` and `<template>` in reach."""
 
-    __slots__ = ("_base_url", "markup")
+    __slots__ = ("_base_url", "_written", "markup")
 
     def __init__(self, markup: str, base_url: str | None) -> None:
         self.markup, self._base_url = markup.strip(), base_url
+        self._written = 0
         # With scripting off, the tracking pixel in a <noscript> would end the <head>.
         page = turbohtml.parse(self.markup, scripting=True, allow_declarative_shadow_roots=False)
         for noscript in list(page.iter_elements("noscript")):
@@ -114,9 +115,13 @@ class BrowserDocument(Document):
     def attributes(element: Node) -> dict[str, str]:
         return {name: element.attr(name) for name in element.attrs}
 
-    @staticmethod
-    def html_of(element: Node) -> str:
-        return LxmlDocument.html_of(copy_element(element))  # turbohtml would spell quotes and entities otherwise
+    def html_of(self, element: Node) -> str | None:
+        # lxml writes a copy of the element, since turbohtml would spell quotes and entities otherwise.
+        if self._written > len(self.markup):  # by now one copy of the page is cheaper
+            return None
+        html = serialize(copy_element(element))
+        self._written += len(html)
+        return html
 
 
 @lru_cache(maxsize=2048)

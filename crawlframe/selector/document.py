@@ -66,9 +66,9 @@ class Document(ABC):
     @abstractmethod
     def text_of(element: Node) -> str: ...
 
-    @staticmethod
     @abstractmethod
-    def html_of(element: Node) -> str: ...
+    def html_of(self, element: Node) -> str | None:
+        """Return the element's markup, or None if parsel is to write it."""
 
 
 class Tree:

@@ -104,9 +104,13 @@ class LxmlDocument(Document):
             return etree.tostring(element, method="text", encoding="unicode", with_tail=False)
         return element.text or ""
 
-    @staticmethod
-    def html_of(element: Node) -> str:
-        return etree.tostring(element, method="html", encoding="unicode", with_tail=False)
+    def html_of(self, element: Node) -> str:
+        return serialize(element)
+
+
+def serialize(element: Any) -> str:
+    """Return the element's markup, as parsel's `get` does."""
+    return etree.tostring(element, method="html", encoding="unicode", with_tail=False)
 
 
 def _reads_as_utf8(body: bytes, encoding: str) -> bool:

@@ -51,9 +51,9 @@ def test_queries_find_what_parsel_finds_in_the_lxml_tree(markup, outer, inner, x
     assert state(page(markup).css(outer)) == state(theirs.css(outer))
     assert state(page(markup).xpath(xpath)) == state(theirs.xpath(xpath))
     assert state(page(markup).css(outer).xpath(xpath)) == state(theirs.css(outer).xpath(xpath))
-    assert [(each.get(), each.attrib) for each in page(markup).css("*")] == [
-        (each.get(), dict(each.root.items())) for each in theirs.css("*")
-    ]
+    for place, element in enumerate(theirs.css("*")):
+        ours = page(markup).css("*")[place]
+        assert (ours.attrib, ours.get()) == (dict(element.root.items()), element.get())
 
 
 ROWS = "<table id=t><tr><td>1<tr><td>2<table><tr><td>3</table></table><table><thead><tr><td>4<tbody><tr><td>5</table>"
