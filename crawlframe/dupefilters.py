@@ -10,11 +10,11 @@ from hashlib import sha1
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.ending.tally import keep_example
 from crawlframe.files import replace_file
 from crawlframe.frontier.seen import read_seen_file, seen_file_content
 from crawlframe.http import Request
 from crawlframe.http.urls import hash_route
+from crawlframe.statkeys import keep_example
 from crawlframe.utils.request import RequestFingerprinter, fingerprint_of_get, referer_str
 
 if TYPE_CHECKING:

@@ -100,7 +100,7 @@ class ScrapyCommand:
                 errors.append(error)
 
         for crawler in crawlers:
-            crawler.judge.explains_status = self.exits_with_verdict
+            crawler.verdict.explains_status = self.exits_with_verdict
         crawls = [process.crawl(crawler, **spider_arguments) for crawler in crawlers]
         for crawl in crawls:
             spawn(watch(begin(crawl)))

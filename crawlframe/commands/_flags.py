@@ -9,8 +9,8 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from crawlframe.ending.verdict import share_in
 from crawlframe.exceptions import UsageError
+from crawlframe.summary.thresholds import share_in
 
 
 def _text(given: str) -> str:

@@ -32,13 +32,13 @@ class StartReport:
         learn_settings(settings)  # the error may quote one, and is about to be shown
         if not self._is_owed():
             return
-        from crawlframe.ending.report import Report
-        from crawlframe.ending.verdict import unstarted
+        from crawlframe.summary.json import JsonReport
+        from crawlframe.summary.thresholds import unstarted
 
         if target := report_named_in(self._arguments) or settings.get("ENDING_REPORT"):
             ending = unstarted(self._spider(), error)
             try:
-                Report(target, self._spider(), settings).write(ending, {})
+                JsonReport(target, self._spider(), settings).write(ending, {})
             except Exception as failure:
                 print(f"crawlframe: {explain(failure)}", file=sys.stderr)
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from crawlframe.commands import ScrapyCommand
-from crawlframe.ending.tally import after_requeueing
 from crawlframe.exceptions import UsageError
 from crawlframe.http import Request
 from crawlframe.jobs.report import read_report, retry_failed
 from crawlframe.redaction import learn_settings, redact
+from crawlframe.statkeys import after_requeueing
 from crawlframe.wording import printable
 
 _HOSTS_SHOWN = 20

@@ -48,7 +48,7 @@ class Relogin:
             if all(method == "GET" for _, method in self._hops) and not isinstance(error, SystemExit):
                 logger.warning("%s failed, so the job keeps its old session: %s", request, describe(error), extra=extra)
                 return
-            engine.crawler.failed = True
+            engine.crawler.verdict.fail()
             message = (
                 "Cannot log in again with %s: %s\nThe job is left as it was. To go on with its old session, "
                 "have start() leave that request out if self.crawler.resuming"

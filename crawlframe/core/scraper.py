@@ -153,7 +153,7 @@ class Scraper:
             send = self.crawler.signals.send_catch_log
             send(signals.request_ignored, request=request, error=failure.value, spider=self.crawler.spider)
         else:
-            self.crawler.judge.count_requests(1)
+            self.crawler.verdict.count_requests(1)
         try:
             output = await self._call_errback(failure, request, items)
             await self._consume(iterate(output) if is_asynchronous(output) else arg_to_iter(output), items)
@@ -210,7 +210,8 @@ class Scraper:
         if request is not None:
             self.recorder.note_failure(error)
         if request is None:
-            crawler.failed |= not isinstance(error, SystemExit)  # that has a status of its own
+            if not isinstance(error, SystemExit):  # that has a status of its own
+                crawler.verdict.fail()
             message = "Error while reading start items and requests: %s"
             logger.error(message, describe(error), exc_info=user_exc_info(error), extra={"spider": crawler.spider})
         else:

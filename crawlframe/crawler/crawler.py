@@ -16,8 +16,6 @@ from crawlframe.core.engine import ExecutionEngine, State
 from crawlframe.crawler import typos
 from crawlframe.crawler.shortforms import apply_old_attributes, apply_short_forms
 from crawlframe.crawler.switches import switch_on_components
-from crawlframe.ending import Ending
-from crawlframe.ending.judge import Judge
 from crawlframe.exceptions import USER_ERRORS
 from crawlframe.extension import ExtensionManager
 from crawlframe.http.htmlparser import choose_html_parser, release_html_parser
@@ -28,6 +26,8 @@ from crawlframe.settings import Settings, overridden_settings
 from crawlframe.signalmanager import SignalManager
 from crawlframe.spiders import Spider
 from crawlframe.spiders.offered import building
+from crawlframe.summary import Ending
+from crawlframe.summary.verdict import Verdict
 from crawlframe.tracebacks import blame
 from crawlframe.utils.log import get_root_log_handler, install_root_log_handler
 from crawlframe.utils.misc import load_object
@@ -59,7 +59,7 @@ class _SetAtStart:
 
 
 class Crawler:
-    """`failed` turns true if the crawl could not start, `start()` or the scheduler raised, or a feed lost data."""
+    """One run of a spider, with its settings and components. Faults are reported to `verdict`."""
 
     engine: ExecutionEngine
     extensions: ExtensionManager
@@ -91,12 +91,16 @@ class Crawler:
         self.spider: Spider | None = None
         self.spider_arguments: dict[str, Any] = {}
         self.crawling = False
-        self.failed = False
         self.typos: list[str] = []  # the warnings about the spider and its settings
-        self.judge = Judge(self)
+        self.verdict = Verdict(self)
         self._init_reactor = init_reactor
         self._started = False
         self._early_stop: str | None = None  # the reason of a stop that came while a job was opened, before the engine
+
+    @property
+    def failed(self) -> bool:
+        """Whether a fault has been reported: the crawl could not start, `start()` raised, or data was lost."""
+        return self.verdict.failed
 
     @taskless
     async def crawl_async(self, *args: Any, **kwargs: Any) -> None:
@@ -113,13 +117,13 @@ class Crawler:
             await self._start_hooks()
             await self.engine.start_async()
         except USER_ERRORS as error:
-            self.failed = True
-            self.ending = self.judge.conclude_unstarted(error)
+            self.verdict.fail()
+            self.ending = self.verdict.conclude_unstarted(error)
             await self.signals.send_catch_log_async(signals.crawl_ended, ending=self.ending)
             raise
         else:
             if self.ending is None:
-                self.ending = self.judge.conclude()
+                self.ending = self.verdict.conclude()
                 await self.signals.send_catch_log_async(signals.crawl_ended, ending=self.ending)
         finally:
             self.crawling = False
@@ -133,7 +137,7 @@ class Crawler:
             learn_secrets(self)
             self.spider = self._create_spider(*args, **kwargs)
             self._apply_settings()
-            self.judge.open()
+            self.verdict.open()
             if self.settings["URLLIST_FILE"]:
                 from crawlframe.spiders.urllist import start_from_list
 
@@ -179,10 +183,10 @@ class Crawler:
         if "engine" in vars(self):
             self.engine.abort()
             if self.ending is None:
-                self.ending = self.judge.conclude(forced_by=signal_number)
+                self.ending = self.verdict.conclude(forced_by=signal_number)
                 self.signals.send_catch_log(signals.crawl_ended, ending=self.ending)
         else:
-            self.ending = self.judge.conclude_unstarted(KeyboardInterrupt())
+            self.ending = self.verdict.conclude_unstarted(KeyboardInterrupt())
 
     @property
     def resuming(self) -> bool:

@@ -52,7 +52,7 @@ class CrawlerProcessBase(CrawlerRunnerBase):
 
     def create_crawler(self, crawler_or_spidercls: Crawlable) -> Crawler:
         crawler = super().create_crawler(crawler_or_spidercls)
-        crawler.judge.owns_process = True
+        crawler.verdict.owns_process = True
         return crawler
 
     def start(self, stop_after_crawl: bool = True, install_signal_handlers: bool = True) -> None:
@@ -80,7 +80,7 @@ class CrawlerProcessBase(CrawlerRunnerBase):
 
     def _crawl_ended(self, crawler: Crawler) -> None:
         """`sys.exit` in a spider is meant for the whole program."""
-        if crawler.judge.exit_asked is not None and crawler.ending is not None and self._exit_status is None:
+        if crawler.verdict.exit_asked is not None and crawler.ending is not None and self._exit_status is None:
             self._exit_status = crawler.ending.exit_status
             spawn(self._stop())
             spawn(self._stop_reactor_when_done())

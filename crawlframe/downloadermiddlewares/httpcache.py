@@ -89,7 +89,7 @@ class HttpCacheMiddleware:
         except Exception as error:
             # To go on would send the very traffic that the cache is there to spare.
             logger.error("Cannot open the HTTP cache: %s", describe(error), extra={"spider": spider})
-            self.crawler.failed = True
+            self.crawler.verdict.fail()
             raise CloseSpider("httpcache_error") from error
 
     def spider_closed(self, spider: Spider) -> None:
@@ -169,9 +169,9 @@ class HttpCacheMiddleware:
 
     def _count_error(self, request: Request, error: Exception | int) -> None:
         """A stale page that stands in for an error counts as that error. A stale robots.txt costs no data."""
-        watch = getattr(self.crawler.judge, "watch", None)  # there is none in a test of this middleware alone
-        if watch is not None and not request.url.endswith("/robots.txt"):
-            watch.count_stale_page(request, error)
+        counter = getattr(self.crawler.verdict, "counter", None)  # there is none in a test of this middleware alone
+        if counter is not None and not request.url.endswith("/robots.txt"):
+            counter.count_stale_page(request, error)
 
     def _concerns(self, request: Request) -> bool:
         return not request.meta.get("dont_cache") and bool(self.policy.should_cache_request(request))

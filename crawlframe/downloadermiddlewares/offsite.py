@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
-from crawlframe.ending.tally import keep_example
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request
 from crawlframe.http.urls import ascii_domain, origin_of
+from crawlframe.statkeys import keep_example
 from crawlframe.utils.misc import arg_to_iter
 from crawlframe.wording import one_line
 

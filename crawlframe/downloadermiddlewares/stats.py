@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from crawlframe.ending.tally import EXAMPLE
 from crawlframe.exceptions import IgnoreRequest, NotConfigured
 from crawlframe.http import Headers, Request, Response
 from crawlframe.http.urls import origin_of, root_length
+from crawlframe.statkeys import EXAMPLE
 from crawlframe.statscollectors import BREAKDOWN
 from crawlframe.utils.python import global_object_name
 from crawlframe.utils.response import reason_phrase

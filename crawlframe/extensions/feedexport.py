@@ -81,7 +81,7 @@ class FeedExporter:
         return feed
 
     def report_failure(self, error: Exception) -> None:
-        self.crawler.failed = True
+        self.crawler.verdict.fail()
         logger.error("%s", explain(error), extra={"spider": self.crawler.spider})
 
     @classmethod
@@ -138,7 +138,7 @@ class FeedExporter:
             self.crawler.engine.close_spider(reason="feed_error")
 
     def _report(self, slot: FeedSlot | SpooledFeed, item: Any, error: Exception) -> None:
-        self.crawler.failed = True
+        self.crawler.verdict.fail()
         if slot.error is not None:  # reported when the slot closes
             self.crawler.engine.close_spider(reason="feed_error")
             return
@@ -174,7 +174,8 @@ class FeedExporter:
         if count := slot.unwritten.total():
             causes = "".join(f"\n  {number} times: {cause}" for cause, number in slot.unwritten.most_common(5))
             self._log(logging.WARNING, "%d items could not be written to %s:%s", count, slot.safe_uri, causes)
-        self.crawler.failed |= bool(slot.left_out)
+        if slot.left_out:
+            self.crawler.verdict.fail()
         would_empty = await slot.would_empty()
         if not (would_empty or slot.has_anything_to_store()):
             self.reports += [slot.report("stored")] if slot.earlier_count else []
@@ -186,7 +187,7 @@ class FeedExporter:
             await self._announce(slot)
             return
         if would_empty:
-            self.crawler.judge.note_emptied(slot.safe_uri)
+            self.crawler.verdict.note_emptied(slot.safe_uri)
         if slot.replacement is not None:
             self._replacing[slot] = None  # before the wait, in which a forced stop may come
             if await slot.replacement.has_earlier() or self._is_settled:
@@ -204,7 +205,7 @@ class FeedExporter:
     async def _replace_or_spare(self) -> None:
         """Uploads go first, since they are the likelier to fail and cannot be taken back."""
         waiting = sorted((slot for slot in self._replacing if not self._replacing[slot]), key=lambda s: s.opens_file)
-        passes = bool(waiting) and not self._is_settled and self.crawler.judge.passes(self._close_reason)
+        passes = bool(waiting) and not self._is_settled and self.crawler.verdict.passes(self._close_reason)
         for slot in waiting:
             if passes and not self.crawler.failed:
                 await self._store(slot)
@@ -237,7 +238,7 @@ class FeedExporter:
             self._note(slot, "spared")
 
     def _note_failure(self, slot: FeedSlot, error: Exception) -> None:
-        self.crawler.failed = True
+        self.crawler.verdict.fail()
         self.crawler.stats.inc_value(f"feedexport/failed_count/{type(slot.storage).__name__}")
         frames = user_traceback(error)
         exc_info = (type(error), error, frames) if frames else None

@@ -37,7 +37,7 @@ class Progress:
         return cls(crawler)
 
     def _redraw(self) -> None:
-        so_far, now = self.crawler.judge.current(), monotonic()
+        so_far, now = self.crawler.verdict.current(), monotonic()
         self._samples.append((now, so_far.pages, so_far.items))
         then, pages_then, items_then = self._samples[0]
         seconds = max(now - then, REDRAW_SECONDS)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.ending.tally import keep_example
+from crawlframe.statkeys import keep_example
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -24,7 +24,7 @@ class Unwritten:
     def note(self, failure: str, cause: str, item: Any) -> str:
         """Mark the crawl as failed. Give the cause to count the item under."""
         crawler = self._crawler
-        crawler.failed = True
+        crawler.verdict.fail()
         crawler.stats.inc_value(_STAT)
         keep_example(crawler.stats, _STAT, cause)
         if is_new := cause not in self._shown and len(self._shown) < _MAX_CAUSES:

@@ -173,7 +173,7 @@ class Coordinator(Job, ABC):
 
 def refuse(crawler: Crawler, problem: str) -> None:
     """Close a crawl with status 1. Only the first problem is shown, since the others tend to follow from it."""
-    if not crawler.judge.has_fault:
+    if crawler.verdict.problem is None:
         logger.error("%s", problem, extra={"spider": crawler.spider})
-    crawler.judge.fail(problem)
+    crawler.verdict.fail(problem)
     spawn(crawler.engine.stop_async("job_error"))

@@ -109,7 +109,7 @@ class SqliteCoordinator(Coordinator):
             self.warn_of_filter(dupefilter, f"after a stop pages may be lost or scraped twice. {advice}")
 
     def _report_unreadable(self, reason: str) -> None:
-        self.crawler.failed = True
+        self.crawler.verdict.fail()
         if reason not in self._unreadable:
             self._unreadable.add(reason)
             self.log(logging.ERROR, "%s. It is set aside as failed", reason)
@@ -283,7 +283,7 @@ class SqliteCoordinator(Coordinator):
         if self.is_broken:
             return
         self.stop_saving()
-        self.crawler.failed = True
+        self.crawler.verdict.fail()
         message = "Cannot save the job in %s: %s\nIts last checkpoint stands. Mend that, and run the same command again"
         self.log(logging.ERROR, message, self.name, explain(error))
         spawn(self.crawler.engine.stop_async("job_error"))

@@ -14,7 +14,6 @@ from crawlframe import signals
 from crawlframe.addons import AddonManager
 from crawlframe.components import name_of
 from crawlframe.crawler import Crawler
-from crawlframe.ending import Outcome
 from crawlframe.library.items import ItemList
 from crawlframe.library.log import CrawlLog
 from crawlframe.library.outbox import Outbox
@@ -23,6 +22,7 @@ from crawlframe.library.stats import CrawlStats
 from crawlframe.library.thread import running_reactor, stop_own_reactor
 from crawlframe.settings import Settings, default_settings
 from crawlframe.spiders import Spider
+from crawlframe.summary import Outcome
 from crawlframe.waiting import Latch, as_deferred, get_reactor, spawn, taskless
 
 GivenSettings = Mapping[str, Any] | None

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from crawlframe.ending import Ending
 from crawlframe.library.items import ItemList
 from crawlframe.library.stats import CrawlStats
+from crawlframe.summary import Ending
 
 
 @dataclass(frozen=True, repr=False)

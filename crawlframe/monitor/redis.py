@@ -28,7 +28,7 @@ from crawlframe.waiting import as_deferred
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
-    from crawlframe.ending import Ending
+    from crawlframe.summary import Ending
     from crawlframe.workers.redis.job import RedisCoordinator
 
 _T = TypeVar("_T")
@@ -64,7 +64,7 @@ class RedisView(View):
         return await self._ask(self._read)
 
     def so_far(self, snapshot: Snapshot) -> Ending:
-        return self._crawler.judge.current(dict(snapshot.stats))
+        return self._crawler.verdict.current(dict(snapshot.stats))
 
     def own_workers(self) -> dict[str, Readings]:
         return {str(self.own_name): read_worker_series(self._crawler.stats.get_stats(), self._chosen)}

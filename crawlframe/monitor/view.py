@@ -16,8 +16,8 @@ from crawlframe.waiting import spawn
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
-    from crawlframe.ending import Ending
     from crawlframe.monitor.latest import Entry
+    from crawlframe.summary import Ending
     from crawlframe.workers.messages import StatsChange
 
 
@@ -87,7 +87,7 @@ class View:
 
     def so_far(self, snapshot: Snapshot) -> Ending:
         """Return what the summary would say of the crawl, which has just been read."""
-        return self._crawler.judge.current()
+        return self._crawler.verdict.current()
 
     def _lives(self) -> dict[str, Life]:
         return {}

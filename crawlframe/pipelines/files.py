@@ -20,13 +20,13 @@ from twisted.python.failure import Failure
 
 from crawlframe.components import bind_hook, check_contract
 from crawlframe.downloadermiddlewares.downloadto import WHOLE_FILE_STATUSES
-from crawlframe.ending.tally import keep_example
 from crawlframe.exceptions import DownloadCancelledError, DownloadError, IgnoreRequest, NotConfigured, NotSupported
 from crawlframe.http import Request, Response
 from crawlframe.http.request import NO_CALLBACK
 from crawlframe.interfaces import IFilesStore
 from crawlframe.pipelines.media import FileException, FileInfo, FileInfoOrError, MediaPipeline, takes
 from crawlframe.pipelines.stores import FSFilesStore, FTPFilesStore, GCSFilesStore, S3FilesStore, checksum_of, inside
+from crawlframe.statkeys import keep_example
 from crawlframe.tracebacks import describe, user_exc_info
 from crawlframe.utils.misc import load_object
 from crawlframe.waiting import taskless, wait_for
@@ -233,7 +233,7 @@ class FilesPipeline(MediaPipeline):
         return checksum
 
     def _note_unstored(self, request: Request, error: BaseException) -> None:
-        self.crawler.failed = True
+        self.crawler.verdict.fail()
         self._unstored[self.crawler.request_fingerprinter.fingerprint(request)] = describe(error)
 
     @taskless

@@ -11,11 +11,11 @@ from collections.abc import Coroutine
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from crawlframe.ending.tally import keep_example
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of
 from crawlframe.provenance.sites import OwnSites, site_of
+from crawlframe.statkeys import keep_example
 from crawlframe.waiting import taskless, with_value
 
 if TYPE_CHECKING:

@@ -123,7 +123,7 @@ class Recorder:
             body = self._hide_credentials(data, response)
             pages.Page(self._path_for(data), data).write(body)
         except (OSError, ValueError) as error:
-            self._crawler.failed = True
+            self._crawler.verdict.fail()
             self._crawler.stats.inc_value("record/failed_count")
             if not self._has_failed:
                 self._has_failed = True

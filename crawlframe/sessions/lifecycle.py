@@ -55,7 +55,7 @@ class Lifecycle:
             logger.error("%s", self._refusal, extra={"spider": session.crawler.spider})
             if frames := traceback.format_tb(user_traceback(error)):
                 logger.debug("Where %r failed to start:\n%s", session, "".join(frames).rstrip())
-            session.crawler.failed = True
+            session.crawler.verdict.fail()
             await self._release()
         else:
             logger.debug("Started %r", session, extra={"spider": session.crawler.spider})

@@ -156,7 +156,7 @@ class SessionManager:
         if self.crawler.get_downloader_middleware(SessionsMiddleware) is None:
             # To go on would send requests past their proxies.
             logger.error("Sessions need %s, which DOWNLOADER_MIDDLEWARES leaves out", name_of(SessionsMiddleware))
-            self.crawler.failed = True
+            self.crawler.verdict.fail()
             raise CloseSpider("session_error")
         self.fill_jars()
         try:
@@ -180,7 +180,7 @@ class SessionManager:
             return life
         message = self._unknown(request.sid)
         self.crawler.stats.inc_value("sessions/unknown_sid")
-        self.crawler.failed = True
+        self.crawler.verdict.fail()
         if str(request.sid) not in self._reported:
             self._reported.add(str(request.sid))
             extra = {"spider": self.crawler.spider}

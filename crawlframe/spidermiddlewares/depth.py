@@ -5,9 +5,9 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.ending.tally import keep_example
 from crawlframe.http import Request, Response
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
+from crawlframe.statkeys import keep_example
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

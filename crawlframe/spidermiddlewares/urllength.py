@@ -5,10 +5,10 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING
 
-from crawlframe.ending.tally import keep_example
 from crawlframe.exceptions import NotConfigured
 from crawlframe.http import Request, Response
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
+from crawlframe.statkeys import keep_example
 from crawlframe.wording import one_line
 
 if TYPE_CHECKING:

@@ -132,7 +132,7 @@ class ParentEngine(ExecutionEngine):
             return
         except Exception as error:
             self._log_error(f"taking in the results of {outcome.url or 'a worker'}", error)
-            self.crawler.failed = True
+            self.crawler.verdict.fail()
             self.recorder.note_failure(error)
 
     def take_loose_outcome(self, outcome: Outcome, items: list[SentItem]) -> None:

@@ -242,7 +242,7 @@ class Pool:
 
     def _give_up(self, cause: str) -> None:
         self._log(logging.ERROR, "%s", cause)
-        self.engine.crawler.failed = True
+        self.engine.crawler.verdict.fail()
         spawn(self.engine.stop_async("worker_error"))
 
     # Closing
@@ -263,7 +263,7 @@ class Pool:
 
     def _note_exit(self, worker: WorkerHandle) -> None:
         if worker.status:
-            self.engine.crawler.failed = True
+            self.engine.crawler.verdict.fail()
             if not worker.has_closed:
                 self._log(logging.ERROR, "Worker %d %s before it had closed", worker.number, worker.ending())
         self._settle_closing()

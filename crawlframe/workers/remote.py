@@ -116,7 +116,7 @@ class RemoteCoordinator(Coordinator):
         except Exception as error:
             reason = f"The stored request cannot be read: {describe(error)}"
             self.log(logging.ERROR, "%s. It is set aside as failed", reason)
-            self.crawler.failed = True
+            self.crawler.verdict.fail()
             self.commit(Outcome(task, reason=reason))
             return
         self.queue.tasks.append(Lease(request, task.host, task))
@@ -225,7 +225,8 @@ class RemoteCoordinator(Coordinator):
 
     def abandon(self, error: Exception) -> None:
         if not self.is_broken:
-            self.is_broken = self.crawler.failed = True
+            self.is_broken = True
+            self.crawler.verdict.fail()
             self.log(logging.ERROR, "Cannot save this worker's results: %s", explain(error))
             spawn(self.crawler.engine.stop_async("job_error"))
 

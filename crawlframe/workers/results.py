@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.dupefilters import BaseDupeFilter, RFPDupeFilter
-from crawlframe.ending.tally import keep_example
 from crawlframe.frontier.codec import Codec
 from crawlframe.jobs.outcome import Child, Outcome
 from crawlframe.jobs.units import current_step, within
+from crawlframe.statkeys import keep_example
 from crawlframe.waiting import spawn
 
 if TYPE_CHECKING:

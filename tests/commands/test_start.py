@@ -19,7 +19,7 @@ def test_a_crawl_with_no_typo_and_no_flag_imports_nothing_for_them(cli, site):
     cli.spider(f"start_urls = [{site.url!r}]\n{body}", "tea.py")
     script = "import atexit, sys, crawlframe.cmdline as c; atexit.register(lambda: print(*sys.modules)); c.execute()"
     done = cli.python("-c", script, "runspider", "tea.py", "-o", "a.json")
-    assert (cli.json("a.json"), "crawlframe.ending.judge" in done.stdout) == ([{}], True)
+    assert (cli.json("a.json"), "crawlframe.summary.verdict" in done.stdout) == ([{}], True)
     assert [name for name in done.stdout.split() if name.endswith(UNUSED)] == []
 
 
@@ -49,4 +49,4 @@ def test_a_crawl_that_fails_in_the_loops_last_turn_still_gives_its_error(monkeyp
     command = ScrapyCommand()
     command.crawler_process = SimpleNamespace(crawl=lambda _: loop.create_task(crawl()), start=start, forced_by=None)
     with pytest.raises(ValueError, match="no such page"):
-        command.run_crawlers([SimpleNamespace(ending=None, failed=True, judge=SimpleNamespace())], {})
+        command.run_crawlers([SimpleNamespace(ending=None, failed=True, verdict=SimpleNamespace())], {})

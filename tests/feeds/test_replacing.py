@@ -78,7 +78,7 @@ async def test_many_bad_nights_leave_one_file_more(old):
 @pytest.mark.parametrize("job", [None, "job"])
 async def test_a_failure_after_the_feeds_have_closed_puts_the_old_file_back(old, job):
     def fail(sender):
-        sender.failed = True
+        sender.verdict.fail()
 
     settings = {"FEEDS": {old: {"overwrite": True}}, "JOBDIR": job}
     result = await crawl(Yielder, settings, outputs=NEW, receivers={signals.engine_stopped: fail})

@@ -57,7 +57,7 @@ async def test_kills_and_pauses_leave_the_old_file(job, pages, name):  # noqa: F
 @pytest.mark.parametrize("name", NAMES)
 async def test_a_run_that_fails_after_the_replacement_is_taken_up(job, pages, name):  # noqa: F811
     def fail(sender):
-        sender.failed = True
+        sender.verdict.fail()
 
     await job.begin(name)
     await job.run(LIMIT, receivers={signals.engine_stopped: fail})

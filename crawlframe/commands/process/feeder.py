@@ -76,11 +76,12 @@ class Feeder:
             self._report.dropped(self._places.pop(id(item), "unknown line"), item, exception)
 
         def failed(item: Any, failure: Any) -> None:
-            crawler.failed = True
+            crawler.verdict.fail()
             self._report.failed(self._places.pop(id(item), "unknown line"), item, failure.value)
 
         def closed() -> None:
-            crawler.failed |= not self.is_through
+            if not self.is_through:
+                crawler.verdict.fail()
 
         crawler.signals.connect(closed, signals.spider_closed)
         crawler.signals.connect(kept, signals.item_scraped)
@@ -98,7 +99,7 @@ class Feeder:
                         raise ValueError(record.fault)
                     item = item_from(record.fields, self._classes)
                 except ValueError as fault:
-                    crawler.failed = True
+                    crawler.verdict.fail()
                     report.lost("unreadable", place, str(fault), str(fault).partition(": ")[0], record.fields)
                     if report.fates["unreadable"] <= _LOGGED_FAULTS:
                         logger.error("%s of %s is left out: %s", record.place.capitalize(), name, fault)
@@ -109,7 +110,7 @@ class Feeder:
                 self._places[id(item)] = place
                 yield item
         except (BrokenFile, OSError) as error:
-            crawler.failed = True
+            crawler.verdict.fail()
             report.unfinished.append(f"The rest of {name} was not read: {error}")
 
 

@@ -142,7 +142,7 @@ class ExecutionEngine(Lifecycle):
             return
         except Exception as error:
             self._log_error("taking requests from the scheduler", error)
-            self.crawler.failed = True
+            self.crawler.verdict.fail()
             spawn(self.close_spider_async(reason="scheduler_error"))
 
     def _send_requests(self) -> None:
@@ -234,7 +234,7 @@ class ExecutionEngine(Lifecycle):
             while isinstance(result, Request):
                 await self._delays.wait_for(result)
                 result = await self._download(result)
-            self.crawler.judge.count_requests(-1)
+            self.crawler.verdict.count_requests(-1)
             return result
         finally:
             self._working -= 1

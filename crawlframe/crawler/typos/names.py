@@ -123,7 +123,7 @@ def _fail_if_idle(crawler: Crawler, problem: str) -> None:
 
     def check(reason: str) -> None:
         if reason == "finished" and not any(map(crawler.stats.get_value, _SIGNS_OF_WORK)):
-            crawler.failed = True
+            crawler.verdict.fail()
             logger.error("%s", problem, extra={"spider": crawler.spider})
 
     if crawler.settings.getbool("STRICT_COMPONENTS") and not crawler.is_trial:

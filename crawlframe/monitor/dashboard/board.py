@@ -8,7 +8,6 @@ import time
 from typing import TYPE_CHECKING
 
 from crawlframe.core.engine import State
-from crawlframe.ending import Ending, Outcome
 from crawlframe.monitor.dashboard import panels
 from crawlframe.monitor.dashboard.audience import Audience
 from crawlframe.monitor.dashboard.history import History
@@ -16,6 +15,7 @@ from crawlframe.monitor.latest import Latest, newest, newest_kinds
 from crawlframe.monitor.series import read_series
 from crawlframe.monitor.timer import Timer
 from crawlframe.monitor.view import OutOfReach, Snapshot, open_view
+from crawlframe.summary import Ending, Outcome
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from crawlframe.downloadermiddlewares.stats import failed_attempts
-from crawlframe.ending import Case, Ending
-from crawlframe.ending.summary import case_text, headline, output_text
 from crawlframe.monitor.series import HOST_SERIES, Readings
 from crawlframe.monitor.view import Snapshot
+from crawlframe.summary import Case, Ending
+from crawlframe.summary.text import case_text, headline, output_text
 from crawlframe.wording import counted
 
 Json = dict[str, Any]

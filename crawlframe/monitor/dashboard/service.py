@@ -17,7 +17,7 @@ from crawlframe.monitor.dashboard.server import LOOPBACK, Server
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
-    from crawlframe.ending import Ending
+    from crawlframe.summary import Ending
 
 
 class Service:

@@ -123,7 +123,7 @@ class RulePipeline:
             try:
                 item = rule.apply(item)
             except Refused as refusal:
-                self.crawler.failed = True
+                self.crawler.verdict.fail()
                 self.tally.warn("refused", f"{refusal}. The item goes on without that change", logging.ERROR)
         return item
 

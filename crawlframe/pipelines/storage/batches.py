@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 from zope.interface import implementer
 
 from crawlframe import signals
-from crawlframe.ending.tally import keep_example
 from crawlframe.exceptions import NotConfigured
 from crawlframe.interfaces import ICheckpointed
 from crawlframe.pipelines.storage.keys import Keys
 from crawlframe.pipelines.storage.server import SLOW_LINK_BYTES, Server, StorageError
 from crawlframe.pipelines.storage.values import plain_fields
+from crawlframe.statkeys import keep_example
 from crawlframe.waiting import Latch, get_reactor, spawn, taskless, wait_for
 
 if TYPE_CHECKING:
@@ -221,7 +221,7 @@ class StoragePipeline(ABC, Generic[_S]):  # type: ignore[misc]  # the other meth
             self._report_loss("unstored", count, f"{count} items may not have reached {self.server.name}{after}")
 
     def _report_loss(self, stat: str, count: int, message: str) -> None:
-        self.crawler.failed = True
+        self.crawler.verdict.fail()
         self.crawler.stats.inc_value(f"{self._stat_prefix}/{stat}", count)
         keep_example(self.crawler.stats, f"{self._stat_prefix}/{stat}", message)
         logger.error("%s", message, extra={"spider": self.crawler.spider})

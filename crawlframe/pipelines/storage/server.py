@@ -161,7 +161,7 @@ class Server(ABC):
             return
         self.failure = StorageError(message)
         self._log(logging.ERROR, "%s", message)
-        self._crawler.failed = True
+        self._crawler.verdict.fail()
         spawn(self._crawler.engine.stop_async("storage_error"))
         if self._crawler.job is not None:  # the requests at hand would count as done, with nothing stored
             self._crawler.job.abandon(StorageError(f"{self.title} has not taken all that was scraped"))

@@ -55,7 +55,7 @@ def start_from_list(crawler: Crawler) -> UrlList:
         # Otherwise another process, or an earlier run, may have gone through it.
         is_whole_crawl = not (crawler.resuming or crawler.settings["FRONTIER_URL"] or hasattr(crawler, "worker_count"))
         if reason == "finished" and is_whole_crawl and crawler.worker is None and not urls.was_read:
-            crawler.failed = True
+            crawler.verdict.fail()
             message = "The URLs of %s were not crawled: %s never went through self.%s"
             logger.error(message, reader.name, type(spider).__name__, attribute, extra={"spider": spider})
 
@@ -135,7 +135,7 @@ def _fail_at_another_loop(crawler: Crawler, urls: UrlList) -> None:
 
     def check() -> None:
         if urls.loops > loops + 1 and crawler.engine.running:
-            crawler.failed = True
+            crawler.verdict.fail()
             message = "--urls took the place of start(), but a callback goes through the list. %s"
             logger.error(message, _WAY_OUT, extra={"spider": crawler.spider})
             crawler.engine.close_spider(reason="start_error")

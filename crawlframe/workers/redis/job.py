@@ -148,7 +148,7 @@ class RedisCoordinator(RemoteCoordinator):
         except Exception as error:
             self._failure = self._claims.failure = IgnoreRequest(f"{self.crawl.link.name} was given up")
             if not self.is_broken:
-                self.crawler.failed = True
+                self.crawler.verdict.fail()
                 self.log(logging.ERROR, "%s\nWhat this worker had leased goes to the next one", error)
                 spawn(self.crawler.engine.stop_async("job_error"))
             for shard in self.shards:
@@ -277,7 +277,7 @@ class RedisCoordinator(RemoteCoordinator):
         self.start.drop()
 
     def _report_going_back(self) -> None:
-        self.crawler.failed = True
+        self.crawler.verdict.fail()
         if not self._has_gone_back:
             self._has_gone_back = True
             message = (
@@ -293,7 +293,8 @@ class RedisCoordinator(RemoteCoordinator):
             return
         self._is_over = "finished" in state or state["round"] != self._member.sender["round"]
         if self._is_over or state.get("stopped") == "start_error":
-            self.crawler.failed |= not self._is_over
+            if not self._is_over:
+                self.crawler.verdict.fail()
             spawn(engine.stop_async(state.get("finished", "finished") if self._is_over else "start_error"))
             return
         if state.get("dismissed", 0) > self._member.dismissed:

@@ -16,7 +16,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
-from crawlframe.ending.tally import ERRORS
 from crawlframe.exceptions import JobError
 from crawlframe.frontier.codec import Unstorable
 from crawlframe.frontier.database import as_text
@@ -26,6 +25,7 @@ from crawlframe.frontier.redis.link import Link
 from crawlframe.frontier.redis.messages import Batch, EndVote, Orders, Reply, StatsReport
 from crawlframe.frontier.safecodec import SafeCodec
 from crawlframe.jobs.arguments import argument_conflict, record_arguments
+from crawlframe.statkeys import ERRORS
 from crawlframe.tracebacks import blame
 from crawlframe.waiting import begin, reactor_loop
 from crawlframe.workers.messages import Vote

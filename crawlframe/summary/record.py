@@ -1,4 +1,4 @@
-"""`Ending`: all that the summary and the report say."""
+"""The facts of a summary, as `crawler.ending` has them."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Output(NamedTuple):
 
 
 class Ending(NamedTuple):
-    """The counts are those of the whole crawl: all runs of its job, and all its workers."""
+    """How a crawl ended. The counts cover all runs of its job, and all its workers."""
 
     spider: str | None
     outcome: Outcome

@@ -1,11 +1,23 @@
-"""An ending in a few lines, for a person."""
+"""The summary of a crawl in a few lines of text, for the log or standard error."""
 
 from __future__ import annotations
 
+import logging
+import sys
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from crawlframe.ending.record import Case, Ending, Output
+from crawlframe.components import is_built_in
+from crawlframe.summary.record import Case, Ending, Outcome, Output
+from crawlframe.utils.log import log_is_on_stderr, shows_progress
 from crawlframe.wording import counted
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+logger = logging.getLogger("crawlframe.ending")
+
+SEE_LOG = "The errors in the log say why"
 
 _MOST_OUTPUTS = 4
 _MOST_FAILURES = 5
@@ -42,8 +54,8 @@ _FEED_STATES = {
 }
 
 
-def summary_of(ending: Ending, *, hands_over_items: bool = False) -> str:
-    """With `hands_over_items`, a program takes them, so they need no other place."""
+def summary_text(ending: Ending, *, hands_over_items: bool = False) -> str:
+    """Return the summary. With `hands_over_items`, a program takes the items, so they need no feed."""
     lines = [
         *filter(None, [ending.problem]),
         *_outputs(ending, hands_over_items),
@@ -96,3 +108,31 @@ def _cases(title: str, cases: Sequence[Case], most: int) -> Iterator[str]:
         yield f"{line}{', such as' if case.times > 1 else ':'} {case.example}" if case.example else line
     if rest := ranked[most:]:
         yield f"{title}: {sum(case.times for case in rest):,} more, for {counted(len(rest), 'other cause')}"
+
+
+def announce(ending: Ending, crawler: Crawler) -> None:
+    """Show the summary in the log, on standard error, or both."""
+    is_library = crawler.given_spider is not None
+    # Cron mails what is printed, and an exit status alone would not say why.
+    is_owed = crawler.verdict.explains_status and ending.exit_status and not log_is_on_stderr()
+    if crawler.failed and not (crawler.verdict.exit_asked or is_owed):
+        ending = ending._replace(problem=SEE_LOG)
+    text = summary_text(ending, hands_over_items=is_library or _is_listened_to(crawler))
+    is_printed = shows_progress(crawler.settings) or is_owed
+    if is_printed:
+        print(text, file=sys.stderr)
+    if not (is_printed and log_is_on_stderr()):
+        # In another program's log, each error is to stand only once.
+        level = _level(ending) if crawler.verdict.owns_process or is_library else logging.INFO
+        logger.log(level, "%s", text, extra={"spider": crawler.spider})
+
+
+def _is_listened_to(crawler: Crawler) -> bool:
+    """Return whether the user's code may have taken the items from a signal."""
+    return hasattr(crawler.spider, "on_scraped_item") or not all(map(is_built_in, crawler.signals.receivers()))
+
+
+def _level(ending: Ending) -> int:
+    if ending.outcome.is_bad:
+        return logging.ERROR
+    return logging.WARNING if ending.errors or ending.outcome is Outcome.INTERRUPTED else logging.INFO

@@ -5,10 +5,10 @@ import logging
 from pathlib import Path
 
 from crawlframe import Request, Spider, signals
-from crawlframe.ending.summary import summary_of
-from crawlframe.ending.tally import ERRORS, EXAMPLE
-from crawlframe.ending.watch import MOST_CAUSES
 from crawlframe.exceptions import DropItem, IgnoreRequest
+from crawlframe.statkeys import ERRORS, EXAMPLE
+from crawlframe.summary.collect import MOST_CAUSES
+from crawlframe.summary.text import summary_text
 from crawlframe.waiting import as_deferred
 from tests.support.crawling import Follower, Yielder, crawl, path_of
 from tests.support.fleet import until
@@ -146,7 +146,7 @@ async def test_endless_causes_take_bounded_room_and_a_few_lines():
     assert (ending.errors, len(ending.failures)) == (MOST_CAUSES + 30, MOST_CAUSES + 1)
     assert ending.failures[0][:3] == ("callback", "other causes", 30)
     assert max(len(text) for name, text in result.stats.items() if name.startswith(EXAMPLE)) == 300
-    assert f"  failed: {MOST_CAUSES - 4} more, for {MOST_CAUSES - 4} other causes" in summary_of(ending).splitlines()
+    assert f"  failed: {MOST_CAUSES - 4} more, for {MOST_CAUSES - 4} other causes" in summary_text(ending).splitlines()
 
 
 def with_faults(site):

@@ -1,4 +1,4 @@
-"""Judging a crawl: its outcome, and the exit status that goes with that. There is no I/O in here."""
+"""The thresholds of a crawl, and the rules that turn its counts into an outcome and an exit status. No I/O."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from crawlframe.ending.record import Ending, Outcome
 from crawlframe.exceptions import UsageError
 from crawlframe.settings import BaseSettings, source_of
+from crawlframe.summary.record import Ending, Outcome
 from crawlframe.tracebacks import blame, describe, explain
 from crawlframe.wording import counted, one_line
 

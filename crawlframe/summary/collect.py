@@ -1,24 +1,39 @@
-"""Counting what fails and what is dropped, by cause. Nothing here runs for a page or an item that goes well."""
+"""Collecting the facts of a summary: counting failures and drops by cause, and reading the counts back.
+
+All counts are stats, so they travel to the parent of `--workers`, a job's next run and Redis with the others.
+"""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from twisted.python.failure import Failure
 
 from crawlframe import signals
-from crawlframe.ending.tally import ERRORS, FAILED, LEFT_OUT, UNRECEIVED_ITEMS, keep_example
-from crawlframe.ending.verdict import status_asked_by
 from crawlframe.exceptions import IgnoreRequest
+from crawlframe.extensions.feedexport import FeedExporter
 from crawlframe.http import Request, Response
+from crawlframe.statkeys import (
+    ERRORS,
+    EXAMPLE,
+    FAILED,
+    LEFT_OUT,
+    REQUESTS_OVER_RESPONSES,
+    UNRECEIVED_ITEMS,
+    keep_example,
+    whole,
+)
+from crawlframe.summary.record import Case, Output
+from crawlframe.summary.thresholds import Facts, Stage, status_asked_by
 from crawlframe.tracebacks import raising_module, user_place
 from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
-    from crawlframe.ending.judge import Judge
+    from crawlframe.summary.verdict import Verdict
 
 MOST_CAUSES = 100
 OTHER_CAUSES = "other causes"
@@ -39,12 +54,15 @@ _OF_THE_WHOLE_CRAWL = (
 )
 
 
-class Watch:
-    """Counts a crawl's failures and drops in its stats, and tells the judge of those that may end the crawl."""
+class FailureCounter:
+    """Counts a crawl's failures and drops in its stats, and reports to the verdict those that may end it.
 
-    def __init__(self, crawler: Crawler, judge: Judge) -> None:
+    Nothing here runs for a page or an item that goes well.
+    """
+
+    def __init__(self, crawler: Crawler, verdict: Verdict) -> None:
         self._stats = crawler.stats
-        self._judge = judge
+        self._verdict = verdict
         self._counters: set[str] = set()  # those with an example
         self._is_full = False
         crawler.signals.connect(self._request_failed, signals.request_failed)
@@ -84,7 +102,7 @@ class Watch:
             self._fail("start" if response is None else "callback", failure.value, _url_of(response))
 
     def _is_echo(self, error: BaseException, signal: Any) -> bool:
-        """One error is announced by `spider_error` and by `request_failed`, in either order."""
+        """Return whether the error is counted already: `spider_error` and `request_failed` both announce it."""
         is_echo = vars(error).pop("_announced_by", signal) is not signal
         if not is_echo:
             vars(error)["_announced_by"] = signal
@@ -97,7 +115,7 @@ class Watch:
     def _error_caught(self, error: BaseException, doing: str, during: Any = None) -> None:
         if not isinstance(error, SystemExit):
             if during in _OF_THE_WHOLE_CRAWL:
-                self._judge.fail(f"{type(error).__name__} while {doing}")
+                self._verdict.fail(f"{type(error).__name__} while {doing}")
             elif during is signals.item_scraped:
                 self._stats.inc_value(UNRECEIVED_ITEMS)
         self._fail("other", error, f"while {doing}")
@@ -116,10 +134,10 @@ class Watch:
 
     def _fail(self, kind: str, error: BaseException, where: str) -> None:
         if isinstance(error, getattr(sys.modules.get("bdb"), "BdbQuit", ())):  # `q` at a breakpoint
-            self._judge.quit()
+            self._verdict.quit()
             return
         if isinstance(error, SystemExit):
-            self._judge.exit(status := status_asked_by(error))
+            self._verdict.exit(status := status_asked_by(error))
             if not status:
                 return
         cause = " at ".join(filter(None, (type(error).__name__, user_place(error))))
@@ -128,7 +146,7 @@ class Watch:
     def _count_error(self, kind: str, cause: str, example: Callable[[], str]) -> None:
         self._count(f"{FAILED}{kind}/", cause, example)
         self._stats.inc_value(ERRORS)
-        self._judge.count_errors()
+        self._verdict.count_errors()
 
     def _count(self, prefix: str, cause: str, example: Callable[[], str]) -> None:
         counter = prefix + cause
@@ -140,20 +158,20 @@ class Watch:
         self._stats.inc_value(counter)
 
     def _has_room_for(self, counter: str) -> bool:
-        """The stats are asked, since they also have the causes of a job's earlier runs."""
+        """Return whether a cause gets its own counter. Those of a job's earlier runs count towards the limit."""
         stats = self._stats.get_stats()
         self._is_full = self._is_full or sum(str(key).startswith((FAILED, LEFT_OUT)) for key in stats) >= MOST_CAUSES
         return counter in stats or not self._is_full
 
 
 def _drop_cause(error: BaseException) -> str:
-    """Messages often name the very item, so drops are told apart by where they are raised."""
+    """Return the class and place of a drop. Its message often names the item, so it would not group them."""
     name, place = type(error).__name__, user_place(error)
     return f"{name} at {place}" if place else f"{name} in {raising_module(error).removeprefix('crawlframe.')}"
 
 
 def _url_of(source: Any) -> str:
-    """The source of an output is a response, a failure with its request, or for `start()` nothing."""
+    """Return the URL of a response or of a failure's request, or "" for an output of `start()`."""
     return str(getattr(getattr(source, "request", None) if isinstance(source, Failure) else source, "url", ""))
 
 
@@ -163,3 +181,103 @@ def _example(where: str, error: BaseException) -> str:
     except Exception:
         message = ""
     return f"{one_line(where, 150)} ({message})" if where and message else where or message
+
+
+# The stats that components keep anyway, each with its kind of case.
+_FAILURES = {
+    "feedexport/item_error_count": "unwritable",
+    "file_error_count": "file",
+    "itemstore/json/refused": "unstored",
+    "itemstore/json/unstored": "unstored",
+    "itemstore/mongodb/refused": "unstored",
+    "itemstore/mongodb/unstored": "unstored",
+    "itemstore/redis/refused": "unstored",
+    "itemstore/redis/unstored": "unstored",
+    "workers/requests_set_aside": "worker",
+}
+_DROPS = {
+    "offsite/filtered": "offsite",
+    "robotstxt/forbidden": "robots",
+    "dupefilter/filtered": "duplicate",
+    "depth/request_ignored_count": "depth",
+    "urllength/request_ignored_count": "url_length",
+    "localurls/request_ignored_count": "local_url",
+    "item_none_count": "none",
+}
+# The stat that counts what was stored, with its kind of output and the settings that may name the place.
+_STORES = {
+    "itemstore/mongodb/stored": ("database", "ITEMSTORE_MONGO_URL"),
+    "itemstore/redis/stored": ("database", "ITEMSTORE_REDIS_URL"),
+    "file_count": ("files", "FILES_STORE", "IMAGES_STORE"),
+}
+
+
+class Counts:
+    """The stats of the whole crawl. A collector of any class will do, also one that gives numbers back as text."""
+
+    def __init__(self, crawler: Crawler, shared: dict[Any, Any] | None = None) -> None:
+        self._crawler = crawler
+        self.stats: dict[Any, Any] = dict(crawler.stats.get_stats() or {})
+        if shared is None:
+            shared = (crawler.job and crawler.job.crawl_stats) or {}
+            if whole(shared.get("item_scraped_count")) < self["item_scraped_count"]:  # a new round has emptied them
+                return
+        self.stats |= shared
+
+    def __getitem__(self, name: str) -> int:
+        return whole(self.stats.get(name))
+
+    @property
+    def pages(self) -> int:
+        return max(self["response_received_count"] - self["robotstxt/response_count"], 0)
+
+    @property
+    def items(self) -> int:
+        return max(self["item_scraped_count"] - self["item_none_count"], 0)
+
+    def example(self, counter: str) -> str | None:
+        example = self.stats.get(EXAMPLE + counter)
+        return one_line(str(example)) if example else None
+
+    def failures(self) -> list[Case]:
+        return self._cases(FAILED, _FAILURES)
+
+    def left_out(self) -> list[Case]:
+        return self._cases(LEFT_OUT, _DROPS)
+
+    def _cases(self, prefix: str, counters: dict[str, str]) -> list[Case]:
+        """Return the cases of one family, the most frequent first."""
+        cases = [Case(kind, None, self[counter], self.example(counter)) for counter, kind in counters.items()]
+        for counter in self.stats:
+            if isinstance(counter, str) and counter.startswith(prefix):
+                kind, _, cause = counter.removeprefix(prefix).partition("/")
+                cases.append(Case(kind, one_line(cause), self[counter], self.example(counter)))
+        return sorted((case for case in cases if case.times), key=lambda case: -case.times)
+
+    def facts(self, emptied: Sequence[str]) -> Facts:
+        failed = Counter[str]()
+        for case in self.failures():
+            failed[case.kind] += case.times
+        absent = sum(case.times for case in self.left_out() if case.kind == "status")
+        failed_requests = sum(failed[kind] for kind in ("download", "status", "response", "callback", "worker"))
+        requests = max(self["response_received_count"] + self[REQUESTS_OVER_RESPONSES] + failed["worker"], 0)
+        items = self["item_scraped_count"] + self["item_dropped_count"] + failed["pipeline"]
+        exporter = self._crawler.get_extension(FeedExporter)
+        return Facts(
+            Stage("request", min(failed_requests, requests), requests, absent),
+            Stage("item", min(failed["pipeline"] + self[UNRECEIVED_ITEMS], items), items),
+            Stage("file", failed["file"], failed["file"] + self["file_count"]),
+            has_feed=bool(exporter and exporter.feeds),
+            emptied=emptied,
+        )
+
+    def outputs(self) -> Iterator[Output]:
+        crawler = self._crawler
+        exporter = crawler.get_extension(FeedExporter)
+        for report in exporter.reports if exporter else ():
+            kept_at = report.kept_at and one_line(report.kept_at)
+            yield Output("feed", one_line(report.uri), report.items, report.state, kept_at)
+        for counter, (kind, *settings) in _STORES.items():
+            if self[counter]:
+                places = dict.fromkeys(str(place) for name in settings if (place := crawler.settings[name]))
+                yield Output(kind, one_line(" and ".join(places) or "the pipeline's store"), self[counter])

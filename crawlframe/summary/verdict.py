@@ -1,4 +1,4 @@
-"""`Judge`: follows one crawl, holds it to its thresholds, and concludes how it ended."""
+"""The verdict of a crawl: the one place that faults are reported to, and that decides the exit status."""
 
 from __future__ import annotations
 
@@ -8,16 +8,15 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
-from crawlframe.ending.announce import SEE_LOG, announce
-from crawlframe.ending.counts import Counts
-from crawlframe.ending.record import Ending, Outcome
-from crawlframe.ending.tally import ERRORS, REQUESTS_OVER_RESPONSES, after_requeueing
-from crawlframe.ending.verdict import NOT_STARTED, TOO_MANY_ERRORS, Thresholds, judged, unstarted
-from crawlframe.ending.watch import Watch
 from crawlframe.extensions.corestats import CoreStats
 from crawlframe.extensions.feedexport import FeedExporter
 from crawlframe.redaction import redact
+from crawlframe.statkeys import ERRORS, REQUESTS_OVER_RESPONSES, after_requeueing
 from crawlframe.statscollectors import DummyStatsCollector
+from crawlframe.summary.collect import Counts, FailureCounter
+from crawlframe.summary.record import Ending, Outcome
+from crawlframe.summary.text import SEE_LOG, announce
+from crawlframe.summary.thresholds import NOT_STARTED, TOO_MANY_ERRORS, Thresholds, judged, unstarted
 from crawlframe.tracebacks import explain
 from crawlframe.utils.log import LAST_LOGGED_ERROR
 from crawlframe.waiting import spawn
@@ -25,29 +24,33 @@ from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
-    from crawlframe.ending.report import Report
+    from crawlframe.summary.json import JsonReport
 
 logger = logging.getLogger("crawlframe.ending")
 
 _EXIT = "exit_"  # a reason to close, followed by the status. That is how the parent of `--workers` learns of it
 
 
-class Judge:
-    """The one maker of a crawl's verdict. In a worker of `--workers` it only counts, and the parent's does the rest."""
+class Verdict:
+    """Follows one crawl, holds it to its thresholds, and concludes how it ended.
 
-    watch: Watch  # from `open` on
+    In a worker of `--workers` it only counts, and the parent's does the rest.
+    """
+
+    counter: FailureCounter  # from `open` on
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._thresholds = Thresholds()
-        self._report: Report | None = None
+        self._report: JsonReport | None = None
         self._reason: str | None = None
         self._errors = 0
         self._has_summary = False
         self._emptied: list[str] = []
         self._refusal: Ending | None = None  # the bad verdict that a feed has acted on
-        self._fault: str | None = None
         self._began = monotonic()
+        self.failed = False
+        self.problem: str | None = None  # the first that was reported in words
         self.owns_process = False  # true under a `CrawlerProcess`
         self.explains_status = False  # true if the verdict is the exit status of a command
         self.exit_asked: int | None = None  # the status that the user's code gave to `sys.exit`
@@ -57,9 +60,9 @@ class Judge:
         return getattr(self._crawler.spider or self._crawler.spidercls, "name", None)
 
     def open(self) -> None:
-        """The settings are final. Raise if the crawl could not be judged, or its report not be written."""
+        """Start counting. Raise if the final settings ask for a threshold or a report that cannot be had."""
         crawler = self._crawler
-        self.watch = Watch(crawler, self)
+        self.counter = FailureCounter(crawler, self)
         crawler.signals.connect(self._closed, signals.spider_closed)
         if crawler.worker is not None:
             return
@@ -74,12 +77,12 @@ class Judge:
         if (report := self._take_report()) and not report.is_stream:
             report.write(Ending(self._name, Outcome.RUNNING), {})
 
-    def _take_report(self) -> Report | None:
+    def _take_report(self) -> JsonReport | None:
         settings = self._crawler.settings
         if self._report is None and settings["ENDING_REPORT"] and self._crawler.worker is None:
-            from crawlframe.ending.report import Report
+            from crawlframe.summary.json import JsonReport
 
-            self._report = Report(settings["ENDING_REPORT"], self._name, settings)
+            self._report = JsonReport(settings["ENDING_REPORT"], self._name, settings)
         return self._report
 
     def _has_counts(self) -> bool:
@@ -97,7 +100,7 @@ class Judge:
             self._errors = stats.get_value(ERRORS, 0)  # with those of a job's earlier runs
 
     def count_errors(self, count: int = 1) -> None:
-        """Only a new error stops the crawl, so a job whose fault is mended can go on to its end."""
+        """Count errors against the threshold. Only a new one stops the crawl, so a job can finish after a fix."""
         self._errors += count
         if count and self._thresholds.max_errors is not None and self._errors > self._thresholds.max_errors:
             self._stop(TOO_MANY_ERRORS)
@@ -111,14 +114,14 @@ class Judge:
         self.exit_asked = self.exit_asked or status
         self._stop(f"{_EXIT}{status}")
 
-    def fail(self, problem: str) -> None:
-        """Report a fault for which the crawl ends with status 1. The verdict names the first."""
-        self._crawler.failed = True
-        self._fault = self._fault or redact(problem)
+    def fail(self, problem: str | None = None) -> None:
+        """Report a fault for which the crawl ends with status 1. The crawl goes on unless the caller closes it.
 
-    @property
-    def has_fault(self) -> bool:
-        return bool(self._fault)
+        The summary names the first `problem`, or else the last error in the log.
+        """
+        self.failed = True
+        if problem and self.problem is None:
+            self.problem = redact(problem)
 
     def quit(self) -> None:
         """Stop at once, as two Ctrl+C do. A clean stop would run more callbacks, and so meet the breakpoint again."""
@@ -144,7 +147,7 @@ class Judge:
     # At the end
 
     def passes(self, reason: str) -> bool:
-        """Tell whether the exit status would be 0 if the crawl, which is closing for that reason, ended now."""
+        """Return whether the exit status would be 0 if the crawl, which is closing for that reason, ended now."""
         self._closed(reason)
         if (ending := self._judged(Counts(self._crawler))).exit_status:
             self._refusal = ending
@@ -161,7 +164,7 @@ class Judge:
         if forced_by is not None:
             reason, status = self._reason or "shutdown", 128 + forced_by
             return ending._replace(outcome=Outcome.INTERRUPTED, reason=reason, exit_status=status)
-        if self._crawler.failed or self.exit_asked:
+        if self.failed or self.exit_asked:
             problem = f"sys.exit({self.exit_asked}) was called" if self.exit_asked else self._failure(counts)
             return ending._replace(outcome=Outcome.FAILED, problem=problem, exit_status=self.exit_asked or 1)
         if self._crawler.worker is not None:
@@ -192,7 +195,7 @@ class Judge:
         return ending
 
     def conclude_unstarted(self, error: BaseException) -> Ending:
-        """Whoever gets the error shows it, so there is no summary."""
+        """Return and publish the ending of a crawl that could not start. The caller shows the error."""
         return self._publish(unstarted(self._name, error)._replace(warnings=self._warnings()), {})
 
     def _counted(self, counts: Counts) -> Ending:
@@ -217,10 +220,10 @@ class Judge:
 
     def _failure(self, counts: Counts) -> str:
         logged = counts.stats.get(LAST_LOGGED_ERROR)
-        return self._fault or (f"The last error in the log: {logged}" if logged else SEE_LOG)
+        return self.problem or (f"The last error in the log: {logged}" if logged else SEE_LOG)
 
     def _seconds(self, counts: Counts) -> float:
-        """Until the spider has closed, the stat is absent, or is that of a job's earlier runs."""
+        """Return the elapsed time. Until the spider has closed, the stat is absent, or is that of earlier runs."""
         core = self._crawler.get_extension(CoreStats)
         if core is not None and self._reason is None:
             return core.snapshot()
@@ -233,7 +236,7 @@ class Judge:
             if report := self._take_report():
                 report.write(ending, stats)
         except Exception as error:
-            crawler.failed = True
+            self.fail()
             if ending.reason != NOT_STARTED:  # or else it is the very error, or a lesser one
                 logger.error("%s", explain(error), extra={"spider": crawler.spider})
             if ending.outcome is not Outcome.FAILED:

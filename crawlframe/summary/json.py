@@ -1,4 +1,4 @@
-"""An ending as a JSON file, for a program. docs/ending.md describes the format."""
+"""The summary of a crawl as a JSON report. docs/ending.md describes the format."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from crawlframe.ending.record import Ending
-from crawlframe.ending.tally import PREFIX
 from crawlframe.files import replace_file
+from crawlframe.statkeys import PREFIX
+from crawlframe.summary.record import Ending
 from crawlframe.tracebacks import blame
 from crawlframe.version import __version__
 from crawlframe.wording import one_line
@@ -21,8 +21,8 @@ from crawlframe.wording import one_line
 FORMAT = 1
 
 
-class Report:
-    """A file is replaced whole or not at all. Standard output ("-"), a pipe or a device is a stream."""
+class JsonReport:
+    """The file of ENDING_REPORT, which is replaced atomically. Standard output ("-") or a pipe is only written."""
 
     def __init__(self, target: str | os.PathLike[str], spider: str | None, settings: Mapping[str, Any]) -> None:
         with blame("The setting ENDING_REPORT must be a path"):
@@ -53,7 +53,7 @@ class Report:
 
 
 def _holds_something_else(path: Path) -> bool:
-    """In `runspider --report tea.py`, the flag has been taken for a switch."""
+    """Return whether the file is no report, as when `runspider --report tea.py` takes the flag for a switch."""
     try:
         with path.open("rb") as file:
             return file.read(1) not in (b"", b"{")
@@ -72,7 +72,7 @@ def _plain(value: Any) -> Any:
 
 
 def _numbers(stats: Mapping[Any, Any]) -> dict[str, float]:
-    """A stat that is no number may hold anything, a password too."""
+    """Return the stats that are numbers. Any other may hold a password."""
     numbers = {
         one_line(str(name)): value
         for name, value in stats.items()
