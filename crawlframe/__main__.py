@@ -9,10 +9,10 @@ from crawlframe.cmdline import INTERRUPTED, execute
 def main() -> NoReturn:
     """Unlike `execute`, which a user's script may call, this has the process to itself. So it can fork."""
     if any(argument.startswith("--workers") for argument in sys.argv):
-        from crawlframe.workers.spares import fork_spares
+        from crawlframe.workers.local.prefork import prefork
 
         try:
-            fork_spares(sys.argv[1:])
+            prefork(sys.argv[1:])
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED)
     execute()

@@ -177,7 +177,11 @@ class _Driver:
 
     def step(self) -> None:
         try:
-            self.context.run(self.coroutine.send, None)._resume = self.step
+            awaited = self.context.run(self.coroutine.send, None)
+            while not isinstance(awaited, Waiter):  # nothing would ever resume it
+                refusal = TypeError(f"{self.coroutine!r} has no task, so it can await {awaited!r} only with wait_for")
+                awaited = self.context.run(self.coroutine.throw, refusal)
+            awaited._resume = self.step
             if switch_observers:
                 self.context.run(_note_switch)
             return

@@ -30,6 +30,15 @@ def pytest_pycollect_makeitem(name, obj):
         pytest_twisted.ensureDeferred(obj)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """A machine may lack a server, and its tests are then listed as skipped. CI has to have them all."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"No test may be skipped in CI: {report.longrepr}"
+    return report
+
+
 @pytest.fixture(autouse=True)
 def _no_outside_configuration(monkeypatch):
     for name in list(os.environ):

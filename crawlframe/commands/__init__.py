@@ -20,7 +20,7 @@ from crawlframe.waiting import Waiter, begin, spawn
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
-    from crawlframe.workers.launch import Brief
+    from crawlframe.workers.local.launch import WorkerConfig
 
 _PLUGINS = "crawlframe.extensions.postprocessing"
 _COMPRESSORS = {"bz2": "Bz2Plugin", "gz": "GzipPlugin", "xz": "LZMAPlugin"}
@@ -192,7 +192,7 @@ class BaseRunSpiderCommand(SpiderCommand):
 class CrawlCommand(BaseRunSpiderCommand):
     """A command that runs one whole crawl, in this process or with workers. Each of those runs the command again."""
 
-    _brief: Brief | None = None
+    _worker_config: WorkerConfig | None = None
     _directory: str | None = None
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
@@ -215,27 +215,27 @@ class CrawlCommand(BaseRunSpiderCommand):
         if flagged.keys() & {"URLLIST_COLUMN", "URLLIST_SHEET"} and not self.settings["URLLIST_FILE"]:
             raise UsageError("--urls-column and --urls-sheet go with --urls", print_help=False)
         if is_worker:
-            from crawlframe.workers.child import become_worker
+            from crawlframe.workers.local.child import become_worker
 
-            self._brief = become_worker(self.settings)
+            self._worker_config = become_worker(self.settings)
 
     def run_spider(self, spider: Any, opts: argparse.Namespace) -> None:
         if getattr(opts, "workers", 1) == 1:
             super().run_spider(spider, opts)
             return
-        from crawlframe.workers.child import WorkerCrawler
-        from crawlframe.workers.launch import CommandLine
-        from crawlframe.workers.parent import ParentCrawler
+        from crawlframe.workers.local.child import WorkerCrawler
+        from crawlframe.workers.local.launch import CommandLine
+        from crawlframe.workers.local.parent import ParentCrawler
 
         process = self.crawler_process
         spidercls = process.spider_loader.load(spider) if isinstance(spider, str) else spider
         crawler: Crawler
-        if self._brief is None:
+        if self._worker_config is None:
             command = CommandLine(self.command_line or [], self._directory)
             crawler = ParentCrawler(spidercls, process.settings, opts.workers, command)
         else:
-            crawler = WorkerCrawler(spidercls, process.settings, self._brief)
-        self.run_crawlers([crawler], opts.spargs, handles_signals=self._brief is None)
+            crawler = WorkerCrawler(spidercls, process.settings, self._worker_config)
+        self.run_crawlers([crawler], opts.spargs, handles_signals=self._worker_config is None)
 
 
 class _PostMortem(logging.Handler):

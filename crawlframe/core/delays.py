@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 
-from crawlframe.frontier.due import NOT_BEFORE, WAIT
+from crawlframe.frontier.delays import NOT_BEFORE, WAIT
 from crawlframe.http import Request
 from crawlframe.waiting import Waiter, delay
 

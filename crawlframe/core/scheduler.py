@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe.components import load_component, name_of, required_methods
 from crawlframe.frontier import Lease, Ordering
-from crawlframe.frontier.due import NOT_BEFORE
+from crawlframe.frontier.delays import NOT_BEFORE
 from crawlframe.frontier.memory import MemoryFrontier
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe.downloadermiddlewares.backoff import honour_retry_after, retry_wait, seconds_setting
 from crawlframe.exceptions import CertificateError, NotConfigured
-from crawlframe.frontier.due import WAIT
+from crawlframe.frontier.delays import WAIT
 from crawlframe.frontier.hops import exempt_once
 from crawlframe.http import Request, Response
 from crawlframe.settings import BaseSettings

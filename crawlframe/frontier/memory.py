@@ -9,8 +9,8 @@ from itertools import count
 from zope.interface import implementer
 
 from crawlframe.frontier import Lease, Ordering
-from crawlframe.frontier.due import NOT_BEFORE, DueHeap
-from crawlframe.frontier.rota import Host, Rota
+from crawlframe.frontier.delays import NOT_BEFORE, DueHeap
+from crawlframe.frontier.hosts import Host, ReadyHosts
 from crawlframe.http import Request
 from crawlframe.interfaces import IFrontier
 
@@ -19,7 +19,7 @@ from crawlframe.interfaces import IFrontier
 class MemoryFrontier:
     def __init__(self, ordering: Ordering) -> None:
         self._ordering = ordering
-        self._rota = Rota()
+        self._ready_hosts = ReadyHosts()
         self._numbers = count(1)
         self._length = 0
         self._delayed: DueHeap[tuple[Request, str]] = DueHeap()
@@ -28,7 +28,7 @@ class MemoryFrontier:
         return self._length
 
     def hosts(self) -> list[str]:
-        return list(self._rota.hosts)
+        return list(self._ready_hosts.hosts)
 
     def add(self, request: Request, host: str) -> None:
         self._length += 1
@@ -44,26 +44,26 @@ class MemoryFrontier:
         return self._delayed.next_due()
 
     def _queue(self, request: Request, host: str) -> None:
-        state = self._rota.hosts.get(host)
+        state = self._ready_hosts.hosts.get(host)
         if state is None:
-            state = self._rota.hosts[host] = Host()
+            state = self._ready_hosts.hosts[host] = Host()
         rank = self._ordering.rank(request.priority, request.meta.get("is_start_request"), next(self._numbers))
         heappush(state.queue, (rank, request))
         if state.queue[0][0] is rank:
-            self._rota.set_head(host, state, rank)
+            self._ready_hosts.set_head(host, state, rank)
 
     def lease(self, is_ready: Callable[[str], bool]) -> Lease | None:
-        rota = self._rota
-        while ticket := rota.first():
-            if state := rota.serve_first(is_ready):
+        ready_hosts = self._ready_hosts
+        while ticket := ready_hosts.first():
+            if state := ready_hosts.serve_first(is_ready):
                 _, request = heappop(state.queue)
                 self._length -= 1
-                rota.set_head(ticket[-1], state, state.queue[0][0] if state.queue else None)
+                ready_hosts.set_head(ticket[-1], state, state.queue[0][0] if state.queue else None)
                 return Lease(request, ticket[-1])
         return None
 
     def wake(self, host: str) -> None:
-        self._rota.wake(host)
+        self._ready_hosts.wake(host)
 
     def ack(self, lease: Lease) -> None:
-        self._rota.end_lease(lease.host)
+        self._ready_hosts.end_lease(lease.host)

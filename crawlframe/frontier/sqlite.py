@@ -12,8 +12,8 @@ from crawlframe.exceptions import JobError
 from crawlframe.frontier import Lease, Ordering, Rank
 from crawlframe.frontier.codec import Codec, Record, Unstorable
 from crawlframe.frontier.database import Database, as_text
-from crawlframe.frontier.due import BATCH, NOT_BEFORE, DueHeap
-from crawlframe.frontier.rota import Host, Rota, Ticket
+from crawlframe.frontier.delays import BATCH, NOT_BEFORE, DueHeap
+from crawlframe.frontier.hosts import Host, ReadyHosts, Ticket
 from crawlframe.http import Request
 from crawlframe.interfaces import IFrontier
 from crawlframe.tracebacks import describe
@@ -44,7 +44,7 @@ class SqliteFrontier:
         self._database = database
         self._codec = codec
         self._ordering = ordering
-        self._rota = Rota()
+        self._ready_hosts = ReadyHosts()
         self._park_at = HOSTS_IN_MEMORY
         self._first_parked: Ticket | None = None
         self._delayed: DueHeap[tuple[Rank, Lease]] = DueHeap()  # of the requests in memory
@@ -123,18 +123,18 @@ class SqliteFrontier:
 
     def _entered(self, name: str, state: Host, rank: Rank) -> None:
         if state.head is None or rank < state.head:
-            self._rota.set_head(name, state, rank)
+            self._ready_hosts.set_head(name, state, rank)
 
     def lease(self, is_ready: Callable[[str], bool]) -> Lease | None:
         while ticket := self._first_ticket():
-            if state := self._rota.serve_first(is_ready):
+            if state := self._ready_hosts.serve_first(is_ready):
                 name = ticket[-1]
                 self._length -= 1
                 lease = heappop(state.queue)[1] if state.queue else self._read(name, abs(ticket[3]))
-                self._rota.set_head(name, state, state.queue[0][0] if state.queue else self._stored_head(name))
+                self._ready_hosts.set_head(name, state, state.queue[0][0] if state.queue else self._stored_head(name))
                 if lease is not None:
                     return lease
-                self._rota.end_lease(name)
+                self._ready_hosts.end_lease(name)
         return None
 
     def _read(self, host: str, id: int) -> Lease | None:
@@ -154,18 +154,18 @@ class SqliteFrontier:
         return Lease(request, host, Row(id, origin or id, reason is not None))
 
     def wake(self, host: str) -> None:
-        self._rota.wake(as_text(host))
+        self._ready_hosts.wake(as_text(host))
 
     def ack(self, lease: Lease) -> None:
         if isinstance(lease.ticket, Row):
             self._database.run("DELETE FROM requests WHERE id = ?", (lease.ticket.id,))
-        self._rota.end_lease(lease.host)
+        self._ready_hosts.end_lease(lease.host)
 
     def fail(self, lease: Lease, reason: str) -> None:
         """End the lease of a stored request, and set the request aside."""
         values = as_text(lease.request.url), as_text(reason), lease.ticket.id
         self._database.run("UPDATE requests SET state = 'failed', url = ?, reason = ? WHERE id = ?", values)
-        self._rota.end_lease(lease.host)
+        self._ready_hosts.end_lease(lease.host)
 
     def note_failure(self, host: str, url: str, reason: str) -> None:
         """Keep the failure of a request that could not be stored."""
@@ -175,28 +175,28 @@ class SqliteFrontier:
             (self._last_id, host, as_text(url), as_text(reason)),
         )
 
-    # Each host with stored requests is either in the rota or parked.
+    # Each host with stored requests is either in the ready_hosts or parked.
 
     def _first_ticket(self) -> Ticket | None:
-        ticket, parked = self._rota.first(), self._first_parked
+        ticket, parked = self._ready_hosts.first(), self._first_parked
         if parked is not None and (ticket is None or parked < ticket):
             self._host(parked[-1])
-            return self._rota.first()
+            return self._ready_hosts.first()
         return ticket
 
     def _host(self, name: str) -> Host:
-        state = self._rota.hosts.get(name)
+        state = self._ready_hosts.hosts.get(name)
         if state is None:
-            if len(self._rota.hosts) >= self._park_at:
+            if len(self._ready_hosts.hosts) >= self._park_at:
                 self._park()
-            state = self._rota.hosts[name] = Host()
+            state = self._ready_hosts.hosts[name] = Host()
             if self._first_parked and self._database.run("DELETE FROM parked WHERE host = ?", (name,)):
-                self._rota.set_head(name, state, self._stored_head(name))
+                self._ready_hosts.set_head(name, state, self._stored_head(name))
                 self._find_first_parked()
         return state
 
     def _park(self) -> None:
-        hosts = self._rota.hosts
+        hosts = self._ready_hosts.hosts
         idle = [name for name, host in hosts.items() if not (host.leased or host.resting or host.queue)]
         heads = ((name, *head) for name in idle if (head := hosts.pop(name).head))
         self._database.run_many("INSERT INTO parked VALUES (?, ?, ?, ?)", heads)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from crawlframe.exceptions import IgnoreRequest, JobError, is_failure
 from crawlframe.frontier import Lease
 from crawlframe.frontier.codec import Unstorable
-from crawlframe.frontier.due import NOT_BEFORE
+from crawlframe.frontier.delays import NOT_BEFORE
 from crawlframe.http import Request
 from crawlframe.jobs.base import BaseRecorder
 from crawlframe.jobs.claims import claiming

@@ -170,7 +170,7 @@ class MongoServer(Server):
 
         mongod = shutil.which("mongod") or shutil.which("mongod", path=TOOLS)
         port = unused_port()
-        command = [mongod or pytest.fail("mongod is not on PATH. Run .ci/mongod"), "--dbpath", ".", "--nounixsocket"]
+        command = [mongod or pytest.skip("there is no mongod on PATH"), "--dbpath", ".", "--nounixsocket"]
         command += ["--bind_ip", "127.0.0.1", "--port", str(port), "--wiredTigerCacheSizeGB", "0.25"]
         command += ["--setParameter", "enableTestCommands=1", *(["--auth"] if password else [])]
         super().__init__([*command, *arguments], port, folder)

@@ -12,7 +12,7 @@ from crawlframe import signals
 from crawlframe.core.downloader.handlers import DownloadHandlers
 from crawlframe.core.downloader.middleware import DownloaderMiddlewareManager
 from crawlframe.core.downloader.slot import Slot
-from crawlframe.frontier.due import NOT_BEFORE
+from crawlframe.frontier.delays import NOT_BEFORE
 from crawlframe.frontier.hops import put_back
 from crawlframe.http import Request, Response
 from crawlframe.http.urls import origin_of

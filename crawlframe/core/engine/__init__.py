@@ -21,7 +21,7 @@ from crawlframe.core.events import EventLog
 from crawlframe.core.scraper import Scraper
 from crawlframe.core.start import StartReader
 from crawlframe.exceptions import USER_ERRORS, CloseSpider, DontCloseSpider, IgnoreRequest, JobError
-from crawlframe.frontier.due import NOT_BEFORE, WAIT
+from crawlframe.frontier.delays import NOT_BEFORE, WAIT
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import IDownloader, IScheduler
 from crawlframe.signalmanager import first_raised

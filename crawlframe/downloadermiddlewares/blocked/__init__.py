@@ -13,7 +13,7 @@ from crawlframe.downloadermiddlewares.httpcache import REFRESH, HttpCacheMiddlew
 from crawlframe.downloadermiddlewares.proxypool import ProxyPoolMiddleware
 from crawlframe.downloadermiddlewares.stats import DownloaderStats
 from crawlframe.exceptions import NotConfigured
-from crawlframe.frontier.due import WAIT
+from crawlframe.frontier.delays import WAIT
 from crawlframe.frontier.hops import exempt_once
 from crawlframe.http import Request, Response
 from crawlframe.http.request import DEFAULT_SID, NO_CALLBACK

@@ -11,7 +11,7 @@ from crawlframe.tracebacks.records import exception_fields
 from crawlframe.waiting import get_reactor
 
 if TYPE_CHECKING:
-    from crawlframe.workers.child import PipeCoordinator
+    from crawlframe.workers.local.child import PipeCoordinator
 
 
 class LogRelay(logging.Handler):

@@ -29,16 +29,16 @@ from crawlframe.settings import BaseSettings, Settings
 from crawlframe.spiders import Spider
 from crawlframe.waiting import Latch, Waiter, spawn, taskless
 from crawlframe.workers.attributes import SharedAttributes, local_attributes
-from crawlframe.workers.channel import Channel
-from crawlframe.workers.items import SentItem, Source, WorkerScraper
-from crawlframe.workers.launch import ORPHAN_SECONDS, Brief, die_with
-from crawlframe.workers.logs import LogRelay
+from crawlframe.workers.local.channel import Channel
+from crawlframe.workers.local.items import SentItem, Source, WorkerScraper
+from crawlframe.workers.local.launch import ORPHAN_SECONDS, WorkerConfig, die_with
+from crawlframe.workers.local.logs import LogRelay
+from crawlframe.workers.local.prefork import STOP_SIGNALS
+from crawlframe.workers.local.roles import OF_THE_WHOLE_CRAWL
 from crawlframe.workers.messages import Flat, Pace, StatsChange, advance_number, flat_outcome
 from crawlframe.workers.remote import RemoteCoordinator
 from crawlframe.workers.replica import Update
-from crawlframe.workers.roles import OF_THE_WHOLE_CRAWL
 from crawlframe.workers.slot import Permit
-from crawlframe.workers.spares import STOP_SIGNALS
 from crawlframe.workers.stats import StatsWatch
 
 _REPORT_SECONDS = 0.25
@@ -60,26 +60,26 @@ _COUNTED_BY_PARENT = ("log_count/", "scheduler/enqueued", "scheduler/dequeued")
 _ALWAYS_WANTED = ("item_scraped_count", "item_dropped_count")
 
 
-def become_worker(settings: BaseSettings) -> Brief:
+def become_worker(settings: BaseSettings) -> WorkerConfig:
     """Call this before the log is set up."""
-    brief = Brief.take()
+    config = WorkerConfig.take()
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: None)  # SIG_IGN would pass to the browsers that it starts
-    die_with(brief.parent)
+    die_with(config.parent)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     settings.update(_LEFT_TO_PARENT, _ABOVE_ALL)
     # A filter with a store of its own must be asked about each request only once, so only the parent has it.
-    dupefilter = "RFPDupeFilter" if brief.filtering == "here" else "BaseDupeFilter"
+    dupefilter = "RFPDupeFilter" if config.filtering == "here" else "BaseDupeFilter"
     settings.set("DUPEFILTER_CLASS", f"crawlframe.dupefilters.{dupefilter}", _ABOVE_ALL)
-    return brief
+    return config
 
 
 class WorkerCrawler(Crawler):
-    def __init__(self, spidercls: type[Spider], settings: Settings, brief: Brief) -> None:
+    def __init__(self, spidercls: type[Spider], settings: Settings, config: WorkerConfig) -> None:
         super().__init__(spidercls, settings)
-        self.worker = brief.number
-        self.left_out = {(setting, path) for setting, path in brief.left_out}
-        self._brief = brief
+        self.worker = config.number
+        self.left_out = {(setting, path) for setting, path in config.left_out}
+        self._config = config
 
     def _create_spider(self, *args: Any, **kwargs: Any) -> Spider:
         others = self.signals.receivers()
@@ -88,7 +88,7 @@ class WorkerCrawler(Crawler):
         return spider
 
     def _create_job(self) -> PipeCoordinator:
-        return PipeCoordinator(self, self._brief)
+        return PipeCoordinator(self, self._config)
 
     def _create_engine(self) -> ExecutionEngine:
         engine = ExecutionEngine(self, scraper_class=WorkerScraper)
@@ -108,10 +108,10 @@ class PipeCoordinator(RemoteCoordinator):
     writes_feeds = keeps_failures = False
     attributes: SharedAttributes
 
-    def __init__(self, crawler: Crawler, brief: Brief) -> None:
+    def __init__(self, crawler: Crawler, config: WorkerConfig) -> None:
         super().__init__(crawler)
-        self.brief = brief
-        self.resuming, self.restores = brief.resuming, brief.restores
+        self.config = config
+        self.resuming, self.restores = config.resuming, config.restores
         self._items: defaultdict[Outcome, list[SentItem]] = defaultdict(list)
         self._questions: dict[int, Waiter] = {}
         self._numbers = count()
@@ -122,14 +122,14 @@ class PipeCoordinator(RemoteCoordinator):
         self._timer = LoopingCall(self._report)
         self._has_news = self._is_full = self._was_told_to_close = False
         self._hung_up = Latch()
-        self._log = LogRelay(self, brief.log_level)
+        self._log = LogRelay(self, config.log_level)
 
     def open(self) -> None:
-        if self.brief.job_directory is not None:
+        if self.config.job_directory is not None:
             # A worker of a parent that was just killed may still hold it.
-            self.store = JobStore(self.brief.job_directory, lock_wait=5 * ORPHAN_SECONDS)
+            self.store = JobStore(self.config.job_directory, lock_wait=5 * ORPHAN_SECONDS)
             self.database, _ = self.store.open(self.crawler.spider)
-        self.channel = Channel(socket.socket(fileno=self.brief.descriptor), self, self._lost)
+        self.channel = Channel(socket.socket(fileno=self.config.descriptor), self, self._lost)
         self.channel.before_flush = self._add_stats
         logging.root.addHandler(self._log)
 
@@ -181,7 +181,7 @@ class PipeCoordinator(RemoteCoordinator):
                 self._items[step.unit.outcome].append((data, key, source, True))
 
     def postpone(self, outcome: Outcome) -> None:
-        if self.brief.job_directory is not None:
+        if self.config.job_directory is not None:
             outcome.is_complete = False
 
     def send(self, outcomes: list[Outcome]) -> None:
@@ -256,7 +256,7 @@ class PipeCoordinator(RemoteCoordinator):
         self.channel.send("downloaded", task.id)
 
     async def claim_request(self, outcome: Outcome, lease: Lease, fingerprints: tuple[bytes, ...]) -> bool:
-        if self.brief.filtering == "parent" and not lease.request.dont_filter:  # this process has no filter
+        if self.config.filtering == "parent" and not lease.request.dont_filter:  # this process has no filter
             fingerprints = (self.crawler.request_fingerprinter.fingerprint(lease.request),)
         return await super().claim_request(outcome, lease, fingerprints)
 

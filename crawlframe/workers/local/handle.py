@@ -17,16 +17,16 @@ from crawlframe.jobs.outcome import Task
 from crawlframe.jobs.units import within
 from crawlframe.waiting import Waiter, spawn
 from crawlframe.workers.attributes import Key
-from crawlframe.workers.channel import Channel
-from crawlframe.workers.items import SentItem
-from crawlframe.workers.launch import Brief, CommandLine, launch
+from crawlframe.workers.local.channel import Channel
+from crawlframe.workers.local.items import SentItem
+from crawlframe.workers.local.launch import CommandLine, WorkerConfig, launch
 from crawlframe.workers.messages import Flat, StatsChange, Vote, advance_number, outcome_from
 from crawlframe.workers.replica import Update
 from crawlframe.workers.slot import ForWorker
 from crawlframe.workers.stats import merge_stats
 
 if TYPE_CHECKING:
-    from crawlframe.workers.pool import Pool, Run
+    from crawlframe.workers.local.pool import Pool, Run
 
 # A host with a delay rests until its permit is reported as used, but no longer than this.
 _LONGEST_WAY_SECONDS = 60
@@ -41,12 +41,12 @@ class _Permit(ForWorker):
 
 
 class WorkerHandle:
-    def __init__(self, pool: Pool, command_line: CommandLine, brief: Brief) -> None:
+    def __init__(self, pool: Pool, command_line: CommandLine, config: WorkerConfig) -> None:
         self._pool = pool
         self._engine = pool.engine
         self._crawler = pool.engine.crawler
-        self.number = brief.number
-        self.process, end = launch(command_line, brief)
+        self.number = config.number
+        self.process, end = launch(command_line, config)
         self.channel = Channel(end, self, self._lost)
         self.runs: dict[int, Run] = {}
         self.suspect: Run | None = None  # what it runs alone, or will once its other runs have ended

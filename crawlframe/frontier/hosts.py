@@ -23,7 +23,7 @@ class Host:
         self.ticket: Ticket | None = None
 
 
-class Rota:
+class ReadyHosts:
     """A heap of the ready hosts, so that a lease is O(log hosts).
 
     At equal priority the host with the fewest open leases goes first. Slow hosts would otherwise come to hold every

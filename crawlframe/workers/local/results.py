@@ -12,8 +12,8 @@ from crawlframe.statkeys import keep_example
 from crawlframe.waiting import spawn
 
 if TYPE_CHECKING:
-    from crawlframe.workers.parent import ParentEngine
-    from crawlframe.workers.pool import Run
+    from crawlframe.workers.local.parent import ParentEngine
+    from crawlframe.workers.local.pool import Run
 
 
 class Results:
@@ -75,7 +75,7 @@ class Results:
 
     def _enqueue(self, child: Child, *, is_successor: bool) -> None:
         engine = self._engine
-        if child.fingerprints and self._is_known(child.fingerprints):  # spares decoding it
+        if child.fingerprints and self._is_known(child.fingerprints):  # preforked decoding it
             engine.crawler.stats.inc_value("dupefilter/filtered")
             if not self._has_duplicate:
                 self._has_duplicate = True
@@ -88,7 +88,7 @@ class Results:
 
 
 def _filtering(dupefilter: Any) -> str:
-    """See `Brief.filtering`."""
+    """See `WorkerConfig.filtering`."""
     methods = [getattr(type(dupefilter), name, None) for name in ("request_seen", "_fingerprint")]
     if methods == [RFPDupeFilter.request_seen, RFPDupeFilter._fingerprint]:
         return "here"

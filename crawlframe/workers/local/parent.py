@@ -22,12 +22,12 @@ from crawlframe.jobs.units import current_step, within
 from crawlframe.settings import Settings
 from crawlframe.spiders import Spider
 from crawlframe.waiting import spawn, taskless, wait_for
-from crawlframe.workers.items import ReceivedItems, SentItem
-from crawlframe.workers.launch import CommandLine
+from crawlframe.workers.local.items import ReceivedItems, SentItem
+from crawlframe.workers.local.launch import CommandLine
+from crawlframe.workers.local.pool import Pool, Run
+from crawlframe.workers.local.results import Results
 from crawlframe.workers.messages import Vote
-from crawlframe.workers.pool import Pool, Run
 from crawlframe.workers.remote import RemoteCoordinator
-from crawlframe.workers.results import Results
 
 # How soon the workers are asked again whether they are idle, after one was still busy.
 _BUSY_SECONDS = 0.1

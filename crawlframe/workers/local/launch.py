@@ -1,4 +1,4 @@
-"""Starting a worker: the parent's own command line once more, with a brief in the environment."""
+"""Starting a worker: the parent's own command line once more, with a configuration in the environment."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import threading
 import time
 from typing import NamedTuple
 
-from crawlframe.workers.spares import BRIEF_VARIABLE, STOP_SIGNALS, ForkedProcess, spares
+from crawlframe.workers.local.prefork import CONFIG_VARIABLE, STOP_SIGNALS, ForkedProcess, preforked
 
 # How long a worker whose parent is gone has, to notice that by its pipe and let its components end.
 ORPHAN_SECONDS = 3.0
@@ -24,7 +24,7 @@ class CommandLine(NamedTuple):
     directory: str | None  # where it was given
 
 
-class Brief(NamedTuple):
+class WorkerConfig(NamedTuple):
     number: int
     job_directory: str | None  # for the worker's own snapshots
     resuming: bool
@@ -37,9 +37,9 @@ class Brief(NamedTuple):
     parent: int = 0  # its process id
 
     @classmethod
-    def take(cls) -> Brief:
+    def take(cls) -> WorkerConfig:
         """Read it, and keep it from the processes that the worker starts."""
-        return cls(*json.loads(os.environ.pop(BRIEF_VARIABLE)))
+        return cls(*json.loads(os.environ.pop(CONFIG_VARIABLE)))
 
 
 def die_with(parent: int) -> None:
@@ -54,28 +54,30 @@ def die_with(parent: int) -> None:
     threading.Thread(target=watch, name="parent watch", daemon=True).start()
 
 
-def launch(command_line: CommandLine, brief: Brief) -> tuple[subprocess.Popen[bytes] | ForkedProcess, socket.socket]:
+def launch(
+    command_line: CommandLine, config: WorkerConfig
+) -> tuple[subprocess.Popen[bytes] | ForkedProcess, socket.socket]:
     """Give the new process and our end of its pipe."""
-    while spares:
-        spare = spares.pop(0)
+    while preforked:
+        forked = preforked.pop(0)
         try:
-            spare.wake(_environment(brief, spare.descriptor))
+            forked.wake(_environment(config, forked.descriptor))
         except OSError:  # it was killed in its sleep
-            spare.pipe.close()
-            spare.process.poll()
+            forked.pipe.close()
+            forked.process.poll()
         else:
-            return spare.process, spare.pipe
-    return _run_again(command_line, brief)
+            return forked.process, forked.pipe
+    return _run_again(command_line, config)
 
 
-def _environment(brief: Brief, descriptor: int) -> dict[str, str]:
+def _environment(config: WorkerConfig, descriptor: int) -> dict[str, str]:
     return os.environ | {
-        BRIEF_VARIABLE: json.dumps(brief._replace(descriptor=descriptor, parent=os.getpid())),
+        CONFIG_VARIABLE: json.dumps(config._replace(descriptor=descriptor, parent=os.getpid())),
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
     }
 
 
-def _run_again(command_line: CommandLine, brief: Brief) -> tuple[subprocess.Popen[bytes], socket.socket]:
+def _run_again(command_line: CommandLine, config: WorkerConfig) -> tuple[subprocess.Popen[bytes], socket.socket]:
     ours, theirs = socket.socketpair()
     command = [sys.executable, "-m", "crawlframe", *command_line.arguments]
     # The worker inherits the mask, and lifts it once it has handlers.
@@ -85,7 +87,7 @@ def _run_again(command_line: CommandLine, brief: Brief) -> tuple[subprocess.Pope
             return subprocess.Popen(
                 command,
                 cwd=command_line.directory,
-                env=_environment(brief, theirs.fileno()),
+                env=_environment(config, theirs.fileno()),
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
             ), ours

@@ -1,7 +1,7 @@
 """Workers that are forked from the command's process before it has run any of the user's code.
 
-They share the framework's imports, which take longer than all the rest of a worker's start. A spare sleeps until
-`launch` gives it a brief, and then runs the command line as any worker does. One that is never needed just exits.
+They share the framework's imports, which take longer than all the rest of a worker's start. Each sleeps until
+`launch` gives it a configuration, and then runs the command line as any worker does. One never needed exits.
 """
 
 from __future__ import annotations
@@ -24,12 +24,12 @@ from crawlframe.settings import default_settings
 
 # Ctrl+C and a service manager signal the whole group. Only the parent is to act on that.
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-BRIEF_VARIABLE = "CRAWLFRAME_WORKER"
+CONFIG_VARIABLE = "CRAWLFRAME_WORKER"
 
 _SHARED_MODULES = (
     "crawlframe.core.scheduler",
     "crawlframe.selector.browser",
-    "crawlframe.workers.child",
+    "crawlframe.workers.local.child",
     "twisted.internet.asyncioreactor",  # with TLS, which each worker would otherwise import for itself
 )
 _SHARED_COMPONENTS = ("DOWNLOADER_MIDDLEWARES_BASE", "EXTENSIONS_BASE", "SPIDER_MIDDLEWARES_BASE")
@@ -65,7 +65,7 @@ class ForkedProcess:
             os.kill(self.pid, signal.SIGKILL)
 
 
-class Spare(NamedTuple):
+class Preforked(NamedTuple):
     process: ForkedProcess
     pipe: socket.socket  # our end
     descriptor: int  # of its end, in its process
@@ -76,14 +76,14 @@ class Spare(NamedTuple):
         self.pipe.sendall(len(data).to_bytes(4, "big") + data)
 
 
-spares: list[Spare] = []
+preforked: list[Preforked] = []
 
 
-def fork_spares(arguments: list[str]) -> None:
-    """Fork the workers that a command line asks for. This also returns in each of them, once it has its brief."""
+def prefork(arguments: list[str]) -> None:
+    """Fork the workers that a command line asks for. This also returns in each of them, once it is needed."""
     count = _workers_in(arguments)
     # A fork is not safe beside a thread, such as a debugger's, nor with the system libraries of macOS.
-    if count < 2 or BRIEF_VARIABLE in os.environ or sys.platform != "linux" or threading.active_count() > 1:
+    if count < 2 or CONFIG_VARIABLE in os.environ or sys.platform != "linux" or threading.active_count() > 1:
         return
     components = [str(path) for name in _SHARED_COMPONENTS for path in getattr(default_settings, name)]
     for module in (*_SHARED_MODULES, *(path.rpartition(".")[0] for path in components)):
@@ -101,7 +101,7 @@ def fork_spares(arguments: list[str]) -> None:
             _sleep_until_needed(theirs)
             return
         with theirs:
-            spares.append(Spare(ForkedProcess(pid), ours, theirs.fileno()))
+            preforked.append(Preforked(ForkedProcess(pid), ours, theirs.fileno()))
     signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
@@ -116,8 +116,8 @@ def _workers_in(arguments: list[str]) -> int:
 
 
 def _sleep_until_needed(pipe: socket.socket) -> None:
-    while spares:
-        spares.pop().pipe.close()
+    while preforked:
+        preforked.pop().pipe.close()
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
     try:

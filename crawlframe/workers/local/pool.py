@@ -21,15 +21,15 @@ from crawlframe.jobs.units import current_step
 from crawlframe.utils.log import lowest_heard_level
 from crawlframe.waiting import Latch, Waiter, delay, spawn
 from crawlframe.workers.attributes import Key, SharedAttributes
-from crawlframe.workers.handle import WorkerHandle
-from crawlframe.workers.items import SentItem
-from crawlframe.workers.launch import Brief, CommandLine
+from crawlframe.workers.local.handle import WorkerHandle
+from crawlframe.workers.local.items import SentItem
+from crawlframe.workers.local.launch import CommandLine, WorkerConfig
+from crawlframe.workers.local.roles import Roles
 from crawlframe.workers.messages import Vote
 from crawlframe.workers.replica import Replica
-from crawlframe.workers.roles import Roles
 
 if TYPE_CHECKING:
-    from crawlframe.workers.parent import ParentEngine
+    from crawlframe.workers.local.parent import ParentEngine
 
 logger = logging.getLogger("crawlframe.workers")
 
@@ -122,9 +122,9 @@ class Pool:
         job = engine.crawler.job
         folder = str(job.store.workers_folder / str(number)) if job and job.database else None
         course = engine.crawler.resuming, restores, engine.results.filtering, lowest_heard_level()
-        brief = Brief(number, folder, *course, self.roles.left_out, self.roles.sends_responses)
+        config = WorkerConfig(number, folder, *course, self.roles.left_out, self.roles.sends_responses)
         try:
-            worker = WorkerHandle(self, self._command_line, brief)
+            worker = WorkerHandle(self, self._command_line, config)
         except OSError as error:
             self._give_up(f"Cannot start worker {number}: {error}")
             return

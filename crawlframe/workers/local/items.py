@@ -20,7 +20,7 @@ from crawlframe.utils.python import global_object_name
 from crawlframe.waiting import wait_for
 
 if TYPE_CHECKING:
-    from crawlframe.workers.child import PipeCoordinator
+    from crawlframe.workers.local.child import PipeCoordinator
 
 # A response's URL, status and size, and where a receiver wants them, its class, headers, body and encoding.
 # For a failure, its text.
@@ -41,7 +41,7 @@ class WorkerScraper(Scraper):
         return cast("PipeCoordinator", self.crawler.job)
 
     async def process_item(self, item: Any, source: Response | Failure | None, pipelines: Any = None) -> bool:
-        _key.set(item_key(item) if self._job.brief.job_directory is not None else None)
+        _key.set(item_key(item) if self._job.config.job_directory is not None else None)
         return await super().process_item(item, source, pipelines)
 
     def keep_item(self, item: Any, source: Response | Failure | None) -> Awaitable[Any]:
@@ -55,7 +55,7 @@ class WorkerScraper(Scraper):
         if not isinstance(source, Response):
             return None if source is None or source.value is None else describe(source.value)
         outline = source.url, source.status, source.body_size
-        if not self._job.brief.sends_responses:
+        if not self._job.config.sends_responses:
             return outline
         encoding = getattr(source, "encoding", None)
         return *outline, global_object_name(type(source)), list(source.headers.items()), source.body, encoding

@@ -1,0 +1,1 @@
+"""`--workers`: a parent process that keeps the crawl, and workers that it reaches over pipes."""
