@@ -1,10 +1,11 @@
 import gzip
 import io
+import sys
 import zlib
+from importlib import import_module
 
 import brotli
 import pytest
-from backports import zstd
 from hypothesis import given
 from hypothesis import strategies as st
 from twisted.internet import reactor
@@ -16,6 +17,8 @@ from crawlframe.http import HtmlResponse
 from crawlframe.http.codings import decompress
 from tests.support.crawling import fetch
 from tests.support.site import Page
+
+zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
 PAGE = "<p>thé</p>".encode()
 
