@@ -33,7 +33,7 @@ NO_LIMITS = (
     *("*:_MOST_SOCKETS_BETWEEN_REVIEWS", "*:_LONGEST_EMPTY"),
     *("*:_MAX_LENGTH_DIGITS", "*:_MOST_NULS", "*:_LONGEST_WAY_SECONDS", "*:_LONGEST_TOKEN", "*:_MOST_PLACES"),
     # How long a message or a listing gets.
-    *("commands.explain.*", "*.report:*", "*_GLIMPSED", "replay.differences:*", "exporters.values:*"),
+    *("explain.*", "*.report:*", "*_GLIMPSED", "replay.differences:*", "exporters.values:*"),
     *("monitor.latest:*", "monitor.redis:*"),
 )
 

@@ -11,9 +11,10 @@ import logging
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.components import bind_hook, name_of
+from crawlframe.components import name_of
 from crawlframe.core.startchain import StartChain
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import ISpiderMiddleware
@@ -48,21 +49,22 @@ class SpiderMiddlewareManager(MiddlewareManager):
     def __init__(self, *middlewares: Any, crawler: Crawler | None = None) -> None:
         super().__init__(*middlewares, crawler=crawler)
         self.input_hooks = self.hooks("process_spider_input", 1)
-        self._start_chain = StartChain(middlewares, crawler)
+        self._start_chain = StartChain(middlewares, crawler, self.tracer)
         outward = middlewares[::-1]
-        self.exception_hooks = [bind_hook(crawler, each, "process_spider_exception", 2) for each in outward]
+        self.exception_hooks = [self.hook(each, "process_spider_exception", 2) for each in outward]
         self.plans = [self._plan(outward, position) for position in range(len(outward) + 1)]
         self._warn_of_returns = crawler is not None and crawler.settings.getbool("WARN_ON_GENERATOR_RETURN_VALUE")
         self._warned: set[str] = set()
 
     def _plan(self, outward: tuple[Any, ...], start: int) -> list[_Stage]:
         stages = [_Stage(start)]
+        self._add_probe(stages[-1], start)
         for after, middleware in enumerate(outward[start:], start + 1):
             stage = _Stage(after, f"{name_of(type(middleware))}.process_spider_output")
             for name in ("process_spider_output", "process_spider_output_async"):
                 if method := _own(middleware, name):
                     is_async = inspect.isasyncgenfunction(method) or inspect.iscoroutinefunction(method)
-                    hook = bind_hook(self.crawler, middleware, name, 2)
+                    hook = self.hook(middleware, name, 2)
                     if is_async or name.endswith("_async"):
                         stage.async_hook = hook
                     else:
@@ -74,7 +76,13 @@ class SpiderMiddlewareManager(MiddlewareManager):
                     stages[-1].request_filters.append((after, keep))
                 if keep := _own(middleware, "get_processed_item"):
                     stages[-1].item_filters.append((after, keep))
+            self._add_probe(stages[-1], after)
         return stages
+
+    def _add_probe(self, stage: _Stage, position: int) -> None:
+        if self.tracer is not None:
+            for filters in (stage.request_filters, stage.item_filters):
+                filters.append((position, partial(self.tracer.probe, position)))
 
     def process_start(self) -> AsyncIterator[Any]:
         """Give the spider's start requests and items as they leave the chain."""
@@ -113,6 +121,8 @@ class OutputChain:
         if self._origin is not None:
             position, self._origin = self._origin, None
         if error is not self._unhandled:
+            if self._manager.tracer is not None:
+                self._manager.tracer.raised(position, error)
             for after, hook in enumerate(self._manager.exception_hooks[position:], position + 1):
                 if hook is not None and (answer := hook(self._response, error)) is not None:
                     self.pending.append((answer, after, error))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crawlframe.components import bind_hook, is_built_in, name_of
 from crawlframe.http import Request
-from crawlframe.middleware import Hook, as_async_generator, replay
+from crawlframe.middleware import Hook, Tracing, as_async_generator, replay
 from crawlframe.spiders.base import start_method
 
 if TYPE_CHECKING:
@@ -28,14 +28,29 @@ class _Step(NamedTuple):
     may_wait: bool
 
 
+class _Filter(NamedTuple):
+    request: Hook
+    item: Hook
+
+
 class StartChain:
-    def __init__(self, middlewares: Sequence[Any], crawler: Crawler | None) -> None:
-        self._steps: list[_Step] = []
-        for only_filters, neighbours in groupby(reversed(middlewares), _only_filters):
-            if only_filters:
-                self._steps.append(_Step(partial(_filtered, list(neighbours)), "", is_plain=False, may_wait=False))
+    """The start hooks in order. Neighbours that filter one output at a time share one loop."""
+
+    def __init__(self, middlewares: Sequence[Any], crawler: Crawler | None, tracer: Tracing | None) -> None:
+        parts: list[_Step | _Filter] = []
+        for position, middleware in enumerate([None, *reversed(middlewares)]):
+            if _only_filters(middleware):
+                parts.append(_Filter(middleware.get_processed_request, middleware.get_processed_item))
             else:
-                self._steps += (step for middleware in neighbours for step in _steps_of(middleware, crawler))
+                parts += _steps_of(middleware, crawler)
+            if tracer is not None:
+                parts.append(_Filter(probe := partial(tracer.probe, position), probe))
+        self._steps: list[Any] = []
+        for kind, run in groupby(parts, type):
+            if kind is _Filter:
+                self._steps.append(_Step(partial(_filtered, list(run)), "", is_plain=False, may_wait=False))
+            else:
+                self._steps += run
 
     def run(self, spider: Spider) -> AsyncIterator[Any]:
         start = start_method(spider)
@@ -56,13 +71,13 @@ def _only_filters(middleware: Any) -> bool:
     return is_stock and not hasattr(middleware, "process_start_requests")
 
 
-async def _filtered(middlewares: list[Any], outputs: AsyncIterator[Any]) -> AsyncIterator[Any]:
+async def _filtered(filters: list[Any], outputs: AsyncIterator[Any]) -> AsyncIterator[Any]:
     async for output in outputs:
-        for each in middlewares:
+        for keep in filters:
             if isinstance(output, Request):
-                output = each.get_processed_request(output, None)
+                output = keep.request(output, None)
             elif output is not None:
-                output = each.get_processed_item(output, None)
+                output = keep.item(output, None)
         if output is not None:
             yield output
 

@@ -37,6 +37,7 @@ from crawlframe.waiting import as_deferred, get_reactor, reactor_loop, taskless,
 
 if TYPE_CHECKING:
     from crawlframe.jobs.coordinator import Coordinator
+    from crawlframe.middleware import Tracing
     from crawlframe.sessions import SessionManager
 
 logger = logging.getLogger("crawlframe.crawler")
@@ -69,6 +70,7 @@ class Crawler:
     worker: int | None = None  # from 1, in a worker process of `--workers`
     left_out: Container[tuple[str, str]] = ()  # there, the setting and path of each component that only the parent has
     job: Coordinator | None = None  # there is one if JOBDIR or FRONTIER_URL is set
+    tracer: Tracing | None = None
     has_sessions = False  # true if DOWNLOAD_SESSIONS or the spider declares any
     is_trial = False  # a command only tries the spider out, so a typo does not stop it
     ending: Ending | None = None  # once the crawl is over

@@ -22,6 +22,7 @@ from crawlframe.exceptions import (
 )
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import ICachePolicy, ICacheStorage
+from crawlframe.middleware import tracer_of
 from crawlframe.settings import BaseSettings
 from crawlframe.tracebacks import blame, describe
 from crawlframe.utils.misc import load_object
@@ -107,6 +108,8 @@ class HttpCacheMiddleware:
             self.stats.inc_value("httpcache/miss")
             if self.ignore_missing:
                 self.stats.inc_value("httpcache/ignore")
+                if tracer := tracer_of(self):
+                    tracer.stops(request, "it is not in the HTTP cache, and HTTPCACHE_IGNORE_MISSING is on")
                 raise IgnoreRequest(f"{request} is not in the HTTP cache, and HTTPCACHE_IGNORE_MISSING is set")
             self._lookups[request] = _Lookup(stand_in)
             return None

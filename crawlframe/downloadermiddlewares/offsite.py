@@ -11,6 +11,7 @@ from crawlframe import signals
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request
 from crawlframe.http.urls import ascii_domain, origin_of
+from crawlframe.middleware import tracer_of
 from crawlframe.statkeys import keep_example
 from crawlframe.utils.misc import arg_to_iter
 from crawlframe.wording import one_line
@@ -59,6 +60,9 @@ class OffsiteMiddleware:
         if host and host not in self.domains_seen:
             self._meet(host, request, spider)
         self.stats.inc_value("offsite/filtered")
+        if tracer := tracer_of(self):
+            allowed = getattr(spider, "allowed_domains", [])
+            tracer.stops(request, f"it is offsite: {host} is not in allowed_domains, {allowed}")
         raise IgnoreRequest(f"Filtered offsite request to {host!r}")
 
     def _meet(self, host: str, request: Request, spider: Spider) -> None:

@@ -11,6 +11,7 @@ from crawlframe.frontier.hops import end_exemption, exempt_once
 from crawlframe.http import HtmlResponse, Request, Response
 from crawlframe.http.navigation import Refresh, get_meta_refresh, parse_refresh
 from crawlframe.http.urls import canonical_url, join_url, origin_of, safe_url
+from crawlframe.middleware import tracer_of
 from crawlframe.provenance.sites import stays_on_site
 from crawlframe.redaction.names import is_credential
 from crawlframe.settings import BaseSettings
@@ -86,6 +87,8 @@ class BaseRedirectMiddleware:
         left = meta.get("redirect_ttl", self.max_redirect_times)
         if left <= 0 or times > self.max_redirect_times:
             logger.debug("Discarding %s: max redirections reached", request, extra=extra)
+            if tracer := tracer_of(self):
+                tracer.stops(request, f"too many redirects in a row: REDIRECT_MAX_TIMES is {self.max_redirect_times}")
             refusal = IgnoreRequest("max redirections reached")
             refusal.is_failure = True
             raise refusal

@@ -10,6 +10,7 @@ from crawlframe.exceptions import CertificateError, NotConfigured
 from crawlframe.frontier.delays import WAIT
 from crawlframe.frontier.hops import exempt_once
 from crawlframe.http import Request, Response
+from crawlframe.middleware import tracer_of
 from crawlframe.settings import BaseSettings
 from crawlframe.utils.log import level_number
 from crawlframe.utils.misc import load_object
@@ -40,8 +41,12 @@ def get_retry_request(
     settings, stats, meta = spider.crawler.settings, spider.crawler.stats, request.meta
     failures = meta.get("retry_times", 0) + 1
     event = {"request": request, "retry_times": failures, "reason": reason}
-    if failures > _first_given(max_retry_times, meta.get("max_retry_times"), settings.getint("RETRY_TIMES")):
+    if failures > (limit := _first_given(max_retry_times, meta.get("max_retry_times"), settings.getint("RETRY_TIMES"))):
         level = _first_given(give_up_log_level, meta.get("give_up_log_level"), settings["RETRY_GIVE_UP_LOG_LEVEL"])
+        if tracer := tracer_of(spider):
+            tracer.notes(
+                request, f"gives up: {'max_retry_times' if 'max_retry_times' in meta else 'RETRY_TIMES'} is {limit}"
+            )
         stats.inc_value(f"{stats_base_key}/max_reached")
         message = "Gave up retrying %(request)s (failed %(retry_times)d times): %(reason)s"
         logger.log(level_number(level), message, event, extra={"spider": spider})
@@ -91,7 +96,7 @@ class RetryMiddleware:
         if response.status not in self.retry_http_codes:
             return response
         asked = honour_retry_after(self.crawler, request, response) if hasattr(self, "crawler") else 0
-        if request.meta.get("dont_retry") or (asked and request.meta.get("dont_back_off")):
+        if self._is_exempt(request) or (asked and request.meta.get("dont_back_off")):
             return response
         attempt = self._retry(request, response_status_message(response.status))
         if attempt is not None and asked > attempt.meta.get(WAIT, 0):
@@ -99,9 +104,14 @@ class RetryMiddleware:
         return attempt or response
 
     def process_exception(self, request: Request, exception: Exception, spider: Spider | None = None) -> Request | None:
-        if not isinstance(exception, self.exceptions_to_retry) or request.meta.get("dont_retry"):
+        if not isinstance(exception, self.exceptions_to_retry) or self._is_exempt(request):
             return None
         return None if isinstance(exception, CertificateError) else self._retry(request, exception)
+
+    def _is_exempt(self, request: Request) -> bool:
+        if (is_exempt := bool(request.meta.get("dont_retry"))) and (tracer := tracer_of(self)):
+            tracer.notes(request, "does not try again, as meta has dont_retry")
+        return is_exempt
 
     def _retry(self, request: Request, reason: Reason, spider: Spider | None = None) -> Request | None:
         spider = spider or self.crawler.spider

@@ -6,6 +6,7 @@ import logging
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.http import Request, Response
+from crawlframe.middleware import tracer_of
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
 from crawlframe.statkeys import keep_example
 
@@ -49,6 +50,8 @@ class DepthMiddleware(BaseSpiderMiddleware):
         if self.prio:
             request.priority -= depth * self.prio
         if self.maxdepth and depth > self.maxdepth:
+            if tracer := tracer_of(self):
+                tracer.stops(request, f"its depth {depth} is over DEPTH_LIMIT, which is {self.maxdepth}")
             self.stats.inc_value("depth/request_ignored_count")
             if not self._told_of_limit:
                 self._told_of_limit = True

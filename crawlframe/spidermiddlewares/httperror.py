@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Response
+from crawlframe.middleware import tracer_of
 from crawlframe.settings import BaseSettings
 
 if TYPE_CHECKING:
@@ -41,6 +42,9 @@ class HttpErrorMiddleware:
 
     def process_spider_input(self, response: Response, spider: Spider | None = None) -> None:
         if not (200 <= response.status < 300 or self._is_wanted(response)):
+            if (tracer := tracer_of(self)) and response.request is not None:
+                lists = "the spider's handle_httpstatus_list or in HTTPERROR_ALLOWED_CODES"
+                tracer.stops(response.request, f"the status {response.status} is not in {lists}")
             raise HttpError(response, f"Ignoring the status {response.status}")
 
     def _is_wanted(self, response: Response) -> bool:

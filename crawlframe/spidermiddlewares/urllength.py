@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from crawlframe.exceptions import NotConfigured
 from crawlframe.http import Request, Response
+from crawlframe.middleware import tracer_of
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
 from crawlframe.statkeys import keep_example
 from crawlframe.wording import one_line
@@ -34,6 +35,8 @@ class UrlLengthMiddleware(BaseSpiderMiddleware):
     def get_processed_request(self, request: Request, response: Response | None) -> Request | None:
         if len(request.url) <= self.maxlength:
             return request
+        if tracer := tracer_of(self):
+            tracer.stops(request, f"its URL has {len(request.url)} characters, and URLLENGTH_LIMIT is {self.maxlength}")
         extra = {"spider": self.crawler.spider}
         logger.info("Ignoring link (url length > %d): %s", self.maxlength, request.url, extra=extra)
         self.crawler.stats.inc_value("urllength/request_ignored_count")

@@ -26,6 +26,9 @@ class DownloaderMiddlewareManager(MiddlewareManager):
         self._request_hooks = self.hooks("process_request", 1)
         self._response_hooks = self.hooks("process_response", 2)[::-1]
         self._exception_hooks = self.hooks("process_exception", 2)[::-1]
+        if self.tracer is not None:
+            for hooks in (self._response_hooks, self._exception_hooks):
+                hooks.insert(0, (self.tracer.downloaded, "The tracer"))
 
     @taskless
     async def download_async(self, download_func: Callable[[Request], Any], request: Request) -> Response | Request:

@@ -95,13 +95,18 @@ class ExecutionEngine(Lifecycle):
         """Offer a request to the scheduler, and tell whether it was taken."""
         try:
             self.crawler.provenance.admit(request)
-        except IgnoreRequest:
-            return False
+        except IgnoreRequest as refusal:
+            return self._refuse(request, None, refusal)
         send, spider = self.signals.send_catch_log, self.spider
-        results = send(signals.request_scheduled, request=request, spider=spider, dont_log=IgnoreRequest)
-        if first_raised(results, IgnoreRequest):
-            return False
+        for receiver, result in send(signals.request_scheduled, request=request, spider=spider, dont_log=IgnoreRequest):
+            if isinstance(result, Failure) and isinstance(result.value, IgnoreRequest):
+                return self._refuse(request, receiver, result.value)
         return self.enqueue(request)
+
+    def _refuse(self, request: Request, receiver: Any, error: IgnoreRequest) -> bool:
+        if self.crawler.tracer is not None:
+            self.crawler.tracer.refused(request, receiver, error)
+        return False
 
     def enqueue(self, request: Request) -> bool:
         """Like `schedule`, for a request that has been announced already."""

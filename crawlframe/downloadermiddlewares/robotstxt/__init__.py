@@ -21,6 +21,7 @@ from crawlframe.http.request import NO_CALLBACK
 from crawlframe.http.spool import ENOUGH_BYTES
 from crawlframe.http.urls import origin_of
 from crawlframe.interfaces import IRobotParser
+from crawlframe.middleware import tracer_of
 from crawlframe.provenance.sites import was_led_away
 from crawlframe.settings import default_settings
 from crawlframe.tracebacks import describe
@@ -104,6 +105,10 @@ class RobotsTxtMiddleware:
                 raise rp.refusal()
             logger.debug("Forbidden by robots.txt: %s", request, extra={"spider": self.crawler.spider})
             self.crawler.stats.inc_value("robotstxt/forbidden")
+            if tracer := tracer_of(self):
+                origin = origin_of(request.url)
+                file = f"{origin.scheme}://{origin.authority}/robots.txt"
+                tracer.stops(request, f"{file} forbids it, and ROBOTSTXT_OBEY is on")
             raise IgnoreRequest("Forbidden by robots.txt")
 
     @taskless

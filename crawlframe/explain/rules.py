@@ -7,8 +7,8 @@ from html import escape
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from crawlframe.commands.explain.question import is_same_page
 from crawlframe.http import HtmlResponse, Request, Response
+from crawlframe.http.urls import canonical_url
 from crawlframe.link import Link
 from crawlframe.linkextractors import LinkExtractor
 from crawlframe.replay.names import Names
@@ -22,6 +22,15 @@ class Ruling(NamedTuple):
     lines: list[str]
     request: Request | None = None  # that the first rule to take the URL makes
     refusal: str = ""
+
+
+def is_same_page(url: str, wanted: str) -> bool:
+    """Return whether two URLs name one page. A fragment counts only if the wanted URL has one."""
+    fragment = wanted.partition("#")[2]
+    try:
+        return canonical_url(url) == canonical_url(wanted) and fragment in ("", url.partition("#")[2])
+    except ValueError:
+        return url == wanted
 
 
 def has_rules(spider: Spider) -> bool:
@@ -74,15 +83,15 @@ def judge(spider: Spider, url: str, page: Response, is_real: bool) -> Ruling:
 
 def _links_of(rule: Any, url: str, page: Response, is_real: bool) -> tuple[list[Link], str]:
     extractor = rule.link_extractor
-    is_stock = isinstance(extractor, LinkExtractor)
-    if is_stock and (miss := next(_misses(extractor, url), None)) and not (is_real and extractor.process_value):
+    is_ours = isinstance(extractor, LinkExtractor)
+    if is_ours and (miss := next(_misses(extractor, url), None)) and not (is_real and extractor.process_value):
         return [], miss
-    if is_real or not is_stock:
+    if is_real or not is_ours:
         links = [link for link in extractor.extract_links(page) if is_same_page(link.url, url)]
     else:
         links = [Link(url)]
     if not links:
-        return [], _miss_on_page(extractor, url, page) if is_stock else "its link extractor does not give the link"
+        return [], _miss_on_page(extractor, url, page) if is_ours else "its link extractor does not give the link"
     links = list(rule.process_links(links))
     return links, "" if links else "it matches, but its process_links drops the link"
 

@@ -1,4 +1,4 @@
-"""What components did to a request, a response or an item, and how that is written."""
+"""Steps, which say what a component did to a request, a response or an item, and how they are printed."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Looking for the place where the spider asks for a URL: in `start()`, and then on the pages that follow."""
+"""The search for the place where the spider asks for a URL: in `start()`, and then on the pages that follow."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from crawlframe.commands.explain import rules
-from crawlframe.commands.explain.outputs import Trail
-from crawlframe.commands.explain.question import is_same_page
-from crawlframe.commands.explain.stepper import Stepper, Visit
-from crawlframe.commands.explain.steps import Narrator
+from crawlframe.explain import rules
+from crawlframe.explain.narrator import Narrator
+from crawlframe.explain.stepper import Stepper, Visit
+from crawlframe.explain.tracer import Trail
 from crawlframe.http import Request, Response
 from crawlframe.spiders import CrawlSpider, SitemapSpider, Spider
 from crawlframe.tracebacks import describe
@@ -28,7 +27,7 @@ class Lead(NamedTuple):
 
 
 @dataclass
-class Finding:
+class SearchResult:
     trail: Trail | None = None
     visit: Visit | None = None  # that gave the trail
     lead: Lead | None = None
@@ -50,51 +49,50 @@ class Search:
         self._drops: Counter[str] = Counter()
         self.first_url: str | None = None
 
-    async def from_start(self, url: str, most_pages: int) -> Finding:
-        finding = Finding()
-        self._examine(await self._stepper.read_start(_wants(url)), url, finding)
-        while finding.trail is None and finding.pages < most_pages and (request := self._next(url)):
-            if not finding.pages:
+    async def from_start(self, url: str, most_pages: int) -> SearchResult:
+        found = SearchResult()
+        self._examine(await self._stepper.read_start(_wants(url)), url, found)
+        while found.trail is None and found.pages < most_pages and (request := self._next(url)):
+            if not found.pages:
                 self._narrator.say(f"Crawling up to {counted(most_pages, 'page')} in search of {url}", 2)
-            await self._visit(request, url, finding)
+            await self._visit(request, url, found)
         problem = self._stepper.start_problem
-        finding.is_exhaustive = not any(self._waiting.values()) and self._stepper.sees_all
-        finding.setbacks[:0] = [problem] if problem else []
-        finding.setbacks += [f"{name} dropped {count} of the requests" for name, count in self._drops.items()]
-        return finding
+        found.is_exhaustive = not any(self._waiting.values()) and self._stepper.sees_all
+        found.setbacks[:0] = [problem] if problem else []
+        found.setbacks += [f"{name} dropped {count} of the requests" for name, count in self._drops.items()]
+        return found
 
-    async def from_page(self, request: Request, url: str) -> Finding:
-        finding = Finding(is_exhaustive=True)
+    async def from_page(self, request: Request, url: str) -> SearchResult:
+        found = SearchResult(is_exhaustive=True)
         result: Any = request
-        while isinstance(result, Request) and finding.trail is None:
+        while isinstance(result, Request) and found.trail is None:
             if refusal := self._stepper.refusal(result):
-                finding.setbacks.append(f"{refusal.component} drops the request for {result.url}: {refusal.stop}")
+                found.setbacks.append(f"{refusal.component} drops the request for {result.url}: {refusal.stop}")
                 break
-            result = await self._visit(result, url, finding)
-        return finding
+            result = await self._visit(result, url, found)
+        return found
 
-    async def _visit(self, request: Request, url: str, finding: Finding) -> Any:
+    async def _visit(self, request: Request, url: str, found: SearchResult) -> Any:
         visit = await self._stepper.send(request, _wants(url))
         assert visit.download is not None
-        finding.pages += 1
-        if not self._examine(visit, url, finding):
+        found.pages += 1
+        if not self._examine(visit, url, found):
             self._dead_ends[self._kind(request)] += 1
-        if visit.response is not None and finding.trail is None and finding.lead is None:
-            finding.lead = self._lead_in(visit, url)
-        if (setback := _setback(visit)) and len(finding.setbacks) < _MOST_SETBACKS:
-            finding.setbacks.append(f"{request.url}: {setback}")
+        if visit.response is not None and found.trail is None and found.lead is None:
+            found.lead = self._lead_in(visit, url)
+        if (setback := _setback(visit)) and len(found.setbacks) < _MOST_SETBACKS:
+            found.setbacks.append(f"{request.url}: {setback}")
         if visit.closed is not None:
             self._waiting.clear()
         return visit.download.result
 
-    def _examine(self, visit: Visit, url: str, finding: Finding) -> bool:
+    def _examine(self, visit: Visit, url: str, found: SearchResult) -> bool:
         """Queue the new requests, and tell whether there were any."""
         wanted = _wants(url)
         trails = visit.all_trails()
-        found = [trail for trail in trails if wanted(trail.first) or wanted(trail.output)]
-        if found:
-            finding.visit = visit
-            finding.trail = min(found, key=lambda each: bool(each.stop or self._stepper.refusal(each.output)))
+        if matches := [trail for trail in trails if wanted(trail.first) or wanted(trail.output)]:
+            found.visit = visit
+            found.trail = min(matches, key=lambda each: bool(each.stop or self._stepper.refusal(each.output)))
         self._drops.update(trail.stop.component for trail in trails if trail.stop and isinstance(trail.output, Request))
         queued = [request for request in visit.offered if self._stepper.refusal(request) is None]
         for request in queued:
@@ -142,7 +140,7 @@ class Search:
 
 
 def _wants(url: str) -> Any:
-    return lambda output: isinstance(output, Request) and is_same_page(output.url, url)
+    return lambda output: isinstance(output, Request) and rules.is_same_page(output.url, url)
 
 
 def _setback(visit: Visit) -> str:

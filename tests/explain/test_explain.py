@@ -9,10 +9,9 @@ import pytest
 from twisted.internet import reactor
 
 from crawlframe import Request, Spider, signals
-from crawlframe.commands.explain.inquiry import Inquiry
-from crawlframe.commands.explain.question import Question
 from crawlframe.dupefilters import RFPDupeFilter
 from crawlframe.exceptions import CloseSpider, DropItem, IgnoreRequest
+from crawlframe.explain.inquiry import Inquiry, Question
 from crawlframe.http import HtmlResponse
 from crawlframe.linkextractors import LinkExtractor
 from crawlframe.settings import Settings

@@ -1,15 +1,15 @@
-"""Following the request from the spider that gives it to the items that come of it, and telling each stretch."""
+"""Follows the request from the spider to the items that come of it, and prints each stretch."""
 
 from __future__ import annotations
 
 from collections import Counter
 from typing import Any, NamedTuple
 
-from crawlframe.commands.explain.outputs import Trail
-from crawlframe.commands.explain.pipelines import Pipelines
-from crawlframe.commands.explain.stepper import Stepper, Visit
-from crawlframe.commands.explain.steps import Narrator, Step
 from crawlframe.exceptions import CloseSpider
+from crawlframe.explain.narrator import Narrator, Step
+from crawlframe.explain.pipelines import Pipelines
+from crawlframe.explain.stepper import Stepper, Visit
+from crawlframe.explain.tracer import Trail
 from crawlframe.http import Request
 from crawlframe.spiders import CrawlSpider, Spider
 from crawlframe.tracebacks import describe
@@ -19,14 +19,14 @@ _MOST_SHOWN = 5
 _MOST_ATTEMPTS = 60
 
 
-class Outcome(NamedTuple):
+class Verdict(NamedTuple):
     is_scraped: bool
     why: str
     reached_callback: bool = False
 
 
-def _stopped(step: Step, what: str) -> Outcome:
-    return Outcome(False, f"{step.component} stops {what}: {step.stop}")
+def _stopped(step: Step, what: str) -> Verdict:
+    return Verdict(False, f"{step.component} stops {what}: {step.stop}")
 
 
 class Journey:
@@ -36,7 +36,7 @@ class Journey:
         self._pipelines = pipelines
         self._narrator = narrator
 
-    async def follow(self, trail: Trail) -> Outcome:
+    async def follow(self, trail: Trail) -> Verdict:
         narrator = self._narrator
         if trail.steps:
             narrator.heading("Spider middlewares, on the way out")
@@ -53,13 +53,13 @@ class Journey:
             assert visit.download is not None
             self._tell_download(visit, attempt)
             if not isinstance(visit.download.result, Request):
-                outcome = await self._after_download(visit)
+                verdict = await self._after_download(visit)
                 moved = f"it leads to {request.url}, and there " if request.url != first.url else ""
                 retries = request.meta.get("retry_times", 0)
                 tries = f". It was tried {retries + 1} times" if retries else ""
-                return outcome._replace(why=moved + outcome.why.rstrip(".") + tries)
+                return verdict._replace(why=moved + verdict.why.rstrip(".") + tries)
             request = visit.download.result
-        return Outcome(False, f"the middlewares still ask for it again after {_MOST_ATTEMPTS} attempts")
+        return Verdict(False, f"the middlewares still ask for it again after {_MOST_ATTEMPTS} attempts")
 
     def _queue(self, request: Request) -> Step | None:
         refusal = self._stepper.refusal(request)
@@ -80,7 +80,7 @@ class Journey:
             narrator.heading("Downloader middlewares, on the way back")
             narrator.steps(download.inward)
 
-    async def _after_download(self, visit: Visit) -> Outcome:
+    async def _after_download(self, visit: Visit) -> Verdict:
         narrator, download, passage = self._narrator, visit.download, visit.passage
         assert download is not None
         if passage.inward:
@@ -95,10 +95,10 @@ class Journey:
             failure = f"the download {download.transfer}" if visit.response is None else ""
         name = self._errback_of(request) if failure else self._callback_of(request)
         if name is None:
-            return Outcome(False, failure)
+            return Verdict(False, failure)
         role = f"the errback {name}" if failure else f"the callback {name}"
-        outcome = await self._after_callback(visit, role, stop.error if stop else download.result)
-        return outcome._replace(why=f"{failure.rstrip('.')}. Then {outcome.why}") if failure else outcome
+        verdict = await self._after_callback(visit, role, stop.error if stop else download.result)
+        return verdict._replace(why=f"{failure.rstrip('.')}. Then {verdict.why}") if failure else verdict
 
     def _callback_of(self, request: Request) -> str:
         values = self._narrator.values
@@ -113,7 +113,7 @@ class Journey:
             errback = self._spider._rules[request.meta["rule"]].errback
         return values.callback_name(errback)
 
-    async def _after_callback(self, visit: Visit, role: str, known: Any) -> Outcome:
+    async def _after_callback(self, visit: Visit, role: str, known: Any) -> Verdict:
         narrator = self._narrator
         requests, items = self._outputs_of(visit)
         errors = [each for each in (visit.passage.error, *visit.errors) if each not in (None, known)]
@@ -134,7 +134,7 @@ class Journey:
         ]
         if passed:
             fates.insert(0, f"{counted(passed, 'item')} would reach the feeds")
-        return Outcome(passed > 0, ". ".join([gave, *fates]), reached_callback=True)
+        return Verdict(passed > 0, ". ".join([gave, *fates]), reached_callback=True)
 
     def _outputs_of(self, visit: Visit) -> tuple[list[Trail], list[Trail]]:
         """After a failed download, the errback's output passes no spider middleware."""

@@ -56,8 +56,7 @@ class Command(TrialCommand):
         super().process_options(args, opts)
 
     def run(self, args: list[str], opts: Namespace) -> None:
-        from crawlframe.commands.explain.inquiry import Inquiry
-        from crawlframe.commands.explain.question import Question
+        from crawlframe.explain.inquiry import Inquiry, Question
 
         question = Question(
             url=_checked(args[1]),

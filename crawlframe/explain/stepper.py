@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import aclosing
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
 from twisted.python.failure import Failure
 
 from crawlframe import signals
-from crawlframe.commands.explain import reasons
-from crawlframe.commands.explain.downloads import Download, DownloadWatch
-from crawlframe.commands.explain.outputs import OutputWatch, Passage, Trail
-from crawlframe.commands.explain.steps import Narrator, Step, label
+from crawlframe.components import load_component
 from crawlframe.core.spidermw import OutputChain
 from crawlframe.crawler.isolated import DrivenEngine, IsolatedCrawler, Overdue
-from crawlframe.exceptions import IgnoreRequest
+from crawlframe.explain.narrator import Step, label
+from crawlframe.explain.tracer import Download, Passage, Tracer, Trail
 from crawlframe.http import Request, Response
+from crawlframe.interfaces import IDupeFilter
 from crawlframe.outputs import iterate
+from crawlframe.pipelines import ItemPipelineManager
 from crawlframe.tracebacks import describe
 from crawlframe.waiting import Waiter, taskless, wait_for
 
@@ -51,6 +52,8 @@ class Visit:
 
 
 class SteppedEngine(DrivenEngine):
+    """An engine that enters in the current `visit` what it is asked to schedule, and to close for."""
+
     visit: Visit | None = None
 
     def __init__(self, crawler: IsolatedCrawler) -> None:
@@ -59,22 +62,7 @@ class SteppedEngine(DrivenEngine):
 
     def schedule(self, request: Request, spider: Any = None) -> bool:
         (self.offered_early if self.visit is None else self.visit.offered).append(request)
-        try:
-            self.crawler.provenance.admit(request)
-        except IgnoreRequest as refusal:
-            self.scheduler.refusals[request] = Step("Engine", stop=str(refusal))
-            return False
-        send = self.signals.send_catch_log
-        for receiver, result in send(
-            signals.request_scheduled, request=request, spider=self.spider, dont_log=IgnoreRequest
-        ):
-            if isinstance(result, Failure) and isinstance(result.value, IgnoreRequest):
-                owner = getattr(receiver, "__self__", None)
-                why = reasons.why_raised(owner, result.value, request, self.crawler)
-                name = getattr(receiver, "__qualname__", "A receiver") if owner is None else label(owner)
-                self.scheduler.refusals[request] = Step(name, stop=why)
-                return False
-        return self.enqueue(request)
+        return super().schedule(request, spider)
 
     @taskless
     async def close_spider_async(self, *, reason: str = "cancelled") -> None:
@@ -86,20 +74,22 @@ class SteppedEngine(DrivenEngine):
 
 
 class Stepper:
-    def __init__(self, crawler: IsolatedCrawler, narrator: Narrator) -> None:
+    """Drives the engine one request at a time, and returns a `Visit` for each."""
+
+    def __init__(self, crawler: IsolatedCrawler, tracer: Tracer) -> None:
+        if not hasattr(crawler.engine.downloader, "middleware"):
+            raise ValueError("explain needs a DOWNLOADER that is derived from crawlframe's")
         assert isinstance(crawler.engine, SteppedEngine)
         self._engine = crawler.engine
-        self._downloads = DownloadWatch(crawler, narrator)
-        self._outputs = OutputWatch(crawler, narrator)
+        self._tracer = tracer
         self._idle: Waiter | None = None
         self.start_problem = ""  # why `start()` was not read to its end
         self.sees_all = not crawler.signals.has_receivers(signals.spider_idle)  # they may add requests
         crawler.signals.connect(self._spider_error, signals.spider_error)
 
     def refusal(self, request: Request) -> Step | None:
-        """Tell what kept a request out of the queue, if anything did."""
-        refusal: Step | None = self._engine.scheduler.refusals.get(request)
-        return refusal
+        """Return what kept a request out of the queue, or None."""
+        return self._tracer.refusals.get(request)
 
     def when_idle(self) -> None:
         if self._idle is not None:
@@ -107,7 +97,7 @@ class Stepper:
 
     async def send(self, request: Request, is_of_interest: Callable[[Any], bool]) -> Visit:
         visit = self._begin(is_of_interest)
-        visit.download = self._downloads.watch(request)
+        visit.download = self._tracer.begin_download(request)
         self._engine.scheduler.to_send = request
         return await self._end(visit)
 
@@ -163,7 +153,7 @@ class Stepper:
         return await self._end(visit)
 
     def _begin(self, is_of_interest: Callable[[Any], bool]) -> Visit:
-        visit = self._engine.visit = Visit(self._outputs.begin(is_of_interest))
+        visit = self._engine.visit = Visit(self._tracer.begin_passage(is_of_interest))
         self._engine.scraper.itemproc.held = visit.items
         return visit
 
@@ -172,9 +162,62 @@ class Stepper:
         self._idle.detached = True
         self._engine.wake()
         await self._idle
-        visit.trails = self._outputs.trails(visit.passage)
+        visit.trails = self._tracer.trails(visit.passage)
         return visit
 
     def _spider_error(self, failure: Failure) -> None:
         if self._engine.visit is not None and failure.value is not None:
             self._engine.visit.errors.append(failure.value)
+
+
+class HoldingScheduler:
+    """A scheduler that asks the dupe filter about each request, but hands out only the one that it is given to send."""
+
+    def __init__(self, crawler: IsolatedCrawler) -> None:
+        self.df = load_component(crawler, "DUPEFILTER_CLASS", IDupeFilter)
+        self.to_send: Request | None = None
+        self._crawler = crawler
+        self._first: dict[bytes, Request] = {}
+
+    @classmethod
+    def from_crawler(cls, crawler: IsolatedCrawler) -> HoldingScheduler:
+        return cls(crawler)
+
+    def enqueue_request(self, request: Request) -> bool:
+        if request.dont_filter:
+            return True
+        first = self._first.setdefault(self._crawler.request_fingerprinter.fingerprint(request), request)
+        if not self.df.request_seen(request):
+            return True
+        why = "it counts as seen before" if first is request else f"it is a duplicate of {first!r}, which came first"
+        tracer = self._crawler.tracer
+        assert isinstance(tracer, Tracer)
+        tracer.refusals[request] = Step(label(self.df), stop=why)
+        return False
+
+    def next_request(self) -> Request | None:
+        request, self.to_send = self.to_send, None
+        return request
+
+    def has_pending_requests(self) -> bool:
+        return self.to_send is not None
+
+
+class HoldingItems(ItemPipelineManager):
+    """An item processor that keeps the items in `held`. `first_hooks` would run before the pipelines."""
+
+    def __init__(self, *middlewares: Any, crawler: Any = None) -> None:
+        super().__init__(crawler=crawler)
+        self.first_hooks: list[tuple[Callable[..., Any], str]] = []
+        self.held: list[tuple[Any, Any]] = []
+
+    def put_first(self, process_item: Callable[..., Any], label: str) -> None:
+        self.first_hooks.insert(0, (process_item, label))
+
+    @taskless
+    async def process_item_async(self, item: Any) -> Any:
+        try:
+            self.held.append((item, deepcopy(item)))  # the callback may fill the same object again
+        except Exception:
+            self.held.append((item, item))
+        return item
