@@ -10,6 +10,7 @@ from hashlib import sha1
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from crawlframe.capabilities import ignores_repeats, predictable, stateless
 from crawlframe.files import replace_file
 from crawlframe.frontier.seen import read_seen_file, seen_file_content
 from crawlframe.http import Request
@@ -27,6 +28,7 @@ _DIGEST_BYTES = 20
 _HEX_DIGEST = re.compile("[0-9a-f]{40}")
 
 
+@stateless("request_seen")
 class BaseDupeFilter:
     """Lets every request through."""
 
@@ -36,8 +38,6 @@ class BaseDupeFilter:
 
     def request_seen(self, request: Request) -> bool:
         return False
-
-    request_seen.is_stock = True  # type: ignore[attr-defined]  # it has nothing for a job to save
 
     def open(self) -> Any:
         return None
@@ -49,6 +49,8 @@ class BaseDupeFilter:
         return None
 
 
+@ignores_repeats("request_seen", "request_fingerprint", "log")
+@predictable("request_fingerprint")
 class RFPDupeFilter(BaseDupeFilter):
     """Filters by request fingerprint.
 
@@ -88,17 +90,13 @@ class RFPDupeFilter(BaseDupeFilter):
         self._seen.add(fingerprint)
         return False
 
-    def can_go_by_url(self) -> bool:
-        """Tell whether `has_seen_url` may stand for `request_seen`, and a count for `log`."""
-        return type(self) is RFPDupeFilter and type(self.fingerprinter) is RequestFingerprinter and not self.logdupes
-
     def has_seen_url(self, url: str) -> bool:
         """Tell whether a plain GET of the URL is surely a repeat. For a hash route, that depends on the session."""
         address, mark, _ = url.partition("#")
         return fingerprint_of_get(address) in self._seen and not (mark and hash_route(url))
 
     def request_fingerprint(self, request: Request) -> Any:
-        """Return the key that the request is known by. A subclass may return any value."""
+        """Return the key that the request is known by: its fingerprint in hex. A subclass may return any value."""
         return self.fingerprinter.fingerprint(request).hex()
 
     @cached_property
@@ -106,8 +104,12 @@ class RFPDupeFilter(BaseDupeFilter):
         """The seen set, in terms of the keys that `request_fingerprint` gives."""
         return _Keys(self)
 
+    @cached_property
+    def _has_own_keys(self) -> bool:
+        return not predictable.holds_for(self, "request_fingerprint")
+
     def _fingerprint(self, request: Request) -> bytes:
-        if type(self).request_fingerprint is not _STOCK_KEY:
+        if self._has_own_keys:
             return _as_fingerprint(self.request_fingerprint(request))
         fingerprint: bytes = self.fingerprinter.fingerprint(request)
         return fingerprint
@@ -119,9 +121,6 @@ class RFPDupeFilter(BaseDupeFilter):
             detail = f"(referer: {referer_str(request)})" if self.debug else "- to see the others, set DUPEFILTER_DEBUG"
             logger.debug("Filtered duplicate request: %s %s", request, detail, extra={"spider": spider})
         spider.crawler.stats.inc_value("dupefilter/filtered")
-
-
-_STOCK_KEY = RFPDupeFilter.request_fingerprint
 
 
 class _Keys(MutableSet[Any]):

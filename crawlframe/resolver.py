@@ -15,7 +15,8 @@ from twisted.internet.interfaces import IHostnameResolver, IHostResolution
 from twisted.internet.threads import deferToThread
 from zope.interface import implementer
 
-from crawlframe.components import is_built_in, name_of
+from crawlframe.capabilities import predictable
+from crawlframe.components import name_of
 from crawlframe.tracebacks import user_exc_info
 from crawlframe.waiting import Latch, as_deferred, begin, spawn, wait_for
 
@@ -111,6 +112,7 @@ class CachingHostnameResolver:
         return [(IPv6Address if family == socket.AF_INET6 else IPv4Address, str(at[0])) for family, *_, at in records]
 
 
+@predictable("getHostByName")
 class CachingThreadedResolver(CachingHostnameResolver):
     """The default: IPv4 addresses first, since a broken IPv6 route costs a timeout for every connection."""
 
@@ -125,7 +127,7 @@ class CachingThreadedResolver(CachingHostnameResolver):
         return as_deferred(first())
 
     async def _resolve(self, name: str) -> list[_Address]:
-        if is_built_in(self.getHostByName):
+        if predictable.holds_for(self):
             return await self._addresses(name)
         try:
             return [_address(await wait_for(self.getHostByName(name, ())))]

@@ -1,7 +1,7 @@
 """A shortcut for links that only the dupe filter would hear of. They are most of what a crawl by rules finds.
 
 Such a link is counted as filtered, and no request is made for it. That holds only while no code of the user's could
-tell: any spider middleware, scheduler, dupe filter, referrer policy, receiver or patch of theirs gets every request.
+tell, which is when each component on the way declares `ignores_repeats`.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from crawlframe import signals
-from crawlframe.components import is_built_in, name_of
+from crawlframe.capabilities import ignores_repeats
 from crawlframe.http import Request
 from crawlframe.http.urls import LONGEST_REMEMBERED_URL, root_length, safe_url
 
@@ -18,24 +18,7 @@ if TYPE_CHECKING:
     from crawlframe.core.engine import ExecutionEngine
     from crawlframe.signalmanager import SignalManager
 
-_FILTERS = ("get_processed_request", "process_spider_output")
-# The classes that may lie between a rule and the dupe filter, and the methods that a request passes in each. To be
-# listed, one must leave no trace of a request that it passes, and treat alike a page's links to one origin, but for
-# their length. A subclass is not listed.
-_INDIFFERENT = {
-    "crawlframe.spidermiddlewares.depth.DepthMiddleware": _FILTERS,
-    "crawlframe.spidermiddlewares.httperror.HttpErrorMiddleware": (),
-    "crawlframe.spidermiddlewares.metacopy.MetaCopyDetectionMiddleware": _FILTERS,
-    "crawlframe.spidermiddlewares.referer.RefererMiddleware": (*_FILTERS, "policy"),
-    "crawlframe.spidermiddlewares.start.StartSpiderMiddleware": _FILTERS,
-    "crawlframe.spidermiddlewares.urllength.UrlLengthMiddleware": _FILTERS,
-    "crawlframe.core.engine.ExecutionEngine": ("schedule", "enqueue"),
-    "crawlframe.downloadermiddlewares.offsite.OffsiteMiddleware": ("process_request", "should_follow"),
-    "crawlframe.core.scheduler.Scheduler": ("enqueue_request",),
-    "crawlframe.dupefilters.RFPDupeFilter": ("request_seen", "log"),
-    "crawlframe.utils.request.RequestFingerprinter": ("fingerprint",),
-}
-# What `_judge_components` found at each crawl's first page.
+# What `_longest_url_for` found at each crawl's first page.
 _longest_urls: WeakKeyDictionary[ExecutionEngine, int] = WeakKeyDictionary()
 
 
@@ -51,9 +34,9 @@ class RepeatedLinks:
     @classmethod
     def of_page(cls, engine: ExecutionEngine) -> RepeatedLinks | None:
         if (longest_url := _longest_urls.get(engine)) is None:
-            longest_url = _longest_urls[engine] = _judge_components(engine)
+            longest_url = _longest_urls[engine] = _longest_url_for(engine)
         # Receivers come and go during a crawl, and the filter wants one request to log.
-        if not longest_url or _is_overheard(engine.signals) or not engine.scheduler.df.can_go_by_url():
+        if not longest_url or _is_overheard(engine.signals) or engine.scheduler.df.logdupes:
             return None
         return cls(engine.scheduler.df, engine.crawler.stats, longest_url)
 
@@ -72,12 +55,12 @@ class RepeatedLinks:
         return True
 
 
-def _judge_components(engine: ExecutionEngine) -> int:
+def _longest_url_for(engine: ExecutionEngine) -> int:
     """Give the length of the longest URL that the shortcut may take, or 0 if a component could tell."""
     dupefilter = getattr(engine.scheduler, "df", None)
     middlewares = engine.scraper.spidermw.middlewares
     components = [*middlewares, engine, engine.scheduler, dupefilter, getattr(dupefilter, "fingerprinter", None)]
-    if not all(map(_is_indifferent, components)) or any(map(_has_own_policy, middlewares)):
+    if not all(map(ignores_repeats.holds_for, components)) or any(map(_has_own_policy, middlewares)):
         return 0
     if engine.settings.getbool("DEPTH_STATS_VERBOSE"):
         return 0
@@ -86,19 +69,10 @@ def _judge_components(engine: ExecutionEngine) -> int:
 
 def _is_overheard(manager: SignalManager) -> bool:
     listeners = (getattr(each, "__self__", None) for each in manager.receivers(signals.request_scheduled))
-    return manager.has_receivers(signals.request_dropped) or not all(map(_is_indifferent, listeners))
-
-
-def _is_indifferent(component: object) -> bool:
-    methods = _INDIFFERENT.get(name_of(type(component)))
-    return methods is not None and all(_is_unpatched(getattr(component, name)) for name in methods)
-
-
-def _is_unpatched(method: object) -> bool:
-    return is_built_in(method) and not hasattr(method, "__wrapped__")
+    return manager.has_receivers(signals.request_dropped) or not all(map(ignores_repeats.holds_for, listeners))
 
 
 def _has_own_policy(middleware: Any) -> bool:
     """Tell whether this is the referer middleware, with a policy of the user's."""
     policies = [middleware.default_policy, *middleware.policies.values()] if hasattr(middleware, "policies") else []
-    return not all(map(is_built_in, policies))
+    return not all(map(ignores_repeats.holds_for, policies))

@@ -6,6 +6,7 @@ import time
 from abc import ABCMeta
 from typing import TYPE_CHECKING, Any
 
+from crawlframe.capabilities import ignores_repeats
 from crawlframe.components import load_component, name_of, required_methods
 from crawlframe.frontier import Lease, Ordering
 from crawlframe.frontier.delays import NOT_BEFORE
@@ -57,6 +58,7 @@ class BaseScheduler(metaclass=BaseSchedulerMeta):
         raise NotImplementedError
 
 
+@ignores_repeats("enqueue_request")
 class Scheduler(BaseScheduler):
     """In a job, the queue and the seen set are the job's.
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from crawlframe.capabilities import predictable
 from crawlframe.components import name_of
 from crawlframe.core.startchain import StartChain
 from crawlframe.http import Request, Response
@@ -98,9 +99,8 @@ class SpiderMiddlewareManager(MiddlewareManager):
 
 
 def _own(middleware: Any, name: str) -> Any:
-    """Give a method, unless it is one of the stock ones that the chain can do without."""
-    method = getattr(middleware, name, None)
-    return None if getattr(method, "is_stock", False) is True else method
+    """Return a method, or None if the middleware lacks it or the chain can do without it."""
+    return None if predictable.holds_for(middleware, name) else getattr(middleware, name, None)
 
 
 class OutputChain:

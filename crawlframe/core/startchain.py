@@ -9,6 +9,7 @@ from functools import partial
 from itertools import chain, groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from crawlframe.capabilities import predictable
 from crawlframe.components import bind_hook, is_built_in, name_of
 from crawlframe.http import Request
 from crawlframe.middleware import Hook, Tracing, as_async_generator, replay
@@ -67,8 +68,7 @@ class StartChain:
 
 def _only_filters(middleware: Any) -> bool:
     """Tell whether it looks at one output at a time, so that it can share a loop with its neighbours."""
-    is_stock = getattr(getattr(middleware, "process_start", None), "is_stock", False) is True
-    return is_stock and not hasattr(middleware, "process_start_requests")
+    return predictable.holds_for(middleware, "process_start") and not hasattr(middleware, "process_start_requests")
 
 
 async def _filtered(filters: list[Any], outputs: AsyncIterator[Any]) -> AsyncIterator[Any]:

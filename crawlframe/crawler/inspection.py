@@ -6,12 +6,13 @@ import sys
 from inspect import getattr_static
 from typing import Any
 
-from crawlframe.spiders import CrawlSpider, Spider
+from crawlframe.capabilities import predictable
+from crawlframe.spiders import CrawlSpider
 
 
-def has_stock(spider: Any, *methods: str) -> bool:
-    """Tell whether the spider has these methods just as `Spider` does."""
-    return all(getattr(type(spider), name) is getattr(Spider, name) and name not in vars(spider) for name in methods)
+def starts_from_urls(spider: Any) -> bool:
+    """Return whether the spider's start requests are those that `Spider` makes of `start_urls`."""
+    return predictable.holds_for(spider, "start", "start_requests")
 
 
 def plain_value(spider: Any, name: str) -> Any:

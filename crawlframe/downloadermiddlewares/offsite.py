@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
+from crawlframe.capabilities import ignores_repeats
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request
 from crawlframe.http.urls import ascii_domain, origin_of
@@ -25,6 +26,7 @@ logger = logging.getLogger(__name__)
 MOST_NAMED_FAULTS = 3
 
 
+@ignores_repeats("process_request", "should_follow")
 class OffsiteMiddleware:
     """A request with `dont_filter`, or with `allow_offsite` in its meta, always passes."""
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
+from crawlframe.capabilities import stateless
 from crawlframe.components import name_of
 from crawlframe.frontier import Lease, Ordering
 from crawlframe.frontier.codec import Codec
@@ -164,7 +165,7 @@ class Coordinator(Job, ABC):
         ]
 
     def warn_of_filter(self, dupefilter: Any, consequence: str) -> None:
-        if not getattr(dupefilter.request_seen, "is_stock", False):
+        if not stateless.holds_for(dupefilter):
             self.log(logging.WARNING, "The job cannot save what %s has seen, so %s", name_of(dupefilter), consequence)
 
     def log(self, level: int, message: str, *args: object) -> None:

@@ -5,24 +5,28 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from crawlframe.capabilities import predictable
 from crawlframe.http import Request, Response
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.spiders import Spider
 
-_F = TypeVar("_F")
 _M = TypeVar("_M", bound="BaseSpiderMiddleware")
 
 
-def _stock(method: _F) -> _F:
-    """Tell the chain that it can skip this method, and call the two `get_processed_*` from a loop of its own."""
-    method.is_stock = True  # type: ignore[attr-defined]
-    return method
-
-
+@predictable(
+    "get_processed_request",
+    "get_processed_item",
+    "process_start",
+    "process_spider_output",
+    "process_spider_output_async",
+)
 class BaseSpiderMiddleware:
-    """Override `get_processed_request` or `get_processed_item`. For what `start()` yields, the response is None."""
+    """Override `get_processed_request` or `get_processed_item`. For what `start()` yields, the response is None.
+
+    Unless a subclass overrides the other hooks, the chain skips them, and calls those two from a loop of its own.
+    """
 
     def __init__(self, crawler: Crawler) -> None:
         self.crawler = crawler
@@ -31,27 +35,22 @@ class BaseSpiderMiddleware:
     def from_crawler(cls: type[_M], crawler: Crawler) -> _M:
         return cls(crawler)
 
-    @_stock
     def get_processed_request(self, request: Request, response: Response | None) -> Request | None:
         """Give the request to pass on, or None to drop it."""
         return request
 
-    @_stock
     def get_processed_item(self, item: Any, response: Response | None) -> Any:
         """Give the item to pass on, or None to drop it."""
         return item
 
-    @_stock
     def process_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
         return self._each_async(start, None)
 
-    @_stock
     def process_spider_output(
         self, response: Response | None, result: Iterable[Any], spider: Spider | None = None
     ) -> Iterator[Any]:
         return (kept for output in result if (kept := self._one(output, response)) is not None)
 
-    @_stock
     def process_spider_output_async(
         self, response: Response | None, result: AsyncIterator[Any], spider: Spider | None = None
     ) -> AsyncIterator[Any]:

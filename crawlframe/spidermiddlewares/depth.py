@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any
 
+from crawlframe.capabilities import ignores_repeats
 from crawlframe.http import Request, Response
 from crawlframe.middleware import tracer_of
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
+@ignores_repeats("get_processed_request", "process_spider_output")
 class DepthMiddleware(BaseSpiderMiddleware):
     """Sets `depth` in meta. A request with `depth_reset` in its meta starts again from 0."""
 

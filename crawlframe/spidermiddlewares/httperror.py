@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any
 
+from crawlframe.capabilities import ignores_repeats
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Response
 from crawlframe.middleware import tracer_of
@@ -27,6 +28,7 @@ class HttpError(IgnoreRequest):
         self.response = response
 
 
+@ignores_repeats()
 class HttpErrorMiddleware:
     crawler: Crawler
 

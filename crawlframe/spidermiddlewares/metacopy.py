@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING
 
+from crawlframe.capabilities import ignores_repeats
 from crawlframe.http import Request, Response
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
 
@@ -22,6 +23,7 @@ _BOOKKEEPING = frozenset(
 )
 
 
+@ignores_repeats("get_processed_request", "process_spider_output")
 class MetaCopyDetectionMiddleware(BaseSpiderMiddleware):
     """Warns once for each crawl. META_COPY_WARN_SKIP_KEYS names the keys that are copied on purpose."""
 

@@ -7,6 +7,7 @@ import warnings
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from crawlframe.capabilities import ignores_repeats
 from crawlframe.components import check_contract
 from crawlframe.exceptions import NotConfigured
 from crawlframe.http import Request, Response
@@ -157,14 +158,17 @@ _BUILT_IN = {
         *(OriginWhenCrossOriginPolicy, StrictOriginWhenCrossOriginPolicy, UnsafeUrlPolicy, DefaultReferrerPolicy),
     )
 } | {"": NoReferrerWhenDowngradePolicy}
-_STOCK_POLICIES = frozenset(_BUILT_IN.values())
+for _policy in _BUILT_IN.values():
+    ignores_repeats("referrer")(_policy)
 
 
+@ignores_repeats("get_processed_request", "process_spider_output", "policy")
 class RefererMiddleware(BaseSpiderMiddleware):
     """The policy is the request's `referrer_policy`, else the response's Referrer-Policy, else REFERRER_POLICY."""
 
     # The URL and headers stand for the response, whose body is not to be kept alive.
     _last: tuple[str, object, str, str | bytes | None] = "", None, "", None
+    _by_origin: frozenset[Any] = frozenset()  # the policies that look at no more of a link than its origin
 
     def __init__(self, settings: BaseSettings | None = None) -> None:
         settings = settings or BaseSettings()
@@ -176,6 +180,8 @@ class RefererMiddleware(BaseSpiderMiddleware):
             raise RuntimeError(f"REFERRER_POLICY is {chosen!r}, which is neither a policy's name nor a class")
         check_contract(self.default_policy, IReferrerPolicy)
         self._warned_of_header = False
+        if ignores_repeats.holds_for(self):
+            self._by_origin = frozenset(filter(ignores_repeats.holds_for, _BUILT_IN.values()))
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> RefererMiddleware:
@@ -216,14 +222,14 @@ class RefererMiddleware(BaseSpiderMiddleware):
         return request
 
     def _remembered_referrer(self, response: Response, request: Request) -> str | bytes | None:
-        """The stock policies look only at a link's origin, which most links of a page share with the one before."""
+        """Return the referrer. Most links of a page share their origin, and so their referrer, with the one before."""
         url, headers, root, referrer = self._last
         has_own_policy = "referrer_policy" in request.meta
         if headers is response.headers and url is response.url and not has_own_policy and request.url.startswith(root):
             return referrer
         policy = self.policy(response, request)
         found = policy.referrer(response.url, request.url)
-        is_stock = type(policy) in _STOCK_POLICIES and type(self).policy is RefererMiddleware.policy
-        if is_stock and not has_own_policy and (length := root_length(request.url)) and (found or "").isascii():
+        goes_by_origin = not has_own_policy and type(policy) in self._by_origin
+        if goes_by_origin and (length := root_length(request.url)) and (found or "").isascii():
             self._last = response.url, response.headers, request.url[: length + 1], found and found.encode()
         return found

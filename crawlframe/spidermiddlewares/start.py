@@ -5,10 +5,12 @@ Their sites are the spider's own.
 
 from __future__ import annotations
 
+from crawlframe.capabilities import ignores_repeats
 from crawlframe.http import Request, Response
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
 
 
+@ignores_repeats("get_processed_request", "process_spider_output")
 class StartSpiderMiddleware(BaseSpiderMiddleware):
     def get_processed_request(self, request: Request, response: Response | None) -> Request | None:
         if response is None:

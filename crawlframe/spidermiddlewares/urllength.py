@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING
 
+from crawlframe.capabilities import ignores_repeats
 from crawlframe.exceptions import NotConfigured
 from crawlframe.http import Request, Response
 from crawlframe.middleware import tracer_of
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
+@ignores_repeats("get_processed_request", "process_spider_output")
 class UrlLengthMiddleware(BaseSpiderMiddleware):
     _has_example = False
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from twisted.python.threadable import isInIOThread
 
 from crawlframe import signals
+from crawlframe.capabilities import predictable
 from crawlframe.components import accepts
 from crawlframe.http import Request, Response
 from crawlframe.outputs import iterate
@@ -51,6 +52,7 @@ def _can_be_watched(spider: Spider) -> bool:
     return crawler.given_spider is spider or crawler.settings.getbool("SPIDER_SHORT_FORMS")
 
 
+@predictable("start", "start_requests")
 class Spider:
     """A subclass may also have hooks, such as `on_error`, and short forms of settings: see docs/library.md."""
 

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from w3lib.url import canonicalize_url
 
+from crawlframe.capabilities import ignores_repeats
 from crawlframe.http import Request
 from crawlframe.http.request import DEFAULT_SID
 from crawlframe.http.urls import LONGEST_REMEMBERED_URL, canonical_url, hash_route
@@ -77,6 +78,7 @@ class RequestFingerprinterProtocol(Protocol):
     def fingerprint(self, request: Request) -> bytes: ...
 
 
+@ignores_repeats("fingerprint")
 class RequestFingerprinter:
     """The default REQUEST_FINGERPRINTER_CLASS."""
 

@@ -12,6 +12,7 @@ from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
 from crawlframe import signals
+from crawlframe.capabilities import ignores_repeats
 from crawlframe.components import bind_hook, load_component
 from crawlframe.core.delays import Delays
 from crawlframe.core.downloader import Downloader
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
+@ignores_repeats("schedule", "enqueue")
 class ExecutionEngine(Lifecycle):
     def __init__(
         self,

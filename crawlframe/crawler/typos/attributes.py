@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.crawler.inspection import has_stock, is_sitemap_spider, plain_value, rules_of
+from crawlframe.crawler.inspection import is_sitemap_spider, plain_value, rules_of, starts_from_urls
 from crawlframe.crawler.typos.finding import Finding
 from crawlframe.downloadermiddlewares.offsite import domain_fault, domain_faults, host_pattern
 from crawlframe.http import Request
@@ -30,7 +30,7 @@ _HOST_FIRST = r"[\w-]+(\.[\w-]+)+(:\d+)?([/?]|$)|[\w.-]+:\d+([/?]|$)"
 
 def check_start_urls(spider: Spider) -> None:
     """Refuse a bad start URL now, and not once the ones before it are crawled."""
-    if not has_stock(spider, "start", "start_requests"):
+    if not starts_from_urls(spider):
         return
     urls = plain_value(spider, "start_urls")
     with blame(f"Bad start_urls in the spider {spider.name}"):
@@ -82,7 +82,7 @@ def _wrong_start_urls(crawler: Crawler, spider: Spider) -> Iterator[Finding]:
     urls = [url.strip() for url in islice(_listed(urls), _MOST_TYPED) if isinstance(url, str)]
     if joined := next((url for url in urls if url.count("://") > 1 and re.match(_TWO_URLS, url)), None):
         yield Finding(f"The start URL {one_line(joined)} looks like two. Is a comma missing?")
-    if (others := [url for url in urls if not url.startswith(_WEB)]) and has_stock(spider, "start", "start_requests"):
+    if (others := [url for url in urls if not url.startswith(_WEB)]) and starts_from_urls(spider):
         yield from islice(_unknown_schemes(others, crawler.settings.getwithbase("DOWNLOAD_HANDLERS")), 1)
     yield from _offsite(crawler, (url for url in urls if url.startswith(_WEB)))
 
@@ -97,7 +97,7 @@ def _unknown_schemes(urls: list[str], handlers: Mapping[str, Any]) -> Iterator[F
 
 def _offsite(crawler: Crawler, urls: Iterable[str]) -> Iterator[Finding]:
     domains = _domains(crawler.spider)
-    if not domains or any(map(domain_fault, domains)) or not _has_stock_filter(crawler):
+    if not domains or any(map(domain_fault, domains)) or not _filters_offsite(crawler):
         return
     allowed = host_pattern(domains)
     one_for_each_site = {url.split("/", 3)[2]: url for url in urls}
@@ -114,7 +114,7 @@ def _offsite(crawler: Crawler, urls: Iterable[str]) -> Iterator[Finding]:
             return
 
 
-def _has_stock_filter(crawler: Crawler) -> bool:
+def _filters_offsite(crawler: Crawler) -> bool:
     table = crawler.settings.getwithbase("DOWNLOADER_MIDDLEWARES")
     orders = [order for path, order in table.items() if "downloadermiddlewares.offsite.Offsite" in str(path)]
     return bool(orders) and None not in orders

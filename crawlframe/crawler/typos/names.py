@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.components import is_built_in
-from crawlframe.crawler.inspection import has_stock, plain_value
+from crawlframe.crawler.inspection import plain_value, starts_from_urls
 from crawlframe.crawler.shortforms import OLD_ATTRIBUTES, SHORT_FORMS
 from crawlframe.crawler.typos.finding import Finding
 from crawlframe.settings.spelling import nearest
@@ -115,7 +115,7 @@ def _is_slip(written: str, name: str) -> bool:
 def _has_no_start(crawler: Crawler) -> bool:
     spider, settings = crawler.spider, crawler.settings
     is_fed = settings["FRONTIER_URL"] or settings.getpriority("SCHEDULER")
-    return has_stock(spider, "start", "start_requests") and not _has_start_urls(spider) and not is_fed
+    return starts_from_urls(spider) and not _has_start_urls(spider) and not is_fed
 
 
 def _fail_if_idle(crawler: Crawler, problem: str) -> None:
