@@ -22,7 +22,7 @@ def add_contents(readme, source):
     """The README's table is the one list of pages, and its bold rows head them. A page that it lacks gets a warning."""
     _, *parts = re.split(r"^\| \*\*(.+)\*\*", readme.partition("## Manual")[2], flags=re.MULTILINE)
     for caption, rows in zip(parts[::2], parts[1::2], strict=True):
-        pages = re.findall(r"\]\(docs/(\w+)\.md\)", rows)
+        pages = re.findall(r"\]\(docs/([\w/-]+)\.md\)", rows)
         source += "\n".join(["", "```{toctree}", ":hidden:", f":caption: {caption}", "", *pages, "```", ""])
     return source
 

@@ -1,4 +1,4 @@
-"""Writes settings.md from the defaults, and the comments above them, in default_settings.py."""
+"""Writes reference/settings.md from the defaults, and the comments above them, in default_settings.py."""
 
 import ast
 import json
@@ -8,7 +8,7 @@ from crawlframe.compat import SCRAPY_DEFAULTS
 from crawlframe.settings import default_settings
 from crawlframe.settings.review import WITHOUT_EFFECT
 
-PAGE = Path(__file__).with_name("settings.md")
+PAGE = Path(__file__).parent / "reference/settings.md"
 
 INTRODUCTION = """\
 # Settings
@@ -25,7 +25,7 @@ A value comes from the first of these that has one: `-s NAME=VALUE`, the spider'
 warning. "Alias" marks another default that holds for [code written for Scrapy](scrapy.md).
 
 `python docs/make_settings.py` makes this page from \
-[`default_settings.py`](../crawlframe/settings/default_settings.py). Edit that file, not the page.
+[`default_settings.py`](../../crawlframe/settings/default_settings.py). Edit that file, not the page.
 """
 
 # Defaults that depend on the machine or the release.

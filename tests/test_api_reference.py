@@ -1,4 +1,4 @@
-"""The tables of docs/api.md name what the code has."""
+"""The tables of docs/reference/api.md name what the code has."""
 
 import inspect
 import re
@@ -12,7 +12,7 @@ from crawlframe.linkextractors import LinkExtractor
 from crawlframe.spiders import Rule
 from tests.support.crawling import crawl
 
-PAGE = (Path(__file__).parent.parent / "docs/api.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parent.parent / "docs/reference/api.md").read_text(encoding="utf-8")
 
 
 def first_column(heading):

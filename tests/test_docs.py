@@ -16,7 +16,7 @@ from crawlframe.demo.bookshop import Bookshop
 from tests.support.servers import MongoServer, RedisServer
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(python|console)(.*?)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 DATABASES = {"127.0.0.1:27017": MongoServer, "127.0.0.1:6379": RedisServer}
 

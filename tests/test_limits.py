@@ -1,4 +1,4 @@
-"""docs/limits.md has the code's figures, and leaves out none of its limits."""
+"""docs/reference/limits.md has the code's figures, and leaves out none of its limits."""
 
 import inspect
 import re
@@ -13,7 +13,7 @@ from crawlframe.compat import SCRAPY_DEFAULTS
 from crawlframe.settings import default_settings
 
 ROOT = Path(__file__).parent.parent
-PAGE = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/reference/limits.md").read_text(encoding="utf-8")
 LIMITS = [line.split(" | ")[1] for line in PAGE.splitlines() if line.startswith("| ") and " | Limit | " not in line]
 
 UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "h": 3600, "years": 365 * 24 * 3600}
@@ -76,4 +76,4 @@ def test_each_limit_in_the_code_is_on_the_page():
     names -= {found["name"] for found in OF_SETTING.finditer(PAGE)}
     names -= {f"{found['module']}:{found['name']}" for found in OF_CONSTANT.finditer(PAGE)}
     missing = sorted(name for name in names if not any(fnmatch(name, pattern) for pattern in NO_LIMITS))
-    assert missing == [], "Give each a row in docs/limits.md, or if no user can meet it, a place in NO_LIMITS"
+    assert missing == [], "Give each a row in docs/reference/limits.md, or if no user can meet it, a place in NO_LIMITS"

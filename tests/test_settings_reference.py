@@ -1,4 +1,4 @@
-"""docs/settings.md describes every setting, and the review of settings knows which have no effect."""
+"""docs/reference/settings.md describes every setting, and the review of settings knows which have no effect."""
 
 import re
 import runpy
@@ -19,12 +19,16 @@ def sections():
 
 def test_the_page_is_up_to_date(cli):
     cli.write("make_settings.py", (DOCS / "make_settings.py").read_text())
+    cli.write("reference/settings.md", "")
     assert cli.python("make_settings.py").stderr == ""
-    assert cli.read("settings.md") == (DOCS / "settings.md").read_text(), "Run python docs/make_settings.py"
+    page = "reference/settings.md"
+    assert cli.read(page) == (DOCS / page).read_text(), "Run python docs/make_settings.py"
+        "Run python docs/make_settings.py"
+    )
 
 
 def test_the_page_has_each_default_once_and_shows_those_of_the_alias():
-    page = (DOCS / "settings.md").read_text()
+    page = (DOCS / "reference/settings.md").read_text()
     listed = re.findall(r"^\| `(\w+)` \| .+ \| .+ \|$", page, re.MULTILINE)
     assert sorted(listed) == sorted(name for name, _ in iter_default_settings())
     assert "| `SPIDER_SHORT_FORMS` | `True`<br>Alias: `False` |" in page

@@ -1,6 +1,6 @@
 """The default of every setting, each under a one-line description.
 
-docs/settings.md is made from this file: after a change, run `python docs/make_settings.py`.
+docs/reference/settings.md is made from this file: after a change, run `python docs/make_settings.py`.
 """
 
 from pathlib import Path as _Path

@@ -54,7 +54,7 @@ def _can_be_watched(spider: Spider) -> bool:
 
 @predictable("start", "start_requests")
 class Spider:
-    """A subclass may also have hooks, such as `on_error`, and short forms of settings: see docs/library.md."""
+    """The base class of spiders. Hooks and short forms of settings are in docs/howto/run-from-python.md."""
 
     name: str
     start_urls: list[str]

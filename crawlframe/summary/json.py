@@ -1,4 +1,4 @@
-"""The summary of a crawl as a JSON report. docs/ending.md describes the format."""
+"""The summary of a crawl as a JSON report. docs/reference/exit-status.md describes the format."""
 
 from __future__ import annotations
 
