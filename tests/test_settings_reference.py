@@ -23,8 +23,6 @@ def test_the_page_is_up_to_date(cli):
     assert cli.python("make_settings.py").stderr == ""
     page = "reference/settings.md"
     assert cli.read(page) == (DOCS / page).read_text(), "Run python docs/make_settings.py"
-        "Run python docs/make_settings.py"
-    )
 
 
 def test_the_page_has_each_default_once_and_shows_those_of_the_alias():
