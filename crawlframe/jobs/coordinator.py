@@ -24,7 +24,7 @@ from crawlframe.waiting import spawn
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.jobs.store import JobStore
-    from crawlframe.spiders.urllist.store import UrlList
+    from crawlframe.readers.urllist.store import UrlList
 
 logger = logging.getLogger("crawlframe.jobs")
 

@@ -12,7 +12,7 @@ from crawlframe.wording import counted
 
 if TYPE_CHECKING:
     from crawlframe.jobs.sqlite import SqliteCoordinator
-    from crawlframe.spiders.urllist.store import UrlList
+    from crawlframe.readers.urllist.store import UrlList
 
 # Among the snapshots. A job may lack it though it had a list, and is then not checked.
 _NAME = "start list"

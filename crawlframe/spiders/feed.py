@@ -10,14 +10,13 @@ from typing import Any
 from crawlframe.exceptions import NotSupported
 from crawlframe.http import Response, TextResponse
 from crawlframe.outputs import iterate
-from crawlframe.reading.source import text_of
-from crawlframe.reading.xmltext import BrokenXml, mended
+from crawlframe.readers.source import BrokenFile, feed_text
+from crawlframe.readers.xml import repaired
 from crawlframe.selector import Selector
 from crawlframe.spiders.base import Spider
 from crawlframe.spiders.unpacking import unpack
 from crawlframe.utils.gz import gzip_magic_number
-from crawlframe.utils.iterators import csviter, xmliter_lxml
-from crawlframe.utils.iterators.nodes import warn_of_no_nodes
+from crawlframe.utils.iterators import csviter, warn_of_no_nodes, xmliter_lxml
 from crawlframe.utils.misc import arg_to_iter
 
 logger = logging.getLogger(__name__)
@@ -109,9 +108,9 @@ class XMLFeedSpider(_FeedSpider):
 
 def _xml_tree(response: Response) -> Selector:
     try:
-        tree = Selector(text=mended(text_of(response)), type="xml", base_url=response.url)
-    except BrokenXml as fault:
-        raise BrokenXml(f"Cannot read {response.url} as XML: {fault}") from None
+        tree = Selector(text=repaired(feed_text(response)), type="xml", base_url=response.url)
+    except BrokenFile as fault:
+        raise BrokenFile(f"Cannot read {response.url} as XML: {fault}") from None
     if faults := tree.root.getroottree().parser.error_log.filter_from_fatals():
         message = "Nodes may be missing from %s, which is not well-formed XML: %s, line %d"
         logger.warning(message, response.url, faults[0].message.strip(), faults[0].line)

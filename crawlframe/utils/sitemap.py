@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import Any
 
 from crawlframe.http.urls import join_url
-from crawlframe.reading.source import text_of
-from crawlframe.reading.xmltext import BrokenXml, discard, finished_elements, local_name, mended, root_name
+from crawlframe.readers.source import BrokenFile, feed_text
+from crawlframe.readers.xml import discard, finished_elements, local_name, repaired, root_name
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Sitemap:
     has_given_entries = False
 
     def __init__(self, xmltext: bytes | str, name: str = "a sitemap") -> None:
-        self._text = text_of(xmltext)
+        self._text = feed_text(xmltext)
         self._name = name
         self._root = root_name(self._text)
         self._is_plain = self._root not in _ENTRY_NAMES and _is_url_list(self._text)
@@ -69,7 +69,7 @@ class Sitemap:
         names = [_ENTRY_NAMES[self._root]] if is_feed else ["url", "sitemap"]
         has_entries, lacking, first_lacking = False, 0, 0
         try:
-            for element in finished_elements(mended(self._text), names, recover=True):
+            for element in finished_elements(repaired(self._text), names, recover=True):
                 entry = _feed_entry(element) if is_feed else _entry(element)
                 if entry.get("loc"):
                     has_entries = True
@@ -77,7 +77,7 @@ class Sitemap:
                     yield entry
                 elif local_name(element.getparent()) in (self._root, "channel"):  # an extension may have a <url> too
                     has_entries, lacking, first_lacking = True, lacking + 1, first_lacking or element.sourceline
-        except BrokenXml as fault:
+        except BrokenFile as fault:
             logger.warning("Entries may be missing from %s, which is not well-formed XML: %s", self._name, fault)
         if not has_entries:
             logger.warning("There is no <%s> in the <%s> of %s", _ENTRY_NAMES[self._root], self._root, self._name)
@@ -142,7 +142,7 @@ def _own_text(element: Any) -> str:
 def sitemap_urls_from_robots(robots_text: bytes | str, base_url: str | None = None) -> Iterator[str]:
     """Give the URL of each `Sitemap:` line of a robots.txt, made absolute if there is a `base_url`."""
     if isinstance(robots_text, str) or robots_text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        robots_text = text_of(robots_text).encode()
+        robots_text = feed_text(robots_text).encode()
     for line in robots_text.removeprefix(codecs.BOM_UTF8).splitlines():
         if found := _ROBOTS_LINE.match(_ROBOTS_COMMENT.sub(b"", line)):
             try:

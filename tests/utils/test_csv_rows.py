@@ -74,7 +74,7 @@ def test_given_options_are_not_second_guessed():
         ("name\nDoe, J\nRoe, K\n", [], "it has 2 columns, not 1"),
         ("a,a\n1,2", [{"a (column 1)": "1", "a": "2"}], "Several columns of the feed are called 'a'"),
         ("a,b;c\n1,2;3", [{"a": "1", "b;c": "2;3"}], "Both ',' and ';' fit"),
-        ("x,,y\na,b,c", [{"x": "a", "": "b", "y": "c"}], "If the header has two rows"),
+        ("x,,y\na,b,c", [{"x": "a", "": "b", "y": "c"}], "A header must be one row"),
         ("", [], "There are no rows"),
         ('; "', [], "only the header"),
     ],
@@ -87,8 +87,8 @@ def test_whatever_is_left_out_or_guessed_is_warned_about(text, rows, warning, ca
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
-        ('a,b\n1,2\n3,"x\n4,y\n', {}, "from line 3 on: a quote opens there and never closes"),
-        ("<!DOCTYPE html><title>Log in</title>", {}, "it is an HTML page"),
+        ('a,b\n1,2\n3,"x\n4,y\n', {}, "a quote opens in line 3 and never closes"),
+        ("<!DOCTYPE html><title>Log in</title>", {}, "it is HTML or XML"),
         (b"PK\x03\x04\x14\x00", {}, "it is a zip file or a workbook"),
         (PLAIN, {"delimiter": "\\t"}, "delimiter is one character"),
         (PLAIN, {"headers": "id,name"}, "a list of names"),

@@ -87,7 +87,7 @@ class UrlList(UserList[str]):
         return self._range(positions[index], 1)[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """In a request's meta or in `spider.state`, it is stored as a list."""
+        """Pickle as a list, for a request's meta or `spider.state`."""
         return list, (list(self),)
 
     def __copy__(self) -> list[str]:  # type: ignore[override]
@@ -97,7 +97,7 @@ class UrlList(UserList[str]):
         return "<the URLs of --urls>" if self._is_on_disk else repr(self.data)
 
     def checksum(self) -> int:
-        """It is the same for the same URLs in any order. Jobs store it, so it must not change."""
+        """Return a checksum of the URLs that ignores their order. Jobs store it, so it must not change."""
         return sum(crc32(url.encode()) for url in self._stored())
 
     def close(self) -> None:

@@ -16,10 +16,10 @@ from crawlframe.components import is_built_in
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of
 from crawlframe.outputs import iterate
+from crawlframe.readers.urllist import ListReader
+from crawlframe.readers.urllist.store import UrlList
 from crawlframe.spiders.base import Spider, start_method
 from crawlframe.spiders.sitemap import SitemapSpider
-from crawlframe.spiders.urllist.reading import ListReader
-from crawlframe.spiders.urllist.store import UrlList
 from crawlframe.waiting import as_deferred, delay, get_reactor, wait_for
 
 if TYPE_CHECKING:

@@ -7,10 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from crawlframe.reading import table
-from crawlframe.reading.table import Record
+from crawlframe.readers.csv import DELIMITERS, Row, Table
+from crawlframe.readers.urllist.cells import cleaned, is_address, is_url
 from crawlframe.settings.spelling import did_you_mean
-from crawlframe.spiders.urllist.cells import cleaned, is_address, is_url
 
 WHOLE_LINES = "0"
 
@@ -25,14 +24,18 @@ _STRAY_SHARE = 0.1  # a column with fewer URLs than this, against the fullest, o
 
 
 class Splitting(NamedTuple):
+    """How the lines of a list are split into cells."""
+
     delimiter: str | None  # None: each line is one URL
     doubt: str | None = None  # why it might be otherwise
 
 
 class Layout(NamedTuple):
+    """The column of URLs, and the rows above the first URL."""
+
     column: int
-    header: Record | None
-    titles: list[Record]  # the rows above the list, but for the header
+    header: Row | None
+    titles: list[Row]  # the rows above the list, but for the header
 
     @property
     def first_line(self) -> int:
@@ -43,12 +46,12 @@ class Layout(NamedTuple):
         return (self.header and cell_of(self.header, self.column)) or str(self.column + 1)
 
 
-def cell_of(row: Record, column: int) -> str:
+def cell_of(row: Row, column: int) -> str:
     return cleaned(row.cells[column]) if column < len(row.cells) else ""
 
 
-def is_comment(row: Record) -> bool:
-    """In a table, "#7" may be a row's number."""
+def is_comment(row: Row) -> bool:
+    """Return whether a row is a comment. In a table, "#7" may be a row's number."""
     start = row.cells[0].lstrip()
     return start.startswith(("# ", "#http", "```")) or (start.startswith("#") and row.filled == 1)
 
@@ -56,9 +59,9 @@ def is_comment(row: Record) -> bool:
 class _Split:
     """How the top of a file looks under one delimiter."""
 
-    def __init__(self, text: str, delimiter: str) -> None:
+    def __init__(self, table: Table, delimiter: str) -> None:
         self.delimiter = delimiter
-        rows = table.sample(text, delimiter, '"')
+        rows = table.sample(delimiter)
         self.listed = [row for row in rows if any(map(is_address, row.cells))]
         self.split = [row for row in self.listed if len(row.cells) > 1]
         widths = {len(row.cells) for row in self.listed}
@@ -73,50 +76,50 @@ class _Split:
 
     @property
     def fit(self) -> tuple[bool, bool, bool, int, bool]:
-        """No URL holds a tab, so that wins over a delimiter which splits as many lines."""
+        """A rank among delimiters. No URL holds a tab, so that wins over one which splits as many lines."""
         is_tabbed = self.delimiter == "\t" and len(self.split) * 2 > len(self.listed)
         return self.has_named_header, self.has_header, is_tabbed, len(self.split), self.is_even
 
     @property
     def is_evident(self) -> bool:
-        """Tell whether most lines are split, and some of them could not be one URL."""
+        """Whether most lines are split, and some of them could not be one URL."""
         return len(self.split) * 2 >= len(self.listed) and any(
             not is_address(first) or '"' in first or not rest[-1] or any(" " in cell or is_url(cell) for cell in rest)
             for first, *rest in (row.cells for row in self.split)
         )
 
 
-def find_splitting(text: str, suffix: str, column: str | None) -> Splitting:
-    """A URL may hold a comma, a semicolon or a bar, so the start of a file may not show whether it is a table."""
+def find_splitting(table: Table, suffix: str, column: str | None) -> Splitting:
+    """Return how the lines are split. A URL may hold a delimiter, so the file's suffix settles some cases."""
     if column == WHOLE_LINES:
         return Splitting(None)
-    best, second, *_ = sorted((_Split(text, each) for each in table.DELIMITERS), key=lambda s: s.fit, reverse=True)
+    best, second, *_ = sorted((_Split(table, each) for each in DELIMITERS), key=lambda s: s.fit, reverse=True)
     delimiter = best.delimiter
     if not best.has_header and (not best.split or (best.has_lone_header and delimiter != "\t")):
         return Splitting(None)
     is_table = best.has_header or delimiter == "\t" or column is not None or best.is_evident
     is_tied = best.fit == second.fit
-    if is_tied and suffix != ".csv" and column is None and not (best.has_header or best.is_even):
+    if is_tied and suffix != "csv" and column is None and not (best.has_header or best.is_even):
         is_table = best.is_evident and second.is_evident  # each splits only some of the lines
-    if is_tied and (is_table or suffix == ".csv"):
+    if is_tied and (is_table or suffix == "csv"):
         message = f"both {delimiter!r} and {second.delimiter!r} fit as its delimiter"
         raise ValueError(f"{message}. Name the right one in a first line, such as sep={second.delimiter}")
     row = best.split[0] if best.split else None
-    if is_table or row is None or '"' + row.cells[0] + '"' in text:
+    if is_table or row is None or '"' + row.cells[0] + '"' in table.head:
         return Splitting(delimiter)
     doubt = (
         f"the {delimiter!r} in line {row.line} ({delimiter.join(row.cells):.100}) may end the URL or be part of it. "
         f"Add --urls-column 1 for the first column, or --urls-column {WHOLE_LINES} for whole lines"
     )
-    if suffix != ".csv" and not best.is_even:
+    if suffix != "csv" and not best.is_even:
         return Splitting(None)
-    if suffix in (".csv", ".txt") and best.is_even:
-        return Splitting(delimiter if suffix == ".csv" else None, doubt)
+    if suffix in ("csv", "txt") and best.is_even:
+        return Splitting(delimiter if suffix == "csv" else None, doubt)
     raise ValueError(doubt)
 
 
-def find_layout(rows: Sequence[Record], wanted: str | None) -> Layout:
-    """`wanted` is a column's name, number or letter."""
+def find_layout(rows: Sequence[Row], wanted: str | None) -> Layout:
+    """Return the layout that the first rows show. `wanted` is a column's name, number or letter."""
     header = None
     if wanted is None or wanted == WHOLE_LINES:
         column = _column_of_urls(rows)
@@ -134,18 +137,18 @@ def find_layout(rows: Sequence[Record], wanted: str | None) -> Layout:
     return Layout(column, header, above)
 
 
-def _rows_above(rows: Sequence[Record], column: int) -> list[Record]:
+def _rows_above(rows: Sequence[Row], column: int) -> list[Row]:
     first = next((index for index, row in enumerate(rows) if is_address(cell_of(row, column))), len(rows))
     return list(rows[:first])
 
 
-def _is_header(row: Record, column: int, rows: Sequence[Record]) -> bool:
+def _is_header(row: Row, column: int, rows: Sequence[Row]) -> bool:
     name = cell_of(row, column)
     is_title = row.filled == 1 < max(each.filled for each in rows)
     return bool(_PLAIN_NAME.fullmatch(name) or (_NAME.fullmatch(name) and not is_title and not name.startswith("#")))
 
 
-def _column_of_urls(rows: Sequence[Record]) -> int:
+def _column_of_urls(rows: Sequence[Row]) -> int:
     filled = {column for row in rows for column, cell in enumerate(row.cells) if cell.strip()}
     if len(filled) <= 1:
         return max(filled, default=0)
@@ -166,17 +169,17 @@ def _column_of_urls(rows: Sequence[Record]) -> int:
     raise ValueError(f"several columns hold URLs: {', '.join(names[:5])}. Choose one with --urls-column")
 
 
-def _count(rows: Sequence[Record], test: Callable[[str], bool]) -> Counter[int]:
+def _count(rows: Sequence[Row], test: Callable[[str], bool]) -> Counter[int]:
     return Counter(column for row in rows for column, cell in enumerate(row.cells) if test(cell))
 
 
-def _label(rows: Sequence[Record], column: int) -> str:
-    """Give a column's name, or else its first URL."""
+def _label(rows: Sequence[Row], column: int) -> str:
+    """Return a column's name, or else its first URL."""
     above = _rows_above(rows, column)
     return next(filter(None, (cell_of(row, column) for row in [*reversed(above), *rows])))
 
 
-def _named_column(rows: Sequence[Record], wanted: str) -> tuple[int, Record | None]:
+def _named_column(rows: Sequence[Row], wanted: str) -> tuple[int, Row | None]:
     top = next((index for index, row in enumerate(rows) if any(map(is_url, row.cells))), len(rows))
     names = [(cell_of(row, column), column, row) for row in rows[: top + 5] for column in range(len(row.cells))]
     names = [each for each in names if not any(map(is_url, each[2].cells))]
@@ -195,7 +198,7 @@ def _named_column(rows: Sequence[Record], wanted: str) -> tuple[int, Record | No
 
 
 def _number_of(name: str) -> int:
-    """Give the number of a column that is called "2" or "B", or else 0."""
+    """Return the number of a column that is called "2" or "B", or else 0."""
     if re.fullmatch("[A-Za-z]{1,2}", name):
         return sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(name.upper())))
     return int(name) if name.isdecimal() else 0

@@ -4,8 +4,6 @@ import io
 import json
 import lzma
 import tracemalloc
-from argparse import Namespace
-from contextlib import ExitStack
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -15,8 +13,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from crawlframe import exporters
-from crawlframe.commands.process.reading import records_of
-from crawlframe.commands.process.source import BrokenFile, Source
+from crawlframe.readers.source import BrokenFile
+from crawlframe.reprocess.items import ReadOptions, read_records
 
 EXPORTERS = {
     "json": "JsonItemExporter",
@@ -25,7 +23,6 @@ EXPORTERS = {
     "xml": "XmlItemExporter",
     "xlsx": "XlsxItemExporter",
 }
-DEFAULTS = {"input_format": None, "delimiter": None, "sheet": None, "node": None, "types": {}}
 
 
 def written(kind, items, **options):
@@ -37,9 +34,8 @@ def written(kind, items, **options):
     return file.getvalue()
 
 
-def records(path, encoding=None, **options):
-    with ExitStack() as stack:
-        yield from records_of(Source(str(path), encoding, stack), Namespace(**DEFAULTS | options))
+def records(path, **options):
+    return read_records(str(path), ReadOptions(**options))
 
 
 @pytest.fixture
@@ -82,7 +78,7 @@ def test_other_encodings_are_read_when_named_marked_or_declared(read, kind, enco
     assert read(f"items.{kind}", written(kind, ITEMS, encoding=encoding, indent=2), encoding=named) == ITEMS
 
 
-def test_an_encoding_is_not_guessed(read):
+def test_json_is_utf8_unless_an_encoding_is_named(read):
     content = '{"a": 1}\n{"a": "今天的新闻是关于中国经济发展的报道"}\n'.encode("gbk")
     first, fault = read("items.jsonl", content)
     assert first == {"a": 1}
@@ -103,7 +99,8 @@ REUSING = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], 
     st.lists(st.dictionaries(TEXTS, VALUES, max_size=3), max_size=4), st.sampled_from([None, 0, 2]), st.integers(1, 9)
 )
 def test_json_is_read_alike_however_it_is_cut_into_pieces(read, monkeypatch, items, indent, piece):
-    monkeypatch.setattr("crawlframe.commands.process.json.PIECE", piece)
+    monkeypatch.setattr("crawlframe.readers.json.BLOCK", piece)
+    monkeypatch.setattr("crawlframe.readers.source.BLOCK", piece)
     assert read("items.json", json.dumps(items, indent=indent)) == items
 
 
@@ -124,8 +121,8 @@ def test_a_bad_record_names_its_line_and_the_rest_is_read(read):
     ]
     assert read("a.csv", 'a,b\n"1\n2",3\n4\n5,6,7\n8,9\n') == [
         {"a": "1\n2", "b": "3"},
-        "line 4: it has 1 columns, and the header has 2",
-        "line 5: it has 3 columns, and the header has 2",
+        "line 4: it has 1 columns, not 2",
+        "line 5: it has 3 columns, not 2",
         {"a": "8", "b": "9"},
     ]
     assert read("a.json", '[{"a": 1},\n7]\n[{"a": 2}]') == [{"a": 1}, "line 2: it is a number, not an object", {"a": 2}]
@@ -189,7 +186,7 @@ def test_a_list_that_is_read_as_one_record_is_pointed_out(read, caplog):
 
 def test_csv_as_spreadsheets_and_scrapy_write_it(read):
     assert read("a.csv", "Report;;\r\n\r\na;b;a;\r\n1,5;2;3;\r\n;;;\r\n") == [
-        {"a": "1,5", "b": "2", "a (column 3)": "3"}
+        {"a (column 1)": "1,5", "b": "2", "a": "3"}
     ]
     assert read("a.csv", "a,b\n\"{'n': [1, None]}\",{1}\n") == [{"a": {"n": [1, None]}, "b": "{1}"}]
     assert read("a.csv", "tags\na|b|c\nd|e|f\n") == [{"tags": "a|b|c"}, {"tags": "d|e|f"}]
@@ -201,7 +198,7 @@ def test_values_under_no_name_are_pointed_out_once(read, caplog):
     assert read("a.csv", "Tea,Cost,\nname,net,gross\nAssam,1,2\n")[1] == {
         "Tea": "Assam",
         "Cost": "1",
-        "(column 3)": "2",
+        "": "2",
     }
     assert caplog.text.count("Column 3 of") == 1
 
@@ -237,7 +234,7 @@ def test_a_workbook_of_a_person_s(read, caplog):
     assert read("a.xlsx", file.getvalue()) == [{"name": "Sencha", "price": 4.5}]
     assert "--sheet names another" in caplog.text
     assert read("a.xlsx", file.getvalue(), sheet="Notes") == [{"note": "hot"}]
-    assert read("a.xlsx", file.getvalue(), sheet="X") == ["it has no sheet 'X', but Sheet, Notes"]
+    assert read("a.xlsx", file.getvalue(), sheet="X") == ["it has no sheet 'X'. It has: Sheet, Notes"]
 
 
 @pytest.mark.parametrize(
@@ -247,7 +244,7 @@ def test_a_workbook_of_a_person_s(read, caplog):
         ("a.txt", b"a,b", "its name shows no format"),
         ("a.csv", b"<!DOCTYPE html>", "it is HTML or XML, not CSV"),
         ("a.csv", "a,b".encode("utf-16le"), "UTF-16 with no byte order mark"),
-        ("a.xlsx", b"a,b", "it is not an Excel workbook"),
+        ("a.xlsx", b"a,b", "it is not a whole .xlsx workbook"),
     ],
 )
 def test_another_kind_of_file_is_refused(read, name, content, fault):

@@ -25,7 +25,7 @@ _PORT = re.compile(r":([^:\]]+)\Z")
 
 
 def cleaned(cell: str) -> str:
-    """Take off what people and spreadsheets put around a URL: spaces, a bullet, quotes, a link's text, a comment."""
+    """Return a cell without what people put around a URL: spaces, a bullet, quotes, a link's text, a comment."""
     text = cell.strip(_PADDING)
     if text.startswith("http") and "#" not in text:
         return text
@@ -40,19 +40,21 @@ def is_url(cell: str) -> bool:
 
 
 def is_address(cell: str) -> bool:
-    """Tell whether a cell is meant as a URL, though it may be no good one."""
+    """Return whether a cell is meant as a URL, though it may be no good one."""
     text = cleaned(cell)
     return bool(_SCHEME.match(text) or _HOST_FIRST.fullmatch(text) or _MISTYPED.match(text))
 
 
 class UrlChecker:
+    """Turns cells into URLs that the crawl can request."""
+
     def __init__(self, schemes: Collection[str], default_scheme: str | None, longest: int) -> None:
         self._schemes = schemes
         self._default_scheme = default_scheme
         self._longest = longest
 
     def url_of(self, text: str) -> str:
-        """Give the URL that a request for a `cleaned` cell would have, or raise ValueError."""
+        """Return the URL that a request for a `cleaned` cell would have, or raise ValueError."""
         text = self._with_scheme(text)
         if text.count("://") > 1 and _SECOND_URL.search(text):
             raise ValueError("it holds more than one URL")

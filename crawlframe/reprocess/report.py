@@ -10,8 +10,8 @@ from typing import IO, Any
 
 from itemadapter import ItemAdapter
 
-from crawlframe.commands.process.guard import identity_of
 from crawlframe.pipelines.processing import Rejected
+from crawlframe.reprocess.files import identity_of
 from crawlframe.tracebacks import blame, describe
 from crawlframe.utils.serialize import ScrapyJSONEncoder
 from crawlframe.wording import counted, printable
@@ -29,8 +29,8 @@ class _Group:
     places: list[str] = field(default_factory=list)
 
 
-class Report:
-    """With a `path`, each record that is not kept is listed there as a line of JSON."""
+class RecordLog:
+    """Counts what became of each record. With a `path`, each one that is not kept is listed there as a line of JSON."""
 
     def __init__(self, path: str | None) -> None:
         self._file: IO[str] | None = None
@@ -44,7 +44,7 @@ class Report:
         self._groups: dict[tuple[str, str], _Group] = {}
 
     def begin(self) -> None:
-        """Only now is an old list replaced, so that a run which cannot start leaves it."""
+        """Empty the list of an earlier run. That waits until now, so that a run which cannot start leaves it."""
         if self._file is not None and identity_of(self._file.fileno()):
             self._file.truncate(0)
 

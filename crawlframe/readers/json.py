@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from crawlframe.commands.process.source import PIECE, BrokenFile, Record, Source
+from crawlframe.readers.source import BLOCK, BrokenFile, Record, Source
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff\x1a]*")
 _LONGEST_TOKEN = 16  # a fault this near the end of the text may only be a word or an escape that goes on
@@ -25,6 +25,8 @@ def _cause(error: Exception) -> str:
 
 
 def read_json_lines(source: Source) -> Iterator[Record]:
+    """Yield a record for each line. A file that starts with an array is read as JSON."""
+    source.encoding = source.encoding or "utf-8"  # RFC 8259 8.1
     if source.first_text.startswith("["):
         yield from read_json(source)
         return
@@ -37,8 +39,9 @@ def read_json_lines(source: Source) -> Iterator[Record]:
 
 
 def read_json(source: Source) -> Iterator[Record]:
-    """The file may have several arrays, as Scrapy leaves when it appends, and objects outside any."""
-    text = _Scanner(source.lines(PIECE))
+    """Yield a record for each object in the file's arrays, or outside any. Scrapy leaves several when it appends."""
+    source.encoding = source.encoding or "utf-8"
+    text = _Scanner(source.pieces())
     while text.peek():
         if not text.take("["):
             yield text.record()
@@ -50,6 +53,8 @@ def read_json(source: Source) -> Iterator[Record]:
 
 
 class _Scanner:
+    """A position in JSON text that comes in pieces."""
+
     def __init__(self, pieces: Iterator[str]) -> None:
         self._pieces = pieces
         self._decode = json.JSONDecoder().raw_decode
@@ -60,7 +65,7 @@ class _Scanner:
 
     def _read_more(self) -> bool:
         """Double what is at hand, so that a long record is not parsed many times. A fault waits for its turn."""
-        parts, wanted = [self._text[self._at :]], max(PIECE, len(self._text) - self._at)
+        parts, wanted = [self._text[self._at :]], max(BLOCK, len(self._text) - self._at)
         try:
             while wanted > 0 and (piece := next(self._pieces, "")):
                 parts.append(piece)
@@ -79,7 +84,7 @@ class _Scanner:
         self._at = at
 
     def peek(self) -> str:
-        """Give the next character that is not a space, or "" at the end."""
+        """Return the next character that is not a space, or "" at the end."""
         while True:
             self._move_to(_SPACE.match(self._text, self._at).end())  # type: ignore[union-attr]
             if self._at < len(self._text) or not self._read_more():

@@ -1,4 +1,4 @@
-"""`crawlframe process`."""
+"""`crawlframe process`: sends the items of existing feeds through the pipelines."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.commands import BaseRunSpiderCommand
-from crawlframe.commands.process.cells import TYPES
-from crawlframe.commands.process.guard import Guard, identity_of
 from crawlframe.crawler.isolated import NO_STORES
 from crawlframe.exceptions import UsageError
+from crawlframe.reprocess.files import InputGuard, convert_to_utf8, identity_of
 from crawlframe.settings import SETTINGS_PRIORITIES, default_settings
 from crawlframe.tracebacks import blame
 from crawlframe.utils.misc import load_object
 
 if TYPE_CHECKING:
-    from crawlframe.commands.process.report import Report
+    from crawlframe.reprocess.items import ReadOptions
+    from crawlframe.reprocess.report import RecordLog
 
 _CMDLINE = SETTINGS_PRIORITIES["cmdline"]
 _STDIN, _STDOUT = 0, 1
@@ -55,8 +55,8 @@ class Command(BaseRunSpiderCommand):
         add("--min-items", type=int, metavar="N", help="exit with 3 if fewer than N items are kept")
         add = parser.add_argument_group("reading").add_argument
         add("--input-format", metavar="FORMAT", help="json, jsonl, csv, tsv, xml or xlsx, if the name does not say")
-        add("--encoding", help="the encoding of the input, such as gbk or big5 (default: UTF-8, or what XML declares)")
-        add("--type", action="append", default=[], metavar="FIELD=TYPE", help=f"one of {', '.join(TYPES)} (repeatable)")
+        add("--encoding", help="the encoding of the input, such as gbk or big5 (default: found as a page's is)")
+        add("--type", action="append", default=[], metavar="FIELD=TYPE", help="number, boolean, list, json or text")
         add("--delimiter", metavar="CHARACTER", help="the delimiter of CSV")
         add("--sheet", metavar="NAME", help="the sheet of a workbook")
         add("--node", metavar="NAME", help="the XML elements that are items (default: the children of the root)")
@@ -65,8 +65,8 @@ class Command(BaseRunSpiderCommand):
     def process_options(self, args: list[str], opts: Namespace) -> None:
         if not args:
             raise UsageError("name a feed to read, or - for standard input")
-        _check_reading(opts)
-        self._guard = Guard(_STDIN if path == "-" else path for path in args)
+        self._reading = _read_options(opts)
+        self._guard = InputGuard(_STDIN if path == "-" else path for path in args)
         if opts.text:
             if len(args) != 1 or len(opts.overwrite_output or ()) != 1 or opts.output:
                 raise UsageError("--text takes one file, and one -O", print_help=False)
@@ -84,7 +84,7 @@ class Command(BaseRunSpiderCommand):
         self._check_outputs([*self.settings.getdict("FEEDS"), opts.dropped])
 
     def _check_outputs(self, outputs: list[Any]) -> None:
-        """The guard would stop these too, but later, and not standard output."""
+        """Refuse an output that is an input. The guard would too, but later, and not standard output."""
         for output in filter(None, outputs):
             if self._guard.covers(_STDOUT if output in ("-", "stdout:") else output):
                 raise UsageError(f"{output} is the input. Write to another file", print_help=False)
@@ -95,32 +95,27 @@ class Command(BaseRunSpiderCommand):
     def run(self, args: list[str], opts: Namespace) -> None:
         try:
             if opts.text:
-                self._convert(args[0], opts)
+                encoding = convert_to_utf8(args[0], self._reading.encoding, opts.overwrite_output[0])
+                print(f"Converted {args[0]} from {encoding} to utf-8", file=sys.stderr)
             else:
                 self._process(args, opts)
         finally:
             self._guard.lift()
 
-    def _convert(self, path: str, opts: Namespace) -> None:
-        from crawlframe.commands.process.text import convert
-
-        encoding = convert(path, opts.encoding, opts.overwrite_output[0])
-        print(f"Converted {path} from {encoding} to utf-8", file=sys.stderr)
-
     def _process(self, paths: list[str], opts: Namespace) -> None:
-        from crawlframe.commands.process.feeder import Feeder, keep_from_crawling
-        from crawlframe.commands.process.report import Report
+        from crawlframe.reprocess.feeder import Feeder, keep_from_crawling
+        from crawlframe.reprocess.report import RecordLog
         from crawlframe.spiders import Spider
 
-        feeder = Feeder(paths, opts, list(map(_item_class, opts.item_class)))
+        feeder = Feeder(paths, self._reading, list(map(_item_class, opts.item_class)))
         base = self.crawler_process.spider_loader.load(opts.spider) if opts.spider else Spider
         feeder.check()
-        with closing(Report(opts.dropped)) as report:
+        with closing(RecordLog(opts.dropped)) as report:
             crawler = self.crawler_process.create_crawler(feeder.spider_class(base, report))
             keep_from_crawling(crawler)
             self.run_crawlers([crawler], opts.spargs)
         stats = crawler.stats.get_stats()
-        if not feeder.is_through:
+        if not feeder.is_finished:
             self.exitcode = self.exitcode or 1
             report.unfinished.append(f"It stopped before the end of the input ({stats.get('finish_reason')})")
         if (ending := crawler.ending) is not None:
@@ -130,7 +125,7 @@ class Command(BaseRunSpiderCommand):
                     report.unfinished.append(f"{output.place} is left as it was{kept}")
         self._summarise(report, stats)
 
-    def _summarise(self, report: Report, stats: dict[str, Any]) -> None:
+    def _summarise(self, report: RecordLog, stats: dict[str, Any]) -> None:
         if unwritten := stats.get("feedexport/item_error_count"):
             report.unfinished.append(f"{unwritten} of the kept items could not be written to a feed")
         if not self.settings.getdict("FEEDS"):
@@ -138,21 +133,15 @@ class Command(BaseRunSpiderCommand):
         print(report.summary(stats), file=sys.stderr)
 
 
-def _check_reading(opts: Namespace) -> None:
-    """Check the options that say how to read, and put them in the form that the readers take."""
-    from crawlframe.commands.process.reading import FORMATS
+def _read_options(opts: Namespace) -> ReadOptions:
     from crawlframe.pipelines.processing.decoding import codec_named
+    from crawlframe.reprocess.items import ReadOptions
 
-    opts.types = dict(pair.rpartition("=")[::2] for pair in opts.type)
-    opts.delimiter = "\t" if opts.delimiter in ("tab", r"\t") else opts.delimiter
+    types = dict(pair.rpartition("=")[::2] for pair in opts.type)
+    delimiter = "\t" if opts.delimiter in ("tab", r"\t") else opts.delimiter
     try:
-        opts.encoding = opts.encoding and codec_named(opts.encoding)
-        if opts.input_format not in (None, *FORMATS):
-            raise ValueError(f"--input-format must be one of {', '.join(sorted(FORMATS))}, not {opts.input_format!r}")
-        if not all(name and kind in TYPES for name, kind in opts.types.items()):
-            raise ValueError(f"write --type FIELD=TYPE, where TYPE is one of {', '.join(TYPES)}")
-        if opts.delimiter is not None and (len(opts.delimiter) != 1 or opts.delimiter in '"\r\n'):
-            raise ValueError(f"--delimiter must be one character or the word tab, not {opts.delimiter!r}")
+        encoding = opts.encoding and codec_named(opts.encoding)
+        return ReadOptions(opts.input_format, encoding, delimiter, opts.sheet, opts.node, types)
     except ValueError as error:
         raise UsageError(error, print_help=False) from None
 

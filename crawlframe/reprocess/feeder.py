@@ -3,55 +3,51 @@
 from __future__ import annotations
 
 import logging
-from argparse import Namespace
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import ExitStack
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
-from crawlframe.commands.process.guard import identity_of
-from crawlframe.commands.process.reading import item_from, records_of
-from crawlframe.commands.process.report import Report
-from crawlframe.commands.process.source import STANDARD_INPUT, BrokenFile, Record, Source, name_of
 from crawlframe.exceptions import IgnoreRequest
+from crawlframe.readers.source import STANDARD_INPUT, BrokenFile, Record, file_name
+from crawlframe.reprocess.files import identity_of
+from crawlframe.reprocess.items import ReadOptions, item_from, read_records
+from crawlframe.reprocess.report import RecordLog
 from crawlframe.spiders import Spider
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
 
-logger = logging.getLogger("crawlframe.commands.process")
+logger = logging.getLogger(__name__)
 
 _LOGGED_FAULTS = 10
 _MOST_PLACES = 100_000
 
 
 class Feeder:
-    def __init__(self, paths: Sequence[str], opts: Namespace, classes: Sequence[type]) -> None:
+    """Makes the items of files the start of a crawl, and logs what the pipelines do with each."""
+
+    def __init__(self, paths: Sequence[str], options: ReadOptions, classes: Sequence[type]) -> None:
         self._paths = paths
-        self._opts = opts
+        self._options = options
         self._classes = classes
         self._begun: dict[str, Iterator[Record]] = {}
         self._places: dict[int, str] = {}  # by the `id` of an item that is in the pipelines
-        self.is_through = False
-
-    def _records(self, path: str) -> Iterator[Record]:
-        with ExitStack() as stack:
-            yield from records_of(Source(path, self._opts.encoding, stack), self._opts)
+        self.is_finished = False
 
     def check(self) -> None:
         """Read each file's first record, so that a wrong file is refused before any output is replaced."""
         for path in self._paths:
-            records = self._records(path)
+            records = read_records(path, self._options)
             try:
                 first = list(islice(records, 1))
             except (BrokenFile, OSError) as error:
-                raise ValueError(f"Cannot read {name_of(path)}: {getattr(error, 'strerror', error)}") from None
+                raise ValueError(f"Cannot read {file_name(path)}: {getattr(error, 'strerror', error)}") from None
             if path == STANDARD_INPUT or not identity_of(path) or len(self._paths) == 1:  # a pipe is read only once
                 self._begun[path] = chain(first, records)
 
-    def spider_class(self, base: type[Spider], report: Report) -> type[Spider]:
-        """Pipelines get a spider with the name, settings and attributes of `base`."""
+    def spider_class(self, base: type[Spider], report: RecordLog) -> type[Spider]:
+        """Return a subclass of `base` whose `start` yields the items. Pipelines see its name and attributes."""
         self._report = report
 
         async def start(spider: Spider) -> AsyncIterator[Any]:
@@ -60,7 +56,7 @@ class Feeder:
             for path in self._paths:
                 for item in self._items(path, spider.crawler):
                     yield item
-            self.is_through = True
+            self.is_finished = True
 
         return type(base.__name__, (base,), {"name": getattr(base, "name", None) or "process", "start": start})
 
@@ -80,7 +76,7 @@ class Feeder:
             self._report.failed(self._places.pop(id(item), "unknown line"), item, failure.value)
 
         def closed() -> None:
-            if not self.is_through:
+            if not self.is_finished:
                 crawler.verdict.fail()
 
         crawler.signals.connect(closed, signals.spider_closed)
@@ -89,9 +85,9 @@ class Feeder:
         crawler.signals.connect(failed, signals.item_error)
 
     def _items(self, path: str, crawler: Crawler) -> Iterator[Any]:
-        name, report = name_of(path), self._report
+        name, report = file_name(path), self._report
         try:
-            for record in self._begun.pop(path, None) or self._records(path):
+            for record in self._begun.pop(path, None) or read_records(path, self._options):
                 report.read += 1
                 place = f"{name} {record.place}" if len(self._paths) > 1 else record.place
                 try:
@@ -115,7 +111,7 @@ class Feeder:
 
 
 def keep_from_crawling(crawler: Crawler) -> None:
-    """A spider may make requests, or keep itself open, through signals. A pipeline's own downloads still work."""
+    """Refuse the requests that a spider makes through signals, and close when idle. Pipelines can still download."""
 
     def refuse() -> None:
         raise IgnoreRequest

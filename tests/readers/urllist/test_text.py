@@ -19,7 +19,6 @@ def filled(text):
     [
         PLAIN.encode("utf-8-sig"),
         PLAIN.encode("utf-16"),
-        PLAIN.encode("cp1252"),
         gzip.compress(PLAIN.encode("utf-16")),
         "@A\r@B",
         "\r\n @A\xa0\r\r\n\u200b@B\r\n\x1a",
@@ -64,6 +63,11 @@ def test_a_list_is_read_however_it_was_saved(read, content, name, caplog):
 )
 def test_what_only_looks_like_a_delimiter_is_part_of_the_url(read, content, name, urls):
     assert read(content, name) == (urls or content.splitlines())
+
+
+def test_a_windows_code_page_is_read_and_named(read, caplog):
+    assert read(PLAIN.encode("cp1252")) == [A, B]
+    assert "is not UTF-8 and names no encoding. It is read as" in caplog.text
 
 
 def test_the_first_letter_that_is_not_ascii_may_come_late(read):
@@ -157,7 +161,8 @@ def test_a_bad_line_is_named_wherever_it_is(read, line, cause, number):
         ('["@A"]', {}, "it is JSON"),
         ("['@A', '@B']", {}, "it is a Python list"),
         ("<?xml version='1.0'?><urlset/>", {}, "it is HTML or XML"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1", {}, "an old or encrypted workbook"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1" + bytes(20), {}, "as .xlsx with no password"),
+        (b"%PDF-1.7", {}, "a document of the type .pdf"),
         (B.encode("utf-16-le"), {}, "UTF-16 with no byte order mark"),
         (b"\xef\xbb\xbfhttp://a.test/\xe9s", {}, "line 1: .* not in the file's encoding"),
         (gzip.compress(PLAIN.encode())[:-12], {}, "it is damaged"),
