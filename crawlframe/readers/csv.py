@@ -24,6 +24,7 @@ _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\1*(?=[\r\n])', re.IGNORECASE)  # Exce
 _OTHER_FORMATS = {
     "HTML or XML": re.compile(r"\s*<(?:[?!]|html)|\s*<(\w+)[\s>].*</\1>", re.IGNORECASE | re.DOTALL),
     "JSON": re.compile(r"""\s*(?:\[\s*)*\{\s*"[^"]*"\s*:|\s*(?:\[\s*)+"[^"]*"\s*[,\]]"""),
+    "RTF": re.compile(r"\{\\rtf"),
     "a Python list": re.compile(r"""\s*[\[({]\s*'[^']*'\s*[,:\])}]"""),
 }
 

@@ -24,10 +24,10 @@ STANDARD_INPUT = "-"
 BLOCK = 1 << 16
 
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-_DECOMPRESSORS = {"gz": "gzip", "bz2": "bz2", "xz": "lzma", "zst": _ZSTD}
+_DECOMPRESSORS = {"gzip": "gzip", "x-bzip2": "bz2", "x-xz": "lzma", "zstd": _ZSTD}
 _OUTER_SUFFIXES = re.compile(r"(?:\.(?:gz|gzip|bz2|xz|lzma|zst|partial))+\Z")
 _MOST_COMPRESSIONS = 4
-_DOCUMENTS = ("doc", "docx", "ods", "odt", "pdf", "rtf", "xls")
+_MAGIC_BYTES = 16
 _MOST_NULS = 0.1  # as a share of the characters
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -68,21 +68,20 @@ def file_name(path: str) -> str:
     return "standard input" if path == STANDARD_INPUT else path
 
 
-def file_type(start: bytes) -> str:
-    """Return the usual suffix of the binary format that starts with these bytes, or "". Any zip file is "xlsx"."""
-    import filetype
+def _file_type(start: bytes) -> str:
+    """Return the media subtype, such as "gzip", that chardet sees in the first bytes of a file."""
+    import chardet
 
-    found = filetype.guess_extension(start) or ""
-    return "xlsx" if found == "zip" else found
+    return (chardet.detect(start[:_MAGIC_BYTES])["mime_type"] or "").rpartition("/")[2]
 
 
 def check_is_text(start: bytes, text: str) -> None:
     """Raise BrokenFile if the first bytes of a file, decoded as `text`, are those of a binary format."""
-    kind = file_type(start)
-    if kind == "xlsx":
+    kind = _file_type(start)
+    if kind == "zip":
         raise BrokenFile("it is a zip file or a workbook")
-    if kind in _DOCUMENTS:
-        raise BrokenFile(f"it is a document of the type .{kind}. Save it as text, CSV or .xlsx")
+    if kind == "pdf":
+        raise BrokenFile("it is a PDF document. Save it as plain text")
     if text.count("\0") > len(text) * _MOST_NULS:
         raise BrokenFile(
             "it is not text, or it is UTF-16 with no byte order mark. Save it as UTF-8, or as .xlsx with no password"
@@ -117,12 +116,12 @@ class Source:
         self._file: Any = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
         try:
             for _ in range(_MOST_COMPRESSIONS):
-                if module := _DECOMPRESSORS.get(file_type(self._file.peek(1))):
+                if module := _DECOMPRESSORS.get(_file_type(self._file.peek(1))):
                     self._file = stack.enter_context(import_module(module).open(self._file, "rb"))
         except Exception as error:  # each decompressor has classes of its own
             raise BrokenFile(f"it is damaged: {error}") from None
         self._start = self._read(BLOCK)
-        self.is_workbook = file_type(self._start) == "xlsx"
+        self.is_workbook = _file_type(self._start) == "zip"
         declared = declared_encoding(self._start) if self._start.lstrip().startswith(b"<") else None
         self.encoding = read_bom(self._start)[0] or encoding or declared  # None until there is more than ASCII
 
@@ -177,10 +176,17 @@ class Source:
                 continue
             if self.encoding is None:
                 block += self._read(BLOCK)
-                self.encoding = detect_encoding(block, None)
+                self.encoding = "utf-8" if _is_mostly_utf8(block) else detect_encoding(block, None)
                 if self.encoding != "utf-8":
                     logger.warning("%s is not UTF-8 and names no encoding. It is read as %s", self.name, self.encoding)
             decoder = decoder or codecs.getincrementaldecoder(self.encoding)(errors)
             yield decoder.decode(block)
         if decoder:
             yield decoder.decode(b"", True)
+
+
+def _is_mostly_utf8(block: bytes) -> bool:
+    """Return whether valid UTF-8 outweighs what is not. For one damaged byte, chardet would garble all the rest."""
+    valid = block.decode("utf-8", "ignore")
+    beyond_ascii = len(valid) - len(valid.encode("ascii", "ignore"))
+    return beyond_ascii > len(block) - len(valid.encode())

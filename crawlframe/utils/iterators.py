@@ -60,7 +60,7 @@ def _nodes(source: Feed, nodename: str, namespace: str | None, prefix: str) -> I
 
 
 def warn_of_no_nodes(source: Feed, nodename: str, root: str, other_namespace: str | None) -> None:
-    """Log that a feed has no such node. `other_namespace` is that of an element with the same local name, if there is one."""
+    """Log that a feed has no such node. `other_namespace` is that of any element with the same local name."""
     name = nodename.rpartition(":")[2]
     if other_namespace:
         logger.warning(

@@ -49,7 +49,7 @@ def test_a_table_gives_the_same_rows(tmp_path, content, row, compress):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"<urlset>\n</urlset>", "HTML or XML"), (b'[{"a": 1}]', "JSON"), (b"{\\rtf1 a}", "of the type .rtf")],
+    [(b"<urlset>\n</urlset>", "HTML or XML"), (b'[{"a": 1}]', "JSON"), (b"{\\rtf1 a}", "RTF")],
 )
 def test_another_format_is_refused_for_the_same_cause(tmp_path, content, cause):
     (path := tmp_path / "a.csv").write_bytes(content)

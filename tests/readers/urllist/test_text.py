@@ -162,7 +162,7 @@ def test_a_bad_line_is_named_wherever_it_is(read, line, cause, number):
         ("['@A', '@B']", {}, "it is a Python list"),
         ("<?xml version='1.0'?><urlset/>", {}, "it is HTML or XML"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1" + bytes(20), {}, "as .xlsx with no password"),
-        (b"%PDF-1.7", {}, "a document of the type .pdf"),
+        (b"%PDF-1.7", {}, "a PDF document"),
         (B.encode("utf-16-le"), {}, "UTF-16 with no byte order mark"),
         (b"\xef\xbb\xbfhttp://a.test/\xe9s", {}, "line 1: .* not in the file's encoding"),
         (gzip.compress(PLAIN.encode())[:-12], {}, "it is damaged"),

@@ -93,5 +93,5 @@ def test_entities_are_neither_fetched_nor_expanded_without_bound(read, site, ent
 def test_without_openpyxl_the_extra_is_named(read, monkeypatch):
     content = workbook(Tea=[[A]])
     monkeypatch.setitem(sys.modules, "openpyxl", None)
-    with pytest.raises(ModuleNotFoundError, match=r"pip install 'crawlframe\[xlsx\]'"):
+    with pytest.raises(ModuleNotFoundError, match=r"pip install .*'crawlframe\[xlsx\]'"):
         read(content)
