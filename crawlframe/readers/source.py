@@ -72,7 +72,9 @@ def _file_type(start: bytes) -> str:
     """Return the media subtype, such as "gzip", that chardet sees in the first bytes of a file."""
     import chardet
 
-    return (chardet.detect(start[:_MAGIC_BYTES])["mime_type"] or "").rpartition("/")[2]
+    # With UTF-16 among the encodings, the zeros in a gzip header would pass for that.
+    found = chardet.detect(start[:_MAGIC_BYTES], include_encodings=["utf-8"], no_match_encoding="utf-8")
+    return (found["mime_type"] or "").rpartition("/")[2]
 
 
 def check_is_text(start: bytes, text: str) -> None:
@@ -116,7 +118,7 @@ class Source:
         self._file: Any = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
         try:
             for _ in range(_MOST_COMPRESSIONS):
-                if module := _DECOMPRESSORS.get(_file_type(self._file.peek(1))):
+                if module := _DECOMPRESSORS.get(_file_type(self._peek())):
                     self._file = stack.enter_context(import_module(module).open(self._file, "rb"))
         except Exception as error:  # each decompressor has classes of its own
             raise BrokenFile(f"it is damaged: {error}") from None
@@ -129,6 +131,9 @@ class Source:
     def first_text(self) -> str:
         """The start of the text without leading white space, decoded well enough to show its format."""
         return self._start.decode(self.encoding or "utf-8", "replace").lstrip("\ufeff \t\r\n")
+
+    def _peek(self) -> bytes:
+        return bytes(self._file.peek(_MAGIC_BYTES))
 
     def _read(self, at_least: int) -> bytes:
         """Return the next bytes. A fault is kept for `blocks` to raise, so that what precedes it is not lost."""

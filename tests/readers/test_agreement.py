@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -28,7 +29,7 @@ def listed(path):
     return list(ListReader(Settings({"URLLIST_FILE": path})).read())
 
 
-@pytest.mark.parametrize("compress", [bytes, gzip.compress, bz2.compress])
+@pytest.mark.parametrize("compress", [bytes, partial(gzip.compress, mtime=0), bz2.compress])
 @pytest.mark.parametrize(
     ("content", "row"),
     [

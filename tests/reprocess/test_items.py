@@ -1,8 +1,10 @@
 import bz2
 import gzip
+import importlib
 import io
 import json
 import lzma
+import sys
 import tracemalloc
 from datetime import date, datetime
 from decimal import Decimal
@@ -76,6 +78,11 @@ def test_what_a_feed_wrote_comes_back(read, kind, suffix, pack):
 def test_other_encodings_are_read_when_named_marked_or_declared(read, kind, encoding):
     named = encoding if kind != "xml" and not encoding.startswith("utf") else None
     assert read(f"items.{kind}", written(kind, ITEMS, encoding=encoding, indent=2), encoding=named) == ITEMS
+
+
+def test_zstandard_is_read(read):
+    zstd = importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    assert read("items.jsonl.zst", zstd.compress(written("jsonl", ITEMS))) == ITEMS
 
 
 def test_json_is_utf8_unless_an_encoding_is_named(read):

@@ -102,7 +102,7 @@ async def test_a_feed_that_cannot_be_read_is_an_error_that_says_why(site, caplog
         (Offers, " ", {}, 0, "as XML: it is empty"),
         (Rows, "name,price\n", {}, 0, "only the header ['name', 'price']"),
         (Rows, '{"error": "quota", "code": 7}', {}, 0, "as CSV: it is JSON"),
-        (Rows, "<?xml version='1.0'?>\n<Error/>", {}, 0, "as CSV: it is XML"),
+        (Rows, "<?xml version='1.0'?>\n<Error/>", {}, 0, "as CSV: it is HTML or XML"),
         (Rows, gzip.compress(b"name,price\ntea,4\njam,1250\n", 0)[:-11], {}, 1, "a gzip file that is cut short"),
     ],
 )
