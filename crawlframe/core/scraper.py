@@ -25,7 +25,7 @@ from crawlframe.exceptions import (
 )
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import IItemProcessor
-from crawlframe.jobs.base import BaseRecorder
+from crawlframe.jobs.base import BaseRecorder, Postponed
 from crawlframe.outputs import is_asynchronous, iterate
 from crawlframe.tracebacks import describe, user_exc_info, user_traceback
 from crawlframe.utils.misc import arg_to_iter
@@ -225,6 +225,9 @@ class Scraper:
         send, spider = self.crawler.signals.send_catch_log_async, self.crawler.spider
         try:
             item = await wait_for((pipelines or self.itemproc).process_item_async(item))
+        except Postponed:
+            self.recorder.postpone()
+            return False
         except DropItem as drop:
             self._log_dropped(item, drop, source, item=item)
             await send(signals.item_dropped, item=item, response=source, exception=drop, spider=spider)

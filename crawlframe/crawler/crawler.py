@@ -14,7 +14,7 @@ from crawlframe.addons import AddonManager
 from crawlframe.components import load_component, name_of
 from crawlframe.core.engine import ExecutionEngine, State
 from crawlframe.crawler import typos
-from crawlframe.crawler.shortforms import apply_old_attributes, apply_short_forms
+from crawlframe.crawler.shortforms import OLD_ATTRIBUTES, SHORT_FORMS, apply_old_attributes, apply_short_forms
 from crawlframe.crawler.switches import switch_on_components
 from crawlframe.exceptions import USER_ERRORS
 from crawlframe.extension import ExtensionManager
@@ -194,6 +194,15 @@ class Crawler:
     def resuming(self) -> bool:
         """Whether this run goes on with a job that an earlier one left unfinished."""
         return self.job is not None and self.job.resuming
+
+    @property
+    def defining_arguments(self) -> dict[str, Any]:
+        """The spider's arguments, but for those that stand for a setting."""
+        settings = OLD_ATTRIBUTES | (SHORT_FORMS if self.settings.getbool("SPIDER_SHORT_FORMS") else {})
+        return {name: value for name, value in self._given_arguments().items() if name not in settings}
+
+    def _given_arguments(self) -> dict[str, Any]:
+        return self.spider_arguments
 
     @cached_property
     def provenance(self) -> Provenance:

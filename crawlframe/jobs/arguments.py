@@ -27,7 +27,7 @@ def record_arguments(crawler: Crawler) -> dict[str, Any]:
     with an underscore is left out: Scrapyd gives each run a `_job` of its own.
     """
     hashes = {}
-    for name, value in crawler.spider_arguments.items():
+    for name, value in crawler.defining_arguments.items():
         if not name.startswith("_"):
             comparable = _comparable(name, value)
             hashes[name] = None if comparable is None else item_key([name, comparable]).hex()

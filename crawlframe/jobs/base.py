@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from crawlframe.jobs.logins import Logins
 
 
+class Postponed(Exception):
+    """Raised by a pipeline whose item comes again in the job's next run. It is neither an error nor a drop."""
+
+
 class BaseRecorder:
     """Follows each unit of work through the engine. With no job, nothing ever runs twice, so nothing is noted."""
 
@@ -45,6 +49,9 @@ class BaseRecorder:
 
     def note_failure(self, error: BaseException, *, may_recover: bool = False) -> None:
         """Mark the request at hand as failed, or with `may_recover`, unless its errback makes another instead."""
+
+    def postpone(self) -> None:
+        """Leave the unit at hand undone, so that the job's next run has it again."""
 
     async def claim(self, key: bytes) -> bool:
         """Claim a key of `engine.claims` for the unit at hand. False: it is taken."""

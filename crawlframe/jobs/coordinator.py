@@ -41,6 +41,7 @@ class Coordinator(Job, ABC):
     seen: Any
     writes_feeds = True  # false: another process does
     keeps_failures = True  # a failed request may run again, so outcomes need `item_keys`
+    can_postpone = False  # an incomplete unit waits for the next run, and is not tried again in this one
     spill_folder: Path | None = None  # where the many items of one request wait. None: the system's temporary folder
     crawl_stats: dict[str, Any] | None = None  # while closing: the whole crawl's, if the crawler's are only its own
     start_list: UrlList | None = None  # of --urls
@@ -118,9 +119,6 @@ class Coordinator(Job, ABC):
 
     def step_ended(self, step: Step) -> None:
         """It runs no more code. If it was its unit's last, the outcome has been committed."""
-
-    def postpone(self, outcome: Outcome) -> None:
-        """Leave a unit to the next run, if that will find it. Otherwise it ends as any other does."""
 
     def committed_state(self, state: Any) -> Any:
         """Return `spider.state` as a checkpoint is to have it: without the changes of the units that will run again."""

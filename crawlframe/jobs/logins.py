@@ -118,7 +118,7 @@ class Logins:
 
     def note_child(self, step: Step, request: Request) -> None:
         """Follow a retry or redirect, a page's only request and its only form, unless the login has had that step."""
-        if not (step.lease and (work := self._work.get(step.lease.request))):
+        if not (self._work and step.lease and (work := self._work.get(step.lease.request))):
             return
         _, login, hops = work.expected
         if request is step.successor:
@@ -134,7 +134,7 @@ class Logins:
             work.keys[is_get] = self._expect(request, login, (*hops, hop_of(request)))
 
     def step_ended(self, step: Step) -> None:
-        if not (step.lease and (work := self._work.pop(request := step.lease.request, None))):
+        if not (self._work and step.lease and (work := self._work.pop(request := step.lease.request, None))):
             return
         _, key, hops = work.expected
         for each in [each for each, expected in self._expected.items() if expected is work.expected]:

@@ -275,9 +275,8 @@ class Recorder(BaseRecorder):
             step.reason = f"HTTP status {status}" if is_status else redact(describe(error))[:_LONGEST_REASON]
 
     def postpone(self) -> None:
-        """Leave the unit at hand undone, so that the job's next run has it again."""
         if step := current_step():
-            self._job.postpone(step.unit.outcome)
+            step.unit.outcome.is_complete = False
 
     async def claim(self, key: bytes) -> bool:
         with self.step_at_hand() as step:

@@ -45,6 +45,7 @@ class SqliteCoordinator(Coordinator):
     queue: SqliteFrontier
     seen: SeenTable
     logins: Logins
+    can_postpone = True
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
@@ -56,7 +57,7 @@ class SqliteCoordinator(Coordinator):
         self._with_records: set[int] = set()  # the origins of open units that have children on record
         self._unreadable: set[str] = set()
         self._has_saved = False
-        self._undone = 0  # units that are left to the next run
+        self._has_undone = False  # some units are left to the next run
         self.journal = StateJournal(None, self.codec, self._enter)
         self._clears = crawler.settings.getbool("JOBDIR_CLEAR_ON_FINISH")
 
@@ -220,14 +221,11 @@ class SqliteCoordinator(Coordinator):
     def commit(self, outcome: Outcome) -> None:
         if self.is_broken:
             return
+        self._has_undone |= not outcome.is_complete
         if not outcome.is_complete or self.checkpoints.puts_off(outcome):  # it counts as open in the checkpoint
             self.journal.note(outcome)
         elif not self.journal.holds(outcome):
             self._enter(outcome)
-
-    def postpone(self, outcome: Outcome) -> None:
-        self._undone += outcome.is_complete
-        outcome.is_complete = False
 
     def _enter(self, outcome: Outcome) -> None:
         """Nothing in here waits, so a checkpoint has all of the outcome or none."""
@@ -290,7 +288,7 @@ class SqliteCoordinator(Coordinator):
 
     @taskless
     async def save_before_closing(self, *, ran_dry: bool) -> None:
-        self.has_run_dry = ran_dry and not (len(self.queue) or self._undone or self.recorder.open_units)
+        self.has_run_dry = ran_dry and not (len(self.queue) or self._has_undone or self.recorder.open_units)
         self.checkpoints.stop()
         if self.has_begun and not self.is_broken:
             await self.checkpoints.save()

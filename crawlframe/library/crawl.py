@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import atexit
+import copy
+import inspect
 import os
 import signal
 import threading
@@ -157,6 +159,10 @@ class _HostedCrawler(Crawler):
         self.settings.update(vars(spider).get("custom_settings"), "spider")
         self.given_spider = spider
         self._outbox = outbox
+        self._arguments = _arguments_of(spider)
+
+    def _given_arguments(self) -> dict[str, Any]:
+        return self._arguments
 
     def _create_spider(self, *args: Any, **kwargs: Any) -> Spider:
         spider = super()._create_spider()
@@ -170,6 +176,16 @@ class _HostedCrawler(Crawler):
     def _create_engine(self) -> Any:
         self._outbox.open(self)  # the job is open by now
         return super()._create_engine()
+
+
+def _arguments_of(spider: Spider) -> dict[str, Any]:
+    """Return the constructor's arguments that are attributes, as they were before the spider's first crawl."""
+    own = vars(spider)
+    names = (*inspect.signature(type(spider).__init__).parameters, *own.get("_constructor_keywords", ()))
+    given = {name: own[name] for name in names if name in own and name not in ("name", "custom_settings")}
+    copies = {name: copy.copy(value) for name, value in given.items() if isinstance(value, list | dict | set)}
+    arguments: dict[str, Any] = own.setdefault("_constructor_arguments", given | copies)
+    return arguments
 
 
 def _settings_from(given: GivenSettings) -> Settings:

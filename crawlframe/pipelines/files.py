@@ -24,6 +24,7 @@ from crawlframe.exceptions import DownloadCancelledError, DownloadError, IgnoreR
 from crawlframe.http import Request, Response
 from crawlframe.http.request import NO_CALLBACK
 from crawlframe.interfaces import IFilesStore
+from crawlframe.jobs.base import Postponed
 from crawlframe.pipelines.media import FileException, FileInfo, FileInfoOrError, MediaPipeline, takes
 from crawlframe.pipelines.stores import FSFilesStore, FTPFilesStore, GCSFilesStore, S3FilesStore, checksum_of, inside
 from crawlframe.statkeys import keep_example
@@ -236,14 +237,18 @@ class FilesPipeline(MediaPipeline):
         self.crawler.verdict.fail()
         self._unstored[self.crawler.request_fingerprinter.fingerprint(request)] = describe(error)
 
+    def _cause_of_loss(self, request: Request) -> str | None:
+        return self._unstored.get(self.crawler.request_fingerprinter.fingerprint(request)) if self._unstored else None
+
+    def _can_postpone(self) -> bool:
+        return self.crawler.job is not None and self.crawler.job.can_postpone
+
     @taskless
     async def _result_of(self, request: Request, info: SpiderInfo, item: Any) -> FileInfoOrError:
         """In a job, an item whose file was lost on our side goes no further, and its request is to be done again."""
         result = await super()._result_of(request, info, item)
-        job = self.crawler.job if self._unstored and getattr(info, "is_resumable", False) else None
-        if job is not None and (cause := self._unstored.get(self.crawler.request_fingerprinter.fingerprint(request))):
-            job.recorder.postpone()
-            raise FileException(f"the item waits for another run, since {request.url} could not be stored: {cause}")
+        if (cause := self._cause_of_loss(request)) and getattr(info, "is_resumable", False) and self.crawler.job:
+            raise Postponed if self._can_postpone() else FileException(f"{request.url} could not be stored: {cause}")
         return result
 
     def _succeeded(self, request: Request, path: str, checksum: str | None, status: str) -> FileInfo:
@@ -264,7 +269,10 @@ class FilesPipeline(MediaPipeline):
             raise error
         if isinstance(error, DownloadCancelledError) and isinstance(error.__context__, OSError):  # see `Spool`
             self._note_unstored(request, error)
-        if isinstance(error, IgnoreRequest):
+        if self._cause_of_loss(request) and self._can_postpone():  # not counted, since the job has not failed at it
+            message = "The %s %s is not stored: %s. Its item comes again in the job's next run"
+            logger.error(message, self.MEDIA_NAME, request, describe(error), extra={"spider": self.crawler.spider})
+        elif isinstance(error, IgnoreRequest):
             self._report(logging.WARNING, request, str(error) or "a middleware has ignored the request")
         elif isinstance(error, DownloadError | NotSupported):
             self._report(level, request, describe(error))

@@ -69,6 +69,8 @@ class Spider:
         if not getattr(self, "name", None):
             raise ValueError(f"The spider {type(self).__name__} needs a name")
         vars(self).update(kwargs)
+        if kwargs and not is_building():  # a crawler knows what it has passed
+            self._constructor_keywords = tuple(kwargs)
         if not hasattr(self, "start_urls"):
             self.start_urls = []
 

@@ -54,7 +54,8 @@ async def test_a_file_that_could_not_be_stored_comes_with_the_next_run(jobs, sho
             patch.setattr("tempfile.TemporaryFile", lambda dir=None: make_file(dir=dir) if dir else refuse())
         first = await jobs.run(Downloads, FILES, start_urls=[shop.url])
     assert (first.crawler.ending.exit_status, read_report("job").status.state, len(read_items())) == (1, "stopped", 2)
-    await jobs.run(Downloads, FILES, start_urls=[shop.url])
+    second = await jobs.run(Downloads, FILES, start_urls=[shop.url])
+    assert (second.crawler.ending.exit_status, second.stats["file_error_count"]) == (0, 1)
     assert sorted(len(item["files"]) for item in read_items()) == [0, 1, 1, 1]
     assert (read_report("job").status.state, shop.paths.count("/gone")) == ("finished", 1)
 
@@ -72,3 +73,29 @@ async def test_a_job_has_each_file_on_the_disk_before_it_has_its_name(jobs, shop
     await jobs.run(Downloads, FILES | {"JOBDIR": "job" if in_job else None}, start_urls=[shop.url], state={})
     files = [each.stat().st_ino for each in Path("files/full").iterdir()]
     assert [file in synced and file not in synced[file] for file in files] == [in_job] * 2
+
+
+def test_under_workers_a_file_that_could_not_be_stored_comes_with_the_next_run(cli, shop):
+    body = f"""
+        start_urls = [{shop.url!r}]
+        custom_settings = {FILES | {"JOBDIR": "job"}}
+
+        def __init__(self, _disk="", **arguments):
+            from crawlframe.pipelines.files import FilesPipeline, FSFilesStore
+
+            super().__init__(**arguments)
+            FilesPipeline.runs_in_workers = True
+            if _disk == "full":
+                FSFilesStore.persist_file = lambda *args: open("no/such/folder")
+
+        def parse(self, response):
+            yield from response.follow_all(css="a", callback=self.page)
+
+        def page(self, response):
+            yield dict(file_urls=[response.urljoin(response.text)])
+    """
+    cli.spider(body, "tea.py")
+    command = "runspider", "tea.py", "--workers", "2", "-o", "a.jsonl"
+    assert (cli(*command, "-a", "_disk=full").returncode, len(read_items(cli.folder / "a.jsonl"))) == (1, 1)
+    assert cli(*command).returncode == 0
+    assert sorted(len(item["files"]) for item in read_items(cli.folder / "a.jsonl")) == [0, 1, 1, 1]

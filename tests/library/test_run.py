@@ -117,7 +117,11 @@ class Pausing(Pages):
 
 async def test_a_paused_crawl_resumes_from_its_crawldir_with_all_its_items(site, tmp_path):
     pages, folder = grow_tree(site, 40), tmp_path / "job"
-    settings = {"FEEDS": {tmp_path / "items.jsonl": {}}, "CONCURRENT_REQUESTS": 2}
+    settings = {
+        "FEEDS": {tmp_path / "items.jsonl": {}},
+        "CONCURRENT_REQUESTS": 2,
+        "RESUME_IGNORE_ARGUMENTS": "pause_at",
+    }
     first = await run(Pausing(start_urls=[site / "0"], crawldir=folder, pause_at="/3"), settings)
     assert (first.paused, first.completed) == (True, False)
     assert 0 < len(first.items) < 40

@@ -212,11 +212,11 @@ async def test_a_run_that_ends_before_it_begins_leaves_the_unread_items_in_the_j
     class Shy(Yielder):
         async def on_start(self):
             await asyncio.sleep(0.02)
-            if self.is_shy:
+            if self._is_shy:
                 self.pause()
 
     def stream(is_shy=False):
-        return Shy("test", outputs=[{"n": n} for n in range(3)], crawldir=tmp_path, is_shy=is_shy).stream()
+        return Shy("test", outputs=[{"n": n} for n in range(3)], crawldir=tmp_path, _is_shy=is_shy).stream()
 
     async def main():
         async with stream() as first:

@@ -112,6 +112,7 @@ class PipeCoordinator(RemoteCoordinator):
         super().__init__(crawler)
         self.config = config
         self.resuming, self.restores = config.resuming, config.restores
+        self.can_postpone = config.job_directory is not None
         self._items: defaultdict[Outcome, list[SentItem]] = defaultdict(list)
         self._questions: dict[int, Waiter] = {}
         self._numbers = count()
@@ -179,10 +180,6 @@ class PipeCoordinator(RemoteCoordinator):
         with self.recorder.step_at_hand() as step:
             if data := self._pack(item):
                 self._items[step.unit.outcome].append((data, key, source, True))
-
-    def postpone(self, outcome: Outcome) -> None:
-        if self.config.job_directory is not None:
-            outcome.is_complete = False
 
     def send(self, outcomes: list[Outcome]) -> None:
         for outcome in outcomes:
