@@ -144,19 +144,19 @@ def test_a_job_that_is_killed_and_resumed_stores_each_item_once(database, site, 
         custom_settings = {database.settings!r} | dict(
             JOBDIR="job", JOBDIR_CHECKPOINT_PAGES=10, ITEMSTORE_BATCH_SECONDS=3600, CONCURRENT_REQUESTS=4
         )
-        left = -1
+        _left = -1
 
         def parse(self, response):
             import os
-            self.left = int(self.left) - 1
-            if not self.left:
+            self._left = int(self._left) - 1
+            if not self._left:
                 os.kill(os.getpid(), 9)
             yield {{"path": "/" + response.url.rpartition("/")[2]}}
             yield from response.follow_all(css="a")
         """,
         "tea.py",
     )
-    assert cli("runspider", "tea.py", "-a", "left=47").returncode == -signal.SIGKILL
+    assert cli("runspider", "tea.py", "-a", "_left=47").returncode == -signal.SIGKILL
     assert 0 < len(database.read("tea")) < 47
     assert cli("runspider", "tea.py").returncode == 0
     assert database.values("path", "tea") == pages
