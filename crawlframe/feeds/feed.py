@@ -58,6 +58,8 @@ class ItemFilter:
 
 
 class Feed:
+    """One entry of FEEDS, with its parts loaded. It makes the slot of each batch."""
+
     def __init__(self, crawler: Crawler, uri: str | PurePath, options: dict[str, Any]) -> None:
         self.crawler = crawler
         self.uri_template = str(uri)
@@ -65,6 +67,7 @@ class Feed:
         with self.blame():
             self.options, storage, exporter = plan_feed(self.uri_template, options, crawler.settings)
             self.storage_cls, self.exporter_cls = load_object(storage), load_object(exporter)
+            self.rewrites_file = bool(getattr(self.exporter_cls, "rewrites_file", False))
             self.filter = load_object(self.options.get("item_filter") or ItemFilter)(self.options)
             for part, contract in ((self.storage_cls, IFeedStorage), (self.exporter_cls, IItemExporter)):
                 if isinstance(part, type):

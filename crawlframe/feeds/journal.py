@@ -17,7 +17,7 @@ from io import BufferedWriter, FileIO
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from crawlframe.feeds.marks import Mark
+from crawlframe.feeds.appending import Mark
 from crawlframe.feeds.postprocessing import PostProcessingManager, convert_processed, read_back
 from crawlframe.files import adopt_permissions, replacing
 from crawlframe.files.locks import Locked, WriterLock
@@ -150,7 +150,7 @@ class Journal:
         self._is_pending = self._is_durable = True
         try:
             if fields["version"] == _VERSION and fields["plugins"] == self._plugins:
-                self._path, self.record = self._target, _Record(Mark(0, b"", 0), [])
+                self._path, self.record = self._target, _Record(Mark(), [])
                 vars(self.record).update(fields)
                 if self.repair():
                     logger.warning("A crawl has left %s unfinished. It now ends with a whole item", self._target)
@@ -206,7 +206,7 @@ class Journal:
         self._start_over(widening)
 
     def _start_over(self, widening: Any) -> None:
-        self.record = _Record(Mark.at(str(self._path), self._path.stat().st_size), self._plugins)
+        self.record = _Record(Mark.at_end(str(self._path)), self._plugins)
         self.record.widening = widening
         if widening:
             with suppress(OSError):

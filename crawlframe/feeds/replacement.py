@@ -12,7 +12,7 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from crawlframe.feeds.existing import holds_items
+from crawlframe.feeds.appending import holds_items
 from crawlframe.feeds.journal import partial_of
 from crawlframe.feeds.storages import temporary_folder
 from crawlframe.files import adopt_permissions, sync, sync_name

@@ -6,17 +6,16 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from io import BytesIO
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 from crawlframe.components import build_component, is_built_in
-from crawlframe.feeds.existing import Nowhere, can_continue, take_up
+from crawlframe.feeds.appending import Mark, Nowhere, can_continue, take_up
 from crawlframe.feeds.journal import Journal, mend
-from crawlframe.feeds.marks import Mark
 from crawlframe.feeds.postprocessing import PostProcessingManager, can_read_back, convert_processed
-from crawlframe.feeds.report import FeedReport, State
 from crawlframe.feeds.storages import FileFeedStorage, StdoutFeedStorage, check_folder
 from crawlframe.feeds.uris import PARAMETER, identity, shown
 from crawlframe.files import Draft, is_stream
@@ -29,9 +28,24 @@ if TYPE_CHECKING:
     from crawlframe.feeds.replacement import Replacement
     from crawlframe.spiders import Spider
 
+State = Literal["stored", "failed", "spared", "waiting"]
+
+
+@dataclass
+class FeedReport:
+    """What became of a file. It is `spared` if a failed crawl left it as it was, and `waiting` while a job keeps it."""
+
+    uri: str
+    format: str
+    state: State
+    items: int  # over all runs of a job
+    unwritten: dict[str, int] = field(default_factory=dict)  # how many items were left out, for each cause
+    left_out: list[str] = field(default_factory=list)  # the fields that a CSV file has no column for
+    kept_at: str | None = None  # the local file that has the items, if they did not reach the destination
+
 
 class FeedSlot:
-    """The file is not touched before there is something to write to it."""
+    """One file of a feed, with its storage and exporter. It is not touched before there is something to write."""
 
     def __init__(self, feed: Feed, storage: Any, uri: str, batch_id: int, spider: Spider) -> None:
         self.feed = feed
@@ -149,7 +163,7 @@ class FeedSlot:
         feed, adds = self.feed, not self.overwrites and self._size()
         if self.replacement or not self.opens_file or (adds and not can_continue(feed, self.storage)):
             return False
-        if getattr(feed.exporter_cls, "rewrites_file", False):
+        if feed.rewrites_file:
             return True
         return bool(adds and feed.plugins and is_built_in(feed.exporter_cls) and self.ending())
 
@@ -157,6 +171,16 @@ class FeedSlot:
     def may_rewrite(self) -> bool:
         """Tell whether adding to the file may change the bytes that it has."""
         return self._uses_draft or hasattr(self.feed.exporter_cls, "widening")
+
+    @property
+    def can_be_cut(self) -> bool:
+        """Whether the file is whole when it is cut after any item and given its end.
+
+        An exporter that only inherits `continue_exporting` may frame or buffer its items in a way of its own.
+        """
+        feed = self.feed
+        is_plain = not (feed.plugins or feed.options["batch_item_count"] or feed.rewrites_file)
+        return bool(self.path and is_plain and "continue_exporting" in vars(feed.exporter_cls))
 
     def _new_exporter(self, file: Any) -> Any:
         options, settings = self.feed.options, self.feed.crawler.settings

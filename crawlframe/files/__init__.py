@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -100,6 +101,12 @@ def replacing(path: Path, *, is_shared: bool = False, durably: bool = True) -> I
         draft.commit()
     finally:
         draft.discard()
+
+
+def copy_file(source: Path, target: Path) -> None:
+    """Replace `target` with a copy of `source`, whole or not at all."""
+    with replacing(target.resolve()) as copy, source.open("rb") as file:
+        shutil.copyfileobj(file, copy)
 
 
 def replace_file(path: Path, content: bytes, *, is_shared: bool = False) -> None:

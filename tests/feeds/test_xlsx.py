@@ -215,7 +215,7 @@ async def test_a_file_that_is_no_workbook_stops_the_start(path):
 
 async def test_the_missing_library_names_its_extra(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
-    with pytest.raises(ModuleNotFoundError, match=r"pip install 'crawlframe\[xlsx\]'"):
+    with pytest.raises(ModuleNotFoundError, match=r"pip install .*'crawlframe\[xlsx\]'"):
         await export(path, [{"a": 1}])
 
 

@@ -12,7 +12,7 @@ from twisted.internet.task import LoopingCall
 
 from crawlframe import signals
 from crawlframe.core.downloader import Slot
-from crawlframe.extensions.unwritten import Unwritten
+from crawlframe.feeds.delivery import Unwritten
 from crawlframe.frontier.codec import Codec, Record
 from crawlframe.http import Request
 from crawlframe.jobs.coordinator import refuse

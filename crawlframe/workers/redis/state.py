@@ -16,8 +16,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from crawlframe.exceptions import JobError
-from crawlframe.feeds import direct
-from crawlframe.feeds.marks import Mark
+from crawlframe.feeds.snapshots import Snapshot
 from crawlframe.feeds.uris import shown
 from crawlframe.files.locks import Locked, take_lock
 from crawlframe.frontier.codec import Codec
@@ -90,9 +89,7 @@ class StateDirectory:
         id = earlier.get("directory") or secrets.token_hex(5)
         self.log = PendingLog(self._database, Codec(self._spider), id, run.worker, earlier.get("delivered", {}))
         for saved in self._saved("feeds").values() if self._record and not restores else ():
-            # A kill may have left the file torn, and this run may add to it.
-            if saved["kind"] == "direct" and saved["mark"] and Mark(*saved["mark"]).fits(direct.place_of(saved)):
-                direct.repair(saved, needed=False)
+            Snapshot.load(saved).release()
         self.run = run
 
     def _saved(self, name: str) -> dict[str, Any]:

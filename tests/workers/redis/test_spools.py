@@ -52,6 +52,6 @@ async def test_items_that_come_while_the_disk_is_synced_are_not_on_record_before
     fleet, site, monkeypatch
 ):
     with monkeypatch.context() as patch:
-        patch.setattr("crawlframe.extensions.jobfeeds.sync", lambda *paths: (time.sleep(0.15), sync(*paths)))
+        patch.setattr("crawlframe.feeds.job.sync", lambda *paths: (time.sleep(0.15), sync(*paths)))
         pages = await kill_after_a_checkpoint(fleet, site)
     assert await finish(fleet, site) == pages
