@@ -46,3 +46,5 @@ predictable = Capability(inherited=True)
 stateless = Capability(inherited=True)
 # It leaves no trace of a request that it passes, and treats alike a page's links to one origin, but for their length.
 ignores_repeats = Capability(inherited=False)
+# The exporter or plugin does nothing but write to its file, so a feed may try it out on a scratch file.
+self_contained = Capability(inherited=False)

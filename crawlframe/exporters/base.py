@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import IO, TYPE_CHECKING, Any
 
+from crawlframe.capabilities import predictable
 from crawlframe.settings import default_settings
 from crawlframe.tracebacks import blame
 
@@ -21,10 +22,12 @@ _NO_METADATA: Mapping[str, Any] = {}
 _EDGE_BYTES = 65536
 
 
+@predictable("finish_exporting", "closing_bytes")
 class BaseItemExporter(ABC):
     """Subclasses implement `export_item`. With `dont_fail`, unknown options are left in `_kwargs` for them."""
 
     fields_to_export: Any
+    rewrites_file = False  # true: to add to a file, it writes the old content again
 
     def __init__(self, *, dont_fail: bool = False, **kwargs: Any) -> None:
         self._kwargs = kwargs
@@ -57,7 +60,7 @@ class BaseItemExporter(ABC):
         return None
 
     def closing_bytes(self) -> bytes:
-        """Return what the `finish_exporting` of a built-in exporter writes. A file that was cut short is given them."""
+        """Return what `finish_exporting` writes. A torn file is given them if the class declares both `predictable`."""
         return b""
 
     def serialize_field(self, field: Mapping[str, Any], name: str, value: Any) -> Any:

@@ -12,6 +12,7 @@ from itertools import chain, islice
 from numbers import Number
 from typing import IO, TYPE_CHECKING, Any
 
+from crawlframe.capabilities import predictable, self_contained
 from crawlframe.exporters.base import MAX_CHECKED_BYTES, TextWriter, field_names
 from crawlframe.exporters.table import TOP_ROWS, Columns, TableExporter, first_filled, header_among
 from crawlframe.exporters.values import name_the_field
@@ -34,6 +35,8 @@ _UNTITLED = (
 )
 
 
+@self_contained()
+@predictable("finish_exporting", "closing_bytes")
 class CsvItemExporter(TableExporter):
     """The columns are `fields_to_export`, or else all fields in the order in which they are met.
 

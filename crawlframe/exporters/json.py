@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import IO, Any
 
+from crawlframe.capabilities import predictable, self_contained
 from crawlframe.exporters.base import MAX_CHECKED_BYTES, BaseItemExporter, TextWriter
 from crawlframe.exporters.values import name_the_field
 from crawlframe.utils.serialize import ScrapyJSONEncoder
@@ -76,6 +77,8 @@ class _JsonExporter(BaseItemExporter):
         return set()
 
 
+@self_contained()
+@predictable("finish_exporting", "closing_bytes")
 class JsonLinesItemExporter(_JsonExporter):
     _follows_torn_line = False
 
@@ -96,6 +99,8 @@ class JsonLinesItemExporter(_JsonExporter):
             logger.warning("The JSON Lines file that was added to ended in a line that is cut short. It is still there")
 
 
+@self_contained()
+@predictable("finish_exporting", "closing_bytes")
 class JsonItemExporter(_JsonExporter):
     """One array of all items."""
 

@@ -6,6 +6,7 @@ import marshal
 from pprint import pformat
 from typing import IO, Any
 
+from crawlframe.capabilities import self_contained
 from crawlframe.exporters.base import BaseItemExporter, is_listlike, nested_fields
 from crawlframe.exporters.values import pack_item
 
@@ -24,6 +25,7 @@ class _RecordExporter(BaseItemExporter):
         raise NotImplementedError
 
 
+@self_contained()
 class PickleItemExporter(_RecordExporter):
     def __init__(self, file: IO[bytes], protocol: int = 4, **kwargs: Any) -> None:
         super().__init__(file, **kwargs)
@@ -35,11 +37,13 @@ class PickleItemExporter(_RecordExporter):
         return pickle.dumps(fields, self.protocol)
 
 
+@self_contained()
 class MarshalItemExporter(_RecordExporter):
     def _encode(self, fields: dict[str, Any]) -> bytes:
         return marshal.dumps(fields)
 
 
+@self_contained()
 class PprintItemExporter(_RecordExporter):
     def _encode(self, fields: dict[str, Any]) -> bytes:
         return f"{pformat(fields)}\n".encode(self.encoding or "utf-8", "backslashreplace")

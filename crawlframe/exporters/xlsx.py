@@ -14,6 +14,7 @@ from numbers import Integral
 from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple
 
+from crawlframe.capabilities import self_contained
 from crawlframe.exporters.base import field_names
 from crawlframe.exporters.table import Columns, TableExporter
 from crawlframe.exporters.values import UnwritableValue, name_the_field
@@ -34,6 +35,7 @@ _ALL_DAYS = (datetime.date.max - _FIRST_DAY).days
 _TO_ESCAPE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
+@self_contained()
 class XlsxItemExporter(TableExporter):
     """Numbers, booleans, dates and times get cells of their type, if Excel holds them exactly. All else is text.
 

@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache
 from io import TextIOBase
 from typing import IO, Any
 
+from crawlframe.capabilities import predictable, self_contained
 from crawlframe.exporters.base import BaseItemExporter, TextWriter, as_text, is_listlike, nested_fields
 from crawlframe.exporters.values import name_the_field, require_data, slip_behind
 
@@ -22,6 +23,8 @@ _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
 _ATTRIBUTE_ESCAPES = _ESCAPES | str.maketrans({'"': "&quot;", "\n": "&#10;", "\t": "&#9;"})
 
 
+@self_contained()
+@predictable("finish_exporting", "closing_bytes")
 class XmlItemExporter(BaseItemExporter):
     """A list becomes `<value>` elements. Characters that XML forbids become U+FFFD in text, and `_` in names.
 

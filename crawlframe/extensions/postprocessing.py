@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import IO, Any
 
+from crawlframe.capabilities import self_contained
 from crawlframe.feeds.postprocessing import PostProcessingManager
 
 __all__ = ["Bz2Plugin", "GzipPlugin", "LZMAPlugin", "PostProcessingManager"]
@@ -33,6 +34,7 @@ class _Compressor:
         self._stream.close()
 
 
+@self_contained()
 class GzipPlugin(_Compressor):
     """Takes `gzip_compresslevel`, `gzip_mtime` and `gzip_filename`."""
 
@@ -43,6 +45,7 @@ class GzipPlugin(_Compressor):
         return GzipFile(fileobj=file, mode=mode, **_chosen(options, "gzip", "compresslevel", "mtime", "filename"))
 
 
+@self_contained()
 class Bz2Plugin(_Compressor):
     """Takes `bz2_compresslevel`."""
 
@@ -53,6 +56,7 @@ class Bz2Plugin(_Compressor):
         return BZ2File(file, mode, **_chosen(options, "bz2", "compresslevel"))
 
 
+@self_contained()
 class LZMAPlugin(_Compressor):
     """Takes `lzma_format`, `lzma_check`, `lzma_preset` and `lzma_filters`."""
 

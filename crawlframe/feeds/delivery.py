@@ -1,4 +1,4 @@
-"""Closing the files of feeds, and storing each or sparing the file that it would replace. Failures are reported here."""
+"""Closing the files of feeds, storing each or sparing the file that it would replace, and reporting failures."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class Delivery:
         self._unwritten: dict[Feed, Unwritten] = defaultdict(lambda: Unwritten(crawler, logger))
 
     def export(self, slot: FeedSlot, item: Any, *, filtered: bool = False) -> None:
-        """Write an item to a file. One that the format refuses is left out, and a failure of the file ends the crawl."""
+        """Write an item to a file. One that the format refuses is left out. If the file fails, the crawl ends."""
         try:
             if slot.error is None and (filtered or slot.feed.filter.accepts(item)):
                 slot.export(item)

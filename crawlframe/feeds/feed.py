@@ -9,6 +9,7 @@ from datetime import datetime, timezone
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
+from crawlframe.capabilities import self_contained
 from crawlframe.components import build_component, check_contract
 from crawlframe.exceptions import NotConfigured
 from crawlframe.feeds.slot import FeedSlot
@@ -77,6 +78,9 @@ class Feed:
             for plugin in self.plugins:
                 if isinstance(plugin, type):
                     check_contract(plugin, IPostProcessor)
+        # A part of the user's may do more than write, so it is never tried out on a scratch file.
+        self.can_try_exporter = self_contained.holds_for(self.exporter_cls)
+        self.can_try_plugins = bool(self.plugins) and all(map(self_contained.holds_for, self.plugins))
         for message in misspelt_options(self.uri_template, self.options):
             logger.warning("%s", message)
 
@@ -91,7 +95,7 @@ class Feed:
             if self.crawler.job is None:
                 self.checked_slot(spider)
                 return
-            with self.blame():  # a kill may have torn the content, which the job mends first
+            with self.blame():  # a kill may have torn the content, which the job repairs first
                 self.new_slot(spider, 1, overwrite=True).check()
 
     def checked_slot(self, spider: Spider) -> FeedSlot:
@@ -101,7 +105,7 @@ class Feed:
         return slot
 
     def new_slot(self, spider: Spider, batch_id: int, earlier_uri: str | None = None, **options: Any) -> FeedSlot:
-        """A job gives the `identity` that the batch had in an earlier run, and options that it needs otherwise."""
+        """Return the slot of a batch. A job passes the `identity` that it had in an earlier run, and other options."""
         uri = self._uri(spider, batch_id, is_first=batch_id == 1 and earlier_uri is None)
         if earlier_uri is not None:
             uri = with_password_of(uri, earlier_uri)
@@ -136,7 +140,7 @@ class Feed:
 
 
 def plan_feed(uri: str, given: Mapping[str, Any], settings: BaseSettings) -> tuple[dict[str, Any], Any, Any]:
-    """Check an entry of FEEDS, and load nothing. Give its options in full, its storage and its exporter."""
+    """Check an entry of FEEDS, and load nothing. Return its options in full, its storage and its exporter."""
     options, scheme = _with_defaults(given, uri, settings), _SCHEME.match(uri)
     storage = _look_up(settings, "FEED_STORAGES", "scheme", (scheme[1] or scheme[2]) if scheme else "")
     exporter = _look_up(settings, "FEED_EXPORTERS", "format", options["format"])
@@ -146,7 +150,7 @@ def plan_feed(uri: str, given: Mapping[str, Any], settings: BaseSettings) -> tup
 
 
 def misspelt_options(uri: str, options: Mapping[str, Any]) -> Iterator[str]:
-    """Plugins and storages take options of their own, so only a near miss is suspect."""
+    """Yield a warning for each near miss. Other unknown options may be those of a plugin or a storage."""
     for name in options:
         if name not in _OPTIONS and (hint := did_you_mean(str(name), _OPTIONS, 0.8)):
             yield f"The feed {shown(uri)} has the unknown option {name!r}.{hint}"

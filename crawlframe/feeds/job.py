@@ -58,7 +58,7 @@ class JobFeeds:
                 "so its items would be lost. Give the same -o again, or -s 'FEEDS={}' to go on without"
             )
         loaded = {name: Snapshot.load(stored) for name, stored in snapshot.items()}
-        self._earlier = {name: saved for name, saved in loaded.items() if name in feeds or saved.outlives_feed()}
+        self._earlier = {name: saved for name, saved in loaded.items() if name in feeds or saved.outlives_feed}
         for saved in self._earlier.values():
             saved.follow_replacement()
         for name in [name for name in feeds if name not in self._earlier]:
@@ -77,9 +77,8 @@ class JobFeeds:
     def open(self, spider: Spider) -> list[FeedWriter]:
         """Return the open writer of each feed."""
         new_feeds = [name for name in self._feeds if name not in self._earlier]
-        for name, feed in self._feeds.items():
-            with feed.blame():
-                self._writers[name] = self._open(name, feed, spider)
+        self._writers = {name: self._open(name, feed, spider) for name, feed in self._feeds.items()}
+        self._earlier = {name: saved for name, saved in self._earlier.items() if name not in self._writers}
         owed = self._undelivered()
         if owed and not self._feeds:
             raise JobError(
@@ -87,19 +86,21 @@ class JobFeeds:
             )
         # A feed that the job had already has those items. The new ones are saved, since they are new in one run only.
         for name, batches in owed.items():
-            if not self._earlier[name].add_successors(new_feeds):
+            saved = self._earlier[name]
+            saved.successors = (*saved.successors, *new_feeds)
+            if not saved.successors:
                 message = "%s lacks items. The job keeps them for a run that names it again"
                 logger.warning(message, shown(batches[0].uri))
         return list(self._writers.values())
 
     def _open(self, name: str, feed: Feed, spider: Spider) -> FeedWriter:
-        writer = FeedWriter.for_job(feed.new_slot(spider, 1))(feed, spider, self._delivery)
-        saved = self._earlier.get(name)
-        if saved is not None and type(saved) is not writer.snapshot_cls:
-            raise JobError("its options have changed since the job began it. Undo that, or use another name")
-        is_late = saved is None and (self._job.resuming or self._job.finished_before)
-        writer.open(saved, self._set_aside if is_late else None)
-        self._earlier.pop(name, None)
+        with feed.blame():
+            writer = FeedWriter.for_job(feed.new_slot(spider, 1))(feed, spider, self._delivery)
+            saved = self._earlier.get(name)
+            if saved is not None and type(saved) is not writer.snapshot_cls:
+                raise JobError("its options have changed since the job began it. Undo that, or use another name")
+            is_late = saved is None and (self._job.resuming or self._job.finished_before)
+            writer.open(saved, self._set_aside if is_late else None)
         return writer
 
     def _set_aside(self, slot: FeedSlot) -> None:
@@ -154,7 +155,7 @@ class JobFeeds:
 
         Return whether there were any. Each feed's start must be on record by now.
         """
-        successors = {name: self._feeds.keys() & self._earlier[name].add_successors([]) for name in self._undelivered()}
+        successors = {name: self._writers.keys() & saved.successors for name, saved in self._earlier.items()}
         owed = {name: batches for name, batches in self._undelivered().items() if successors[name]}
         written: dict[str, Counter[bytes]] = {name: Counter() for name in self._feeds}
         for name, batches in owed.items():

@@ -52,7 +52,7 @@ def _journal_of(path: str | Path) -> Path:
     return real.with_name(f".{real.name}.journal")
 
 
-def mend(path: str, feed: Feed) -> bool:
+def repair_file(path: str, feed: Feed) -> bool:
     """Make a file whole that a crawl has left unfinished. Return False if that crawl is still writing it."""
     if not _journal_of(path).exists():
         return True
@@ -111,7 +111,7 @@ class _File(FileIO):
 
 
 class Journal:
-    """The right to write to `target`, which it first mends. If another crawl has that right, `rival` is the error.
+    """The right to write to `target`, which it first repairs. If another crawl has that right, `rival` is the error.
 
     With a rival, or with no `target`, the record is only in memory: it then serves for a full disk but not for a kill.
     """
@@ -140,9 +140,9 @@ class Journal:
             except OSError:  # the file may be writable though its folder is not
                 return
             else:
-                self._mend_earlier(self._saved)
+                self._repair_earlier(self._saved)
 
-    def _mend_earlier(self, saved: FileIO) -> None:
+    def _repair_earlier(self, saved: FileIO) -> None:
         try:
             fields = json.loads(saved.readall().partition(b"\n")[0])
         except ValueError:
@@ -240,7 +240,7 @@ class Journal:
             share.release()
 
     def close(self) -> None:
-        """Let go. The record stays if the file still needs it."""
+        """Release the file. The record stays if the file still needs it."""
         self.drop_buffer()
         self._unshare()
         saved, self._saved = self._saved, None
@@ -251,7 +251,7 @@ class Journal:
         if self._claim is not None:
             self._claim.release()
 
-    # Mending
+    # Repair
 
     def repair(self) -> bool:
         """Cut the file back to its last whole item and give it its end. Return False if it is left as it is."""
@@ -277,7 +277,7 @@ class Journal:
         return bytes.fromhex(self.record.ending or "")
 
     def _write_again(self) -> bool:
-        """Mend a file that cannot just be cut. Return whether any of its new items are still in it."""
+        """Repair a file that cannot just be cut. Return whether any of its new items are still in it."""
         from tempfile import TemporaryFile
 
         record, mark, path = self.record, self.record.mark, str(self._path)

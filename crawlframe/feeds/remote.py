@@ -15,6 +15,7 @@ from urllib.parse import unquote, urlsplit
 from twisted.internet.defer import Deferred
 from twisted.internet.threads import deferToThread
 
+from crawlframe.capabilities import predictable
 from crawlframe.extras import require
 from crawlframe.feeds.clients import FtpAccount, gcs_library, s3_client, s3_options, split_uri
 from crawlframe.feeds.storages import temporary_folder
@@ -31,6 +32,7 @@ _ROW_FORMATS = ("jl", "jsonl", "jsonlines", "marshal", "pickle")
 GCS_CHUNK_BYTES = 2 * 1024 * 1024
 
 
+@predictable("open")
 class BlockingFeedStorage(ABC):
     """Collects the feed in a temporary file, which a subclass delivers in `_store_in_thread`.
 
@@ -38,6 +40,7 @@ class BlockingFeedStorage(ABC):
     """
 
     kept_at: str | None = None
+    stores_any_file = True  # `store` takes a file that did not come from `open`
 
     def open(self, spider: Spider) -> IO[bytes]:
         return NamedTemporaryFile(prefix="feed-", dir=temporary_folder(spider.crawler.settings))
@@ -77,6 +80,7 @@ class ServerFeedStorage(BlockingFeedStorage):
     """A file that can be read back. With `overwrite` off it is fetched as the crawl starts, and uploaded with more."""
 
     overwrite = True
+    can_be_fetched = True  # it has `earlier_version` and `fetch`
     _is_whole = False
     _version: Any = None  # of the file that was fetched
 

@@ -12,6 +12,7 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
+from crawlframe.capabilities import predictable
 from crawlframe.feeds.appending import holds_items
 from crawlframe.feeds.journal import partial_of
 from crawlframe.feeds.storages import temporary_folder
@@ -182,24 +183,21 @@ class RemoteReplacement(Replacement):
     async def _ask(self, question: Any) -> bool:
         from twisted.internet.threads import deferToThread
 
-        from crawlframe.feeds.remote import ServerFeedStorage
-
-        if isinstance(storage := self._slot.storage, ServerFeedStorage):
+        if getattr(storage := self._slot.storage, "can_be_fetched", False):
             with suppress(Exception):  # a login may be allowed to write and not to read
                 return bool(await wait_for(deferToThread(question, storage)))
         return True
 
     async def apply(self) -> None:
-        from crawlframe.feeds.remote import BlockingFeedStorage
-
         storage = self._slot.storage
+        stores_any_file = getattr(storage, "stores_any_file", False)
         try:
-            if getattr(type(storage), "open", None) is BlockingFeedStorage.open:
+            if stores_any_file and predictable.holds_for(storage, "open"):
                 await wait_for(storage.store(self.source.open("r+b")))
             else:
                 await self._pour()
         finally:
-            if isinstance(storage, BlockingFeedStorage) and storage.kept_at:  # `spare` keeps one file for all nights
+            if stores_any_file and storage.kept_at:  # `spare` keeps one file for all nights
                 _remove(Path(storage.kept_at))
                 storage.kept_at = None
         self.is_applied = True

@@ -12,11 +12,12 @@ from io import BytesIO
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal
 
-from crawlframe.components import build_component, is_built_in
+from crawlframe.capabilities import predictable
+from crawlframe.components import build_component
 from crawlframe.feeds.appending import Mark, Nowhere, can_continue, take_up
-from crawlframe.feeds.journal import Journal, mend
+from crawlframe.feeds.journal import Journal, repair_file
 from crawlframe.feeds.postprocessing import PostProcessingManager, can_read_back, convert_processed
-from crawlframe.feeds.storages import FileFeedStorage, StdoutFeedStorage, check_folder
+from crawlframe.feeds.storages import check_folder
 from crawlframe.feeds.uris import PARAMETER, identity, shown
 from crawlframe.files import Draft, is_stream
 from crawlframe.files.locks import Locked
@@ -74,11 +75,13 @@ class FeedSlot:
         self.is_marked = False  # a job cuts the file back, to its own marks
         self.earlier_columns: list[str] | None = None  # of a CSV file with no header, which cannot be read back
         self.may_widen: Callable[[], bool] = lambda: True  # a job allows it once it has saved all that is written
-        is_file = isinstance(storage, FileFeedStorage) and isinstance(getattr(storage, "path", None), str | os.PathLike)
-        self.is_stream = is_stream(storage.path) if is_file else isinstance(storage, StdoutFeedStorage)
-        self._file_path: str | None = storage.path if is_file and not self.is_stream else None
-        self.opens_file = bool(self._file_path) and _inherits(storage, "open")  # the storage has no way of its own
-        self.path = self._file_path if self.opens_file and _inherits(storage, "store") else None
+        path: Any = getattr(storage, "path", None)
+        is_file = getattr(storage, "is_local_file", False) and isinstance(path, str | os.PathLike)
+        self.is_stream = is_stream(path) if is_file else getattr(storage, "is_stream", False)
+        self._file_path: str | None = path if is_file and not self.is_stream else None
+        # Unless the storage has its own way, the slot opens the file, and a job may work on `path` directly.
+        self.opens_file = bool(self._file_path) and predictable.holds_for(storage, "open")
+        self.path = self._file_path if self.opens_file and predictable.holds_for(storage, "store") else None
 
     # Before the first item
 
@@ -89,22 +92,21 @@ class FeedSlot:
         if (path := self._file_path) and os.path.isfile(path):
             if self.feed_options.get("overwrite"):
                 check_folder(Path(path).resolve().parent)
-            is_shared = self.opens_file and not mend(path, self.feed)
-            if is_shared and is_built_in(self.feed.exporter_cls) and self.feed.crawler.job is None:
+            is_shared = self.opens_file and not repair_file(path, self.feed)
+            if is_shared and self.feed.can_try_exporter and self.feed.crawler.job is None:
                 self._require_sharing(self._new_exporter(BytesIO()).closing_bytes())
-        # Only our own parts are tried out on a scratch file: a user's may do more than write.
-        if (plugins := self.feed.plugins) and all(map(is_built_in, plugins)):
-            PostProcessingManager(plugins, BytesIO(), self.feed_options).close()
-        if is_built_in(self.feed.exporter_cls):
+        if self.feed.can_try_plugins:
+            PostProcessingManager(self.feed.plugins, BytesIO(), self.feed_options).close()
+        if self.feed.can_try_exporter:
             self._take_up(self._new_exporter(BytesIO()), Nowhere())
 
     def _require_sharing(self, ending: bytes | None) -> None:
-        """Two crawls can add to one file only if it is a plain row of items."""
+        """Raise unless two crawls can add to the file at once, which needs a plain row of items."""
         if ending != b"" or self.feed.plugins or self.overwrites:
             raise Locked(Locked.WRITER)
 
     def mark(self) -> Mark | None:
-        """Before the first item: give the place from which a local file will be written, or None if it is replaced."""
+        """Return the place from which a local file will be written, or None if it is replaced."""
         if (path := self.written_path) is None or self.path is None or self.overwrites:
             return None
         size = self._size()
@@ -134,7 +136,7 @@ class FeedSlot:
 
     @property
     def overwrites(self) -> bool | None:
-        """None: a user's storage does not say."""
+        """Whether the destination's content is replaced, or None if a user's storage does not say."""
         if self._file_path and hasattr(self.storage, "write_mode"):
             return bool(self.storage.write_mode == "wb")
         answer = getattr(self.storage, "overwrite", self.feed_options.get("overwrite"))
@@ -165,7 +167,7 @@ class FeedSlot:
             return False
         if feed.rewrites_file:
             return True
-        return bool(adds and feed.plugins and is_built_in(feed.exporter_cls) and self.ending())
+        return bool(adds and feed.plugins and feed.can_try_exporter and self.ending())
 
     @property
     def may_rewrite(self) -> bool:
@@ -205,7 +207,7 @@ class FeedSlot:
         return bool(self._journal or self._draft or self.file is None or can_rewrite(self.file))
 
     def _take_up(self, exporter: Any, output: Any) -> int | None:
-        """Give the number of the file's bytes that stay. None: it has none, or the exporter only appends."""
+        """Have the exporter continue the file. Return how many bytes stay, or None if it starts a document."""
         # A subclass that gave its base another file, one that compresses for instance, wrote what the base cannot read.
         is_wrapped = output is self._output and getattr(exporter, "file", output) is not output
         existing = self._existing() if can_continue(self.feed, self.storage) and not is_wrapped else None
@@ -245,7 +247,7 @@ class FeedSlot:
     def _closing_bytes(self) -> bytes | None:
         """Return what makes the file whole after any item, or None if that is not known."""
         exporter = self.exporter
-        is_known = is_built_in(exporter.finish_exporting) and not getattr(exporter, "rewrites_file", False)
+        is_known = predictable.holds_for(exporter, "finish_exporting") and not self.feed.rewrites_file
         is_direct = getattr(exporter, "file", self._output) is self._output and can_read_back(self.feed.plugins)
         return exporter.closing_bytes() if is_known and is_direct else None
 
@@ -260,7 +262,7 @@ class FeedSlot:
         if (path := self.written_path) and not self._uses_draft:
             is_durable = self.replacement is None and self.feed.crawler.job is None  # a job has its own record
             file = journal.open(Path(path), "w" if self.overwrites else "a", durably=is_durable)
-            if self.feed.plugins and all(map(is_built_in, self.feed.plugins)):
+            if self.feed.can_try_plugins:
                 file.raw.name = self._file_path or path  # type: ignore[attr-defined]  # for the header of gzip
         else:
             journal.close()
@@ -354,7 +356,7 @@ class FeedSlot:
         self.is_whole = True
 
     def _give_up(self, *, is_torn: bool) -> None:
-        journal, is_mended = self._journal if self.file else None, False
+        journal, is_repaired = self._journal if self.file else None, False
         if journal is not None and is_torn:
             journal.drop_buffer()
         for file in filter(None, (self._output, self.file)):
@@ -365,9 +367,9 @@ class FeedSlot:
         if journal is None or self.is_marked:
             return
         with suppress(OSError):  # the record then stays, for the next run
-            is_mended = journal.repair()
+            is_repaired = journal.repair()
         if self.replacement is not None:
-            self.replacement.spare(has_items=bool((is_mended or not is_torn) and self.itemcount and self._size()))
+            self.replacement.spare(has_items=bool((is_repaired or not is_torn) and self.itemcount and self._size()))
 
     def _widen(self, widening: Widening) -> None:
         from crawlframe.exporters.widening import rewrite
@@ -386,7 +388,7 @@ class FeedSlot:
         self.stored = True
 
     def store_local_file(self) -> Any:
-        """A storage is given an open file, under its own name."""
+        """Hand the storage its own file, which the feed has written, open as `store` expects it."""
         self.file = open(self.storage.path, "ab")  # noqa: SIM115
         return self.storage.store(self.file)
 
@@ -398,7 +400,3 @@ class FeedSlot:
         return FeedReport(
             self.safe_uri, self.format, state, self.total, dict(self.unwritten), self.left_out, self.kept_at
         )
-
-
-def _inherits(storage: Any, method: str) -> bool:
-    return getattr(type(storage), method) is vars(FileFeedStorage)[method]

@@ -26,6 +26,8 @@ class Snapshot:
     """The state of one feed. This base class is that of a stream, which leaves nothing to repair."""
 
     kind: ClassVar[str] = "stream"
+    outlives_feed: ClassVar[bool] = False  # the job keeps it through a run that lacks the feed
+    successors: tuple[str, ...] = ()  # the names of the feeds that get its undelivered items
 
     @staticmethod
     def load(stored: dict[str, Any]) -> Snapshot:
@@ -39,10 +41,6 @@ class Snapshot:
 
     def dump(self) -> dict[str, Any]:
         return {"kind": self.kind, **_plain(self)}
-
-    def outlives_feed(self) -> bool:
-        """Return whether the job keeps this snapshot through a run that lacks the feed."""
-        return False
 
     def follow_replacement(self) -> None:
         """Find out whether a staged file took the earlier one's place, which happens apart from the checkpoints."""
@@ -65,32 +63,26 @@ class Snapshot:
         """Return the batches with items that their destination lacks."""
         return []
 
-    def add_successors(self, names: list[str]) -> list[str]:
-        """Have these feeds get the undelivered items too. Return the names of all that do."""
-        return []
-
 
 @dataclass
 class FileSnapshot(Snapshot):
     """The state of a local file that is written in place."""
 
     kind: ClassVar[str] = "direct"
+    outlives_feed: ClassVar[bool] = True
 
     uri: str
     path: str
     mark: Mark | None  # the end of the items that are done. None: none of the file's content is the job's yet
     count: int
     columns: list[str] | None  # of a CSV file with no header, which cannot be read back
-    widening: tuple[Any, ...] | None  # the fields of the `Widening` that a CSV file still needs
-    closed: bool  # the file is whole, so there is nothing to cut
+    widening: tuple[Any, ...] | None = None  # the fields of the `Widening` that a CSV file still needs
+    closed: bool = False  # the file is whole, so there is nothing to cut
     staged: bool | None = None  # true: the items are beside an earlier file until a run passes. None: there was none
 
     def _place(self, path: str | None = None) -> str:
         """Return the file that has the job's items."""
         return str(partial_of(path or self.path)) if self.staged else path or self.path
-
-    def outlives_feed(self) -> bool:
-        return True
 
     def follow_replacement(self) -> None:
         if self.staged is None or self.mark is None:
@@ -213,21 +205,20 @@ class SpoolSnapshot(Snapshot):
     """The state of a feed whose items wait in the job directory."""
 
     kind: ClassVar[str] = "spooled"
+    outlives_feed: ClassVar[bool] = True
 
     batches: list[Batch] = field(default_factory=list)
     last_number: int = 0
-    heirs: list[str] = field(default_factory=list)  # the successors, under the name that job directories have for them
+    successors: tuple[str, ...] = ()
 
     @classmethod
     def _from_fields(cls, fields: dict[str, Any]) -> Snapshot:
         batches = [Batch(**_with_marks(each, "base", "written", "known_by")) for each in fields["batches"]]
-        return cls(**fields | {"batches": batches})
+        return cls(batches, fields["last_number"], tuple(fields.get("heirs", ())))
 
     def dump(self) -> dict[str, Any]:
-        return super().dump() | {"batches": list(map(_plain, self.batches))}
-
-    def outlives_feed(self) -> bool:
-        return True
+        batches = list(map(_plain, self.batches))
+        return {"kind": self.kind, "batches": batches, "last_number": self.last_number, "heirs": list(self.successors)}
 
     def follow_move(self, path: str, uri: str) -> bool:
         if len(self.batches) != 1 or not (old_path := (batch := self.batches[0]).path):
@@ -246,10 +237,6 @@ class SpoolSnapshot(Snapshot):
 
     def undelivered(self) -> list[Batch]:
         return [batch for batch in self.batches if batch.count > batch.delivered]
-
-    def add_successors(self, names: list[str]) -> list[str]:
-        self.heirs = [*self.heirs, *names]
-        return self.heirs
 
 
 def _is_same(path: str, other: str) -> bool:

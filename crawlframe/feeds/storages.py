@@ -10,6 +10,8 @@ from typing import IO, TYPE_CHECKING, Any
 
 from w3lib.url import file_uri_to_path
 
+from crawlframe.capabilities import predictable
+
 if TYPE_CHECKING:
     from crawlframe.settings import BaseSettings
     from crawlframe.spiders import Spider
@@ -33,8 +35,11 @@ def check_folder(folder: Path) -> None:
         raise OSError(error.errno or errno.EACCES, error.strerror, str(folder)) from None
 
 
+@predictable("open", "store")
 class FileFeedStorage:
     """A local file, which is appended to unless the feed has the option `overwrite`."""
+
+    is_local_file = True  # it writes to `path`
 
     def __init__(self, uri: str, *, feed_options: dict[str, Any] | None = None) -> None:
         self.path = file_uri_to_path(uri) if uri.startswith("file:") else uri
@@ -61,6 +66,10 @@ class FileFeedStorage:
 
 
 class StdoutFeedStorage:
+    """Standard output."""
+
+    is_stream = True  # what is written can be neither read back nor replaced
+
     def __init__(
         self, uri: str, _stdout: IO[bytes] | None = None, *, feed_options: dict[str, Any] | None = None
     ) -> None:

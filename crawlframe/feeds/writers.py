@@ -123,7 +123,7 @@ class FileWriter(FeedWriter):
         self._ending = slot.ending()
         self._marked_count, self._widening = 0, slot.widening
         self._is_closed = False
-        self.committed()
+        self._committed_mark, self._committed = self._mark, (0, self._widening)
         slot.may_widen = lambda: self._committed == (slot.itemcount, slot.widening)
 
     def flush(self) -> list[str]:

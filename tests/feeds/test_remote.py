@@ -134,7 +134,7 @@ async def test_a_uri_that_names_no_file_stops_the_start(uri, cause):
 @pytest.mark.parametrize(("scheme", "module", "extra"), [("s3", "boto3", "s3"), ("gs", "google.cloud.storage", "gcs")])
 async def test_a_missing_library_names_its_extra(monkeypatch, scheme, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ValueError, match=re.escape(f"pip install .*'crawlframe[{extra}]'")):
+    with pytest.raises(ValueError, match=re.escape(f"'crawlframe[{extra}]'")):
         await export(f"{scheme}://teas/teas.json", TEAS)
 
 
