@@ -154,13 +154,14 @@ def _with_stdout_attached(arguments: list[str]) -> list[str]:
 
 
 def _crawler_process(settings: Settings) -> Any:
-    from crawlframe.crawler import AsyncCrawlerProcess, CrawlerProcess, typos
+    from crawlframe import checks
+    from crawlframe.crawler import AsyncCrawlerProcess, CrawlerProcess
 
     on_asyncio = settings["TWISTED_REACTOR"] == ASYNCIO_REACTOR and not settings.getbool("FORCE_CRAWLER_PROCESS")
     try:
         return (AsyncCrawlerProcess if on_asyncio else CrawlerProcess)(settings)
     except Exception as error:
-        typos.trace_to_settings(error, settings)
+        checks.trace_to_settings(error, settings)
         raise
 
 

@@ -4,9 +4,9 @@ import ast
 import json
 from pathlib import Path
 
+from crawlframe.checks.settings import WITHOUT_EFFECT
 from crawlframe.compat import SCRAPY_DEFAULTS
 from crawlframe.settings import default_settings
-from crawlframe.settings.review import WITHOUT_EFFECT
 
 PAGE = Path(__file__).parent / "reference/settings.md"
 

@@ -1,9 +1,9 @@
 import pytest
 
+from crawlframe.checks.settings import review
 from crawlframe.downloadermiddlewares.useragent import UserAgentMiddleware
 from crawlframe.exceptions import NotConfigured
 from crawlframe.settings import SETTINGS_PRIORITIES, Settings
-from crawlframe.settings.review import review
 from tests.support.crawling import Yielder, crawl, fetch
 
 
@@ -73,7 +73,10 @@ def test_tables_and_lists_can_be_edited_in_place():
 
 def test_typos_and_switches_without_effect_are_warned_about_and_own_settings_are_not():
     own = dict.fromkeys(["MONGO_URI", "REDIS_URL", "API_TIMEOUT", "FILES_STORE", "TELNETCONSOLE_ENABLED"], 0)
-    assert list(review(Settings(own | {"DOWNLOAD_DELEY": 1, "user_agent": "x", "SCHEDULER_DEBUG": 1}, "cmdline"))) == [
+    assert [
+        each.message
+        for each in review(Settings(own | {"DOWNLOAD_DELEY": 1, "user_agent": "x", "SCHEDULER_DEBUG": 1}, "cmdline"))
+    ] == [
         "The setting SCHEDULER_DEBUG (from -s) has no effect: a job always warns of the first such request.",
         "Unknown setting DOWNLOAD_DELEY (from -s). Did you mean DOWNLOAD_DELAY?",
         "Unknown setting user_agent (from -s). Did you mean USER_AGENT?",

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from crawlframe.checks.settings import WITHOUT_EFFECT, review
 from crawlframe.settings import Settings, iter_default_settings
-from crawlframe.settings.review import WITHOUT_EFFECT, review
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -60,18 +60,20 @@ def test_a_setting_with_no_one_line_description_is_refused(sections, above):
 def test_a_setting_without_effect_is_warned_about_when_it_asks_for_something(name, value, warns):
     settings = Settings({name: value}, "cmdline")
     warning = f"The setting {name} (from -s) has no effect: {WITHOUT_EFFECT[name]}."
-    assert list(review(settings)) == [warning] * warns
+    assert [each.message for each in review(settings)] == [warning] * warns
     switches_off = value in (0, "False", "0") if name != "TWISTED_REACTOR_ENABLED" else value is True
-    assert list(review(settings, thorough=True)) == [warning] * (not switches_off)
+    assert [each.message for each in review(settings, thorough=True)] == [warning] * (not switches_off)
 
 
 def test_the_defaults_pass_a_thorough_review():
-    assert list(review(Settings(), thorough=True)) == []
+    assert [each.message for each in review(Settings(), thorough=True)] == []
 
 
 def test_a_pipelines_own_form_of_a_setting_is_no_misspelling():
     settings = Settings({"PDFS_FILES_RESULT_FIELD": "pdfs", "FILES_RESULTS_FIELD": "pdfs"}, "cmdline")
-    assert list(review(settings)) == ["Unknown setting FILES_RESULTS_FIELD (from -s). Did you mean FILES_RESULT_FIELD?"]
+    assert [each.message for each in review(settings)] == [
+        "Unknown setting FILES_RESULTS_FIELD (from -s). Did you mean FILES_RESULT_FIELD?"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -83,6 +85,6 @@ def test_a_pipelines_own_form_of_a_setting_is_no_misspelling():
 )
 def test_an_unknown_name_with_one_of_our_prefixes_is_warned_about_unless_something_reads_it(name):
     settings = Settings({name: False, "SHOP_URL": "", "REQUEST_FINGERPRINTER_IMPLEMENTATION": "2.7"}, "cmdline")
-    (warning,) = review(settings)
+    (warning,) = (each.message for each in review(settings))
     assert warning.startswith(f"Unknown setting {name} (from -s).")
-    assert list(review(settings, is_read=lambda name: True)) == []
+    assert [each.message for each in review(settings, is_read=lambda name: True)] == []

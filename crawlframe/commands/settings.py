@@ -4,10 +4,10 @@ import json
 import sys
 from argparse import ArgumentParser, Namespace
 
+from crawlframe.checks.settings import review
+from crawlframe.checks.sources import project_sources
 from crawlframe.commands import ScrapyCommand
-from crawlframe.crawler.typos.readers import is_read_in_project
 from crawlframe.settings import BaseSettings
-from crawlframe.settings.review import review
 from crawlframe.settings.spelling import did_you_mean
 
 _GETTERS = {
@@ -32,8 +32,8 @@ class Command(ScrapyCommand):
 
     def run(self, args: list[str], opts: Namespace) -> None:
         settings = self.settings
-        for warning in review(settings, is_read=lambda name: is_read_in_project(name, settings)):
-            print(warning, file=sys.stderr)
+        for warning in review(settings, is_read=lambda name: project_sources(settings).read_setting(name)):
+            print(warning.message, file=sys.stderr)
         asked = [(getter, name) for getter in _GETTERS if (name := getattr(opts, getter))]
         for getter, name in asked:
             if name not in settings and (hint := did_you_mean(name, settings)):

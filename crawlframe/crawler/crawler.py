@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from twisted.internet.defer import Deferred
 
-from crawlframe import signals
+from crawlframe import checks, signals
 from crawlframe.addons import AddonManager
 from crawlframe.components import load_component, name_of
 from crawlframe.core.engine import ExecutionEngine, State
-from crawlframe.crawler import typos
 from crawlframe.crawler.shortforms import OLD_ATTRIBUTES, SHORT_FORMS, apply_old_attributes, apply_short_forms
 from crawlframe.crawler.switches import switch_on_components
 from crawlframe.exceptions import USER_ERRORS
@@ -146,16 +145,16 @@ class Crawler:
                 urls = start_from_list(self)
                 if self.job is not None:
                     self.job.start_list = urls
-            typos.check_spider(self)
+            checks.check_spider(self)
             if self.job is None:  # a component knows best what it needs, so its own refusal goes first
                 self.engine = self._create_engine()
-                typos.check_setting_values(self)
+                checks.check_setting_values(self)
             else:  # a run with a bad value touches neither the job directory nor Redis
-                typos.check_setting_values(self)
+                checks.check_setting_values(self)
                 await wait_for(self.job.open())
                 self.engine = self._create_engine()
         except Exception as error:
-            typos.trace_to_settings(error, self.settings, self)
+            checks.trace_to_settings(error, self.settings, self)
             raise
 
     def crawl(self, *args: Any, **kwargs: Any) -> Deferred[None]:
@@ -267,7 +266,7 @@ class Crawler:
         self.request_fingerprinter = load_component(self, "REQUEST_FINGERPRINTER_CLASS", IRequestFingerprinter)
         self._settle_reactor()
         apply_short_forms(self)
-        typos.check_setting_names(self)
+        checks.check_setting_names(self)
         self.job = self._create_job()
         if settings.getdict("DOWNLOAD_SESSIONS") or callable(getattr(self.spider, "configure_sessions", None)):
             self.has_sessions = True

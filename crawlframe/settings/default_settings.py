@@ -1,10 +1,12 @@
 """The default of every setting, each under a one-line description.
 
+A setting takes values of its default's type, and a number must be 0 or more, unless it is annotated from `kinds`.
 docs/reference/settings.md is made from this file: after a change, run `python docs/make_settings.py`.
 """
 
 from pathlib import Path as _Path
 
+from crawlframe.settings import kinds
 from crawlframe.version import __version__
 
 _package = _Path(__file__).parent.parent
@@ -36,11 +38,11 @@ SPIDER_CONTRACTS_BASE = {
     "crawlframe.contracts.default.ScrapesContract": 3,
 }
 # The class that finds spiders by name.
-SPIDER_LOADER_CLASS = "crawlframe.spiderloader.SpiderLoader"
+SPIDER_LOADER_CLASS: kinds.Class = "crawlframe.spiderloader.SpiderLoader"
 # A spider module that fails to import is warned about, and does not stop the command.
 SPIDER_LOADER_WARN_ONLY = False
 # The packages that are searched for spiders.
-SPIDER_MODULES: list[str] = []
+SPIDER_MODULES: kinds.Anything = []
 # Act on a spider's hooks and short forms, such as `on_error` and `crawldir`.
 SPIDER_SHORT_FORMS = True
 # A typo or a broken component that would spoil the crawl stops it from starting. False: it is warned about.
@@ -53,7 +55,7 @@ TEMPLATES_DIR = str(
 # The process
 
 # The dotted path of an asyncio event loop class, such as `uvloop.Loop`. None: Python's own.
-ASYNCIO_EVENT_LOOP = None
+ASYNCIO_EVENT_LOOP: kinds.Class = None
 # Remember the addresses of host names.
 DNSCACHE_ENABLED = True
 # The most host names to remember.
@@ -63,30 +65,30 @@ DNS_TIMEOUT = 60
 # Commands run on `CrawlerProcess` under any reactor, so that a spider's settings can choose the reactor.
 FORCE_CRAWLER_PROCESS = False
 # The most threads for blocking work, such as DNS lookups and uploads.
-REACTOR_THREADPOOL_MAXSIZE = 10
+REACTOR_THREADPOOL_MAXSIZE: kinds.Count = 10
 # The class that looks up host names.
-TWISTED_DNS_RESOLVER = "crawlframe.resolver.CachingThreadedResolver"
+TWISTED_DNS_RESOLVER: kinds.Class = "crawlframe.resolver.CachingThreadedResolver"
 # The reactor to install. None: the one already installed, or else Twisted's default.
-TWISTED_REACTOR = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
+TWISTED_REACTOR: kinds.Class = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
 
 # Scheduling
 
 # The class that drops requests which were seen before.
-DUPEFILTER_CLASS = "crawlframe.dupefilters.RFPDupeFilter"
+DUPEFILTER_CLASS: kinds.Class = "crawlframe.dupefilters.RFPDupeFilter"
 # Log every duplicate request, and not only the first.
 DUPEFILTER_DEBUG = False
 # How long a worker under FRONTIER_URL may be silent before its requests go to the others.
 FRONTIER_LEASE_SECONDS = 15.0
 # The name of the crawl in that Redis. None: the spider's name.
-FRONTIER_NAME = None
+FRONTIER_NAME: kinds.Text = None
 # Over how many shards a new crawl's hosts are spread. 0: one on a single server, 12 on a cluster.
 FRONTIER_SHARDS = 0
 # A Redis or Valkey URL. All processes that name it share one crawl.
-FRONTIER_URL = None
+FRONTIER_URL: kinds.Text = None
 # Have a worker wait for more requests when none is left, so that the crawl does not finish.
 FRONTIER_WAIT = False
 # A folder in which the crawl is saved as it goes, so that it can be resumed after any stop.
-JOBDIR = None
+JOBDIR: kinds.Text = None
 # The most seconds between two checkpoints of a job. 0: no limit.
 JOBDIR_CHECKPOINT_INTERVAL = 1.0
 # The most requests done between two checkpoints, and so about what a kill costs. 0: no limit.
@@ -94,23 +96,23 @@ JOBDIR_CHECKPOINT_PAGES = 64
 # Remove the job from JOBDIR when it finishes, so that the next run starts afresh.
 JOBDIR_CLEAR_ON_FINISH = False
 # The class that defines which requests are the same, for the dupe filter and the HTTP cache.
-REQUEST_FINGERPRINTER_CLASS = "crawlframe.utils.request.RequestFingerprinter"
+REQUEST_FINGERPRINTER_CLASS: kinds.Class = "crawlframe.utils.request.RequestFingerprinter"
 # Spider arguments that may differ from those with which an unfinished job or Redis crawl was started.
 RESUME_IGNORE_ARGUMENTS: list[str] = []
 # The class that holds waiting requests and chooses the next.
-SCHEDULER = "crawlframe.core.scheduler.Scheduler"
+SCHEDULER: kinds.Class = "crawlframe.core.scheduler.Scheduler"
 # Log requests that a job cannot store.
 SCHEDULER_DEBUG = False
 # If it is set, this takes the place of SCHEDULER_MEMORY_QUEUE in a job.
-SCHEDULER_DISK_QUEUE = "crawlframe.squeues.PickleLifoDiskQueue"
+SCHEDULER_DISK_QUEUE: kinds.Class = "crawlframe.squeues.PickleLifoDiskQueue"
 # The order among requests of equal priority: a LIFO queue crawls depth first, a FIFO queue breadth first.
-SCHEDULER_MEMORY_QUEUE = "crawlframe.squeues.LifoMemoryQueue"
+SCHEDULER_MEMORY_QUEUE: kinds.Class = "crawlframe.squeues.LifoMemoryQueue"
 # The class that orders requests by priority.
 SCHEDULER_PRIORITY_QUEUE = "crawlframe.pqueues.DownloaderAwarePriorityQueue"
 # If it is set, this takes the place of SCHEDULER_START_MEMORY_QUEUE in a job.
-SCHEDULER_START_DISK_QUEUE = "crawlframe.squeues.PickleFifoDiskQueue"
+SCHEDULER_START_DISK_QUEUE: kinds.Class = "crawlframe.squeues.PickleFifoDiskQueue"
 # The order among start requests. None: they are queued like other requests.
-SCHEDULER_START_MEMORY_QUEUE = "crawlframe.squeues.FifoMemoryQueue"
+SCHEDULER_START_MEMORY_QUEUE: kinds.Class = "crawlframe.squeues.FifoMemoryQueue"
 # The most start requests that may wait in the queue while `start()` is read in search of a ready host. 0: no limit.
 START_REQUESTS_READ_AHEAD = 50_000
 
@@ -119,15 +121,15 @@ START_REQUESTS_READ_AHEAD = 50_000
 # The most downloads at once. 0: no limit.
 CONCURRENT_REQUESTS = 16
 # The most downloads at once from one host.
-CONCURRENT_REQUESTS_PER_DOMAIN = 8
+CONCURRENT_REQUESTS_PER_DOMAIN: kinds.Count = 8
 # The class that turns requests into responses.
-DOWNLOADER = "crawlframe.core.downloader.Downloader"
+DOWNLOADER: kinds.Class = "crawlframe.core.downloader.Downloader"
 # The ciphers to offer, as an OpenSSL cipher list. None: the library's choice.
 DOWNLOADER_CLIENT_TLS_CIPHERS = "DEFAULT"
 # Log the details of each TLS connection, at DEBUG.
 DOWNLOADER_CLIENT_TLS_VERBOSE_LOGGING = False
 # The local address to connect from: a host, or a (host, port) pair.
-DOWNLOAD_BIND_ADDRESS = None
+DOWNLOAD_BIND_ADDRESS: kinds.Address = None
 # Seconds between two requests to one host.
 DOWNLOAD_DELAY = 0
 # How far each delay strays at random, as a share of it. 0.5: from half to one and a half times as long.
@@ -209,11 +211,11 @@ DOWNLOADER_MIDDLEWARES_BASE = {
     "crawlframe.downloadermiddlewares.httpcache.HttpCacheMiddleware": 900,
 }
 # Recognise blocked pages and try them again. None: only for a spider with `is_blocked` or one of its companions.
-BLOCKED_ENABLED = None
+BLOCKED_ENABLED: kinds.Switch = None
 # Seconds for which a host rests when it begins to block. Each further rest is twice as long. 0: no host is backed off.
 BLOCKED_FIRST_REST = 1.0
 # The statuses of a blocked page, unless the spider has `is_blocked`.
-BLOCKED_HTTP_CODES = [401, 403, 407, 429, 444, 503]
+BLOCKED_HTTP_CODES: kinds.Statuses = [401, 403, 407, 429, 444, 503]
 # The most seconds for which a blocking host rests, unless it names a time itself.
 BLOCKED_LONGEST_REST = 60.0
 # The most tries of a blocked page after the first, unless the spider has `max_blocked_retries`.
@@ -232,17 +234,17 @@ DEFAULT_REQUEST_HEADERS = {
 # Count requests, responses and bytes, as the stats `downloader/*`.
 DOWNLOADER_STATS = True
 # The domain that, with its subdomains, is sent the password. It must be set with one. None: every site.
-HTTPAUTH_DOMAIN = None
+HTTPAUTH_DOMAIN: kinds.Text = None
 # The password for HTTP Basic authentication.
 HTTPAUTH_PASS = ""
 # The user for HTTP Basic authentication.
 HTTPAUTH_USER = ""
 # The encoding of a proxy's user and password.
-HTTPPROXY_AUTH_ENCODING = "latin-1"
+HTTPPROXY_AUTH_ENCODING: kinds.Encoding = "latin-1"
 # Take proxies from the environment, and their passwords from the proxy URL.
 HTTPPROXY_ENABLED = True
 # The URLs of HTTP or SOCKS5 proxies that requests go through in turn.
-HTTPPROXY_POOL: list[str] = []
+HTTPPROXY_POOL: kinds.Anything = []
 # Seconds for which a failing proxy of the pool rests. That doubles while it keeps failing, up to 16 times this.
 HTTPPROXY_POOL_REST = 30.0
 # Follow the meta refresh of HTML pages.
@@ -258,7 +260,7 @@ REDIRECT_ENABLED = True
 # The most redirects in a row. After that the request is dropped.
 REDIRECT_MAX_TIMES = 20
 # What a redirect adds to the request's priority.
-REDIRECT_PRIORITY_ADJUST = 2
+REDIRECT_PRIORITY_ADJUST: kinds.Number = 2
 # The most seconds of a Retry-After header that are honoured. 0: the header is ignored.
 RETRY_AFTER_LONGEST_WAIT = 600.0
 # Try failed requests again.
@@ -279,13 +281,13 @@ RETRY_EXCEPTIONS = [
 # Seconds before a request's first retry. Each further one waits twice as long. 0: none waits.
 RETRY_FIRST_WAIT = 0.5
 # The log level of the message that a request has had its last try.
-RETRY_GIVE_UP_LOG_LEVEL = "ERROR"
+RETRY_GIVE_UP_LOG_LEVEL: kinds.LogLevel = "ERROR"
 # The statuses that lead to a retry.
-RETRY_HTTP_CODES = [500, 502, 503, 504, 522, 524, 408, 429]
+RETRY_HTTP_CODES: kinds.Statuses = [500, 502, 503, 504, 522, 524, 408, 429]
 # The most seconds that a retry backs off.
 RETRY_LONGEST_WAIT = 60.0
 # What a retry adds to the request's priority.
-RETRY_PRIORITY_ADJUST = -1
+RETRY_PRIORITY_ADJUST: kinds.Number = -1
 # The most tries after the first.
 RETRY_TIMES = 2
 # The most seconds between requests that Crawl-delay or Request-rate in a robots.txt can set. 0: both are ignored.
@@ -293,15 +295,15 @@ ROBOTSTXT_LONGEST_DELAY = 60.0
 # Fetch each site's robots.txt, and drop the requests that it forbids.
 ROBOTSTXT_OBEY = False
 # The class that reads a robots.txt.
-ROBOTSTXT_PARSER = "crawlframe.robotstxt.ProtegoRobotParser"
+ROBOTSTXT_PARSER: kinds.Class = "crawlframe.robotstxt.ProtegoRobotParser"
 # A robots.txt with a 5xx or no answer forbids all, and one with a 4xx nothing. False: any body counts as its rules.
 ROBOTSTXT_STRICT = True
 # The name to look for in robots.txt. None: the request's User-Agent.
-ROBOTSTXT_USER_AGENT = None
+ROBOTSTXT_USER_AGENT: kinds.Line = None
 # User-Agent headers that requests are given in turn, in place of USER_AGENT.
 ROTATED_USER_AGENTS: list[str] = []
 # The User-Agent header of requests that have none.
-USER_AGENT = f"crawlframe/{__version__}"
+USER_AGENT: kinds.Line = f"crawlframe/{__version__}"
 
 # The HTTP cache
 
@@ -318,7 +320,7 @@ HTTPCACHE_EXPIRATION_SECS = 0
 # `FilesystemCacheStorage` compresses the files of new entries.
 HTTPCACHE_GZIP = False
 # Statuses that are not recorded.
-HTTPCACHE_IGNORE_HTTP_CODES: list[int] = []
+HTTPCACHE_IGNORE_HTTP_CODES: kinds.Statuses = []
 # Drop a request that is not in the cache, and do not download it.
 HTTPCACHE_IGNORE_MISSING = False
 # Cache-Control directives of responses, such as "no-store", that `RFC2616Policy` disregards.
@@ -326,9 +328,9 @@ HTTPCACHE_IGNORE_RESPONSE_CACHE_CONTROLS: list[str] = []
 # URL schemes that pass the cache by.
 HTTPCACHE_IGNORE_SCHEMES = ["file"]
 # The class that decides what is recorded, and for how long it is replayed.
-HTTPCACHE_POLICY = "crawlframe.extensions.httpcache.DummyPolicy"
+HTTPCACHE_POLICY: kinds.Class = "crawlframe.extensions.httpcache.DummyPolicy"
 # The class that keeps the entries.
-HTTPCACHE_STORAGE = "crawlframe.extensions.httpcache.FilesystemCacheStorage"
+HTTPCACHE_STORAGE: kinds.Class = "crawlframe.extensions.httpcache.FilesystemCacheStorage"
 
 # Spiders and spider middlewares
 
@@ -354,11 +356,11 @@ CSVFEED_TRIM_SPACES = True
 # The most links between a start request and another request. 0: no limit.
 DEPTH_LIMIT = 0
 # What each level of depth takes from a request's priority. Above 0, shallow pages come first.
-DEPTH_PRIORITY = 0
+DEPTH_PRIORITY: kinds.Number = 0
 # Count the requests of each depth, as the stats `request_depth_count/*`.
 DEPTH_STATS_VERBOSE = False
 # Statuses other than 2xx that go to the callback.
-HTTPERROR_ALLOWED_CODES: list[int] = []
+HTTPERROR_ALLOWED_CODES: kinds.Statuses = []
 # Every status goes to the callback.
 HTTPERROR_ALLOW_ALL = False
 # Meta keys that a callback may copy into a new request without a warning.
@@ -368,7 +370,7 @@ REFERER_ENABLED = True
 # A policy class for each policy name, laid over the standard ones. None switches a name off.
 REFERRER_POLICIES: dict[str, object] = {}
 # What the Referer header reveals: a policy's name, such as "same-origin", or its class.
-REFERRER_POLICY = "crawlframe.spidermiddlewares.referer.DefaultReferrerPolicy"
+REFERRER_POLICY: kinds.Anything = "crawlframe.spidermiddlewares.referer.DefaultReferrerPolicy"
 # No request is sent while the responses in callbacks and pipelines hold more bytes than this.
 SCRAPER_SLOT_MAX_ACTIVE_SIZE = 5_000_000
 # Requests with a longer URL are dropped. 0: no limit.
@@ -376,7 +378,7 @@ URLLENGTH_LIMIT = 2083
 # The column of URLLIST_FILE, by name, number or letter. 0: whole lines. None: the one that holds URLs.
 URLLIST_COLUMN = None
 # A text, CSV or .xlsx file of URLs that take the place of the spider's own. "-": standard input. `--urls` sets this.
-URLLIST_FILE = None
+URLLIST_FILE: kinds.Text = None
 # The scheme, such as "https", for the lines of URLLIST_FILE that start with a host name. None: they are bad lines.
 URLLIST_SCHEME = None
 # The name of the sheet to read, if URLLIST_FILE is a workbook. None: the one that holds URLs.
@@ -391,15 +393,15 @@ WARN_ON_GENERATOR_RETURN_VALUE = True
 # The most items of one response that are in the pipelines at once.
 CONCURRENT_ITEMS = 100
 # The log level of the message about a dropped item, unless its `DropItem` names one.
-DEFAULT_DROPITEM_LOG_LEVEL = "WARNING"
+DEFAULT_DROPITEM_LOG_LEVEL: kinds.LogLevel = "WARNING"
 # The class of the `item` that the shell offers.
-DEFAULT_ITEM_CLASS = "crawlframe.item.Item"
+DEFAULT_ITEM_CLASS: kinds.Class = "crawlframe.item.Item"
 # Item pipelines, each with its order number. Items pass them from low to high.
 ITEM_PIPELINES: dict[object, int | None] = {}
 # The built-in item pipelines.
 ITEM_PIPELINES_BASE: dict[object, int | None] = {}
 # The class that runs the pipelines.
-ITEM_PROCESSOR = "crawlframe.pipelines.ItemPipelineManager"
+ITEM_PROCESSOR: kinds.Class = "crawlframe.pipelines.ItemPipelineManager"
 # Where items are written: a dict of options for each path or URI.
 FEEDS: dict[object, dict[str, object]] = {}
 # An exporter class for each format, laid over the built-in ones. None switches a format off.
@@ -419,13 +421,13 @@ FEED_EXPORTERS_BASE = {
 # Start a new file after this many items. 0: one file.
 FEED_EXPORT_BATCH_ITEM_COUNT = 0
 # The encoding of feeds. None: UTF-8, with escapes for all but ASCII in JSON.
-FEED_EXPORT_ENCODING = None
+FEED_EXPORT_ENCODING: kinds.Encoding = None
 # In CSV, put an apostrophe before text that a spreadsheet would run as a formula.
 FEED_EXPORT_ESCAPE_FORMULAS = True
 # The fields to write, in order: a list, or a dict that gives each a new name. None: all.
-FEED_EXPORT_FIELDS = None
+FEED_EXPORT_FIELDS: kinds.Fields = None
 # Spaces for each level in JSON and XML. 0: one item a line. None: no line breaks.
-FEED_EXPORT_INDENT = 0
+FEED_EXPORT_INDENT: kinds.Number = 0
 # Write null for NaN in JSON and nested values as JSON in CSV, and refuse a value with no text, such as a Selector.
 FEED_EXPORT_STRICT_VALUES = True
 # The format of the feed at FEED_URI.
@@ -451,11 +453,11 @@ FEED_STORAGE_S3_ACL = ""
 # Write a feed even if it has no items.
 FEED_STORE_EMPTY = True
 # The folder where a feed waits for its upload. None: the system's temporary folder.
-FEED_TEMPDIR = None
+FEED_TEMPDIR: kinds.Text = None
 # The path or URI of one feed: the older form of FEEDS.
-FEED_URI = None
+FEED_URI: kinds.Text = None
 # A function of `(params, spider)`, or its dotted path, that gives the values for `%(name)s` in feed URIs.
-FEED_URI_PARAMS = None
+FEED_URI_PARAMS: kinds.Class = None
 
 # Items in MongoDB and Redis
 
@@ -468,11 +470,11 @@ ITEMSTORE_COLLECTION = "%(name)s"
 # The field or fields that identify an item, or a dict of them by item class. None: its `_id`, or else its content.
 ITEMSTORE_KEY = None
 # Store items in this MongoDB database, such as mongodb://localhost/shop.
-ITEMSTORE_MONGO_URL = None
+ITEMSTORE_MONGO_URL: kinds.Text = None
 # Seconds to wait for a server that has gone out of reach. Then the crawl stops. 0: no limit.
 ITEMSTORE_OUTAGE_TIMEOUT = 3600.0
 # Store items in this Redis or Redis Cluster, such as redis://localhost.
-ITEMSTORE_REDIS_URL = None
+ITEMSTORE_REDIS_URL: kinds.Text = None
 # Each item's file for `JsonFilesPipeline`, such as `threads/%(thread)s.json`, or a dict of such paths by item class.
 JSONFILES_PATH = None
 
@@ -500,35 +502,35 @@ ITEMPROCESS_WHITESPACE = None
 # Files and images
 
 # Days for which a kept file is not downloaded again. None: the pipeline's `EXPIRES`, which is 90.
-FILES_EXPIRES = None
+FILES_EXPIRES: kinds.Number = None
 # The item field that gets the results. None: the pipeline's own, which is `files`.
-FILES_RESULT_FIELD = None
+FILES_RESULT_FIELD: kinds.Text = None
 # The folder or URI where the files pipeline keeps files. None switches it off.
-FILES_STORE = None
+FILES_STORE: kinds.Text = None
 # The predefined ACL of files in Google Cloud Storage. Empty: the bucket's.
 FILES_STORE_GCS_ACL = ""
 # The canned ACL of files in S3. Empty: the bucket's.
 FILES_STORE_S3_ACL = ""
 # The item field that lists the URLs of files. None: the pipeline's own, which is `file_urls`.
-FILES_URLS_FIELD = None
+FILES_URLS_FIELD: kinds.Text = None
 # Days for which a kept image is not downloaded again. None: the pipeline's `EXPIRES`, which is 90.
-IMAGES_EXPIRES = None
+IMAGES_EXPIRES: kinds.Number = None
 # Images of fewer pixels in height are dropped. None: the pipeline's `MIN_HEIGHT`, which is 0.
-IMAGES_MIN_HEIGHT = None
+IMAGES_MIN_HEIGHT: kinds.Amount = None
 # Images of fewer pixels in width are dropped. None: the pipeline's `MIN_WIDTH`, which is 0.
-IMAGES_MIN_WIDTH = None
+IMAGES_MIN_WIDTH: kinds.Amount = None
 # The item field that gets the results. None: the pipeline's own, which is `images`.
-IMAGES_RESULT_FIELD = None
+IMAGES_RESULT_FIELD: kinds.Text = None
 # The folder or URI where the images pipeline keeps images. None switches it off.
-IMAGES_STORE = None
+IMAGES_STORE: kinds.Text = None
 # The predefined ACL of images in Google Cloud Storage. Empty: the bucket's.
 IMAGES_STORE_GCS_ACL = ""
 # The canned ACL of images in S3. Empty: the bucket's.
 IMAGES_STORE_S3_ACL = ""
 # The thumbnails to make: a (width, height) for each name. None: the pipeline's `THUMBS`, which is empty.
-IMAGES_THUMBS = None
+IMAGES_THUMBS: kinds.Dict = None
 # The item field that lists the URLs of images. None: the pipeline's own, which is `image_urls`.
-IMAGES_URLS_FIELD = None
+IMAGES_URLS_FIELD: kinds.Text = None
 # Follow redirects for files and images. False: a redirect fails the download.
 MEDIA_ALLOW_REDIRECTS = True
 
@@ -537,17 +539,17 @@ MEDIA_ALLOW_REDIRECTS = True
 # The access key for S3. None: the one that boto3 finds.
 AWS_ACCESS_KEY_ID = None
 # The URL of a service that stands in for S3, such as MinIO.
-AWS_ENDPOINT_URL = None
+AWS_ENDPOINT_URL: kinds.Text = None
 # The most connections that an S3 client keeps open. None: REACTOR_THREADPOOL_MAXSIZE.
-AWS_MAX_POOL_CONNECTIONS = None
+AWS_MAX_POOL_CONNECTIONS: kinds.Amount = None
 # The region of the S3 client.
-AWS_REGION_NAME = None
+AWS_REGION_NAME: kinds.Text = None
 # The secret that goes with AWS_ACCESS_KEY_ID.
 AWS_SECRET_ACCESS_KEY = None
 # The token that goes with a temporary access key.
 AWS_SESSION_TOKEN = None
 # False: reach S3 without TLS.
-AWS_USE_SSL = None
+AWS_USE_SSL: kinds.Switch = None
 # False: accept any certificate from S3.
 AWS_VERIFY = None
 # The project for Google Cloud Storage.
@@ -558,7 +560,7 @@ GCS_PROJECT_ID = None
 # Names or dotted paths of fields that a replay does not compare, such as timestamps. `*` stands for any letters.
 REPLAY_IGNORE_FIELDS: list[str] = []
 # Keep each response in this folder, with what its callback gave. The flag `--record` sets this.
-REPLAY_RECORD_DIR = None
+REPLAY_RECORD_DIR: kinds.Text = None
 # The most pages that a process records for each callback. 0: no limit.
 REPLAY_RECORD_LIMIT = 0
 # More names of headers, parameters, arguments and settings whose values a recording and `explain` hide.
@@ -625,7 +627,7 @@ PERIODIC_LOG_TIMING_ENABLED = False
 # The most hosts, and the most sessions, with stats of their own. Further ones share an entry. 0: no such stats.
 STATS_BREAKDOWN_LIMIT = 200
 # The class that holds the crawl's counters.
-STATS_CLASS = "crawlframe.statscollectors.MemoryStatsCollector"
+STATS_CLASS: kinds.Class = "crawlframe.statscollectors.MemoryStatsCollector"
 # Log the stats when the spider closes.
 STATS_DUMP = True
 
@@ -636,19 +638,19 @@ GRAPHITE_HOST = "127.0.0.1"
 # Seconds between two reports to carbon.
 GRAPHITE_INTERVAL = 10.0
 # The port of carbon's plaintext protocol.
-GRAPHITE_PORT = 2003
+GRAPHITE_PORT: kinds.Port = 2003
 # What every path in Graphite begins with. The crawl's name follows.
 GRAPHITE_PREFIX = "crawlframe"
 # Serve the dashboard and Prometheus's `/metrics` on loopback while the crawl runs. `--dashboard` sets it.
 MONITOR_DASHBOARD = False
 # The dashboard's port. 0: any that is free.
-MONITOR_DASHBOARD_PORT = 0
+MONITOR_DASHBOARD_PORT: kinds.Port = 0
 # The token that the dashboard and `/metrics` ask for. None: a random one for each run.
 MONITOR_DASHBOARD_TOKEN = None
 # Further stats for Graphite and Prometheus, such as a spider's own: those whose names begin with one of these.
 MONITOR_STATS: list[str] = []
 # This worker's name in the dashboard, Graphite and Prometheus, under FRONTIER_URL. None: its machine and process id.
-MONITOR_WORKER_NAME = None
+MONITOR_WORKER_NAME: kinds.Text = None
 
 # Exit status and reports
 
@@ -670,19 +672,19 @@ LOG_DATEFORMAT = "%Y-%m-%d %H:%M:%S"
 # False: no log on standard error.
 LOG_ENABLED = True
 # The encoding of LOG_FILE.
-LOG_ENCODING = "utf-8"
+LOG_ENCODING: kinds.Encoding = "utf-8"
 # The file to log to. None: standard error.
-LOG_FILE = None
+LOG_FILE: kinds.Text = None
 # Add to LOG_FILE. False: replace it.
 LOG_FILE_APPEND = True
 # The layout of a log line, in the placeholders of `logging`.
-LOG_FORMAT = "%(asctime)s [%(name)s] %(levelname)s: %(message)s"
+LOG_FORMAT: kinds.LogFormat = "%(asctime)s [%(name)s] %(levelname)s: %(message)s"
 # The class that words the messages about pages, items and errors.
-LOG_FORMATTER = "crawlframe.logformatter.LogFormatter"
+LOG_FORMATTER: kinds.Class = "crawlframe.logformatter.LogFormatter"
 # Put a handler on the root logger. False: the program sets up logging itself.
 LOG_INSTALL_ROOT_HANDLER = True
 # The lowest level to log: DEBUG, INFO, WARNING, ERROR or CRITICAL.
-LOG_LEVEL = "DEBUG"
+LOG_LEVEL: kinds.LogLevel = "DEBUG"
 # Log the traceback each time that the same exception comes from the same lines. False: once, and then count it.
 LOG_REPEATED_TRACEBACKS = False
 # Show only the top package of the framework's logger names.

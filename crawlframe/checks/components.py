@@ -1,7 +1,4 @@
-"""Holding the components that the settings name to their contracts.
-
-None is built, since many open their output in `__init__` or `from_crawler`.
-"""
+"""Checks the components that the settings name against their contracts."""
 
 from __future__ import annotations
 
@@ -11,8 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from crawlframe import interfaces
-from crawlframe.commands.doctor.imports import left_out
-from crawlframe.commands.doctor.report import Place, Report
+from crawlframe.checks.findings import Finding, Place, Report
+from crawlframe.checks.imports import left_out
 from crawlframe.components import accepts, bind_hook, check_contract, name_of, required_methods
 from crawlframe.exceptions import ContractError
 from crawlframe.settings import BaseSettings, default_settings
@@ -55,7 +52,10 @@ _BUILT_PLAINLY = (*_WITH_HOOKS, "ADDONS", "DUPEFILTER_CLASS", "EXTENSIONS", "LOG
 
 
 class ComponentCheck:
-    """Checks each component once, however many spiders use it. `classes` are those that could be imported."""
+    """Checks each component once, however many spiders use it. `classes` are those that could be imported.
+
+    None is built, since many open their output in `__init__` or `from_crawler`.
+    """
 
     def __init__(self, report: Report) -> None:
         self.report = report
@@ -111,13 +111,13 @@ def _entries(settings: BaseSettings, setting: str) -> Iterator[Any]:
             yield key if setting in _ORDERED else value
 
 
-def check_orders(settings: BaseSettings) -> Iterator[tuple[str, str]]:
-    """Give the name of each table whose components cannot be put in order, and the reason."""
+def check_orders(settings: BaseSettings) -> Iterator[Finding]:
+    """Give an error for each table whose components cannot be put in order."""
     for setting in _ORDERED:
         try:
             settings.component_list(setting)
         except ValueError as error:
-            yield setting, str(error)
+            yield Finding(str(error), True, setting)
 
 
 def _why_unbuildable(cls: type) -> str | None:

@@ -2,10 +2,9 @@
 
 import pytest
 
-from crawlframe.crawler.typos.values import bad_values
+from crawlframe.checks.settings import WITHOUT_EFFECT, bad_values
 from crawlframe.exceptions import JobError
 from crawlframe.settings import Settings, iter_default_settings
-from crawlframe.settings.review import WITHOUT_EFFECT
 from crawlframe.tracebacks import explain
 from tests.support.cli import refusal
 from tests.support.crawling import Follower, crawl
@@ -21,7 +20,7 @@ def test_every_default_is_a_good_value_also_as_text():
 def test_every_switch_and_number_refuses_a_word():
     names = {name for name, value in iter_default_settings() if isinstance(value, int | float)} - set(WITHOUT_EFFECT)
     findings = bad_values(Settings(dict.fromkeys(names, "often"), "cmdline"))
-    assert {finding.setting for finding in findings if finding.is_certain} == names
+    assert {finding.setting for finding in findings if finding.is_error} == names
 
 
 @pytest.mark.parametrize(

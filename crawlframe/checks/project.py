@@ -1,10 +1,12 @@
-"""Loading a project's settings, spiders and components one by one, so that a broken one hides no other."""
+"""Checks a whole project without crawling, for `crawlframe doctor`."""
 
 from __future__ import annotations
 
+import ast
 import inspect
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,32 +14,67 @@ from pathlib import Path
 from pkgutil import iter_modules
 
 from crawlframe.addons import AddonManager
-from crawlframe.commands.doctor.components import ComponentCheck
-from crawlframe.commands.doctor.report import Place, Report
-from crawlframe.commands.doctor.settings import names_in_packages, remarks_on
+from crawlframe.checks.components import ComponentCheck, check_orders
+from crawlframe.checks.findings import Finding, Place, Report
+from crawlframe.checks.imports import check_imports
+from crawlframe.checks.settings import bad_values, review
+from crawlframe.checks.sources import Sources, project_sources
 from crawlframe.components import name_of
 from crawlframe.crawler import Crawler
-from crawlframe.settings import Settings
+from crawlframe.feeds.feed import misspelt_options, plan_feed
+from crawlframe.redaction import redact
+from crawlframe.sessions.declarations import read_entry
+from crawlframe.settings import BaseSettings, Settings, iter_default_settings, source_of
 from crawlframe.spiderloader import get_spider_loader
 from crawlframe.spiders import Spider
+from crawlframe.tracebacks import describe
 from crawlframe.utils.conf import project_config_file, settings_module
 from crawlframe.utils.project import get_project_settings
 from crawlframe.utils.reactor import is_reactor_installed, verify_installed_reactor
 from crawlframe.utils.spider import DefaultSpider, iter_spider_classes
 
 
-class ProjectCheck:
-    def __init__(self, report: Report, root: Path, read_names: set[str]) -> None:
+def examine(
+    roots: list[Path], settings: Settings | None, has_alias: Callable[[], bool], install_alias: Callable[[], object]
+) -> Report:
+    """Return the report on the files under `roots`. With the command line's `settings`, load their project too."""
+    sources = Sources.under(roots)
+    report = Report(sources.files)
+    trees = _parsed(sources, report, named=roots)
+    if settings is not None:
+        _ProjectCheck(report, roots[0], sources).run(settings)
+    # Last, since a project that is not Scrapy's has to load without the alias.
+    check_imports(trees, report, install_alias, settings is not None and report.is_complete and not has_alias())
+    return report
+
+
+def _parsed(sources: Sources, report: Report, named: list[Path]) -> dict[Path, ast.Module]:
+    """Return the files' trees. One that is not Python may be a template, and is an error only when it is imported."""
+    trees = {}
+    for file in sources.files:
+        with report.guard(Place(file), "Cannot read the file"):
+            try:
+                trees[file] = sources.tree(file)
+            except SyntaxError as error:
+                if file in named:
+                    raise
+                report.add(Place(file, error.lineno or 0), f"It is not checked: {describe(error)}", is_error=False)
+    return trees
+
+
+class _ProjectCheck:
+    """Loads the settings, spiders and components one by one, so that a broken one hides no other."""
+
+    def __init__(self, report: Report, root: Path, sources: Sources) -> None:
         self.report = report
         self.root = root
-        self.read_names = read_names
+        self.sources = sources
         self.components = ComponentCheck(report)
         self.spiders: dict[type[Spider], Place] = {}
         self.settings = Settings()
         self._place = Place(Path(project_config_file() or root))
 
-    def run(self, from_command_line: Settings) -> dict[str, int]:
-        """Fill in the report, and give the number of things checked."""
+    def run(self, from_command_line: Settings) -> None:
         self._load_settings(from_command_line)
         settings = self.settings
         self.components.check(settings, self._place)
@@ -50,7 +87,7 @@ class ProjectCheck:
         if is_reactor_installed() and settings["TWISTED_REACTOR"]:
             with self.report.guard(self._place, ""):
                 verify_installed_reactor(settings["TWISTED_REACTOR"])
-        return {"spider": len(self.spiders), "component": len(self.components.loads)}
+        self.report.checked |= {"spider": len(self.spiders), "component": len(self.components.loads)}
 
     def _load_settings(self, from_command_line: Settings) -> None:
         self.report.is_complete = False
@@ -110,15 +147,35 @@ class ProjectCheck:
         return settings
 
     def _review(self, views: list[tuple[Place, Settings]]) -> None:
-        read_names = self.read_names | names_in_packages(self._libraries())
+        """Report what is wrong with the project's settings, which come first, and what each spider adds to that."""
+        libraries = Sources.under(packages=self._libraries())
         shared = None
         for place, settings in views:
             with self.report.guard(place, "Cannot check the settings"):
-                remarks = list(remarks_on(settings, read_names))
-                for remark in remarks:
-                    if shared is None or remark not in shared:
-                        self.report.add(place.find(str(remark.setting)), remark.message, is_error=remark.is_error)
-                shared = remarks if shared is None else shared
+                findings = list(self._findings_in(settings, libraries))
+                for each in findings:
+                    if shared is None or each not in shared:
+                        self.report.add(place.find(str(each.setting)), each.message, is_error=each.is_error)
+                shared = findings if shared is None else shared
+
+    def _findings_in(self, settings: Settings, libraries: Sources) -> Iterator[Finding]:
+        yield from (
+            found := list(
+                review(settings, thorough=True, is_read=lambda name: project_sources(settings).read_setting(name))
+            )
+        )
+        known = {*dict(iter_default_settings()), *(each.setting for each in found)}
+        for name in settings:
+            if name not in known and not self._may_be_read(str(name), libraries):
+                source = source_of(settings.getpriority(name))
+                yield Finding(f"Unknown setting {name} (from {source}): no code in sight reads it.", setting=name)
+        for check in (bad_values, check_orders, _check_feeds, _check_sessions):
+            yield from check(settings)
+
+    def _may_be_read(self, name: str, libraries: Sources) -> bool:
+        # A subclass of the files or images pipeline reads their settings with its own name in front too.
+        names = {name, re.sub(r"^[A-Z0-9]+_(?=(FILES|IMAGES|MEDIA)_)", "", name)}
+        return any(self.sources.may_read_setting(each) or any(libraries.having(each)) for each in names)
 
     def _libraries(self) -> set[str]:
         """Give the packages outside the project that its spiders and components come from."""
@@ -133,3 +190,22 @@ def _place_of(cls: type) -> Place | None:
     with suppress(TypeError):
         return Place(Path(inspect.getfile(cls)).resolve()).find(f"class {cls.__name__}")
     return None
+
+
+def _check_feeds(settings: BaseSettings) -> Iterator[Finding]:
+    for uri, options in settings["FEEDS"].items():
+        try:
+            plan_feed(str(uri), options, settings)
+        except ValueError as error:
+            yield Finding(f"Cannot write the feed {redact(str(uri))}: {error}", True, "FEEDS")
+        else:
+            yield from (Finding(message, setting="FEEDS") for message in misspelt_options(str(uri), options))
+
+
+def _check_sessions(settings: BaseSettings) -> Iterator[Finding]:
+    for name, entry in settings.getdict("DOWNLOAD_SESSIONS").items():
+        try:
+            if entry is not None:
+                read_entry(entry)
+        except (ImportError, NameError, TypeError, ValueError) as error:
+            yield Finding(f"Cannot set up the session {name!r}: {error}", True, "DOWNLOAD_SESSIONS")

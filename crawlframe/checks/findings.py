@@ -1,4 +1,4 @@
-"""What `doctor` found, and where."""
+"""What the checks find, and where."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from crawlframe.tracebacks import describe
 
 
 class Place(NamedTuple):
+    """A file, and a line in it unless that is 0."""
+
     file: Path
     line: int = 0
 
@@ -31,25 +33,29 @@ class Place(NamedTuple):
 
 
 class Finding(NamedTuple):
-    place: Place
-    is_error: bool
+    """One fault. An error keeps a crawl from running as meant, and a warning is about what may."""
+
     message: str
+    is_error: bool = False
+    setting: str = ""  # the one that it is about
+    place: Place = Place(Path())  # known only in a `Report`
 
     def __str__(self) -> str:
         return f"{self.place}: {'error' if self.is_error else 'warning'}: {self.message}"
 
 
 class Report:
-    """An error keeps something from running. A warning is about what runs, but may not do what was meant."""
+    """The findings in a project's files, each at its place, and the number of things `checked`."""
 
     def __init__(self, files: Iterable[Path]) -> None:
         self.is_complete = True  # false if the settings did not load
         self._files = set(files)
+        self.checked = {"file": len(self._files)}
         self._findings: dict[Finding, None] = {}
         self._import_failures: dict[Place, Finding] = {}
 
     def add(self, place: Place, message: str, *, is_error: bool = True) -> None:
-        self._findings[Finding(place, is_error, message)] = None
+        self._findings[Finding(message, is_error, place=place)] = None
 
     @contextmanager
     def guard(self, place: Place, doing: str) -> Iterator[None]:
@@ -60,7 +66,7 @@ class Report:
             origin = self._origin(error)
             is_refusal = origin is None and isinstance(error, ValueError | TypeError | RuntimeError)
             cause = str(error) if is_refusal else describe(error)
-            finding = Finding(origin or place, True, f"{doing}: {cause}" if doing else cause)
+            finding = Finding(f"{doing}: {cause}" if doing else cause, True, place=origin or place)
             if origin is None:
                 self._findings[finding] = None
             else:  # one broken line fails every module that imports it

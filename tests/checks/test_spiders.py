@@ -58,7 +58,7 @@ def attempt(site, tmp_path, monkeypatch):
 
     site.default = ""
     # The other tests' modules are not this user's, whatever names they use.
-    monkeypatch.setattr("crawlframe.crawler.typos.mentions.is_users_file", lambda path: path.startswith(str(tmp_path)))
+    monkeypatch.setattr("crawlframe.checks.sources.is_users_file", lambda path: path.startswith(str(tmp_path)))
     return attempt
 
 

@@ -1,4 +1,4 @@
-"""Finding the line that gave a setting its value."""
+"""Finds the line that gave a setting its value."""
 
 from __future__ import annotations
 
