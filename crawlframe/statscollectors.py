@@ -8,6 +8,7 @@ from pprint import pformat
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.components import bind_hook
+from crawlframe.statkeys import BREAKDOWN, PREFIX
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -15,10 +16,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# The counters of single hosts and sessions, as in `breakdown/domain/example.com/requests`. The dump leaves them out.
-BREAKDOWN = "breakdown/"
-# It also leaves out the counts and examples that the summary of a crawl's ending is made from.
-_NOT_DUMPED = (BREAKDOWN, "ending/")
+_NOT_DUMPED = (BREAKDOWN, PREFIX)
 
 
 class StatsCollector:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from crawlframe.exceptions import IgnoreRequest, NotConfigured
 from crawlframe.http import Headers, Request, Response
 from crawlframe.http.urls import origin_of, root_length
-from crawlframe.statkeys import EXAMPLE
-from crawlframe.statscollectors import BREAKDOWN
+from crawlframe.statkeys import BREAKDOWN, EXAMPLE
 from crawlframe.utils.python import global_object_name
 from crawlframe.utils.response import reason_phrase
 from crawlframe.wording import one_line

@@ -10,6 +10,7 @@ from typing import Any
 from crawlframe.exporters.base import BaseItemExporter, is_listlike, nested_fields
 from crawlframe.exporters.json import with_nulls
 from crawlframe.exporters.values import require_data, slip_behind
+from crawlframe.valuetypes import forms_of
 
 # How many rows at the top of a file may be its header.
 TOP_ROWS = 20
@@ -124,6 +125,9 @@ class TableExporter(BaseItemExporter):
         return str(value)
 
     def _plain_inside(self, value: Any) -> Any:
-        if hasattr(value, "isoformat"):  # as in a JSON feed
+        """Return a value inside a cell's JSON as a JSON feed would have it, or else as text."""
+        if plain := forms_of(value).plain:
+            return plain(value)
+        if hasattr(value, "isoformat"):
             return value.isoformat()
         return self._text_of(value) if isinstance(value, bytes) else self._plain(value)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.exporters.values import cause_of
-from crawlframe.statkeys import keep_example
+from crawlframe.statkeys import UNWRITTEN, keep_example
 from crawlframe.tracebacks import describe, explain, user_traceback
 from crawlframe.waiting import Waiter, begin, taskless
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("crawlframe.extensions.feedexport")
 
-_STAT = "feedexport/item_error_count"
 # How many causes are told apart. A message may hold scraped text.
 _MAX_CAUSES = 50
 
@@ -36,8 +35,8 @@ class Unwritten:
         """Report a lost item to the verdict. Return the cause to count it under."""
         crawler = self._crawler
         crawler.verdict.fail()
-        crawler.stats.inc_value(_STAT)
-        keep_example(crawler.stats, _STAT, cause)
+        crawler.stats.inc_value(UNWRITTEN)
+        keep_example(crawler.stats, UNWRITTEN, cause)
         if is_new := cause not in self._shown and len(self._shown) < _MAX_CAUSES:
             self._shown.add(cause)
         extra = {"spider": crawler.spider, "item": item}

@@ -5,9 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from crawlframe.frontier.codec import Codec
-
-# These describe one run, not the job.
-OF_ONE_RUN = ("start_time", "finish_time", "finish_reason", "memusage/", "responses_per_minute", "items_per_minute")
+from crawlframe.statkeys import OF_ONE_RUN
 
 
 class KeptStats:

@@ -9,28 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe.extensions.corestats import CoreStats
 from crawlframe.http.request import DEFAULT_SID
-from crawlframe.statscollectors import BREAKDOWN
+from crawlframe.statkeys import BREAKDOWN, CATALOGUE, STATUS
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
-
-# The fields that are one counter each.
-_COUNTERS = {
-    "requests_count": "downloader/request_count",
-    "responses_count": "downloader/response_count",
-    "response_bytes": "downloader/response_bytes",
-    "download_errors": "downloader/exception_count",
-    "callback_errors": "spider_exceptions/count",
-    "retries": "retry/count",
-    "blocked_requests_count": "blocked/count",
-    "offsite_requests_count": "offsite/filtered",
-    "robots_disallowed_count": "robotstxt/forbidden",
-    "cache_hits": "httpcache/hit",
-    "cache_misses": "httpcache/miss",
-    "items_scraped": "item_scraped_count",
-    "items_dropped": "item_dropped_count",
-}
-_STATUS = "downloader/response_status_count/"
 
 
 @dataclass(frozen=True)
@@ -70,8 +52,8 @@ class CrawlStats:
     def from_dict(cls, values: Mapping[str, Any], default_session: str = DEFAULT_SID) -> CrawlStats:
         """Read what a stats collector's `get_stats()` gives."""
         raw = dict(values)  # in one step, since the crawl may be counting on another thread
-        counters = {name: raw.get(key, 0) for name, key in _COUNTERS.items()}
-        status_codes = {int(status): count for status, count in sorted(_below(_STATUS, raw).items())}
+        counters = {stat.field: raw.get(stat.key, 0) for stat in CATALOGUE if stat.field}
+        status_codes = {int(status): count for status, count in sorted(_below(STATUS, raw).items())}
         domains, sessions = _shares("domain", raw), _shares("session", raw)
         others = {name: share for name, share in sessions.items() if name not in (DEFAULT_SID, default_session)}
         # The default session has what no other has.

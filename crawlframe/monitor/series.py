@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from crawlframe.redaction import redact
-from crawlframe.statscollectors import BREAKDOWN
+from crawlframe.statkeys import BREAKDOWN, CATALOGUE, Stat
 
 # The values of each series, by label. A series with no label has its one value under "".
 Readings = dict[str, dict[str, float]]
@@ -25,6 +25,11 @@ class Series(NamedTuple):
     by_worker: bool = True
 
 
+def _of_stat(stat: Stat) -> Series:
+    pattern = f"{stat.key}(?!count$)(.*)" if stat.label else stat.key  # "count" is the sum of the others
+    return Series(stat.series, stat.description, pattern, stat.label, stat.is_gauge)
+
+
 def _of_hosts(name: str, description: str, counted: str) -> Series:
     return Series(f"host_{name}", description, f"{BREAKDOWN}domain/(.*)/{counted}", "host", by_worker=False)
 
@@ -39,25 +44,7 @@ HOST_SERIES = (
     _of_hosts("exceptions", "Requests to a host that got no response", "exceptions"),
     _of_hosts("blocked", "Responses from a host that were taken for a block", "blocked"),
 )
-SERIES = (
-    Series("requests", "Requests sent", "downloader/request_count"),
-    Series("responses", "Responses downloaded", "downloader/response_count"),
-    Series("responses_by_status", "Responses by status", "downloader/response_status_count/(.*)", "status"),
-    Series("request_bytes", "Bytes sent", "downloader/request_bytes"),
-    Series("response_bytes", "Bytes downloaded", "downloader/response_bytes"),
-    Series("retries", "Requests queued again after a failure", "retry/count"),
-    Series("items", "Items that passed the pipelines", "item_scraped_count"),
-    Series("items_dropped", "Items that a pipeline dropped", "item_dropped_count"),
-    Series("files", "Files and images that a media pipeline downloaded or found up to date", "file_count"),
-    Series("file_errors", "Files and images that could not be had", "file_error_count"),
-    QUEUE,
-    Series("depth", "The greatest depth of a request", "request_depth_max", is_gauge=True),
-    Series("download_exceptions", "Exceptions in downloads", "downloader/exception_type_count/(.*)", "type"),
-    Series("spider_exceptions", "Exceptions in callbacks", "spider_exceptions/(?!count$)(.*)", "type"),
-    Series("log_messages", "Log messages by level", "log_count/(.*)", "level"),
-    *HOST_SERIES,
-    CHOSEN_STATS,
-)
+SERIES = (*(_of_stat(stat) for stat in CATALOGUE if stat.series), QUEUE, *HOST_SERIES, CHOSEN_STATS)
 
 _PATTERNS = [(series, re.compile(series.stat, re.DOTALL)) for series in SERIES if series.stat]
 # These spare the patterns a spider's own stats, of which there can be any number.

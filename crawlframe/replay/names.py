@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 from crawlframe.crawler.inspection import rules_of
 from crawlframe.http import Request
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.spiders import Spider
+from crawlframe.valuetypes import imported_class
 
 
 class ReplayError(ValueError):
@@ -60,11 +60,7 @@ class Names:
 
     def class_at(self, path: str) -> Any:
         """Find a class among those that are imported. One that has moved is found in the spider's module."""
-        module, _, qualified = path.partition(":")
-        for name in (module, type(self._spider).__module__):
-            found: Any = sys.modules.get(name)
-            for part in qualified.split("."):
-                found = getattr(found, "__dict__", {}).get(part)
-            if isinstance(found, type):
-                return found
+        moved = f"{type(self._spider).__module__}:{path.partition(':')[2]}"
+        if found := imported_class(path) or imported_class(moved):
+            return found
         raise ReplayError(f"it needs the class {path}, which the spider no longer imports. Record the page again")

@@ -11,12 +11,8 @@ import math
 import re
 import sys
 from collections.abc import Callable, Mapping
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
 from enum import Enum
-from pathlib import Path, PurePath
 from typing import Any
-from uuid import UUID
 
 import parsel
 from itemadapter import ItemAdapter
@@ -28,19 +24,9 @@ from crawlframe.replay.names import Names, ReplayError
 from crawlframe.selector import Selector
 from crawlframe.spiders import Spider
 from crawlframe.tracebacks import is_users_file
+from crawlframe.valuetypes import TYPES, bytes_to_text, class_path, forms_of, text_to_bytes
 
-# A datetime is also a date, so the order counts.
-_AS_TEXT: list[tuple[type, str, Callable[[Any], str], Callable[[str], Any]]] = [
-    (bytes, "$bytes", lambda data: as_text(data), lambda text: as_bytes(text)),
-    (datetime, "$datetime", datetime.isoformat, datetime.fromisoformat),
-    (date, "$date", date.isoformat, date.fromisoformat),
-    (time, "$time", time.isoformat, time.fromisoformat),
-    (timedelta, "$seconds", lambda span: str(span.total_seconds()), lambda text: timedelta(seconds=float(text))),
-    (Decimal, "$decimal", str, Decimal),
-    (UUID, "$uuid", str, UUID),
-    (PurePath, "$path", str, Path),
-    (float, "$float", str, float),
-]
+_PARSERS = {forms.readable.tag: forms.readable.parse for forms in TYPES.values() if forms.readable}
 _COLLECTIONS = {"$tuple": tuple, "$set": set, "$frozenset": frozenset}
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _DEEPEST = 40
@@ -60,30 +46,18 @@ class Missing:
         raise AttributeError(f"A {self._stored['$missing']} cannot be recorded, so the replay has no .{name}")
 
 
-def as_text(data: bytes) -> str:
-    return data.decode(errors="surrogateescape")
-
-
-def as_bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
-
-
 def without_addresses(text: str) -> str:
     return _ADDRESS.sub("", text)
 
 
 def stored_headers(headers: Headers) -> dict[str, Any]:
-    lists = {as_text(name): [as_text(each) for each in values] for name, values in headers.items()}
+    lists = {bytes_to_text(name): [bytes_to_text(each) for each in values] for name, values in headers.items()}
     return {name: values[0] if len(values) == 1 else values for name, values in lists.items()}
 
 
 def restored_headers(stored: dict[str, Any]) -> dict[bytes, list[bytes]]:
     lists = {name: [values] if isinstance(values, str) else values for name, values in stored.items()}
-    return {as_bytes(name): [as_bytes(each) for each in values] for name, values in lists.items()}
-
-
-def path_of(cls: type) -> str:
-    return f"{cls.__module__}:{cls.__qualname__}"
+    return {text_to_bytes(name): [text_to_bytes(each) for each in values] for name, values in lists.items()}
 
 
 class Values(Names):
@@ -97,13 +71,12 @@ class Values(Names):
         if id(value) in within or len(within) > _DEEPEST:
             return {"$missing": type(value).__name__}
         if isinstance(value, Enum):
-            return {"$class": path_of(type(value)), "$enum": value.name}
+            return {"$class": class_path(type(value)), "$enum": value.name}
         for plain in (str, int, float):
             if isinstance(value, plain) and type(value) is not plain:
                 return self.store(plain(value))
-        for cls, tag, write, _ in _AS_TEXT:
-            if isinstance(value, cls):
-                return {tag: write(value)}
+        if readable := forms_of(value).readable:
+            return {readable.tag: readable.write(value)}
         try:
             return self._store_parts(value, lambda part: self.store(part, (*within, id(value))))
         except Exception:  # from the value's own code, and no reason to stop a crawl
@@ -116,7 +89,7 @@ class Values(Names):
         if isinstance(value, list):
             return [store(each) for each in value]
         if isinstance(value, tuple):
-            named = {"$class": path_of(cls)} if hasattr(cls, "_make") else {}
+            named = {"$class": class_path(cls)} if hasattr(cls, "_make") else {}
             return named | {"$tuple": [store(each) for each in value]}
         if isinstance(value, set | frozenset):
             return {"$set" if isinstance(value, set) else "$frozenset": sorted(map(store, value), key=json.dumps)}
@@ -125,7 +98,7 @@ class Values(Names):
         if isinstance(value, Request):
             return {"$request": self.store_request(value, store)}
         if not isinstance(value, dict | type) and ItemAdapter.is_item(value):
-            return {"$class": path_of(cls), "$fields": store(dict(ItemAdapter(value)))}
+            return {"$class": class_path(cls), "$fields": store(dict(ItemAdapter(value)))}
         if isinstance(value, Mapping):
             if all(isinstance(key, str) and not key.startswith("$") for key in value):
                 return {str(key): store(each) for key, each in value.items()}
@@ -136,11 +109,11 @@ class Values(Names):
             return {"$selector": value.type, "$text": value.get()}
         if isinstance(value, ItemLoader):
             collected = {name: each for name, each in value._values.items() if each}
-            return {"$class": path_of(cls), "$loader": store(value.item), "$values": store(collected)}
+            return {"$class": class_path(cls), "$loader": store(value.item), "$values": store(collected)}
         if callable(value) and (name := self.method_name(value)):
             return {"$method": name}
         if _is_users_own(cls) and hasattr(value, "__dict__") and not isinstance(value, Spider | BaseException):
-            return {"$class": path_of(cls), "$attributes": store(vars(value))}
+            return {"$class": class_path(cls), "$attributes": store(vars(value))}
         return {"$missing": cls.__name__} | ({} if _ADDRESS.search(text := repr(value)) else {"$text": text})
 
     def store_request(self, request: Request, store: Callable[[Any], Any] | None = None) -> dict[str, Any]:
@@ -153,7 +126,7 @@ class Values(Names):
             "errback": self.callback_name(request.errback),
             "rule": self.rule_name(request),
             "headers": stored_headers(request.headers),
-            "body": as_text(request.body),
+            "body": bytes_to_text(request.body),
             **{name: store(getattr(request, name)) for name in ("cookies", "meta", "cb_kwargs", "flags")},
         }
         return {name: value for name, value in stored.items() if value}
@@ -172,9 +145,9 @@ class Values(Names):
         return self._restore_tagged(stored)
 
     def _restore_tagged(self, stored: dict[str, Any]) -> Any:
-        for _, tag, _, read in _AS_TEXT:
+        for tag, parse in _PARSERS.items():
             if tag in stored:
-                return read(stored[tag])
+                return parse(stored[tag])
         for tag, collection in _COLLECTIONS.items():
             if tag in stored:
                 return collection(self.restore(stored[tag]))
@@ -196,7 +169,7 @@ class Values(Names):
         raise ReplayError(f"it has a value of the unknown kind {next(iter(stored))}")
 
     def _restore_instance(self, cls: Any, stored: dict[str, Any]) -> Any:
-        """A recording can name any class, so each form is only for the kind of class that it is made from."""
+        """Return an instance, if the class is of the kind that the form is for: a recording can name any class."""
         match stored:
             case {"$enum": name} if issubclass(cls, Enum):
                 return cls[name]
@@ -220,7 +193,7 @@ class Values(Names):
             callback=self.method(stored.get("callback")),
             errback=getattr(self._spider, stored.get("errback", ""), None),
             headers=restored_headers(stored.get("headers", {})),
-            body=as_bytes(stored.get("body", "")),
+            body=text_to_bytes(stored.get("body", "")),
             **{name: stored.get(name, default) for name, default in _REQUEST_DEFAULTS.items()},
             **{name: self.restore(stored.get(name)) for name in ("cookies", "meta", "cb_kwargs", "flags")},
         )
@@ -235,7 +208,7 @@ def _is_users_own(cls: type) -> bool:
 
 
 def _item_of(cls: Any, fields: dict[str, Any]) -> Any:
-    """No constructor runs, as it has done its work on the fields once."""
+    """Return an item with these fields. No constructor runs, as it has done its work on them once."""
     if issubclass(cls, Mapping):
         return cls(fields)
     if hasattr(cls, "model_construct"):  # pydantic

@@ -17,6 +17,7 @@ from crawlframe.exceptions import IgnoreRequest
 from crawlframe.extensions.feedexport import FeedExporter
 from crawlframe.http import Request, Response
 from crawlframe.statkeys import (
+    CATALOGUE,
     ERRORS,
     EXAMPLE,
     FAILED,
@@ -183,35 +184,6 @@ def _example(where: str, error: BaseException) -> str:
     return f"{one_line(where, 150)} ({message})" if where and message else where or message
 
 
-# The stats that components keep anyway, each with its kind of case.
-_FAILURES = {
-    "feedexport/item_error_count": "unwritable",
-    "file_error_count": "file",
-    "itemstore/json/refused": "unstored",
-    "itemstore/json/unstored": "unstored",
-    "itemstore/mongodb/refused": "unstored",
-    "itemstore/mongodb/unstored": "unstored",
-    "itemstore/redis/refused": "unstored",
-    "itemstore/redis/unstored": "unstored",
-    "workers/requests_set_aside": "worker",
-}
-_DROPS = {
-    "offsite/filtered": "offsite",
-    "robotstxt/forbidden": "robots",
-    "dupefilter/filtered": "duplicate",
-    "depth/request_ignored_count": "depth",
-    "urllength/request_ignored_count": "url_length",
-    "localurls/request_ignored_count": "local_url",
-    "item_none_count": "none",
-}
-# The stat that counts what was stored, with its kind of output and the settings that may name the place.
-_STORES = {
-    "itemstore/mongodb/stored": ("database", "ITEMSTORE_MONGO_URL"),
-    "itemstore/redis/stored": ("database", "ITEMSTORE_REDIS_URL"),
-    "file_count": ("files", "FILES_STORE", "IMAGES_STORE"),
-}
-
-
 class Counts:
     """The stats of the whole crawl. A collector of any class will do, also one that gives numbers back as text."""
 
@@ -240,10 +212,10 @@ class Counts:
         return one_line(str(example)) if example else None
 
     def failures(self) -> list[Case]:
-        return self._cases(FAILED, _FAILURES)
+        return self._cases(FAILED, {stat.key: stat.failure for stat in CATALOGUE if stat.failure})
 
     def left_out(self) -> list[Case]:
-        return self._cases(LEFT_OUT, _DROPS)
+        return self._cases(LEFT_OUT, {stat.key: stat.drop for stat in CATALOGUE if stat.drop})
 
     def _cases(self, prefix: str, counters: dict[str, str]) -> list[Case]:
         """Return the cases of one family, the most frequent first."""
@@ -277,7 +249,8 @@ class Counts:
         for report in exporter.reports if exporter else ():
             kept_at = report.kept_at and one_line(report.kept_at)
             yield Output("feed", one_line(report.uri), report.items, report.state, kept_at)
-        for counter, (kind, *settings) in _STORES.items():
-            if self[counter]:
+        for stat in CATALOGUE:
+            if stat.output and self[stat.key]:
+                kind, *settings = stat.output
                 places = dict.fromkeys(str(place) for name in settings if (place := crawler.settings[name]))
-                yield Output(kind, one_line(" and ".join(places) or "the pipeline's store"), self[counter])
+                yield Output(kind, one_line(" and ".join(places) or "the pipeline's store"), self[stat.key])

@@ -11,14 +11,13 @@ from crawlframe import signals
 from crawlframe.extensions.corestats import CoreStats
 from crawlframe.extensions.feedexport import FeedExporter
 from crawlframe.redaction import redact
-from crawlframe.statkeys import ERRORS, REQUESTS_OVER_RESPONSES, after_requeueing
+from crawlframe.statkeys import ERRORS, LAST_LOGGED_ERROR, REQUESTS_OVER_RESPONSES, after_requeueing
 from crawlframe.statscollectors import DummyStatsCollector
 from crawlframe.summary.collect import Counts, FailureCounter
 from crawlframe.summary.record import Ending, Outcome
 from crawlframe.summary.text import SEE_LOG, announce
 from crawlframe.summary.thresholds import NOT_STARTED, TOO_MANY_ERRORS, Thresholds, judged, unstarted
 from crawlframe.tracebacks import explain
-from crawlframe.utils.log import LAST_LOGGED_ERROR
 from crawlframe.waiting import spawn
 from crawlframe.wording import one_line
 

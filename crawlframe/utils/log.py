@@ -15,6 +15,7 @@ from twisted.python.failure import Failure
 from crawlframe.redaction import learn_settings
 from crawlframe.redaction.records import RedactingFormatter, redact_records
 from crawlframe.settings import Settings, source_of
+from crawlframe.statkeys import LAST_LOGGED_ERROR
 from crawlframe.tracebacks import ExcInfo, blame, describe
 from crawlframe.tracebacks.repeats import RepeatFilter
 from crawlframe.utils.versions import get_versions as get_versions
@@ -49,7 +50,6 @@ DEFAULT_LOGGING: dict[str, Any] = {
 # SGR codes: faint, yellow, red, bold red.
 _COLORS = {logging.DEBUG: "2", logging.WARNING: "33", logging.ERROR: "31", logging.CRITICAL: "1;31"}
 
-LAST_LOGGED_ERROR = "ending/example/log_count/ERROR"  # a stat
 
 _root_handler: logging.Handler | None = None
 _twisted_observer: Any = None

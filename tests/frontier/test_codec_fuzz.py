@@ -16,6 +16,8 @@ WORDS = [
     *TAGS.split(),
     "object",
     "method",
+    "enum",
+    "path",
     "page",
     "../x",
     "",
@@ -23,7 +25,7 @@ WORDS = [
     "crawlframe.http.request:Request",
 ]
 FIELDS = "url method headers body cookies meta encoding priority dont_filter flags cb_kwargs class others x"
-REFUSALS = "is damaged|not a request|not a method|neither a request|not at the top of a module"
+REFUSALS = "is damaged|not a request|not a method|neither a request|is no enum|not at the top of a module"
 
 made_up = st.recursive(
     st.sampled_from(WORDS) | st.none() | st.integers() | st.floats(),

@@ -2,9 +2,11 @@ import dataclasses
 import enum
 import json
 import pickle
+import re
 import sys
 from collections import OrderedDict, defaultdict
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import attrs
@@ -77,6 +79,7 @@ zones = st.sampled_from([None, timezone.utc, timezone(timedelta(hours=-3), "west
 hashable = st.one_of(
     *(st.none(), st.booleans(), st.integers(), st.floats(allow_nan=False), texts, st.binary(max_size=6), st.uuids()),
     *(st.decimals(allow_nan=False), st.dates(), st.datetimes(timezones=zones), st.times(), st.timedeltas()),
+    st.sampled_from([Colour.RED, Path("a/b")]),
 )
 values = st.recursive(
     hashable,
@@ -176,7 +179,8 @@ def holding_itself():
     ("value", "cause"),
     [
         (object(), "object cannot be stored"),
-        (Colour.RED, "Colour cannot be stored"),
+        (re.I | re.M, "RegexFlag cannot be stored"),
+        (enum.Enum("Local", "A").A, "not at the top of a module"),
         (defaultdict(list), "defaultdict cannot be stored"),
         (Listing(), "Listing cannot be stored"),
         (print, "cannot be stored"),

@@ -1,6 +1,6 @@
 -- The keys of a shard, and what all parts of the script share.
--- A change to what is stored, here or in entries.py, safecodec.py or tagged.py, needs a new FORMAT in crawls.py, unless
--- it only adds what may be missing. messages.py describes `ask` and `reply`.
+-- A change to what is stored, here or in entries.py, safecodec.py or valuetypes.py, needs a new FORMAT in crawls.py,
+-- unless it only adds what may be missing. messages.py describes `ask` and `reply`.
 --
 -- state       hash  id (of the crawl), round, number (the last one given to a request), queued, starts (queued start
 --                   requests), cookies (the version that its requests may depend on), called (when it was last used),

@@ -8,20 +8,18 @@ import enum
 import json
 import math
 import sys
-import uuid
 from collections import deque
 from collections.abc import Mapping
 from decimal import Decimal
-from pathlib import PurePath
 from typing import Any
 
 from itemadapter import ItemAdapter
 
-from crawlframe.http import Request, Response
-from crawlframe.utils.serialize import ScrapyJSONEncoder
+from crawlframe.valuetypes import forms_of
 
 MAX_DEPTH = 100  # MongoDB's limit. It also ends a cycle
 
+_NATIVE = (Decimal, datetime.date)  # MongoDB has types for these, so only `as_json` makes them plain
 _UNCHANGED = frozenset({int, bool, type(None), bytes, Decimal, datetime.datetime})
 
 
@@ -55,16 +53,12 @@ def _plain(value: Any, depth: int) -> Any:
         return [_plain(each, depth) for each in value]
     if isinstance(value, set | frozenset):
         return sorted((_plain(each, depth) for each in value), key=_set_order)
-    if isinstance(value, enum.Enum):
-        return _plain(value.value, depth)
-    if isinstance(value, str | PurePath | uuid.UUID):
+    if (plain := forms_of(value).plain) and (isinstance(value, enum.Enum) or not isinstance(value, _NATIVE)):
+        return _plain(plain(value), depth)
+    if isinstance(value, str):
         return _well_formed(str(value))
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
-    if isinstance(value, datetime.time | Request | Response):
-        return ScrapyJSONEncoder().default(value)
-    if isinstance(value, datetime.timedelta):
-        return value.total_seconds()
     return _plain(dict(ItemAdapter(value)), depth - 1) if ItemAdapter.is_item(value) else value
 
 
@@ -81,10 +75,10 @@ def _set_order(value: Any) -> tuple[int, Any]:
 def _json_value(value: Any) -> str:
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
-    if isinstance(value, datetime.date):
-        return value.isoformat()
+    if isinstance(value, _NATIVE) and (plain := forms_of(value).plain):
+        return str(plain(value))
     bson = sys.modules.get("bson")
-    if isinstance(value, Decimal) or (bson and isinstance(value, bson.ObjectId | bson.Decimal128)):
+    if bson and isinstance(value, bson.ObjectId | bson.Decimal128):
         return str(value)
     raise Unstorable(f"it holds a value of the type {type(value).__name__}")
 
