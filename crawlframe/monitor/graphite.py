@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 
 from crawlframe import signals
 from crawlframe.monitor.carbon import Carbon, lines, node
-from crawlframe.monitor.timer import Timer
-from crawlframe.monitor.view import OutOfReach, View, open_view
+from crawlframe.monitor.view import OutOfReach, Timer, View, open_view
 from crawlframe.statscollectors import MemoryStatsCollector
 from crawlframe.waiting import get_reactor
 
@@ -25,7 +24,7 @@ _LAST_REPORT_SECONDS = 1.0
 
 
 class GraphiteStatsCollector(MemoryStatsCollector):
-    """Counts go to `PREFIX.CRAWL.total` and `PREFIX.CRAWL.workers.WORKER` as running totals, so a gap loses none."""
+    """Reports running totals to `PREFIX.CRAWL.total` and `PREFIX.CRAWL.workers.WORKER`, so a gap loses no count."""
 
     _view: View
 

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from twisted.internet.task import LoopingCall
+
 from crawlframe import signals
 from crawlframe.monitor.series import Readings, read_series, read_worker_series
 from crawlframe.utils.log import log_level
-from crawlframe.waiting import spawn
+from crawlframe.waiting import as_deferred, spawn, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.monitor.latest import Entry
     from crawlframe.summary import Ending
     from crawlframe.workers.messages import StatsChange
+
+logger = logging.getLogger("crawlframe.monitor")
 
 
 class OutOfReach(Exception):
@@ -35,6 +39,8 @@ class Life(NamedTuple):
 
 @dataclass
 class Snapshot:
+    """One reading of a whole crawl."""
+
     total: Readings
     workers: dict[str, Readings]
     is_paused: bool
@@ -48,7 +54,7 @@ class Snapshot:
 
 
 def open_view(crawler: Crawler, interval: float) -> View:
-    """Call this when the spider opens. `interval` is the number of seconds between two readings."""
+    """Return the view for a crawl whose spider has opened. `interval` is the seconds between two readings."""
     if crawler.settings["FRONTIER_URL"]:
         from crawlframe.monitor.redis import RedisView
 
@@ -115,7 +121,7 @@ class View:
 
 
 class ParentView(View):
-    """The parent's stats are the total. A worker's share is kept by its number, so its replacement counts on."""
+    """A crawl under `--workers`. A worker's share is kept by its number, so its replacement counts on."""
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
@@ -151,7 +157,7 @@ class ParentView(View):
 
 
 class _WorkerLogCounter(logging.Handler):
-    """A worker sends the parent its log records, not their counts."""
+    """Counts each worker's log records, since the parent is sent those and not their counts."""
 
     def __init__(self, shares: dict[int, dict[Any, Any]], level: int) -> None:
         super().__init__(level)
@@ -161,3 +167,36 @@ class _WorkerLogCounter(logging.Handler):
         if isinstance(worker := getattr(record, "worker", None), int) and worker in self._shares:
             share, key = self._shares[worker], f"log_count/{record.levelname}"
             share[key] = share.get(key, 0) + 1
+
+
+class Timer:
+    """Reads a crawl at its start, at an interval and at its end. Readings never overlap, and go on after an error."""
+
+    def __init__(self, seconds: float, read: Callable[[], Awaitable[None]]) -> None:
+        self._seconds = seconds
+        self._read = read
+        self._loop = LoopingCall(lambda: as_deferred(self._attempt()))
+        self._has_failed = False
+
+    async def start(self) -> None:
+        """Take the first reading, and start the interval. Under Redis it tells the workers that they are watched."""
+        await self._attempt()
+        self._ended = self._loop.start(self._seconds, now=False)
+
+    async def finish(self) -> None:
+        if self._loop.running:
+            self._loop.stop()
+            await wait_for(self._ended)
+        await self._attempt()
+
+    def cancel(self) -> None:
+        if self._loop.running:
+            self._loop.stop()
+
+    async def _attempt(self) -> None:
+        try:
+            await self._read()
+        except Exception:
+            if not self._has_failed:
+                self._has_failed = True
+                logger.exception("Cannot read the crawl's series. This is logged only once")

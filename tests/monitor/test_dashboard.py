@@ -67,7 +67,7 @@ async def test_a_waiting_page_gets_the_last_state_and_the_port_is_then_free():
 
 @pytest.mark.parametrize("hangs_up", [False, True])
 async def test_the_end_waits_for_a_page_between_two_requests_but_not_for_one_that_is_closed(monkeypatch, hangs_up):
-    monkeypatch.setattr("crawlframe.monitor.dashboard.audience.LINGER_SECONDS", 3600)
+    monkeypatch.setattr("crawlframe.monitor.dashboard.board.LINGER_SECONDS", 3600)
     monkeypatch.setattr("crawlframe.monitor.dashboard.board.SAMPLE_SECONDS", 3600)
 
     def look(client):
@@ -157,8 +157,9 @@ async def test_what_is_no_request_is_refused_and_an_idle_connection_delays_no_st
 
     twice = b"GET /main.js HTTP/1.1\r\nHost: localhost\r\n\r\n" * 2
     expected = {
-        b"\x16\x03\x01 a TLS greeting": b"HTTP/1.1 400",
-        b"GET /".ljust(2**17 + 1, b"a"): b"HTTP/1.1 413",
+        b"\x16\x03\x01 a TLS greeting\r\n": b"HTTP/1.1 400",
+        b"GET /".ljust(2**17 + 2, b"a"): b"",
+        b"GET /main.js HTTP/1.1\r\nHost: localhost\r\nCookie: %b\r\n\r\n" % (b"a" * 2**16): b"HTTP/1.1 200",
         b"GET /main.js HTTP/1.0\r\n\r\n": b"HTTP/1.1 403",
         b"GET /main.js HTTP/1.1\r\nHost: rebound.test\r\nHost: localhost\r\n\r\n": b"HTTP/1.1 403",
         twice: b"HTTP/1.1 200",
@@ -298,6 +299,18 @@ async def test_a_bad_setting_is_named(name, value):
         await crawl(Follower, {"MONITOR_DASHBOARD": True, name: value})
 
 
+async def test_without_its_extra_metrics_names_it_and_a_fixed_address_is_refused(monkeypatch, caplog):
+    caplog.set_level("DEBUG")
+    monkeypatch.setitem(sys.modules, "prometheus_client", None)
+    async with watched(Waits) as waits:
+        token, reply = await waits.visit(lambda client: (client.token, client.send(f"/metrics?token={client.token}")))
+    assert (reply.status, "crawlframe[prometheus]" in reply.text) == (501, True)
+    assert token not in caplog.text
+    fixed = {"MONITOR_DASHBOARD": True, "MONITOR_DASHBOARD_PORT": unused_port(), "MONITOR_DASHBOARD_TOKEN": "secret"}
+    with pytest.raises(ModuleNotFoundError, match=r"crawlframe\[prometheus\]"):
+        await crawl(Follower, fixed)
+
+
 async def test_a_crawl_that_a_program_runs_has_the_dashboard_too(site):
     class Looks(Pages):
         start_urls = [site / "0"]
@@ -310,7 +323,7 @@ async def test_a_crawl_that_a_program_runs_has_the_dashboard_too(site):
     assert list((await run(spider, {"MONITOR_DASHBOARD": True})).items) == [{"status": "running"}]
 
 
-def test_a_plain_crawl_imports_nothing_of_it_and_a_watched_one_nothing_heavy(cli):
+def test_a_plain_crawl_imports_nothing_of_it_and_a_watched_one_no_extra(cli):
     body = """
         __import__("atexit").register(lambda: print(*__import__("sys").modules))
 
@@ -320,4 +333,5 @@ def test_a_plain_crawl_imports_nothing_of_it_and_a_watched_one_nothing_heavy(cli
     cli.spider(body, "tea.py")
     plain, shown = (set(cli("runspider", "tea.py", *flag).stdout.split()) for flag in ([], ["--dashboard"]))
     assert [name for name in plain if "monitor." in name] == ["crawlframe.monitor.dashboard"]
-    assert {name.partition(".")[0] for name in shown - plain} - sys.stdlib_module_names == {"crawlframe"}
+    assert "crawlframe.monitor.dashboard.server" in shown
+    assert not {"prometheus_client", "redis"} & shown

@@ -127,7 +127,7 @@ async def test_the_page_shows_and_steers_a_crawl_of_hostile_pages(site, monkeypa
 
 async def test_a_page_at_a_fixed_address_keeps_the_last_figures_and_then_shows_the_next_run(site, monkeypatch):
     monkeypatch.setattr("crawlframe.monitor.dashboard.board.SAMPLE_SECONDS", 1)  # each is drawn
-    monkeypatch.setattr("crawlframe.monitor.dashboard.audience.LINGER_SECONDS", 30)  # a busy machine's page is late
+    monkeypatch.setattr("crawlframe.monitor.dashboard.board.LINGER_SECONDS", 30)  # a busy machine's page is late
     settings = {"MONITOR_DASHBOARD_PORT": unused_port(), "MONITOR_DASHBOARD_TOKEN": "t+&", "DOWNLOAD_DELAY": 0.2}
     reason, start_urls = "blocked at http://shop.test/" + "a" * 400, [grow_endlessly(site)]
     browser, thread = ExitStack(), ThreadPoolExecutor(1)  # Playwright keeps to one thread

@@ -23,9 +23,9 @@ class Dashboard:
             settings.set("STATS_BREAKDOWN_LIMIT", _HOSTS_COUNTED, "default")
         if crawler.worker is not None:  # under `--workers` the parent has the whole crawl
             raise NotConfigured
-        from crawlframe.monitor.dashboard.service import Service
+        from crawlframe.monitor.dashboard.server import Server
 
-        self._service = Service(crawler)
+        self._server = Server(crawler)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Dashboard:
@@ -34,4 +34,4 @@ class Dashboard:
     @property
     def url(self) -> str | None:
         """The page's address with its token, once it is served."""
-        return self._service.url
+        return self._server.url

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING
 
 from crawlframe.core.engine import State
 from crawlframe.monitor.dashboard import panels
-from crawlframe.monitor.dashboard.audience import Audience
 from crawlframe.monitor.dashboard.history import History
 from crawlframe.monitor.latest import Latest, newest, newest_kinds
 from crawlframe.monitor.series import read_series
-from crawlframe.monitor.timer import Timer
-from crawlframe.monitor.view import OutOfReach, Snapshot, open_view
+from crawlframe.monitor.view import OutOfReach, Snapshot, Timer, open_view
 from crawlframe.summary import Ending, Outcome
+from crawlframe.waiting import Latch, get_reactor
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -23,6 +22,10 @@ if TYPE_CHECKING:
 logger = logging.getLogger("crawlframe.monitor.dashboard")
 
 SAMPLE_SECONDS = 1.0
+# A page that has not come back after so many states is taken for closed. States are counted, and not seconds, since
+# no page is answered while a callback blocks the process.
+_STATES_MISSED = 5
+LINGER_SECONDS = 3.0
 _CHARTED = (
     *("responses", "responses_by_status", "retries", "request_bytes", "response_bytes", "items_dropped"),
     *("files", "file_errors", "queue", "depth", "log_messages"),
@@ -30,11 +33,13 @@ _CHARTED = (
 
 
 class Board:
+    """The state of a dashboard, and the commands that its page can give."""
+
     def __init__(self, crawler: Crawler) -> None:
         settings = crawler.settings
         self._crawler = crawler
         self.view = open_view(crawler, SAMPLE_SECONDS)
-        self._audience = Audience()
+        self._pollers = _Pollers()
         self._latest = Latest(crawler, self.view.own_name)
         self._history = History()
         self._failing = panels.FailingHosts()
@@ -56,28 +61,28 @@ class Board:
         await self._timer.finish()
         await self.view.close()
         self.end(ending)
-        await self._audience.see_off()
+        await self._pollers.wait_for_last_poll()
 
     def end(self, ending: Ending) -> None:
         """Show the verdict beside the latest reading, without waiting for anything."""
         self._latest.stop_listening()
         self._timer.cancel()
         self._record(ending)
-        self._audience.announce(is_last=True)
+        self._pollers.announce(is_last=True)
 
     async def command(self, name: str) -> None:
         """Pause, resume or stop the crawl."""
-        if self._audience.has_ended:
+        if self._pollers.has_ended:
             return
         logger.info("Told by the dashboard to %s", name, extra={"spider": self._crawler.spider})
         await (self.view.stop() if name == "stop" else self.view.set_paused(name == "pause"))
         if name != "stop":
             self._snapshot.is_paused = name == "pause"
-        self._audience.announce()
+        self._pollers.announce()
 
     async def state(self, page: str, after: str, since: float) -> str:
         """Return the first state whose serial is not `after`, as JSON, with the history that is later than `since`."""
-        await self._audience.admit(page, after)
+        await self._pollers.wait_for_state(page, after)
         return f'{{"points":{self._history.as_json(since)},{json.dumps(self._described())[1:]}'
 
     def _now(self) -> float:
@@ -93,7 +98,7 @@ class Board:
             self._workers.follow(self._snapshot)
             self._record(self.view.so_far(self._snapshot))
         if self._crawler.ending is None:  # or else `end` is about to
-            self._audience.announce()
+            self._pollers.announce()
 
     def _record(self, ending: Ending) -> None:
         self._ending = ending
@@ -104,7 +109,7 @@ class Board:
         snapshot, status = self._snapshot, self._status()
         workers = self._workers.described(snapshot, expects_pulses=status in ("running", "paused"))
         return {
-            "serial": self._audience.serial,
+            "serial": self._pollers.serial,
             "name": self.view.name,
             "worker": self.view.own_name,
             "status": "stalled" if workers and all(each["is_silent"] for each in workers) else status,
@@ -122,10 +127,55 @@ class Board:
         }
 
     def _status(self) -> str:
-        if self._audience.has_ended:
+        if self._pollers.has_ended:
             return "ended"
         if self._crawler.engine.state in (State.CLOSING, State.CLOSED):
             return "stopping"
         if self._problem:
             return "cut_off"
         return "paused" if self._snapshot.is_paused else "running"
+
+
+class _Pollers:
+    """The open pages. Each polls for a state newer than its own, and some have yet to get the last."""
+
+    def __init__(self) -> None:
+        self.serial = 0  # it counts the states
+        self.has_ended = False
+        self._changed = Latch()
+        self._pages: dict[str, int] = {}  # the state that each was last given, by the page's own name for itself
+        self._all_served = Latch()
+
+    def announce(self, *, is_last: bool = False) -> None:
+        """Wake the pages that wait for a new state."""
+        self.serial += 1
+        self.has_ended |= is_last
+        self._pages = {page: given for page, given in self._pages.items() if given >= self.serial - _STATES_MISSED}
+        changed, self._changed = self._changed, Latch()
+        changed.set()
+
+    async def wait_for_state(self, page: str, after: str) -> None:
+        """Return once the state's serial is no longer `after`. A client that is no page has the name ""."""
+        try:
+            if after == str(self.serial) and not self.has_ended:
+                await self._changed.wait()
+        except BaseException:  # it has hung up
+            self._forget(page)
+            raise
+        if self.has_ended:
+            self._forget(page)
+        elif page:
+            self._pages[page] = self.serial
+
+    def _forget(self, page: str) -> None:
+        self._pages.pop(page, None)
+        if self.has_ended and not self._pages:
+            self._all_served.set()
+
+    async def wait_for_last_poll(self) -> None:
+        """Wait until every open page has come for the last state, but for LINGER_SECONDS at most."""
+        if self._pages:
+            timer = get_reactor().callLater(LINGER_SECONDS, self._all_served.set)
+            await self._all_served.wait()
+            if timer.active():
+                timer.cancel()

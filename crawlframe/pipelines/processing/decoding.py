@@ -9,6 +9,7 @@ from typing import Any
 
 from w3lib.encoding import resolve_encoding
 
+from crawlframe.extras import require
 from crawlframe.pipelines.processing.base import Rule, RulePipeline
 from crawlframe.pipelines.processing.options import Options, flag, names_in, paths_in
 
@@ -53,6 +54,8 @@ class _Decode(Rule):
             raise ValueError(
                 "misread_as is the wrong encoding that the text was read with, so it cannot be in encoding"
             )
+        if self._repairs and self._misread_as == _WESTERN:
+            self._ftfy = require("ftfy", "repair")
 
     def apply(self, item: Any) -> Any:
         return self.change_values(item, self._convert)
@@ -82,13 +85,11 @@ class _Decode(Rule):
 
     def _from_western(self, text: str) -> str | None:
         """`Müller` is valid GBK too, so text that reads well as it stands is left alone."""
-        import ftfy
-
         data = None if _WESTERN_RUN.sub("", text).isascii() else _western_bytes(text)
         if data is not None and (repaired := self._decoded(data)) is not None:
             text = repaired
         # ftfy finds UTF-8 that was misread twice, or only in a part of the text.
-        return ftfy.fix_encoding(text) if "utf-8" in self._codecs else text
+        return self._ftfy.fix_encoding(text) if "utf-8" in self._codecs else text
 
     def _from_other(self, text: str) -> str | None:
         try:

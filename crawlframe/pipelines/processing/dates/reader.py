@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from crawlframe.extras import require
 from crawlframe.pipelines.processing.dates.spelling import (
     Unread,
     latest,
@@ -46,8 +47,7 @@ _PARSERS: dict[str, dict[str, Any]] = {
 
 class DateReader:
     def __init__(self, order: str | None, zone: tzinfo | None, languages: tuple[str, ...], formats: list[str]) -> None:
-        from dateparser.data import language_order
-
+        language_order = require("dateparser.data", "dates").language_order
         if unknown := [each for each in languages if each not in language_order]:
             raise ValueError(f"{unknown[0]!r} is not a language that dateparser knows, such as en, de or zh-Hant")
         self._order, self._zone, self._languages, self._formats = order, zone, languages, formats
