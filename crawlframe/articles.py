@@ -14,7 +14,7 @@ from crawlframe.selector.css import css_to_xpath
 
 
 class ArticleText(NamedTuple):
-    """None is a part that was not found. The body has a line for each paragraph."""
+    """The parts of an article, each None if it was not found. The body has a line for each paragraph."""
 
     title: str | None
     source: str | None
@@ -23,7 +23,10 @@ class ArticleText(NamedTuple):
 
 
 class ArticleExtractor:
-    """Each argument is a CSS selector, or an XPath if it starts with `/`, `./` or `(`. None: trafilatura finds it."""
+    """Finds the parts of an article in a page.
+
+    Each argument is a CSS selector, or an XPath if it starts with `/`, `./` or `(`. With None, trafilatura finds it.
+    """
 
     def __init__(
         self, *, title: str | None = None, source: str | None = None, time: str | None = None, body: str | None = None
@@ -58,6 +61,6 @@ def _as_xpath(part: str, selector: str) -> str:
 
 
 def _lines(matches: list[Any]) -> list[str]:
-    """Give the text as a reader sees it. Each match begins a line. One that is no element is text already."""
+    """Return the text as a reader sees it. Each match begins a line. One that is no element is text already."""
     texts = (text_of(each.get()) if hasattr(readable(each)[0], "tag") else each.get() for each in matches)
     return [words for text in texts for line in text.splitlines() if (words := line.strip())]

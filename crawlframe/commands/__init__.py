@@ -32,7 +32,7 @@ class ScrapyHelpFormatter(argparse.HelpFormatter):
 
 
 class ScrapyCommand:
-    """Subclasses implement `short_desc` and `run`."""
+    """The base class of commands. Subclasses implement `short_desc` and `run`."""
 
     requires_project = False
     requires_crawler_process = True

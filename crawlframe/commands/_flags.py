@@ -20,7 +20,7 @@ def _text(given: str) -> str:
 
 
 def _path(given: str) -> str:
-    """Importing the spider may change the current folder."""
+    """Return an absolute path, since importing the spider may change the current folder."""
     return given if given == "-" else os.path.abspath(_text(given))
 
 
@@ -58,7 +58,7 @@ _FLAGS = (
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    """Each is kept under its setting's name, so a subclass's flag of the same name takes its place and sets nothing."""
+    """Add the flags. Each is stored under its setting's name, so a subclass's flag of that name sets nothing."""
     for flag in _FLAGS:
         kind: dict[str, Any] = {"action": "append", "type": flag.convert, "metavar": flag.metavar}
         if flag.metavar is None:
@@ -75,7 +75,7 @@ def flag_settings(opts: Namespace) -> dict[str, Any]:
 
 
 def report_named_in(arguments: list[str]) -> str | None:
-    """Find the report on a command line that may be wrong in any other way."""
+    """Return the report's path from a command line that may be wrong in any other way."""
     found = None
     for before, argument in pairwise(["", *arguments]):
         if before == "--report" and (argument == "-" or not argument.startswith("-")):

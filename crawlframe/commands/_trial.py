@@ -45,11 +45,13 @@ def json_object(text: str) -> dict[str, Any]:
 
 
 class TrialCommand(SpiderCommand):
+    """A command that runs a spider on requests of its own, away from the project's feeds and job."""
+
     default_settings: dict[str, Any] = {"PROGRESS_ENABLED": False}
     exits_with_verdict = False
 
     def overrides(self, opts: Namespace) -> dict[str, Any]:
-        """Give the settings that keep a trial away from the output and the queue of the project's real crawls."""
+        """Return the settings that keep a trial away from the output and the queue of the project's real crawls."""
         no_pipelines: dict[str, Any] = {"ITEM_PIPELINES": {}, **dict.fromkeys(PIPELINE_SWITCHES)}
         return NO_ENDING | NO_STORES | no_pipelines | {"LOG_STDOUT": False, "URLLIST_FILE": None}
 
@@ -58,7 +60,7 @@ class TrialCommand(SpiderCommand):
         self.settings.update(self.overrides(opts), _PRIORITY)
 
     def spider_class(self, name: str) -> type[Spider]:
-        """Give the project's spider of that name, or the one in the Python file of that name."""
+        """Return the project's spider of that name, or the one in the Python file of that name."""
         if is_file_name(name):
             from crawlframe.commands.runspider import spider_in
 
@@ -94,7 +96,7 @@ class UrlCommand(TrialCommand):
             raise UsageError(error) from None
 
     def chosen_spider(self, request: Request | None, opts: Namespace) -> type[Spider] | None:
-        """Give the spider that `--spider` names, or else the only one that would take the request."""
+        """Return the spider that `--spider` names, or else the only one that would take the request."""
         loader = self.crawler_process.spider_loader
         if opts.spider:
             return cast("type[Spider]", loader.load(opts.spider))

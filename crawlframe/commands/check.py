@@ -1,4 +1,4 @@
-"""`crawlframe check`."""
+"""`crawlframe check`: check the spiders against their contracts, or against a recording."""
 
 from __future__ import annotations
 

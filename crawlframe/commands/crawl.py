@@ -1,4 +1,4 @@
-"""`crawlframe crawl`."""
+"""`crawlframe crawl`: run a spider of the project."""
 
 from argparse import Namespace
 

@@ -1,4 +1,4 @@
-"""`crawlframe edit`."""
+"""`crawlframe edit`: open a spider's file in your editor."""
 
 import inspect
 import os
@@ -34,7 +34,7 @@ class Command(ScrapyCommand):
 
 
 def open_in_editor(path: Path, settings: BaseSettings) -> int:
-    """Run the editor that `-s EDITOR`, the environment or the settings name, and give its exit status."""
+    """Run the editor that `-s EDITOR`, the environment or the settings name, and return its exit status."""
     from_flag = settings.getpriority("EDITOR") == SETTINGS_PRIORITIES["cmdline"]
     editor = settings["EDITOR"] if from_flag else os.environ.get("EDITOR") or settings["EDITOR"]
     with blame(f"Cannot run the editor {editor!r} (from EDITOR)"):

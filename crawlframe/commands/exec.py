@@ -1,4 +1,4 @@
-"""`crawlframe exec`."""
+"""`crawlframe exec`: run a program that uses Scrapy, with crawlframe in Scrapy's place."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Command(ScrapyCommand):
         return "Run a program that uses Scrapy, with crawlframe in Scrapy's place"
 
     def add_options(self, parser: object) -> None:
-        """It has none: all flags are the program's."""
+        """Add no options: all flags are the program's."""
 
     def process_options(self, args: list[str], opts: Namespace) -> None:
         raise UsageError("put -- before the command, as in: crawlframe exec -- scrapyrt")

@@ -1,4 +1,4 @@
-"""`crawlframe fetch`."""
+"""`crawlframe fetch`: download a URL as a spider would, and print the body."""
 
 from __future__ import annotations
 

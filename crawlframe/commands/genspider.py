@@ -1,4 +1,4 @@
-"""`crawlframe genspider`."""
+"""`crawlframe genspider`: create a spider from a template."""
 
 import keyword
 import re
@@ -20,7 +20,7 @@ __all__ = ["Command", "extract_domain", "render_templatefile", "string_camelcase
 
 
 def extract_domain(url: str) -> str:
-    """Give the host of a URL, which need not have a scheme."""
+    """Return the host of a URL, which need not have a scheme."""
     return origin_of(url if "://" in url else f"https://{url}").host
 
 

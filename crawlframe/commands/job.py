@@ -1,4 +1,4 @@
-"""`crawlframe job`."""
+"""`crawlframe job`: show the state of a job or of a crawl in Redis, or change it."""
 
 import sys
 import time
@@ -95,7 +95,7 @@ async def _in_redis(url: str, name: str | None, opts: Namespace) -> list[str]:
 
 
 def _requests_for(urls: list[str]) -> list[Request]:
-    """All are checked before any is queued."""
+    """Return the requests to add. All are checked before any is queued."""
     lines = (line.strip() for url in urls for line in (sys.stdin if url == "-" else [url]))
     try:
         return [Request(line, dont_filter=True) for line in lines if line]

@@ -1,4 +1,4 @@
-"""`crawlframe list`."""
+"""`crawlframe list`: list the project's spiders."""
 
 from __future__ import annotations
 

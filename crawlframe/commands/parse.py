@@ -1,4 +1,4 @@
-"""`crawlframe parse`."""
+"""`crawlframe parse`: show what a spider's callback makes of a URL."""
 
 from __future__ import annotations
 
@@ -150,7 +150,7 @@ def _first_callback(spider: Spider, url: str, opts: Namespace) -> tuple[_Callbac
 
 
 def _report(findings: Findings, opts: Namespace) -> Iterator[str]:
-    """Without `--verbose`: all the items, and the requests of the last depth."""
+    """Print the findings: without `--verbose`, all the items and the requests of the last depth."""
     depths = range(1, findings.deepest + 1)
     if opts.verbose:
         parts = [(f"DEPTH LEVEL: {depth}", findings.items[depth], findings.requests[depth]) for depth in depths]

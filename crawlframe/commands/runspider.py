@@ -1,4 +1,4 @@
-"""`crawlframe runspider`."""
+"""`crawlframe runspider`: run the spider in a Python file, with no need of a project."""
 
 import ast
 import sys
@@ -32,7 +32,7 @@ class Command(CrawlCommand):
 
 
 def spider_in(file: str) -> type[Spider]:
-    """Import a Python file, and give the last spider that it defines."""
+    """Import a Python file, and return the last spider that it defines."""
     path = Path(file)
     if not path.is_file():
         raise UsageError(f"File not found: {path}", print_help=False)
@@ -64,7 +64,7 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def imports_scrapy(path: Path) -> bool:
-    """Tell, without running it, whether a script imports Scrapy: itself, or through the modules beside it."""
+    """Return whether a script or a module beside it imports Scrapy. Nothing is run."""
     seen, waiting = {path}, [path]
     while waiting:
         names = {name.partition(".")[0] for name in _imported_modules(waiting.pop())}

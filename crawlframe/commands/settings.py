@@ -1,4 +1,4 @@
-"""`crawlframe settings`."""
+"""`crawlframe settings`: show the value of a setting, or all that differ from the defaults."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""`crawlframe shell`."""
+"""`crawlframe shell`: try selectors on a page in a Python console."""
 
 from __future__ import annotations
 

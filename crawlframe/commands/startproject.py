@@ -1,4 +1,4 @@
-"""`crawlframe startproject`."""
+"""`crawlframe startproject`: create a project."""
 
 import keyword
 import shlex
@@ -69,7 +69,7 @@ class Command(ScrapyCommand):
 
 
 def _target(template: Path, project_name: str) -> Path:
-    """`module` stands for the project's package. `dot-` stands for a dot, since wheels leave dot files out."""
+    """Return a template file's path. `module` is the package, and `dot-` a dot, as wheels leave dot files out."""
     parts = [project_name if part == "module" else part for part in template.parts]
     name = parts.pop().removesuffix(".tmpl")
     return Path(*parts, "." + name[4:] if name.startswith("dot-") else name)

@@ -1,4 +1,4 @@
-"""`crawlframe version`."""
+"""`crawlframe version`: print the version."""
 
 from argparse import ArgumentParser, Namespace
 

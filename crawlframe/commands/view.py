@@ -1,4 +1,4 @@
-"""`crawlframe view`."""
+"""`crawlframe view`: download a URL as a spider would, and open that in a browser."""
 
 from argparse import Namespace
 

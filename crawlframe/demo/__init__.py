@@ -4,7 +4,6 @@
 """
 
 from crawlframe.demo.content import Article, Comment, articles
-from crawlframe.demo.extension import DemoSite
-from crawlframe.demo.server import NewsServer
+from crawlframe.demo.server import DemoSite, NewsServer
 
 __all__ = ["Article", "Comment", "DemoSite", "NewsServer", "articles"]

@@ -21,6 +21,8 @@ PER_PAGE = 2
 
 
 class Bookshop(LoopbackServer):
+    """Serves the bookshop."""
+
     def __init__(self, port: int = DEFAULT_PORT) -> None:
         super().__init__(port, _Handler)
         self.pages = dict(_pages())

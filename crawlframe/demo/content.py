@@ -1,4 +1,4 @@
-"""All that the demo site has to say. It is made by arithmetic, and so is the same on every run."""
+"""The demo site's articles and comments. They are computed, and so are the same on every run."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ class Article:
 
 @cache
 def articles() -> tuple[Article, ...]:
-    """Give the site's whole content, for its pages and for tests to compare a crawl with."""
+    """Return the site's whole content, for its pages and for tests to compare a crawl with."""
     count = len(SECTIONS) * _ARTICLES_A_SECTION
     return tuple(_article(number, count) for number in range(1, count + 1))
 

@@ -14,7 +14,7 @@ HOST = "127.0.0.1"
 
 
 class LoopbackServer(ThreadingHTTPServer):
-    """As a context manager it serves from a thread. `url` is its first page."""
+    """An HTTP server on loopback. As a context manager it serves from a thread. `url` is its first page."""
 
     request_queue_size = 64
 
@@ -37,7 +37,7 @@ class LoopbackServer(ThreadingHTTPServer):
 
 
 def serve(kind: Callable[[int], LoopbackServer], default_port: int, site: str, *, module: str) -> None:
-    """Be the command `python -m MODULE [PORT]`, which serves until Ctrl+C."""
+    """Run the command `python -m MODULE [PORT]`, which serves until Ctrl+C."""
     parser = ArgumentParser(f"python -m {module}", description=f"Serve {site} on {HOST}")
     parser.add_argument("port", type=int, nargs="?", default=default_port, help="0 takes any that is free")
     port = parser.parse_args().port

@@ -76,7 +76,7 @@ def _comment_pages(article: Article) -> Iterator[tuple[str, Page]]:
 
 
 def _numbered(count: int, size: int, first: str, later: str) -> Iterator[tuple[str, slice, str | None]]:
-    """Give each page's path, its part of the list, and the next page's path."""
+    """Return each page's path, its part of the list, and the next page's path."""
     starts = range(0, max(count, 1), size)
     paths = [first, *map(later.format, range(2, len(starts) + 1))]
     return zip(paths, (slice(start, start + size) for start in starts), [*paths[1:], None], strict=True)

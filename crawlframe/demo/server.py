@@ -1,16 +1,27 @@
-"""The news site's HTTP server, and its rate limit."""
+"""The news site's HTTP server with its rate limit, and the extension with which a crawl serves it to itself."""
 
 from __future__ import annotations
 
+import errno
+import logging
 import threading
+from contextlib import ExitStack
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urlsplit
 
+from crawlframe import signals
 from crawlframe.demo.content import HOME
-from crawlframe.demo.loopback import LoopbackServer
+from crawlframe.demo.loopback import HOST, LoopbackServer
 from crawlframe.demo.pages import Page, all_pages
+from crawlframe.exceptions import NotConfigured
+
+if TYPE_CHECKING:
+    from crawlframe.crawler import Crawler
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_PORT = 8766
 PAGES_AT_A_STRETCH = 25
@@ -24,7 +35,7 @@ class Hit(NamedTuple):
 
 
 class NewsServer(LoopbackServer):
-    """After every `PAGES_AT_A_STRETCH` pages it answers 429 for a while. `log` has each request."""
+    """Serves the news site, with a while of 429 after every `PAGES_AT_A_STRETCH` pages. `log` has each request."""
 
     def __init__(self, port: int = DEFAULT_PORT) -> None:
         super().__init__(port, _Handler, HOME)
@@ -70,4 +81,31 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(page.body)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """The crawl has a log of its own."""
+        """Log nothing: the crawl has a log of its own."""
+
+
+class DemoSite:
+    """An extension that serves the site for a start URL below `http://127.0.0.1:PORT/demo/`, if the port is free."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        urls = map(urlsplit, getattr(crawler.spider, "start_urls", ()))
+        ports = [url.port for url in urls if url.hostname == HOST and url.path.startswith(HOME) and url.port]
+        if not ports:
+            raise NotConfigured
+        self._running = ExitStack()
+        try:
+            server = self._running.enter_context(NewsServer(ports[0]))
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+            logger.info("Port %d is in use, so the demo site is taken to be served there already", ports[0])
+        else:
+            logger.info("Serving the demo site at %s", server.url)
+            crawler.signals.connect(self._stop, signals.engine_stopped)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> DemoSite:
+        return cls(crawler)
+
+    def _stop(self) -> None:
+        self._running.close()

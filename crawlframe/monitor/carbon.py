@@ -25,7 +25,7 @@ _ATTEMPT_SECONDS = 10.0
 
 
 def node(text: str) -> str:
-    """Make one node of a path. Dots, slashes, spaces and the rest of ASCII's punctuation mean something to Graphite."""
+    """Return text as one node of a path, without the spaces and punctuation that mean something to Graphite."""
     name = quote(re.sub(r"[^\w\-\x80-\U0010ffff]", "_", as_text(text))) or "_"
     if len(name) > _LONGEST_NODE:
         return f"{name[: _LONGEST_NODE - 17]}_{blake2b(name.encode(), digest_size=8).hexdigest()}"
@@ -41,7 +41,7 @@ def lines(path: str, readings: Readings, time: int) -> Iterator[str]:
 
 
 class Carbon:
-    """Each delivery has a connection of its own. What did not arrive goes with the next, if the backlog has room."""
+    """A client of carbon, with a connection for each delivery. A failed one is kept in a bounded backlog."""
 
     def __init__(self, reactor: Any, host: str, port: int, log: Callable[..., None]) -> None:
         self._reactor = reactor
@@ -61,7 +61,7 @@ class Carbon:
             self._deliver()
 
     async def close(self, seconds: float) -> None:
-        """Give what is on its way that long to arrive."""
+        """Wait that long at most for the delivery under way."""
         if self._attempt is not None:
             self._settled = Latch()
             timer = self._reactor.callLater(seconds, self._give_up)

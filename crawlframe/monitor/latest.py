@@ -96,7 +96,7 @@ def newest(entries: Iterable[Entry]) -> list[Entry]:
 
 
 def newest_kinds(errors: list[Entry]) -> list[Entry]:
-    """Like `newest`, with the errors of several processes made one for each kind."""
+    """Return the latest errors, the newest first. Those of one kind from several processes become one."""
     times, latest = Counter[str](), {}
     for error in sorted(errors, key=lambda entry: entry["time"]):
         times[error["kind"]] += error["times"]
@@ -132,12 +132,12 @@ def _error_entry(record: logging.LogRecord) -> Entry:
 
 
 def _short_message(text: str) -> str:
-    """The middle of a long URL goes first, since the cause comes after it."""
+    """Return a message cut to length. The middle of a long URL goes first, since the cause comes after it."""
     return _cut(_LONG_URL.sub(r"\1…\2", _hidden(text)), _LONGEST_MESSAGE)
 
 
 class _Brief(reprlib.Repr):
-    """reprlib cuts the middle out of a text, and could leave a secret at its end with no name to know it by."""
+    """A `repr` that cuts the end off a text. reprlib cuts the middle, which could part a secret from its name."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -19,7 +19,7 @@ def exposition(crawl: str, snapshot: Snapshot) -> bytes:
 
 
 class _Metrics(Collector):
-    """The workers' series have names of their own, so that a sum over a name counts nothing twice."""
+    """The metrics of a snapshot. The workers' have names of their own, so that a sum counts nothing twice."""
 
     def __init__(self, crawl: str, snapshot: Snapshot) -> None:
         self._crawl = crawl

@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 
-FORMAT = 2  # of an account in `watch`. A view passes over those of another
-_ACCOUNT_SECONDS = 1.0
+FORMAT = 2  # of a report in `watch`. A view passes over those of another
+_REPORT_SECONDS = 1.0
 _ANSWER_SECONDS = 3.0
 _GRACE_SECONDS = 30  # a crawl counts as watched for this long after a reading is due
 _MOST_GONE = 20  # workers that are still listed after they have died or left
@@ -46,7 +46,7 @@ def worker_name(crawler: Crawler) -> str:
 
 
 class RedisView(View):
-    """It has a connection of its own, since the last reading comes after the worker has left the crawl."""
+    """A crawl in Redis. The view has its own connection, since it reads on after its worker has left."""
 
     def __init__(self, crawler: Crawler, interval: float) -> None:
         super().__init__(crawler)
@@ -102,7 +102,7 @@ class RedisView(View):
         queue = sum(reply["open"] for reply in (first, *others))
         snapshot = Snapshot({}, {}, "paused" in first["control"], unread=unread_urls(self._crawler))
         snapshot.is_reading_start = first["control"].get("start") not in ("done", "failed")
-        await self._add_accounts(snapshot, first["now"])
+        await self._add_reports(snapshot, first["now"])
         # The total comes last, so that it is as fresh as can be: every worker reports it to the same place.
         snapshot.stats = await admin.read_stats(crawl)
         snapshot.total = read_series(snapshot.stats, self._chosen, queue=queue)
@@ -110,43 +110,43 @@ class RedisView(View):
         snapshot.lives[str(self.own_name)] = Life()
         return snapshot
 
-    async def _add_accounts(self, snapshot: Snapshot, now: int) -> None:
+    async def _add_reports(self, snapshot: Snapshot, now: int) -> None:
         client, key = self._crawl.link.client, self._crawl.key(0, "watch")
         alive = set(await client.zrangebyscore(self._crawl.key(0, "workers"), now, "+inf"))
-        accounts = {id: json.loads(text) for id, text in (await client.hgetall(key)).items() if id != self._id}
-        accounts = {id: account for id, account in accounts.items() if account["format"] == FORMAT}
-        gone = sorted(accounts.keys() - alive, key=lambda id: accounts[id]["time"])
+        reports = {id: json.loads(text) for id, text in (await client.hgetall(key)).items() if id != self._id}
+        reports = {id: report for id, report in reports.items() if report["format"] == FORMAT}
+        gone = sorted(reports.keys() - alive, key=lambda id: reports[id]["time"])
         if forgotten := gone[:-_MOST_GONE]:
             await client.hdel(key, *forgotten)
-        self._seen_alive = (self._seen_alive | alive) & accounts.keys()
+        self._seen_alive = (self._seen_alive | alive) & reports.keys()
         # A living worker takes the place of an earlier one of its name.
-        for id in [*gone[-_MOST_GONE:], *sorted(accounts.keys() & alive)]:
-            account = accounts[id]
-            snapshot.workers[account["name"]] = account["series"]
-            snapshot.lives[account["name"]] = self._life(id, account, is_alive=id in alive)
-            snapshot.unread += account["unread"] if id in alive else 0
-            snapshot.items += account["items"]
-            snapshot.errors += account["errors"]
+        for id in [*gone[-_MOST_GONE:], *sorted(reports.keys() & alive)]:
+            report = reports[id]
+            snapshot.workers[report["name"]] = report["series"]
+            snapshot.lives[report["name"]] = self._life(id, report, is_alive=id in alive)
+            snapshot.unread += report["unread"] if id in alive else 0
+            snapshot.items += report["items"]
+            snapshot.errors += report["errors"]
 
-    def _life(self, id: str, account: dict[str, Any], *, is_alive: bool) -> Life:
-        """A worker that went before this view opened may have closed while nobody watched."""
-        if account["has_closed"] or not (is_alive or id in self._seen_alive):
+    def _life(self, id: str, report: dict[str, Any], *, is_alive: bool) -> Life:
+        """Return how a worker is doing. One that went before this view opened may have closed unwatched."""
+        if report["has_closed"] or not (is_alive or id in self._seen_alive):
             return Life(is_gone=True)
-        return Life(account["time"]) if is_alive else Life(is_gone=True, death="has died, or lost its connection")
+        return Life(report["time"]) if is_alive else Life(is_gone=True, death="has died, or lost its connection")
 
 
 class Reporter:
-    """Stores an account of one worker each second, for as long as the crawl is watched."""
+    """Stores a report of one worker each second, for as long as the crawl is watched."""
 
     def __init__(self, crawler: Crawler, crawl: Crawl, worker: str) -> None:
         self._crawler, self._crawl, self._id = crawler, crawl, worker
         self._name = worker_name(crawler)
         self._chosen = chosen_stats(crawler)
         self._latest = Latest(crawler, self._name)
-        self._timer = LoopingCall(lambda: as_deferred(self._give_account()))
+        self._timer = LoopingCall(lambda: as_deferred(self._store_report()))
         self._has_closed = False
         self._latest.listen()
-        self._timer.start(_ACCOUNT_SECONDS)
+        self._timer.start(_REPORT_SECONDS)
         crawler.signals.connect(self._spider_closed, signals.spider_closed)
 
     def stop(self) -> None:
@@ -158,11 +158,11 @@ class Reporter:
     async def _spider_closed(self) -> None:
         self._has_closed = True
         self.stop()
-        await self._give_account()
+        await self._store_report()
 
-    async def _give_account(self) -> None:
+    async def _store_report(self) -> None:
         crawl, crawler = self._crawl, self._crawler
-        account: dict[str, Any] = {
+        report: dict[str, Any] = {
             "format": FORMAT,
             "name": self._name,
             "time": crawler.engine.clock.seconds(),
@@ -174,7 +174,7 @@ class Reporter:
         }
 
         async def store() -> None:
-            await crawl.link.client.hset(crawl.key(0, "watch"), self._id, json.dumps(account))
+            await crawl.link.client.hset(crawl.key(0, "watch"), self._id, json.dumps(report))
             await crawl.link.client.expire(crawl.key(0, "watch"), _EXPIRY_SECONDS)
 
         with suppress(Exception):  # the worker's own exchanges meet the same outage, and report it

@@ -15,7 +15,7 @@ Readings = dict[str, dict[str, float]]
 
 
 class Series(NamedTuple):
-    """`stat` is a pattern of names of stats, whose group gives the label. Stats with equal labels are added up."""
+    """One metric. `stat` is a pattern of stats' names, whose group is the label. Equal labels are added up."""
 
     name: str
     description: str
@@ -52,7 +52,7 @@ _BEGINNINGS = tuple(series.stat.partition("(")[0] for series, _ in _PATTERNS)
 
 
 def read_series(stats: Mapping[Any, Any], chosen: tuple[str, ...] = (), *, queue: int | None = None) -> Readings:
-    """Read a whole crawl's stats. `chosen` has the beginnings of the names of further ones."""
+    """Return the readings of a whole crawl. `chosen` has the prefixes of further stats."""
     readings: Readings = {series.name: {} if series.label else {"": 0} for series in SERIES}
     readings[QUEUE.name] = {} if queue is None else {"": queue}
     for key, value in list(stats.items()):  # a thread that logs may add one meanwhile
@@ -70,12 +70,12 @@ def read_worker_series(stats: Mapping[Any, Any], chosen: tuple[str, ...] = ()) -
 
 
 def as_text(text: str) -> str:
-    """Spell out lone surrogates, which no output could encode."""
+    """Return a label as text, with lone surrogates escaped, since no output could encode them."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def _is_number(value: Any) -> bool:
-    """Tell a number that stays finite as a float, in sums too: JSON has no infinity."""
+    """Return whether a value is a number that stays finite as a float, in sums too. JSON has no infinity."""
     return type(value) in (int, float) and abs(value) < 1e300
 
 

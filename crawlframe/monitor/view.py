@@ -63,7 +63,7 @@ def open_view(crawler: Crawler, interval: float) -> View:
 
 
 def worker_count(crawler: Crawler) -> int:
-    """Give the N of `--workers` in its parent process, and 0 in any other."""
+    """Return the N of `--workers` in its parent process, and 0 in any other."""
     return getattr(crawler, "worker_count", 0)
 
 
@@ -99,7 +99,7 @@ class View:
         return {}
 
     def own_workers(self) -> dict[str, Readings]:
-        """Read the workers that no other process answers for."""
+        """Return the readings of the workers that no other process reports."""
         return {}
 
     async def set_paused(self, is_paused: bool) -> None:

@@ -30,18 +30,18 @@ _S = TypeVar("_S", bound="Spider")
 
 
 def _library() -> Any:
-    """It lies in a higher layer, and a crawl from the command line has no use for it."""
+    """Return `crawlframe.library`, which is in a higher layer and of no use to a crawl from the command line."""
     return import_module("crawlframe.library")
 
 
 def _can_be_run(spider: Spider) -> bool:
-    """A spider that a crawler has built for itself has no `run` or `stream` for its components to stumble on."""
+    """Return whether a spider has `run` and `stream`. One that a crawler has built for itself has not."""
     crawler = vars(spider).get("crawler")
     return not is_building() if crawler is None else getattr(crawler, "given_spider", None) is not None
 
 
 def _can_be_paused(spider: Spider) -> bool:
-    """Also before its crawl, so that the method can be handed to a timer."""
+    """Return whether a spider has `pause`. It has before its crawl too, so that a timer can be given it."""
     return _can_be_watched(spider) if "crawler" in vars(spider) else not is_building()
 
 
@@ -113,12 +113,12 @@ class Spider:
             yield output
 
     def start_requests(self) -> Any:
-        """What `start` yields unless it is overridden: a request for each of `start_urls`."""
+        """Yield a request for each of `start_urls`. The default `start` yields these."""
         for url in self.start_urls:
             yield Request(url, dont_filter=True)
 
     def _parse(self, response: Response, **kwargs: Any) -> Any:
-        """Where a response goes when its request has no callback."""
+        """Handle a response whose request has no callback."""
         return self.parse(response, **kwargs)
 
     def parse(self, response: Response, **kwargs: Any) -> Any:
@@ -132,12 +132,12 @@ class Spider:
 
     @offered(_can_be_run)
     def run(self, settings: Mapping[str, Any] | None = None) -> CrawlResult:
-        """Crawl with this very spider, and give its items and stats. KeyboardInterrupt pauses the crawl."""
+        """Crawl with this very spider, and return its items and stats. KeyboardInterrupt pauses the crawl."""
         return _library().run(self, settings)  # type: ignore[no-any-return]
 
     @offered(_can_be_run)
     def stream(self, settings: Mapping[str, Any] | None = None, *, buffer: int = 100) -> ItemStream:
-        """Give the items to an `async for` as they come. The crawl waits while `buffer` of them are unread."""
+        """Return the items for `async for`, as they come. The crawl waits while `buffer` of them are unread."""
         return _library().ItemStream(self, settings, buffer)  # type: ignore[no-any-return]
 
     @offered(_can_be_paused)
@@ -156,7 +156,7 @@ class Spider:
     stats: Any = offered(_can_be_watched)(property(_live_stats))
 
     def __dir__(self) -> list[str]:
-        """Code that reads every name in `dir(spider)` must find each of them."""
+        """Return only the names that can be read, since some code reads every one."""
         return [name for name in super().__dir__() if name not in vars(Spider) or not is_withheld(self, name)]
 
     def __repr__(self) -> str:
@@ -164,7 +164,7 @@ class Spider:
 
 
 def start_method(spider: Spider) -> Callable[[], Any]:
-    """Give the spider's `start()`. One that is older than that method may have an argument or a callback so named."""
+    """Return the spider's `start()`. One that is older than that method may have an argument or a callback so named."""
     defined = (vars(cls).get("start") for cls in type(spider).__mro__)
     candidates: list[Callable[[], Any]] = [
         spider.start,
@@ -174,7 +174,7 @@ def start_method(spider: Spider) -> Callable[[], Any]:
 
 
 def method_named(spider: Spider, name: str, role: str) -> Any:
-    """Give the method that a rule names as its callback, or in another role."""
+    """Return the method that a rule names as its callback, or in another role."""
     if not hasattr(spider, name):
         hint = did_you_mean(name, [each for each in dir(type(spider)) if not each.startswith("__")], 0.6)
         raise ValueError(f"A rule has {role}={name!r}, but {type(spider).__name__} has no such method.{hint}")

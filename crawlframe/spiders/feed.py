@@ -14,7 +14,7 @@ from crawlframe.readers.source import BrokenFile, feed_text
 from crawlframe.readers.xml import repaired
 from crawlframe.selector import Selector
 from crawlframe.spiders.base import Spider
-from crawlframe.spiders.unpacking import unpack
+from crawlframe.spiders.compressed import decompress_file
 from crawlframe.utils.gz import gzip_magic_number
 from crawlframe.utils.iterators import csviter, warn_of_no_nodes, xmliter_lxml
 from crawlframe.utils.misc import arg_to_iter
@@ -36,11 +36,11 @@ class _FeedSpider(Spider):
     def _feed_in(self, response: Response) -> Response:
         response = self.adapt_response(response)
         if gzip_magic_number(response):
-            return response.replace(cls=TextResponse, body=unpack(response, self), encoding=None)
+            return response.replace(cls=TextResponse, body=decompress_file(response, self), encoding=None)
         return response
 
     def _outputs(self, response: Response, records: Iterable[Any], callback: _Callback) -> Any:
-        """Asynchronous only if the callback is."""
+        """Return what the callback yields for all records, as an async iterator only if the callback is async."""
         if iscoroutinefunction(callback) or isasyncgenfunction(callback):
             return self._outputs_when_ready(response, records, callback)
         return (

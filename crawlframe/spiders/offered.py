@@ -15,7 +15,7 @@ _this_thread = threading.local()
 
 @contextmanager
 def building() -> Iterator[None]:
-    """A crawler builds its spider, whose constructor is to find only the arguments that it was given."""
+    """Mark the time in which a crawler builds its spider, whose constructor is to find only its arguments."""
     before, _this_thread.is_building = is_building(), True
     try:
         yield
@@ -28,7 +28,7 @@ def is_building() -> bool:
 
 
 def is_withheld(spider: Any, name: str) -> bool:
-    """Tell whether the name is that of an offered member which this spider does not have."""
+    """Return whether the name is that of an offered member which this spider does not have."""
     return isinstance(inspect.getattr_static(spider, name, None), _Offered) and not hasattr(spider, name)
 
 
@@ -42,7 +42,7 @@ def offered(is_due: Callable[[Any], bool]) -> Callable[[_M], _M]:
 
 
 class _Offered:
-    """It gives way to an attribute of the instance, and to any other base class."""
+    """A descriptor that gives way to an attribute of the instance, and to any other base class."""
 
     def __init__(self, member: Any, is_due: Callable[[Any], bool]) -> None:
         self._member = member

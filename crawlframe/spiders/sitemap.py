@@ -14,7 +14,7 @@ from crawlframe.http import Request, Response, XmlResponse
 from crawlframe.http.urls import join_url, may_lead_to, origin_of
 from crawlframe.outputs import iterate
 from crawlframe.spiders.base import Spider, method_named
-from crawlframe.spiders.unpacking import unpack
+from crawlframe.spiders.compressed import decompress_file
 from crawlframe.utils.gz import gzip_magic_number
 from crawlframe.utils.misc import arg_to_iter
 from crawlframe.utils.sitemap import Sitemap, looks_like_robots_txt, looks_like_sitemap, sitemap_urls_from_robots
@@ -51,7 +51,7 @@ class SitemapSpider(Spider):
         crawler.signals.connect(self._note_failure, signals.request_failed)
 
     def _note_failure(self, request: Request, error: Exception) -> None:
-        """A page with a bad status is only INFO in the log, but a sitemap stands for many pages."""
+        """Log a sitemap that failed. A bad status is usually only INFO, but a sitemap stands for many pages."""
         status = getattr(getattr(error, "response", None), "status", None)
         if status and request.callback == self._parse_sitemap:
             logger.warning("Nothing is crawled from %s: its status is %d", request.url, status, extra={"spider": self})
@@ -108,16 +108,16 @@ class SitemapSpider(Spider):
             self._note_unused(response, f"none of its good URLs fits {rules}. The first is {first}")
 
     def _note_unused(self, response: Response, cause: str) -> None:
-        """It may well be meant, and for hundreds of sitemaps, so only the first is a warning."""
+        """Log a sitemap that was not used. That may be meant, for hundreds, so only the first is a warning."""
         level = logging.INFO if self._has_unused_sitemap else logging.WARNING
         self._has_unused_sitemap = True
         logger.log(level, "Nothing is crawled from %s: %s", response.url, cause, extra={"spider": self})
 
     def _get_sitemap_body(self, response: Response) -> bytes | None:
-        """Give the sitemap in a response, or None if there is none."""
+        """Return the sitemap in a response, or None if there is none."""
         if gzip_magic_number(response):
             try:
-                return unpack(response, self)
+                return decompress_file(response, self)
             except ValueError as error:
                 logger.warning("%s", error, extra={"spider": self})
                 return None
@@ -152,13 +152,13 @@ class SitemapSpider(Spider):
 
 
 def _is_robots_txt(response: Response) -> bool:
-    """A redirect may have led from it to a file of another name."""
+    """Return whether a robots.txt was requested, even if a redirect led to another name."""
     has_its_name = urlsplit(response.url).path.endswith("/robots.txt")
     return has_its_name or (looks_like_robots_txt(response.body) and not looks_like_sitemap(response.body))
 
 
 def _absolute(location: str, base: str) -> str:
-    """A location that starts with the site's own host lacks its scheme, and is no relative path."""
+    """Return a location as a whole URL. One that starts with the site's own host only lacks its scheme."""
     first, host = location.partition("/")[0].lower(), origin_of(base).authority
     lacks_scheme = bool(host) and first.removeprefix("www.") == host.removeprefix("www.")
     return join_url(base, f"//{location}" if lacks_scheme else location)
@@ -169,7 +169,7 @@ def regex(x: _Pattern) -> re.Pattern[str]:
 
 
 def iterloc(it: Iterable[dict[str, Any]], alt: bool = False) -> Iterator[str]:
-    """Give the URL of each entry, and with `alt` its alternates too."""
+    """Yield the URL of each entry, and with `alt` its alternates too."""
     for entry in it:
         yield entry["loc"]
         if alt:

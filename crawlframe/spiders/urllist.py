@@ -60,7 +60,7 @@ def start_from_list(crawler: Crawler) -> UrlList:
             logger.error(message, reader.name, type(spider).__name__, attribute, extra={"spider": spider})
 
     def restore() -> None:
-        """The spider may be run again, without the list."""
+        """Take the list from the spider, which may be run again."""
         for name in replacements:
             vars(spider).pop(name, None)
         vars(spider).update(originals)
@@ -72,7 +72,7 @@ def start_from_list(crawler: Crawler) -> UrlList:
 
 
 def _declares(spider: Spider, attribute: str) -> bool:
-    """Tell whether a spider has that attribute of its own, or no `start` but the one that goes through it."""
+    """Return whether a spider has that attribute of its own, or no `start` but the one that goes through it."""
     cls = type(spider)
     if inspect.isdatadescriptor(getattr(cls, attribute, None)):  # a property would hide the list
         return False
@@ -131,7 +131,7 @@ async def _read_ahead(outputs: AsyncIterator[Any], ahead: list[Any], urls: UrlLi
 
 
 def _fail_at_another_loop(crawler: Crawler, urls: UrlList) -> None:
-    """A callback that goes through the list shows that the first request was to be sent, as a login is."""
+    """Fail the crawl if a callback goes through the list: the first request was then to be sent, as a login is."""
 
     def check() -> None:
         if urls.loops > loops + 1 and crawler.engine.running:

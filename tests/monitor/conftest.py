@@ -9,5 +9,5 @@ __all__ = ["carbon", "fleet", "fleets", "redis_server"]
 @pytest.fixture(autouse=True)
 def _readings_come_quickly(monkeypatch):
     monkeypatch.setattr("crawlframe.monitor.dashboard.board.SAMPLE_SECONDS", 0.1)
-    monkeypatch.setattr("crawlframe.monitor.redis._ACCOUNT_SECONDS", 0.1)
+    monkeypatch.setattr("crawlframe.monitor.redis._REPORT_SECONDS", 0.1)
     monkeypatch.setattr("crawlframe.workers.redis.member._REPORT_SECONDS", 0.1)

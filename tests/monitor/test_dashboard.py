@@ -160,7 +160,7 @@ async def test_what_is_no_request_is_refused_and_an_idle_connection_delays_no_st
         b"\x16\x03\x01 a TLS greeting\r\n": b"HTTP/1.1 400",
         b"GET /".ljust(2**17 + 2, b"a"): b"",
         b"GET /main.js HTTP/1.1\r\nHost: localhost\r\nCookie: %b\r\n\r\n" % (b"a" * 2**16): b"HTTP/1.1 200",
-        b"GET /main.js HTTP/1.0\r\n\r\n": b"HTTP/1.1 403",
+        b"GET /main.js HTTP/1.0\r\n\r\n": b"HTTP/1.0 403",
         b"GET /main.js HTTP/1.1\r\nHost: rebound.test\r\nHost: localhost\r\n\r\n": b"HTTP/1.1 403",
         twice: b"HTTP/1.1 200",
     }

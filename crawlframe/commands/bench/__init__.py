@@ -1,4 +1,4 @@
-"""`crawlframe bench`."""
+"""`crawlframe bench`: measure how fast this machine crawls a local site."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from crawlframe.spiders import Spider
 
 
 class BenchSpider(Spider):
+    """Follows every link of the benchmark's site."""
+
     name = "bench"
     link_extractor = LinkExtractor()
 
@@ -31,7 +33,7 @@ class Command(TrialCommand):
         return "Measure how fast this machine crawls a local site"
 
     def overrides(self, opts: Namespace) -> dict[str, Any]:
-        """A project's politeness, cache and proxy are meant for other people's sites."""
+        """Return settings without the project's politeness, cache and proxy, which are for other people's sites."""
         return super().overrides(opts) | {
             "AUTOTHROTTLE_ENABLED": False,
             "CLOSESPIDER_TIMEOUT": 10,

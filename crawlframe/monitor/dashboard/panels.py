@@ -67,7 +67,7 @@ class FailingHosts:
         self._now = 0.0
 
     def follow(self, stats: Mapping[Any, Any], now: float) -> None:
-        """What the first reading finds is from earlier runs, and has no time."""
+        """Note which counts have risen. What the first reading finds is from earlier runs, and has no time."""
         before, self._rows = self._rows, {}
         for host, cause, times, example in failed_attempts(stats):
             row = before.get((host, cause))
@@ -78,7 +78,7 @@ class FailingHosts:
         self._now = now
 
     def described(self) -> Json:
-        """Those that are failing now come first. Among them the causes take turns, so none pushes out another."""
+        """Return the rows, those failing now first. Their causes take turns, so none pushes out another."""
         rows = [row | {"is_recent": self._now - (row["time"] or 0) < _RECENT_SECONDS} for row in self._rows.values()]
         turns = Counter[str]()
         for row in sorted(rows, key=lambda row: (not row["is_recent"], -row["times"])):

@@ -88,7 +88,7 @@ class Server(ServerFactory):
         self.channels: set[_Channel] = set()
         crawler.signals.connect(self._open, signals.spider_opened)
 
-    def buildProtocol(self, addr: object) -> _Channel:
+    def buildProtocol(self, addr: object) -> Any:
         return _Channel(self)
 
     async def _open(self) -> None:
@@ -143,7 +143,7 @@ class _Request(http.Request):
         lost = self.notifyFinish()
         # With no task, so that a waiting page is answered the moment that there is a new state.
         work = Deferred.fromCoroutine(self._answer(lost))
-        lost.addErrback(lambda _: self.method == b"GET" and work.cancel())
+        lost.addErrback(lambda _: work.cancel() if self.method == b"GET" else None)
 
     async def _answer(self, lost: Deferred[None]) -> None:
         headers = {
@@ -165,10 +165,10 @@ class _Request(http.Request):
         self.setResponseCode(reply.status)
         for name, value in (_HEADERS | own).items():
             if value:
-                self.setHeader(name, value)
-        self.write(reply.body)
+                self.setHeader(name, value)  # type: ignore[no-untyped-call]
+        self.write(reply.body)  # type: ignore[no-untyped-call]
         self.transport.doWrite()  # after a forced stop, the reactor has no next turn
-        self.finish()
+        self.finish()  # type: ignore[no-untyped-call]
 
 
 class _Channel(http.HTTPChannel):
@@ -182,13 +182,13 @@ class _Channel(http.HTTPChannel):
     has_request = False
 
     def __init__(self, server: Server) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.server = server
         server.channels.add(self)
 
     def connectionLost(self, reason: Any = None) -> None:
         self.server.channels.discard(self)
-        super().connectionLost(reason)
+        super().connectionLost(reason)  # type: ignore[no-untyped-call]
 
 
 class _Routes:

@@ -12,7 +12,7 @@ from crawlframe.pipelines.processing.base import Rule, RulePipeline
 from crawlframe.pipelines.processing.fields import ABSENT, Refused, is_blank, put_at, value_at
 from crawlframe.pipelines.processing.options import Options, check_names, checked_path, flag, named_paths, paths_in
 
-# Gives a value for an item, or ABSENT.
+# Returns a value for an item, or ABSENT.
 Maker = Callable[[Any], Any]
 
 
@@ -85,7 +85,7 @@ class _Add(Rule):
         return lambda item: value_at(item, name)
 
     def apply(self, item: Any) -> Any:
-        """All values are made from the item as it came. The source of one that was not added is not removed."""
+        """Return the item with fields made from it as it came. The source of one that was not added is kept."""
         needed: list[str] = []
         for path, value in [(path, make(item)) for path, make in self._makers.items()]:
             old = value_at(item, path)
@@ -107,7 +107,7 @@ def _copied(value: Any) -> Any:
 
 
 def _flattened(fields: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """A nested object is added field by field, so it joins one that is there."""
+    """Yield the path and value of each leaf, so that a nested object joins one that is there."""
     for name, value in fields.items():
         (path,) = named_paths((checked_path(name),))
         if isinstance(value, Mapping) and value:

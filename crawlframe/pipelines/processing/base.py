@@ -23,7 +23,7 @@ _WARNINGS_OF_A_KIND = 3
 
 
 class Rejected(DropItem):
-    """Its message names fields and no values, so that items can be counted by it."""
+    """A drop whose message names fields and no values, so that items can be counted by it."""
 
 
 class Tally:
@@ -68,10 +68,10 @@ class Rule(ABC):
 
     @abstractmethod
     def apply(self, item: Any) -> Any:
-        """Give the item, or a changed copy of it."""
+        """Return the item, or a changed copy of it."""
 
     def change_values(self, item: Any, change: Change) -> Any:
-        """Put the single values in the rule's fields through `change`, and count those that differ."""
+        """Return the item with `change` applied to each scalar in the rule's fields, and count the changes."""
 
         def counted(value: Any) -> Any:
             if (new := change(value)) is value or (type(new) is type(value) and new == value):
@@ -85,6 +85,8 @@ class Rule(ABC):
 
 
 class RulePipeline:
+    """A pipeline that applies the rules in its `setting` to each item."""
+
     setting: ClassVar[str]
     rule_class: ClassVar[type[Rule]]
 
@@ -128,7 +130,7 @@ class RulePipeline:
         return item
 
     def close_spider(self, spider: Any = None) -> None:
-        """Point out what is likely a misspelling. A run that sees only a part of its crawl cannot tell."""
+        """Warn of fields and kinds that no item had, unless this run saw only a part of its crawl."""
         crawler = self.crawler
         is_part = crawler.resuming or crawler.settings["FRONTIER_URL"] or _is_one_of_several(crawler)
         for rule in self.rules if self._has_had_items and not is_part else ():

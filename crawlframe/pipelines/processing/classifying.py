@@ -30,7 +30,7 @@ class _Classify(Rule):
                 raise ValueError(f"in the rule for {label!r}, {error}") from None
 
     def _test(self, rule: Any) -> Test:
-        """Read keywords for the rule's fields, conditions, a function, or a list of which one must hold."""
+        """Return the test for keywords in the rule's fields, conditions, a function, or a list of alternatives."""
         if isinstance(rule, Mapping) or callable(rule):
             return item_test(rule)
         if isinstance(rule, list | tuple) and not all(isinstance(each, str) for each in rule):
@@ -40,7 +40,7 @@ class _Classify(Rule):
         return lambda item: any(has_keyword(self._searched(item, path)) for path in self.paths)
 
     def _searched(self, item: Any, path: str) -> Any:
-        """A class that an earlier run gave is no evidence."""
+        """Return the value to search, without the label of an earlier run."""
         if path == EVERY and value_at(item, self._into) is not ABSENT:
             return put_at(item, self._into, ABSENT, in_place=False)
         return value_at(item, path)

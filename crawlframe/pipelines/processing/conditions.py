@@ -11,7 +11,7 @@ from typing import Any
 
 from itemadapter import ItemAdapter
 
-from crawlframe.pipelines.processing.fields import is_blank, singles, value_at
+from crawlframe.pipelines.processing.fields import is_blank, scalars, value_at
 from crawlframe.pipelines.processing.options import check_names, checked_path, flag
 
 Test = Callable[[Any], bool]
@@ -21,7 +21,7 @@ _WORD_LETTER = r"(?=[\x00-\u0dff\u1e00-\u1fff])[^\W_]"
 
 
 def kind_test(only: Any) -> Test:
-    """Read `only`: an item class, its name, conditions on fields, a function, or a list of which one must hold."""
+    """Return the test for `only`: an item class, its name, conditions, a function, or a list of alternatives."""
     if isinstance(only, list | tuple) and only:
         tests = list(map(kind_test, only))
         return lambda item: any(test(item) for test in tests)
@@ -37,7 +37,7 @@ def kind_test(only: Any) -> Test:
 
 
 def item_test(conditions: Any) -> Test:
-    """Read a function of the item, or a dict of conditions by field, all of which must hold."""
+    """Return the test for a function of the item, or a dict of conditions by field, all of which must hold."""
     if callable(conditions):
         return lambda item: bool(conditions(item))
     if not conditions:
@@ -60,7 +60,7 @@ def _field_tests(wanted: Any) -> list[Test]:
 
 
 def for_any(test: Test) -> Test:
-    return lambda value: any(map(test, singles(value)))
+    return lambda value: any(map(test, scalars(value)))
 
 
 def _listed(value: Any) -> list[Any]:
@@ -68,7 +68,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _equals(wanted: Any) -> Test:
-    """In a CSV or XML feed everything is text, so 7 and "7" are equal."""
+    """Return a test for equality. In a CSV or XML feed everything is text, so 7 and "7" are equal."""
     values = _listed(wanted)
     texts = set(map(str, values))
     return lambda value: value in values or str(value) in texts
@@ -79,7 +79,7 @@ def _folded(text: str) -> str:
 
 
 def contains(keywords: Any) -> Test:
-    """Find any of the keywords, in any case. In scripts that have spaces, it must be a whole word."""
+    """Return a test for any of the keywords, in any case. In scripts that have spaces, it must be a whole word."""
     words = _listed(keywords)
     if not words or not all(isinstance(word, str) and word.strip() for word in words):
         raise ValueError(f"keywords must be a text or a list of texts, not {keywords!r}")

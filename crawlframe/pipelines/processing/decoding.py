@@ -33,7 +33,7 @@ _WESTERN_RUN = re.compile(
 
 
 def codec_named(label: Any) -> str:
-    """Give the codec that browsers use for a label: GB2312 and GBK mean GB18030, which contains them."""
+    """Return the codec that browsers use for a label: GB2312 and GBK mean GB18030, which contains them."""
     try:
         name = _CODECS.get(label.lower()) or resolve_encoding(label) or label
         b"a".decode(name, "ignore")
@@ -84,7 +84,7 @@ class _Decode(Rule):
         return None
 
     def _from_western(self, text: str) -> str | None:
-        """`Müller` is valid GBK too, so text that reads well as it stands is left alone."""
+        """Return text repaired from a Western decoding. `Müller` is valid GBK too, so what reads well stays."""
         data = None if _WESTERN_RUN.sub("", text).isascii() else _western_bytes(text)
         if data is not None and (repaired := self._decoded(data)) is not None:
             text = repaired

@@ -17,7 +17,7 @@ ABSENT: Any = object()
 
 Change = Callable[[Any], Any]
 
-_SINGLE = frozenset({str, bytes, int, float, bool, type(None)})
+_SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
 _LISTS = (list, tuple, set, frozenset)
 
 
@@ -26,8 +26,8 @@ class Refused(Exception):
 
 
 def fields_of(value: Any) -> Mapping[Any, Any] | None:
-    """Give the fields of an item or a nested object. Other values have none."""
-    if type(value) in _SINGLE:
+    """Return the fields of an item or a nested object. Other values have none."""
+    if type(value) in _SCALARS:
         return None
     if isinstance(value, Mapping):
         return value
@@ -35,7 +35,7 @@ def fields_of(value: Any) -> Mapping[Any, Any] | None:
 
 
 def is_blank(value: Any) -> bool:
-    """Zero and False are values."""
+    """Return whether a value is missing or empty. Zero and False are not."""
     if isinstance(value, str | bytes):
         return not value.strip()
     if isinstance(value, _LISTS):
@@ -44,7 +44,7 @@ def is_blank(value: Any) -> bool:
 
 
 def _split(fields: Mapping[Any, Any], path: str) -> tuple[str, str]:
-    """A field whose own name has a dot comes first."""
+    """Return a path's first name and its rest. A field whose own name has a dot comes first."""
     name, _, rest = (path, "", "") if path in fields else path.partition(".")
     return name, rest
 
@@ -57,7 +57,7 @@ def _get(fields: Mapping[Any, Any], name: Any) -> Any:
 
 
 def value_at(value: Any, path: str) -> Any:
-    """Give what is at a path, or ABSENT. A path through a list gives a list."""
+    """Return what is at a path, or ABSENT. A path through a list gives a list."""
     if not path or path == EVERY:
         return value
     if isinstance(value, _LISTS):
@@ -68,20 +68,20 @@ def value_at(value: Any, path: str) -> Any:
     return value_at(_get(fields, name), rest)
 
 
-def singles(value: Any) -> Iterator[Any]:
-    """Give the single values in a value, however deep."""
+def scalars(value: Any) -> Iterator[Any]:
+    """Yield the scalars in a value, however deep."""
     if isinstance(value, _LISTS):
         for each in value:
-            yield from singles(each)
+            yield from scalars(each)
     elif (fields := fields_of(value)) is not None:
         for name in fields:
-            yield from singles(_get(fields, name))
+            yield from scalars(_get(fields, name))
     elif value is not ABSENT:
         yield value
 
 
 def change_at(value: Any, path: str, change: Change, *, in_place: bool = True) -> Any:
-    """Put each single value at or below a path through `change`, which gives the same object to leave it be."""
+    """Return a value with `change` applied to each scalar at or below a path. The same object is no change."""
     if isinstance(value, _LISTS):
         changed = [change_at(each, path, change, in_place=False) for each in value]
         if all(new is old for new, old in zip(changed, value, strict=True)):

@@ -22,7 +22,7 @@ _BLOCKS = frozenset(
 
 
 def text_of(markup: str) -> str:
-    """Text with no tag, such as `a<b`, has only its entities replaced."""
+    """Return the text of HTML. Text with no tag, such as `a<b`, has only its entities replaced."""
     if not _TAG.search(markup):
         return _ENTITY.sub(lambda entity: html.unescape(entity[0]), markup)
     from lxml.etree import HTMLParser

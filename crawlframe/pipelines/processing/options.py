@@ -15,7 +15,7 @@ _SWITCHES = {"true": True, "1": True, "false": False, "0": False, "none": None}
 
 
 def rules_in(setting: Any, short_option: str) -> list[Options]:
-    """Give the options of each rule. What is not a dict is the value of `short_option`."""
+    """Return the options of each rule. What is not a dict is the value of `short_option`."""
     if isinstance(setting, str) and setting.lstrip().startswith(("{", "[")):
         try:
             setting = json.loads(setting)
@@ -40,7 +40,7 @@ def check_names(options: Options, known: Collection[str], what: str = "option") 
 
 
 def names_in(value: Any, option: str) -> tuple[str, ...]:
-    """Read a list of names, or one text with commas."""
+    """Return the names in a list, or in one text with commas."""
     names = [name.strip() for name in value.split(",")] if isinstance(value, str) else value
     if not (names and isinstance(names, list | tuple) and all(isinstance(name, str) and name for name in names)):
         raise ValueError(f"{option} must be a name or a list of names, not {value!r}")

@@ -23,11 +23,11 @@ _KEY_PREFIX = b"item1:"  # with the format's version
 class _Unique(Rule):
     def read(self, options: Options) -> None:
         self.paths = paths_in(options)
-        self._scope = [sorted(self.paths), _steady(self.only)]
+        self._scope = [sorted(self.paths), _canonical(self.only)]
         self.reason = "duplicate item" if EVERY in self.paths else f"duplicate {', '.join(self.paths)}"
 
     def apply(self, item: Any) -> bytes | None:
-        """Give the item's key. One that lacks a part of it is like no other."""
+        """Return the item's key. One that lacks a part of it is like no other."""
         try:
             parts = [self._part(item, path) for path in sorted(self.paths)]
         except Unstorable as error:
@@ -44,12 +44,12 @@ class _Unique(Rule):
         return as_text(plain_fields({"value": value})["value"])
 
 
-def _steady(only: Any) -> Any:
-    """Describe the option `only` alike in every process, so that each rule has keys of its own."""
+def _canonical(only: Any) -> Any:
+    """Return the option `only` in a form that is alike in every process, so that each rule has keys of its own."""
     if isinstance(only, Mapping):
-        return {str(name): _steady(each) for name, each in only.items()}
+        return {str(name): _canonical(each) for name, each in only.items()}
     if isinstance(only, list | tuple | set | frozenset):
-        return sorted(map(_steady, only), key=as_json)
+        return sorted(map(_canonical, only), key=as_json)
     if isinstance(only, type):
         return only.__name__
     return name_of(only).rpartition(".")[2] if callable(only) else str(only)

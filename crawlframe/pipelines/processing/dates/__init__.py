@@ -92,7 +92,7 @@ def _checked_format(pattern: Any) -> str:
 
 
 class DatesPipeline(RulePipeline):
-    """A value that is ambiguous or unreadable is left as it is, and reported."""
+    """Rewrites dates in one form. A value that is ambiguous or unreadable is left as it is, and reported."""
 
     runs_in_workers = True
     setting = "ITEMPROCESS_DATES"

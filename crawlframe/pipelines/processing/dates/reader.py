@@ -46,6 +46,8 @@ _PARSERS: dict[str, dict[str, Any]] = {
 
 
 class DateReader:
+    """Reads values as dates, with a rule's order, time zone, languages and formats."""
+
     def __init__(self, order: str | None, zone: tzinfo | None, languages: tuple[str, ...], formats: list[str]) -> None:
         language_order = require("dateparser.data", "dates").language_order
         if unknown := [each for each in languages if each not in language_order]:
@@ -53,7 +55,7 @@ class DateReader:
         self._order, self._zone, self._languages, self._formats = order, zone, languages, formats
 
     def read(self, value: Any, now: datetime | None) -> date:
-        """Give a datetime if the value has a time of day, or raise Unread. With no `now`, it must be a whole date."""
+        """Return a datetime if the value has a time of day, or raise Unread. With no `now`, it must be a whole date."""
         try:
             if not isinstance(value, date):
                 if not isinstance(value, str | int | float) or len(text := str(value).strip()) > _LONGEST:
@@ -124,12 +126,12 @@ class DateReader:
         raise Unread
 
     def _parse_in_order(self, kind: str, text: str) -> date | None:
-        """Among the words there may be numbers whose order matters."""
+        """Return dateparser's reading of words, among which may be numbers whose order matters."""
         orders = [self._order] if self._order else ["DMY", "MDY"]
         return only_one({found for order in orders if (found := self._parse(kind, text, order=order))})
 
     def _count_from(self, now: datetime, text: str) -> date:
-        """dateparser sets itself up anew for each base time, so it gets two a day. They show if the hour matters."""
+        """Return a relative date. dateparser sets itself up for each base time, so it gets only two a day."""
         midnight = datetime.combine(now.date(), time(microsecond=1))  # a clock time equal to the base goes unnoticed
         early, late = (self._parse("relative", text, base) for base in (midnight, midnight + _HALF_A_DAY))
         if early is None or late is None:

@@ -29,7 +29,7 @@ _YEAR_LAST = re.compile(r"^(\w{3} \w{3} \d{1,2}) (\d\d:\d\d:\d\d [+-]\d{4}) (\d{
 
 
 class Unread(ValueError):
-    """`kind` names the stat that counts it."""
+    """A value that cannot be read as one date. `kind` names the stat that counts it."""
 
     def __init__(self, reason: str = "it cannot be read as a date", kind: str = "unreadable") -> None:
         super().__init__(reason)
@@ -70,7 +70,7 @@ def _in_digits(numeral: re.Match[str]) -> str:
 
 
 def split_date(text: str, order: str | None, now: datetime | None) -> tuple[date | None, str]:
-    """Take out a date that is written in numbers. Give it and the rest of the text."""
+    """Return any date that is written in numbers, and the rest of the text."""
     readings: list[tuple[str | None, str, str]]
     clock = ""
     if found := _CHINESE_DATE.search(text):
@@ -110,7 +110,7 @@ def _date(year: str | None, month: str, day: str, now: datetime | None) -> date 
 
 
 def latest(month: int, day: int, now: datetime) -> date | None:
-    """A date with no year is the last such day. It may be tomorrow here, if the site is further east."""
+    """Return the last such day, for a date with no year. It may be tomorrow, if the site is further east."""
     limit = now.date() + timedelta(days=1)
     for year in range(limit.year, limit.year - 9, -1):
         with suppress(ValueError):

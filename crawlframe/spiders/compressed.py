@@ -19,24 +19,24 @@ logger = logging.getLogger(__name__)
 _MARKUP = re.compile(rb"[^!-~]*<")
 
 
-def unpack(response: Response, spider: Spider) -> bytes:
-    """Give the content of a gzip body, or raise ValueError. The limits are those of a download."""
+def decompress_file(response: Response, spider: Spider) -> bytes:
+    """Return the content of a gzip body, or raise ValueError. The limits are those of a download."""
     settings = getattr(spider, "settings", None) or Settings()
     meta = {} if response.request is None else response.meta
     limits, own = SizeLimits(settings), {name: meta[name] for name in ["download_maxsize"] if name in meta}
     limit, warn_size = limits.most_bytes(own), meta.get("download_warnsize", settings.getint("DOWNLOAD_WARNSIZE"))
-    packed = response.body
+    compressed = response.body
     try:
-        body = decompress(packed, b"gzip", limit)
-        if body.startswith(packed[:3]):  # a server has packed the file once more, and does not say so
-            packed, body = body, decompress(body, b"gzip", limit)
+        body = decompress(compressed, b"gzip", limit)
+        if body.startswith(compressed[:3]):  # a server has compressed the file once more, and does not say so
+            compressed, body = body, decompress(body, b"gzip", limit)
     except TooLarge:
         raise ValueError(f"Unpacked, {response.url} exceeds DOWNLOAD_MAXSIZE ({limit} bytes). {WAY_OUT}") from None
     except ValueError as error:
         raise ValueError(f"{response.url} is not valid gzip: {error}") from None
     if refusal := limits.too_many_nodes(TextResponse(response.url, body=body), own):
         raise ValueError(refusal)
-    if _is_cut_short(packed, len(body)):
+    if _is_cut_short(compressed, len(body)):
         logger.warning("%s is a gzip file that is cut short, so its end is missing", response.url)
         if not _MARKUP.match(body):  # that shows where it was cut, but half a line looks like a whole one
             body = body[: body.rfind(b"\n") + 1]
@@ -45,12 +45,12 @@ def unpack(response: Response, spider: Spider) -> bytes:
     return body
 
 
-def _is_cut_short(packed: bytes, size: int) -> bool:
-    """A file ends with its unpacked size (RFC 1952 2.3), unless it has several members or junk after them."""
-    if packed.endswith((size % 2**32).to_bytes(4, "little")):
+def _is_cut_short(compressed: bytes, size: int) -> bool:
+    """Return whether a gzip file lacks its end. A whole one usually ends with its size (RFC 1952 2.3)."""
+    if compressed.endswith((size % 2**32).to_bytes(4, "little")):
         return False
     try:
-        with gzip.open(BytesIO(packed)) as file:
+        with gzip.open(BytesIO(compressed)) as file:
             file.seek(size + 1)
     except EOFError:
         return True
