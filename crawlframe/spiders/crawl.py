@@ -109,7 +109,7 @@ class CrawlSpider(Spider):
         return self._parse_response(response, rule.callback, cb_kwargs, rule.follow)
 
     def _answers_engine(self, response: Response, callback: Any) -> bool:
-        """Return whether the request names the callback that is running, and no code of the user's is on the way back."""
+        """Return whether the request names the running callback, with no code of the user's on the way back."""
         if response.request is None or response.request.callback != callback:
             return False
         return all(getattr(getattr(self, name), "__func__", None) is method for name, method in _ON_THE_WAY.items())
@@ -132,7 +132,7 @@ class CrawlSpider(Spider):
     def _apply_rules(
         self, response: Response, callback: Any, cb_kwargs: dict[str, Any], follow: bool, is_unseen: bool = False
     ) -> Any:
-        """Return the outputs of `parse_with_rules`, async only if the callback is. `is_unseen`: only the engine reads."""
+        """Return what `parse_with_rules` yields, async only if the callback is. `is_unseen`: by user code."""
         results = callback(response, **cb_kwargs) if callback else None
         outputs = self._outputs_when_ready if is_asynchronous(results) else self._outputs
         return outputs(response, results, follow, is_unseen)

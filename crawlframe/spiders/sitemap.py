@@ -152,7 +152,7 @@ class SitemapSpider(Spider):
 
 
 def _is_robots_txt(response: Response) -> bool:
-    """Return whether a robots.txt was requested, even if a redirect led to another name."""
+    """Return whether a response is a robots.txt: by its name, or after a redirect by its content."""
     has_its_name = urlsplit(response.url).path.endswith("/robots.txt")
     return has_its_name or (looks_like_robots_txt(response.body) and not looks_like_sitemap(response.body))
 
