@@ -22,7 +22,7 @@ $ crawlframe settings --get DOWNLOAD_TIMEOUT -s DOWNLOAD_TIMEOUT=30
 
 A value comes from the first of these that has one: `-s NAME=VALUE`, the spider's `custom_settings`, the project's \
 `settings.py`, an add-on, the command, the default below. A name that looks like a misspelling of one of these gets a \
-warning. "Alias" marks another default that holds for [code written for Scrapy](scrapy.md).
+warning. "Alias" marks another default that holds for [a Scrapy project](../howto/migrate-from-scrapy.md).
 
 `python docs/make_settings.py` makes this page from \
 [`default_settings.py`](../../crawlframe/settings/default_settings.py). Edit that file, not the page.

@@ -95,7 +95,7 @@ JOBDIR_CHECKPOINT_INTERVAL = 1.0
 JOBDIR_CHECKPOINT_PAGES = 64
 # Remove the job from JOBDIR when it finishes, so that the next run starts afresh.
 JOBDIR_CLEAR_ON_FINISH = False
-# The class that defines which requests are the same, for the dupe filter and the HTTP cache.
+# The class that defines which requests are the same, for the duplicate filter and the HTTP cache.
 REQUEST_FINGERPRINTER_CLASS: kinds.Class = "crawlframe.utils.request.RequestFingerprinter"
 # Spider arguments that may differ from those with which an unfinished job or Redis crawl was started.
 RESUME_IGNORE_ARGUMENTS: list[str] = []
@@ -151,7 +151,7 @@ DOWNLOAD_HANDLERS_BASE = {
 }
 # Send the names of headers as they were written. False: in the form `Title-Case`.
 DOWNLOAD_KEEP_HEADER_CASE = True
-# The most bytes in a body, packed or unpacked. 0: no limit. Unless you set it, a body saved to a file may have 1 GiB.
+# The most bytes in a body, compressed or not. 0: no limit. Unless you set it, a body saved to a file may have 1 GiB.
 DOWNLOAD_MAXSIZE = 64 * 1024 * 1024
 # For single hosts or slots, a dict of their own `concurrency`, `delay` and `jitter`.
 DOWNLOAD_SLOTS: dict[str, dict[str, float]] = {}
@@ -212,15 +212,15 @@ DOWNLOADER_MIDDLEWARES_BASE = {
 }
 # Recognise blocked pages and try them again. None: only for a spider with `is_blocked` or one of its companions.
 BLOCKED_ENABLED: kinds.Switch = None
-# Seconds for which a host rests when it begins to block. Each further rest is twice as long. 0: no host is backed off.
+# Seconds of back-off for a host that begins to block. It doubles each further time. 0: no host is backed off.
 BLOCKED_FIRST_REST = 1.0
 # The statuses of a blocked page, unless the spider has `is_blocked`.
 BLOCKED_HTTP_CODES: kinds.Statuses = [401, 403, 407, 429, 444, 503]
-# The most seconds for which a blocking host rests, unless it names a time itself.
+# The most seconds of back-off for a blocking host, unless it names a time itself.
 BLOCKED_LONGEST_REST = 60.0
 # The most tries of a blocked page after the first, unless the spider has `max_blocked_retries`.
 BLOCKED_RETRY_TIMES = 3
-# Ask for compressed responses, and unpack them.
+# Ask for compressed responses, and decompress them.
 COMPRESSION_ENABLED = True
 # Log each cookie that is sent or received.
 COOKIES_DEBUG = False
@@ -245,7 +245,7 @@ HTTPPROXY_AUTH_ENCODING: kinds.Encoding = "latin-1"
 HTTPPROXY_ENABLED = True
 # The URLs of HTTP or SOCKS5 proxies that requests go through in turn.
 HTTPPROXY_POOL: kinds.Anything = []
-# Seconds for which a failing proxy of the pool rests. That doubles while it keeps failing, up to 16 times this.
+# Seconds for which a failing proxy of the pool is not used. That doubles while it keeps failing, up to 16 times this.
 HTTPPROXY_POOL_REST = 30.0
 # Follow the meta refresh of HTML pages.
 METAREFRESH_ENABLED = True
