@@ -148,7 +148,7 @@ def _why_no_item(ending: Ending, facts: Facts, *, allows_none: bool) -> str | No
         return "No item reached the feed, since a pipeline returned None. Have process_item return the item"
     if "item" in kinds and "none" not in kinds:
         return f"The pipelines dropped every item. {_ALLOW_NONE}"
-    if requests.failed and facts.has_feed:
+    if requests.failed and (facts.has_feed or ending.pipelines):
         return f"No item, and {requests.failed:,} of {counted(requests.total, 'request')} failed"
     return None
 

@@ -46,6 +46,7 @@ class Scripted(Spider):
         ("item item error", {"CLOSESPIDER_ERRORCOUNT": 1}, "too_many_errors", 4),
         ("nothing nothing error", {}, "finished", 0),
         ("nothing nothing error", {"FEEDS": {"stdout:": {"format": "jsonl"}}}, "nothing_succeeded", 5),
+        ("nothing nothing error", {"ITEMPROCESS_WHITESPACE": "*"}, "nothing_succeeded", 5),
         ("", {}, "finished", 0),
         ("item close", {}, "stopped", 0),
         ("item item", {"ENDING_MIN_ITEMS": "2"}, "finished", 0),
