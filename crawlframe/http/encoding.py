@@ -29,7 +29,7 @@ def detect_encoding(body: bytes, content_type: bytes | None, *, is_json: bool = 
         (read_bom(body)[0] if body.startswith(_BOM_STARTS) else None)
         or (content_type and _header_encoding(content_type))
         or (_json_encoding(body) if is_json else declared_encoding(body))
-        or _guess(body)
+        or guess_encoding(body)[0]
     )
 
 
@@ -69,12 +69,13 @@ def is_legacy_cjk(body: bytes, encoding: str | None, content_type: bytes | None)
     return not _LONG_UTF8_START.search(body)
 
 
-def _guess(body: bytes) -> str:
+def guess_encoding(body: bytes) -> tuple[str, float]:
+    """Return chardet's guess, and its confidence from 0 to 1."""
     import chardet
 
     sample, era = _LONG_ASCII.sub(rb"\1\2", body), chardet.EncodingEra.MODERN_WEB
     found = chardet.detect(sample, encoding_era=era, prefer_superset=True, compat_names=False)
-    return found["encoding"] or "utf-8"
+    return found["encoding"] or "utf-8", found["confidence"]
 
 
 def decode(body: bytes, encoding: str) -> str:

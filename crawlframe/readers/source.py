@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from w3lib.encoding import read_bom
 
 from crawlframe.http import Response, TextResponse
-from crawlframe.http.encoding import declared_encoding, decode, detect_encoding
+from crawlframe.http.encoding import declared_encoding, decode, detect_encoding, guess_encoding
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +29,8 @@ _OUTER_SUFFIXES = re.compile(r"(?:\.(?:gz|gzip|bz2|xz|lzma|zst|partial))+\Z")
 _MOST_COMPRESSIONS = 4
 _MAGIC_BYTES = 16
 _MOST_NULS = 0.1  # as a share of the characters
+# On tables of names in nine legacy encodings, chardet's wrong guesses had a confidence of 0.03 at most.
+_LEAST_CONFIDENCE = 0.05
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 Feed = Response | str | bytes
@@ -153,11 +155,14 @@ class Source:
             raise self._fault
 
     def pieces(self, *, lenient: bool = False) -> Iterator[str]:
-        """Yield the text in pieces, none empty. Invalid bytes raise BrokenFile, or become U+FFFD if `lenient`."""
+        """Yield the text in pieces, none empty.
+
+        Invalid bytes and a doubtful encoding raise BrokenFile. If `lenient`, the text is decoded as well as can be.
+        """
         check_is_text(self._start, self.first_text)
         line, is_first = 1, True
         try:
-            for piece in filter(None, self._decoded("replace" if lenient else "surrogateescape")):
+            for piece in filter(None, self._decoded(lenient=lenient)):
                 invalid = None if piece.isascii() else _UNDECODED.search(piece)
                 valid = piece[int(is_first and piece[0] == "\ufeff") : invalid.start() if invalid else None]
                 line, is_first = line + (valid.count("\n") or valid.count("\r")), False
@@ -173,21 +178,30 @@ class Source:
         """Yield the lines with their endings."""
         return split_lines(self.pieces(lenient=lenient))
 
-    def _decoded(self, errors: str) -> Iterator[str]:
-        decoder = None
+    def _decoded(self, *, lenient: bool) -> Iterator[str]:
+        decoder, errors = None, "replace" if lenient else "surrogateescape"
         for block in self.blocks():
             if self.encoding is None and block.isascii():
                 yield block.decode()
                 continue
             if self.encoding is None:
                 block += self._read(BLOCK)
-                self.encoding = "utf-8" if _is_mostly_utf8(block) else detect_encoding(block, None)
-                if self.encoding != "utf-8":
-                    logger.warning("%s is not UTF-8 and names no encoding. It is read as %s", self.name, self.encoding)
+                self.encoding = self._guess(block, lenient=lenient)
             decoder = decoder or codecs.getincrementaldecoder(self.encoding)(errors)
             yield decoder.decode(block)
         if decoder:
             yield decoder.decode(b"", True)
+
+    def _guess(self, block: bytes, *, lenient: bool) -> str:
+        encoding, confidence = ("utf-8", 1.0) if _is_mostly_utf8(block) else guess_encoding(block)
+        if confidence < _LEAST_CONFIDENCE and not lenient:
+            raise BrokenFile(
+                f"it is not UTF-8, and its text does not show its encoding. It may be {encoding}, and Western text "
+                "from Windows is cp1252. Name it with --encoding"
+            )
+        if encoding != "utf-8":
+            logger.warning("%s is not UTF-8 and names no encoding. It is read as %s", self.name, encoding)
+        return encoding
 
 
 def _is_mostly_utf8(block: bytes) -> bool:

@@ -60,8 +60,8 @@ def test_another_format_is_refused_for_the_same_cause(tmp_path, content, cause):
 
 
 def test_an_encoding_is_found_where_ascii_ends(tmp_path):
-    (path := tmp_path / "a.csv").write_bytes(("a\n" + ("x" * 999 + "\n") * 300 + NEWS).encode("gbk"))
-    assert processed(path)[-1] == {"a": NEWS}
+    (path := tmp_path / "a.csv").write_bytes(("a\n" + ("x" * 999 + "\n") * 300 + NEWS * 20).encode("gbk"))
+    assert processed(path)[-1] == {"a": NEWS * 20}
 
 
 @pytest.mark.parametrize("damage", [b"\xff\nmore\n", NEWS.encode()[:4]], ids=["a stray byte", "cut short"])
@@ -69,6 +69,14 @@ def test_damaged_utf8_is_not_taken_for_another_encoding(tmp_path, damage):
     (path := tmp_path / "a.csv").write_bytes(f"a\n{NEWS}\ncrème brûlée\n".encode() + damage)
     with ExitStack() as stack, pytest.raises(BrokenFile, match="line 4 is not utf-8"):
         list(Source(str(path), stack).lines())
+
+
+def test_process_refuses_an_encoding_that_could_be_one_of_several(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes("id,name\n1,Århus\n2,città\n".encode("cp1252"))
+    with pytest.raises(BrokenFile, match=r"does not show its encoding.*--encoding"):
+        processed(path)
+    named = read_records(str(path), ReadOptions(encoding="cp1252"))
+    assert [record.fields["name"] for record in named] == ["Århus", "città"]
 
 
 def test_a_formula_with_no_saved_result_is_kept(tmp_path):
