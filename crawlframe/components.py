@@ -25,14 +25,14 @@ _OLDER_NAMES = {"process_start": "process_start_requests"}
 
 
 def name_of(component: Any) -> str:
-    """Give the dotted path of a component, however a setting names it."""
+    """Return the dotted path of a component, however a setting names it."""
     if isinstance(component, str):
         return component
     return global_object_name(component if hasattr(component, "__qualname__") else type(component))
 
 
 def is_built_in(member: Any) -> bool:
-    """Tell whether a class, function or method is crawlframe's own."""
+    """Return whether a class, function or method is crawlframe's own."""
     return (getattr(member, "__module__", None) or "").startswith("crawlframe.")
 
 
@@ -147,7 +147,7 @@ def _typo(component: Any, missing: list[str], methods: list[str]) -> str | None:
 
 
 def bind_hook(crawler: Crawler | None, component: Any, name: str, arguments: int) -> Callable[..., Any] | None:
-    """Give a component's hook as a callable of that many arguments, supplying the spider where it takes one."""
+    """Return a component's hook as a callable of that many arguments, supplying the spider where it takes one."""
     method: Callable[..., Any] | None = getattr(component, name, None)
     if method is None:
         return None

@@ -91,7 +91,7 @@ class RFPDupeFilter(BaseDupeFilter):
         return False
 
     def has_seen_url(self, url: str) -> bool:
-        """Tell whether a plain GET of the URL is surely a repeat. For a hash route, that depends on the session."""
+        """Return whether a plain GET of the URL is surely a repeat. For a hash route, that depends on the session."""
         address, mark, _ = url.partition("#")
         return fingerprint_of_get(address) in self._seen and not (mark and hash_route(url))
 

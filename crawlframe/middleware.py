@@ -69,7 +69,7 @@ class MiddlewareManager:
         return cls(*components, crawler=crawler)
 
     def hooks(self, name: str, arguments: int) -> list[tuple[Hook, str]]:
-        """Give the hooks of that name in the table's order, each with a label for messages."""
+        """Return the hooks of that name in the table's order, each with a label for messages."""
         return [
             (hook, f"{name_of(type(component))}.{name}")
             for component in self.middlewares
@@ -87,7 +87,7 @@ def as_async_generator(output: Any) -> AsyncIterator[Any]:
 
 
 def replay(outputs: Iterable[Any], error: Exception | None) -> Iterator[Any]:
-    """Give collected output again, and then the exception that ended it."""
+    """Yield collected output again, and then the exception that ended it."""
     yield from outputs
     if error is not None:
         raise error

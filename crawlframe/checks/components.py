@@ -100,7 +100,7 @@ class ComponentCheck:
 
 
 def _entries(settings: BaseSettings, setting: str) -> Iterator[Any]:
-    """Give the components that are switched on, without the built-in ones that are by default."""
+    """Yield the components that are switched on, without the built-in ones that are by default."""
     if setting in _SINGLE:
         if settings[setting] not in (None, getattr(default_settings, setting, None)):
             yield settings[setting]
@@ -112,7 +112,7 @@ def _entries(settings: BaseSettings, setting: str) -> Iterator[Any]:
 
 
 def check_orders(settings: BaseSettings) -> Iterator[Finding]:
-    """Give an error for each table whose components cannot be put in order."""
+    """Yield an error for each table whose components cannot be put in order."""
     for setting in _ORDERED:
         try:
             settings.component_list(setting)
@@ -133,7 +133,7 @@ def _why_unbuildable(cls: type) -> str | None:
 
 
 def _blank_instance(cls: type) -> Any:
-    """Give an instance that none of the class's code has run on, or None if some would."""
+    """Return an instance that none of the class's code has run on, or None if some would."""
     if not (hasattr(cls, "__del__") or hasattr(cls, "__getattr__")):
         with suppress(TypeError):
             return object.__new__(cls)

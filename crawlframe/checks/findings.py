@@ -20,7 +20,7 @@ class Place(NamedTuple):
     line: int = 0
 
     def find(self, word: str) -> Place:
-        """Give the first line from here on whose code has the word, or else this place."""
+        """Return the first line from here on whose code has the word, or else this place."""
         pattern = re.compile(rf"[^#]*\b{re.escape(word)}\b")
         with suppress(OSError):
             for number, line in enumerate(self.file.read_text("utf-8", "replace").split("\n"), 1):

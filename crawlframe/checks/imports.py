@@ -69,7 +69,7 @@ def _check_references(place: Place, references: Iterable[Reference], report: Rep
 
 
 def _first_missing(dotted: str) -> tuple[str, str]:
-    """Give the path up to the first part that is missing, and a hint. Both are empty if all is there."""
+    """Return the path up to the first part that is missing, and a hint. Both are empty if all is there."""
     path, *parts = dotted.split(".")
     owner: Any = import_module(path)
     for part in parts:
@@ -114,7 +114,7 @@ class Reference(NamedTuple):
 
 
 def _references(tree: ast.Module, packages: Collection[str]) -> list[Reference]:
-    """Give each name that is imported from the packages, and each attribute that is read from such a name."""
+    """Return each name that is imported from the packages, and each attribute that is read from such a name."""
     return sorted(set(_in_scope(tree, {}, packages)))
 
 
@@ -149,7 +149,7 @@ def _is_read_attribute(node: ast.AST) -> bool:
 
 
 def _nodes(parent: ast.AST, is_optional: bool) -> Iterator[tuple[ast.AST, bool]]:
-    """Give the nodes of one scope. The functions in it are given, but not entered."""
+    """Yield the nodes of one scope. The functions in it are given, but not entered."""
     excused = _excused(parent)
     for node in ast.iter_child_nodes(parent):
         optional = is_optional or node in excused
@@ -159,7 +159,7 @@ def _nodes(parent: ast.AST, is_optional: bool) -> Iterator[tuple[ast.AST, bool]]
 
 
 def _excused(node: ast.AST) -> list[ast.AST]:
-    """Give the children that may name something missing. Of a `try`, these are its fallbacks too."""
+    """Return the children that may name something missing. Of a `try`, these are its fallbacks too."""
     if isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test):
         return [*node.body]
     if isinstance(node, ast.Try) and any(_names_an_absence(handler.type) for handler in node.handlers):
@@ -174,7 +174,7 @@ def _names_an_absence(node: ast.AST | None) -> bool:
 
 
 def _imports(node: ast.AST) -> Iterator[tuple[str, str, str, int]]:
-    """Give the name that an import binds, the path that the name stands for, the path imported, and the line."""
+    """Yield the name that an import binds, the path that the name stands for, the path imported, and the line."""
     if isinstance(node, ast.Import):
         for alias in node.names:
             top = alias.name.partition(".")[0]

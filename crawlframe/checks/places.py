@@ -22,7 +22,7 @@ _VARIABLE = r"""(?:environ(?:\.get\(|\[)|getenv\()\s*["'](\w+)"""
 
 
 def places_of_settings_in(text: str, settings: BaseSettings, crawler: Crawler | None) -> Iterator[str]:
-    """Give a sentence for each setting that the text names, and that the user has set."""
+    """Yield a sentence for each setting that the text names, and that the user has set."""
     for name in dict.fromkeys(re.findall(r"\b[A-Z][A-Z0-9_]+\b", text)):
         if _is_table_without(text, name, settings):
             continue
@@ -38,7 +38,7 @@ def _is_table_without(text: str, name: str, settings: BaseSettings) -> bool:
 
 
 def settings_with_values_in(text: str, settings: BaseSettings) -> Iterator[str]:
-    """Give the settings that the user has set to something which the text quotes."""
+    """Yield the settings that the user has set to something which the text quotes."""
     words = set(re.split(r"""[:,.]?\s+|['"]""", text))
     for name in filter(settings.getpriority, settings):
         values = value if isinstance(value := settings[name], list | tuple) else [value]
@@ -77,7 +77,7 @@ def _first_line_in(classes: list[type], pattern: str) -> str | None:
 
 
 def _line_in(owner: Any, pattern: str) -> str | None:
-    """Give the last line of a module or class that matches. Its text is not shown, since it may hold a password."""
+    """Return the last line of a module or class that matches. Its text is not shown, since it may hold a password."""
     try:
         (lines, first), file = inspect.getsourcelines(owner), inspect.getfile(owner)
     except (OSError, TypeError):

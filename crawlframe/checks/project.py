@@ -135,7 +135,7 @@ class _ProjectCheck:
                 yield from self._spiders_below(f"{name}.{found.name}", place)
 
     def _settings_of(self, spider: type[Spider], place: Place) -> Settings:
-        """Give the settings that a crawl would have, as far as the spider's class and the add-ons get."""
+        """Return the settings that a crawl would have, as far as the spider's class and the add-ons get."""
         settings = self.settings
         with self.report.guard(place.find("custom_settings"), f"Cannot apply the settings of {name_of(spider)}"):
             crawler = Crawler(spider, settings)
@@ -178,7 +178,7 @@ class _ProjectCheck:
         return any(self.sources.may_read_setting(each) or any(libraries.having(each)) for each in names)
 
     def _libraries(self) -> set[str]:
-        """Give the packages outside the project that its spiders and components come from."""
+        """Return the packages outside the project that its spiders and components come from."""
         classes = [*self.spiders, *self.components.classes]
         packages = {base.__module__.partition(".")[0] for cls in classes for base in cls.__mro__}
         packages |= {name for name in sys.modules if "scrapy" in name and "." not in name}

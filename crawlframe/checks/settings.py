@@ -61,7 +61,7 @@ _SLOT_KEYS = ("concurrency", "delay", "jitter", "randomize_delay", "throttle")
 def review(
     settings: BaseSettings, *, thorough: bool = False, is_read: Callable[[str], bool] = lambda name: False
 ) -> Iterator[Finding]:
-    """Give a warning for each setting that has no effect, or that looks like ours and of which `is_read` is false.
+    """Yield a warning for each setting that has no effect, or that looks like ours and of which `is_read` is false.
 
     One without effect is passed over at its default, or where it switches off what is absent anyway. A `thorough`
     review names one at its default too.
@@ -87,7 +87,7 @@ def _is_deliberate(name: str, known: set[str]) -> bool:
 
 
 def _switches_off(name: str, value: Any) -> bool:
-    """Tell whether the value asks for just what crawlframe does: to go without the feature."""
+    """Return whether the value asks for just what crawlframe does: to go without the feature."""
     is_off = not value or str(value).lower() in ("0", "false", "none")
     return is_off != (name == "TWISTED_REACTOR_ENABLED")
 

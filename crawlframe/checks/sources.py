@@ -89,7 +89,7 @@ def _component_packages(settings: BaseSettings) -> set[str]:
 
 
 def project_root() -> Path:
-    """Give the folder of the config file, or without one, that of the package with the settings."""
+    """Return the folder of the config file, or without one, that of the package with the settings."""
     if config_file := project_config_file():
         return Path(config_file).parent
     return next(filter(Path.is_dir, _places_of(settings_module().partition(".")[0])), Path()).resolve()
@@ -133,7 +133,7 @@ def _is_environment(node: ast.expr) -> bool:
 
 
 def is_mentioned(name: str, crawler: Crawler) -> bool:
-    """Tell whether a feed's URI, a rule, a signal, the spider's class body or any module of the user's has the name."""
+    """Return whether a feed's URI, a rule, a signal, the spider's class or a module of the user's has the name."""
     spider, settings = crawler.spider, crawler.settings
     if any(f"%({name})" in str(settings[each]) for each in settings if settings.getpriority(each)):
         return True
@@ -147,13 +147,13 @@ def is_mentioned(name: str, crawler: Crawler) -> bool:
 
 
 def is_setting_read(name: str, crawler: Crawler) -> bool:
-    """Tell whether a module of the user's, or of a component's package, gets the setting, or imports it."""
+    """Return whether a module of the user's, or of a component's package, gets the setting, or imports it."""
     loaded = _loaded_sources(crawler, _component_packages(crawler.settings))
     return loaded.read_setting(name) or project_sources(crawler.settings).read_setting(name)
 
 
 def is_looped_over(name: str, crawler: Crawler) -> bool:
-    """Tell whether the spider's code has a `for` over that attribute."""
+    """Return whether the spider's code has a `for` over that attribute."""
     names = {cls.__name__ for cls in _own_classes(crawler)}
     classes = (
         node

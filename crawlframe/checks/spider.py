@@ -221,7 +221,7 @@ def _is_method(value: Any) -> bool:
 
 
 def _known_names(crawler: Crawler) -> dict[str, bool]:
-    """Give the names that the framework looks for on this spider, each with whether it is a method."""
+    """Return the names that the framework looks for on this spider, each with whether it is a method."""
     bases = _bases(type(crawler.spider), built_in=True)
     known = {name: _is_method(value) for base in bases for name, value in vars(base).items()}
     known |= dict.fromkeys((*_VALUES, *OLD_ATTRIBUTES), False) | dict.fromkeys(_METHODS, True)

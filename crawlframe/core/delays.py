@@ -24,7 +24,7 @@ class Delays:
         self._is_closing = False
 
     def settle(self, request: Request) -> float:
-        """Give the seconds that the request has yet to wait. Its meta keeps a time only if there are any."""
+        """Return the seconds that the request has yet to wait. Its meta keeps a time only if there are any."""
         meta, now = request.meta, self._clock.seconds()
         wait, time = meta.get(WAIT), meta.get(NOT_BEFORE)
         wait = _number(wait.total_seconds() if isinstance(wait, timedelta) else wait, WAIT, "seconds or a timedelta")

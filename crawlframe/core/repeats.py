@@ -56,7 +56,7 @@ class RepeatedLinks:
 
 
 def _longest_url_for(engine: ExecutionEngine) -> int:
-    """Give the length of the longest URL that the shortcut may take, or 0 if a component could tell."""
+    """Return the length of the longest URL that the shortcut may take, or 0 if a component could tell."""
     dupefilter = getattr(engine.scheduler, "df", None)
     middlewares = engine.scraper.spidermw.middlewares
     components = [*middlewares, engine, engine.scheduler, dupefilter, getattr(dupefilter, "fingerprinter", None)]
@@ -73,6 +73,6 @@ def _is_overheard(manager: SignalManager) -> bool:
 
 
 def _has_own_policy(middleware: Any) -> bool:
-    """Tell whether this is the referer middleware, with a policy of the user's."""
+    """Return whether this is the referer middleware, with a policy of the user's."""
     policies = [middleware.default_policy, *middleware.policies.values()] if hasattr(middleware, "policies") else []
     return not all(map(ignores_repeats.holds_for, policies))

@@ -168,7 +168,7 @@ class Scheduler(BaseScheduler):
                 self.stats.inc_value(in_memory)
 
     def take_lease(self) -> Lease | None:
-        """Give the lease of the request that `next_request` just gave. The caller owes an `ack`."""
+        """Return the lease of the request that `next_request` just gave. The caller owes an `ack`."""
         lease, self._offered = self._offered, None
         return lease
 

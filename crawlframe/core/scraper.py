@@ -80,7 +80,7 @@ class Scraper:
         return ItemFlow(self, source)
 
     def repeated_links(self) -> RepeatedLinks | None:
-        """Give the shortcut for one page's links, where the crawl allows it."""
+        """Return the shortcut for one page's links, where the crawl allows it."""
         return RepeatedLinks.of_page(self.crawler.engine)
 
     async def scrape(self, result: Response | Failure, request: Request) -> None:

@@ -86,7 +86,7 @@ class SpiderMiddlewareManager(MiddlewareManager):
                 filters.append((position, partial(self.tracer.probe, position)))
 
     def process_start(self) -> AsyncIterator[Any]:
-        """Give the spider's start requests and items as they leave the chain."""
+        """Return the spider's start requests and items as they leave the chain."""
         assert self.crawler is not None
         assert self.crawler.spider is not None
         return self._start_chain.run(self.crawler.spider)
@@ -135,7 +135,7 @@ class OutputChain:
         self._unhandled = None
 
     async def next_stream(self) -> Any:
-        """Give the next pending output as it leaves the chain: a plain iterable, unless a part is asynchronous."""
+        """Return the next pending output as it leaves the chain: a plain iterable, unless a part is asynchronous."""
         output, position, error = self.pending.popleft()
         if error is not None and isinstance(output, AWAITABLE):
             output = await wait_for(output)

@@ -78,7 +78,7 @@ class StartReader:
     def _wants_more(self) -> bool:
         if self._limit is None or self.backlog < self._least:
             return True
-        # All that is queued is for resting hosts. Other hosts may lie further on.
+        # All that is queued is for hosts that are not ready. Other hosts may lie further on.
         return self._engine_has_room and self.backlog < self._limit
 
     async def _watch(self) -> None:

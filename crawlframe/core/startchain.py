@@ -67,7 +67,7 @@ class StartChain:
 
 
 def _only_filters(middleware: Any) -> bool:
-    """Tell whether it looks at one output at a time, so that it can share a loop with its neighbours."""
+    """Return whether it looks at one output at a time, so that it can share a loop with its neighbours."""
     return predictable.holds_for(middleware, "process_start") and not hasattr(middleware, "process_start_requests")
 
 

@@ -16,7 +16,7 @@ def starts_from_urls(spider: Any) -> bool:
 
 
 def plain_value(spider: Any, name: str) -> Any:
-    """Give an attribute, or None. A property is given unread: it may be slow, or work only once the spider is open."""
+    """Return an attribute, or None. A property is not run: it may be slow, or work only once the spider is open."""
     return getattr_static(spider, name, None)
 
 
@@ -26,12 +26,12 @@ def is_sitemap_spider(spider: Any) -> bool:
 
 
 def rules_of(spider: Any) -> list[Any]:
-    """Give the rules that a CrawlSpider has compiled. In any other spider, `_rules` is the user's own."""
+    """Return the rules that a CrawlSpider has compiled. In any other spider, `_rules` is the user's own."""
     return list(getattr(spider, "_rules", None) or ()) if isinstance(spider, CrawlSpider) else []
 
 
 def held_by_rules(spider: Any) -> list[Any]:
-    """Give the callbacks and all else that the spider's rules or sitemap rules hold."""
+    """Return the callbacks and all else that the spider's rules or sitemap rules hold."""
     if is_sitemap_spider(spider):
         return [callback for _, callback in getattr(spider, "_cbs", ())]
     return [value for rule in rules_of(spider) for value in getattr(rule, "__dict__", {}).values()]

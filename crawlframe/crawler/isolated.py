@@ -114,7 +114,7 @@ class IsolatedCrawler(Crawler):
         """No request or item is under way."""
 
     def isolation(self) -> dict[str, Any]:
-        """Give the settings that prevail over all others."""
+        """Return the settings that prevail over all others."""
         return NO_STORES | _NO_COMPONENTS
 
     def raise_error(self) -> None:

@@ -36,7 +36,7 @@ class CrawlerRunnerBase:
         return set(self._running)
 
     def create_crawler(self, crawler_or_spidercls: Crawlable) -> Crawler:
-        """Give a crawler for a spider's class or name, or a crawler itself, with this runner's settings."""
+        """Return a crawler for a spider's class or name, or a crawler itself, with this runner's settings."""
         given = crawler_or_spidercls
         if isinstance(given, Crawler):
             given._init_reactor |= self._installs_reactor
@@ -48,7 +48,7 @@ class CrawlerRunnerBase:
         return Crawler(spidercls, self.settings, self._installs_reactor)
 
     def _track(self, crawlable: Crawlable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Count a crawl as running from now, and give the coroutine that runs it."""
+        """Count a crawl as running from now, and return the coroutine that runs it."""
         crawler = self.create_crawler(crawlable)
         if crawler in self._running:
             raise RuntimeError("This crawler is running already")

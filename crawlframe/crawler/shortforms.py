@@ -50,7 +50,7 @@ def apply_short_forms(crawler: Crawler) -> None:
 
 
 def _value(crawler: Crawler, attribute: str, setting: str) -> Any:
-    """Give the attribute's value, unless it is none for a setting, or `custom_settings` or more has set that."""
+    """Return the attribute's value, unless it is none for a setting, or `custom_settings` or more has set that."""
     value = getattr(crawler.spider or crawler.spidercls, attribute, None)
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     is_open = (crawler.settings.getpriority(setting) or 0) < SETTINGS_PRIORITIES["spider"]

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-WARNED_REST_SECONDS = 8
+WARNED_BACKOFF_SECONDS = 8
 _MOST_DOUBLINGS = 64
 _SECONDS = re.compile(rb"\d+(\.\d+)?")
 
@@ -30,7 +30,7 @@ def seconds_setting(settings: BaseSettings, name: str) -> float:
 
 
 def doubled(first: float, times: int, longest: float) -> float:
-    """Give the wait after that many failures in a row."""
+    """Return the wait after that many failures in a row."""
     return min(first * 2.0 ** min(times - 1, _MOST_DOUBLINGS), longest)
 
 
@@ -41,7 +41,7 @@ def retry_wait(settings: BaseSettings, failures: int) -> float:
 
 
 def asked_wait(headers: Headers, now: float) -> float:
-    """Give the seconds that a response asks for, or 0. A date counts from the site's own clock, if it tells that."""
+    """Return the seconds that a response asks for, or 0. A date counts from the site's own clock, if it tells that."""
     value = (headers.get(b"Retry-After") or b"").strip()
     if _SECONDS.fullmatch(value):
         return float(value)
@@ -60,7 +60,7 @@ def _unix_time(date: bytes) -> float | None:
 
 
 def honour_retry_after(crawler: Crawler, request: Request, response: Response) -> float:
-    """Rest the host for as long as its response asks, within the limit. Give those seconds."""
+    """Back off from the host for as long as its response asks, within the limit. Return those seconds."""
     if b"Retry-After" not in response.headers or "cached" in response.flags:
         return 0.0
     longest = seconds_setting(crawler.settings, "RETRY_AFTER_LONGEST_WAIT")
@@ -69,16 +69,16 @@ def honour_retry_after(crawler: Crawler, request: Request, response: Response) -
     downloader = crawler.engine.downloader
     asked = asked_wait(response.headers, crawler.engine.clock.seconds())
     seconds = min(asked, longest)
-    if seconds and hasattr(downloader, "rest"):
+    if seconds and hasattr(downloader, "back_off"):
         key = downloader.get_slot_key(request)
-        if not downloader.rest_left(key):
+        if not downloader.backoff_left(key):
             cut = f", not the {asked:g} s that it asks: see RETRY_AFTER_LONGEST_WAIT" if asked > seconds else ""
-            log_rest(crawler, key, seconds, f" (Retry-After){cut}")
-        downloader.rest(key, seconds)
+            log_backoff(crawler, key, seconds, f" (Retry-After){cut}")
+        downloader.back_off(key, seconds)
     return seconds
 
 
-def log_rest(crawler: Crawler, key: str, seconds: float, why: str) -> None:
-    """Log that a host gets no requests for a time. A long rest is a warning, or the crawl would seem to hang."""
-    level = logging.WARNING if seconds >= WARNED_REST_SECONDS else logging.INFO
-    logger.log(level, "Resting %s for %.3g s%s", key, seconds, why, extra={"spider": crawler.spider})
+def log_backoff(crawler: Crawler, key: str, seconds: float, why: str) -> None:
+    """Log that a host gets no requests for a time. A long back-off is a warning, or the crawl would seem to hang."""
+    level = logging.WARNING if seconds >= WARNED_BACKOFF_SECONDS else logging.INFO
+    logger.log(level, "Backing off from %s for %.3g s%s", key, seconds, why, extra={"spider": crawler.spider})

@@ -44,7 +44,7 @@ class CookiesMiddleware:
         return middleware
 
     def jar_of(self, sid: str | None, cookiejar: Any = None) -> CookieJar:
-        """Give a session's jar. The default session's are those of a crawl without sessions."""
+        """Return a session's jar. The default session's are those of a crawl without sessions."""
         if sid is None or (self.crawler is not None and self.crawler.sessions.is_default(sid)):
             return self.jars[cookiejar]
         return self.jars["crawlframe.session", sid, cookiejar]

@@ -180,7 +180,7 @@ class HttpCacheMiddleware:
         return not request.meta.get("dont_cache") and bool(self.policy.should_cache_request(request))
 
     def _stand_in_for(self, request: Request) -> Request | None:
-        """Give the request to file this one under, if it needs another.
+        """Return the request to file this one under, if it needs another.
 
         Sites set a cookie and redirect back to the same page. Each further visit in one chain of redirects has an
         entry of its own, or the redirect would be replayed without end.

@@ -49,7 +49,7 @@ class HttpCompressionMiddleware:
         request.headers.setdefault(b"Accept-Encoding", b", ".join(ACCEPTED_ENCODINGS))
 
     def process_response(self, request: Request, response: Response, spider: Spider | None = None) -> Any:
-        """Give the response. Only the chain is ever given something to wait for, and only for a large body."""
+        """Return the response. Only the chain is ever given something to wait for, and only for a large body."""
         declared = response.headers.getlist(b"Content-Encoding")
         if not declared or request.method == "HEAD":
             return response
@@ -84,7 +84,7 @@ class HttpCompressionMiddleware:
         return self._finish(request, response, body, unknown)
 
     def _unpack(self, request: Request, response: Response, codings: list[bytes], only_if_small: bool = False) -> Any:
-        """Give bytes or a spool. With `only_if_small`, give None for a body that would hold up the reactor."""
+        """Return bytes or a spool. With `only_if_small`, give None for a body that would hold up the reactor."""
         if only_if_small and response.body_size > MAX_BYTES_IN_MEMORY:
             return None
         meta = request.meta

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 from urllib.request import getproxies
 
-from crawlframe.core.client.proxies import goes_direct, split_proxy
+from crawlframe.core.client.route import goes_direct, split_proxy
 from crawlframe.exceptions import NotConfigured
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of

@@ -92,7 +92,7 @@ class OffsiteMiddleware:
         return self.host_regex
 
     def get_host_regex(self, spider: Spider) -> re.Pattern[str]:
-        """Give the pattern that the allowed hosts match. An empty one allows all."""
+        """Return the pattern that the allowed hosts match. An empty one allows all."""
         given = list(arg_to_iter(getattr(spider, "allowed_domains", None) or None))
         if not given:
             return re.compile("")

@@ -1,12 +1,11 @@
-"""Sends requests through the proxies of HTTPPROXY_POOL in turn, and rests those that fail."""
+"""Sends requests through the proxies of HTTPPROXY_POOL in turn, and backs off from those that fail."""
 
 from __future__ import annotations
 
 import logging
 from typing import TYPE_CHECKING
 
-from crawlframe.core.client.proxies import split_proxy
-from crawlframe.core.client.route import proxy_origin
+from crawlframe.core.client.route import proxy_origin, split_proxy
 from crawlframe.downloadermiddlewares.backoff import doubled, seconds_setting
 from crawlframe.exceptions import (
     CannotResolveHostError,
@@ -28,9 +27,9 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# A timeout or a block may be the site's doing, so a proxy rests only after this many in a row.
+# A timeout or a block may be the site's doing, so a proxy is backed off from only after this many in a row.
 DOUBTS_IN_A_ROW = 3
-_LONGEST_REST_FACTOR = 16
+_LONGEST_BACKOFF_FACTOR = 16
 # In meta: its proxy's place in the pool, that proxy's address, and the number of redirects until then.
 _LAST = "_pool_proxy"
 # In meta: how often it has moved on from a proxy that was down.
@@ -47,8 +46,8 @@ class _Proxy:
         except (ValueError, DownloadError) as error:
             raise ValueError(f"Bad proxy number {place + 1} in HTTPPROXY_POOL. {error}") from None
         self.place = place
-        self.rests_until = 0.0
-        self.rests = self.failures = self.blocks = 0  # each in a row
+        self.backoff_until = 0.0
+        self.backoffs = self.failures = self.blocks = 0  # each in a row
 
 
 class ProxyPoolMiddleware:
@@ -67,7 +66,7 @@ class ProxyPoolMiddleware:
         self.crawler = crawler
         encoding = settings["HTTPPROXY_AUTH_ENCODING"] or "utf-8"
         self._proxies = [_Proxy(place, url, encoding) for place, url in enumerate(urls)]
-        self._first_rest = seconds_setting(settings, "HTTPPROXY_POOL_REST")
+        self._first_backoff = seconds_setting(settings, "HTTPPROXY_POOL_REST")
         self._next = 0
 
     @classmethod
@@ -81,11 +80,11 @@ class ProxyPoolMiddleware:
             meta.pop(_LAST, None)
             return
         hops = len(meta.get("redirect_urls", ()))
-        if last is not None and hops > meta[_LAST][2] and last.rests_until <= self._now():
+        if last is not None and hops > meta[_LAST][2] and last.backoff_until <= self._now():
             proxy = last
         else:
-            # With all of them resting, the request must not go out directly.
-            proxy = self._awake(besides=last) or min(self._proxies, key=lambda each: each.rests_until)
+            # With none of them ready, the request must not go out directly.
+            proxy = self._ready(besides=last) or min(self._proxies, key=lambda each: each.backoff_until)
             self._next = proxy.place + 1
         meta.update({"proxy": proxy.address, "_auth_proxy": proxy.address, "_scheme_proxy": True})
         meta[_LAST] = proxy.place, proxy.address, hops
@@ -103,7 +102,7 @@ class ProxyPoolMiddleware:
             return self._move_on(request, proxy, "it turned down the user and password") or response
         proxy.failures = 0
         if not proxy.blocks:
-            proxy.rests = 0
+            proxy.backoffs = 0
         return response
 
     def process_exception(self, request: Request, exception: Exception, spider: Spider | None = None) -> Request | None:
@@ -118,18 +117,18 @@ class ProxyPoolMiddleware:
         if isinstance(exception, DownloadFailedError | DownloadTimeoutError | TunnelError):
             proxy.failures += 1
             if proxy.failures >= DOUBTS_IN_A_ROW:
-                self._rest(proxy, f"{proxy.failures} downloads in a row failed")
+                self._back_off(proxy, f"{proxy.failures} downloads in a row failed")
         return None
 
     def judge(self, request: Request, *, is_blocked: bool) -> bool:
-        """Note whether a site blocked the request's proxy. Tell whether a retry would get another."""
+        """Note whether a site blocked the request's proxy. Return whether a retry would get another."""
         proxy = self._proxy_of(request)
         if proxy is None:
             return False
         proxy.blocks = proxy.blocks + 1 if is_blocked else 0
         if proxy.blocks >= DOUBTS_IN_A_ROW:
-            self._rest(proxy, f"{proxy.blocks} pages in a row were blocked")
-        return is_blocked and self._awake(besides=proxy) is not None
+            self._back_off(proxy, f"{proxy.blocks} pages in a row were blocked")
+        return is_blocked and self._ready(besides=proxy) is not None
 
     def _proxy_of(self, request: Request) -> _Proxy | None:
         """A resumed job may have another pool than its requests remember."""
@@ -137,16 +136,16 @@ class ProxyPoolMiddleware:
         is_known = place < len(self._proxies) and self._proxies[place].address == address
         return self._proxies[place] if is_known else None
 
-    def _awake(self, besides: _Proxy | None) -> _Proxy | None:
+    def _ready(self, besides: _Proxy | None) -> _Proxy | None:
         now, count = self._now(), len(self._proxies)
         in_turn = (self._proxies[(self._next + step) % count] for step in range(count))
-        return next((proxy for proxy in in_turn if proxy.rests_until <= now and proxy is not besides), None)
+        return next((proxy for proxy in in_turn if proxy.backoff_until <= now and proxy is not besides), None)
 
     def _move_on(self, request: Request, proxy: _Proxy, cause: str) -> Request | None:
         """The site never saw this request, so going through another proxy costs it no retry."""
-        self._rest(proxy, cause)
+        self._back_off(proxy, cause)
         moves = request.meta.get(_MOVES, 0) + 1
-        if moves >= len(self._proxies) or self._awake(besides=proxy) is None:
+        if moves >= len(self._proxies) or self._ready(besides=proxy) is None:
             return None
         again = request.copy()
         again.meta[_MOVES] = moves
@@ -154,18 +153,18 @@ class ProxyPoolMiddleware:
         self.crawler.stats.inc_value("proxy_pool/move_count")
         return again
 
-    def _rest(self, proxy: _Proxy, cause: str) -> None:
+    def _back_off(self, proxy: _Proxy, cause: str) -> None:
         now = self._now()
-        if proxy.rests_until > now or not self._first_rest:
+        if proxy.backoff_until > now or not self._first_backoff:
             return
-        proxy.rests += 1
-        seconds = doubled(self._first_rest, proxy.rests, self._first_rest * _LONGEST_REST_FACTOR)
-        proxy.rests_until = now + seconds
+        proxy.backoffs += 1
+        seconds = doubled(self._first_backoff, proxy.backoffs, self._first_backoff * _LONGEST_BACKOFF_FACTOR)
+        proxy.backoff_until = now + seconds
         self.crawler.stats.inc_value("proxy_pool/rest_count")
-        awake = sum(each.rests_until <= now for each in self._proxies)
+        ready = sum(each.backoff_until <= now for each in self._proxies)
         logger.warning(
-            "Resting proxy number %d (%s) for %g s, which leaves %d of %d: %s",
-            *(proxy.place + 1, proxy.address, seconds, awake, len(self._proxies), cause),
+            "Backing off from proxy number %d (%s) for %g s, which leaves %d of %d: %s",
+            *(proxy.place + 1, proxy.address, seconds, ready, len(self._proxies), cause),
             extra={"spider": self.crawler.spider},
         )
 

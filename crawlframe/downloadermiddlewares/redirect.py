@@ -163,7 +163,7 @@ class MetaRefreshMiddleware(BaseRedirectMiddleware):
 
 
 def _is_key(name: bytes, values: list[bytes]) -> bool:
-    """Tell whether a header is a credential such as X-Api-Key. Cookies go by the host, whatever the port."""
+    """Return whether a header is a credential such as X-Api-Key. Cookies go by the host, whatever the port."""
     return name != b"Cookie" and is_credential(name, values)
 
 
@@ -175,7 +175,7 @@ def _only_reloads(request: Request, response: Response, url: str) -> bool:
 
 
 def header_text(value: bytes) -> str:
-    """Give a header that holds a URL as text. Bytes that are not UTF-8 go back to the server as they came."""
+    """Return a header that holds a URL as text. Bytes that are not UTF-8 go back to the server as they came."""
     try:
         return value.decode()
     except UnicodeDecodeError:
@@ -183,7 +183,7 @@ def header_text(value: bytes) -> str:
 
 
 def redirect_target(url: str, response: Response) -> str | None:
-    """Give the URL in the Location header, if it is one that the server may send the crawl to."""
+    """Return the URL in the Location header, if it is one that the server may send the crawl to."""
     location = response.headers.get(b"Location")
     if location is None:
         return None

@@ -37,7 +37,7 @@ def get_retry_request(
     give_up_log_level: int | str | None = None,
     stats_base_key: str = "retry",
 ) -> Request | None:
-    """Give the request's next attempt, or None if it has had all. Arguments override meta, and meta the settings."""
+    """Return the request's next attempt, or None if it has had all. Arguments override meta, and meta the settings."""
     settings, stats, meta = spider.crawler.settings, spider.crawler.stats, request.meta
     failures = meta.get("retry_times", 0) + 1
     event = {"request": request, "retry_times": failures, "reason": reason}
@@ -100,7 +100,7 @@ class RetryMiddleware:
             return response
         attempt = self._retry(request, response_status_message(response.status))
         if attempt is not None and asked > attempt.meta.get(WAIT, 0):
-            attempt.meta[WAIT] = asked  # the host's rest ends with the process, and this does not
+            attempt.meta[WAIT] = asked  # the host's back-off ends with the process, and this does not
         return attempt or response
 
     def process_exception(self, request: Request, exception: Exception, spider: Spider | None = None) -> Request | None:

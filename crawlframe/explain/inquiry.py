@@ -194,7 +194,7 @@ class Inquiry(IsolatedCrawler):
         return next(trail for trail in visit.trails if trail.first is request), ""
 
     def _verdict(self, found: SearchResult, fate: Verdict, was_followed: bool) -> list[str]:
-        """Give the verdict with its cause, and then what else bears on it."""
+        """Return the verdict with its cause, and then what else bears on it."""
         result, why = "scraped" if fate.is_scraped else "not scraped", _sentence(fate.why)
         if found.trail is not None or self._question.supposes:
             return [f"{result}. {why}"]

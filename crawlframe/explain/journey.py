@@ -156,7 +156,7 @@ class Journey:
             narrator.say(f"and {len(requests) - _MOST_SHOWN} more. -v shows them", 2)
 
     async def _tell_items(self, items: list[Trail], visit: Visit) -> list[Step]:
-        """Give the step that stopped each item that did not get through."""
+        """Return the step that stopped each item that did not get through."""
         narrator, stops, unshown = self._narrator, [], 0
         if any(trail.stop is None for trail in items):
             await self._pipelines.open()
@@ -180,6 +180,6 @@ class Journey:
 
 
 def _by_component(stops: list[Step]) -> list[tuple[Step, int]]:
-    """Give the first stop of each component, with the number of its stops."""
+    """Return the first stop of each component, with the number of its stops."""
     first = {step.component: step for step in reversed(stops)}
     return [(first[name], count) for name, count in Counter(step.component for step in stops).items()]

@@ -37,7 +37,7 @@ class Step:
 
 
 def label(component: Any) -> str:
-    """Give the class name of a built-in component, and the dotted path of any other."""
+    """Return the class name of a built-in component, and the dotted path of any other."""
     cls = component if isinstance(component, type) else type(component)
     return cls.__name__ if is_built_in(cls) else name_of(cls)
 
@@ -53,7 +53,7 @@ class Narrator:
         self._write = write
 
     def snapshot(self, subject: Any, response: Response | None = None) -> Snapshot:
-        """Give a request or an item as it is now, and with it the response to that request."""
+        """Return a request or an item as it is now, and with it the response to that request."""
         if isinstance(subject, Request):
             empty = {"headers": {}, "meta": {}, "cb_kwargs": {}, "priority": 0}
             snapshot = {"request": empty | self.values.store_request(subject)}

@@ -95,7 +95,7 @@ class Pipelines:
             self._signals.disconnect_all(signals.spider_opened)
 
     async def _attempt(self, stage: _Stage, work: Callable[[], Awaitable[Any]]) -> Any:
-        """Give the result of the work, unless it tried to store something. Then the stage is skipped from now on."""
+        """Return the result of the work, unless it tried to store something. Then the stage is skipped from now on."""
         if self._mode == "all":
             return await wait_for(work())
         with guarded() as refused:

@@ -38,7 +38,7 @@ def has_rules(spider: Spider) -> bool:
 
 
 def links_to(url: str, page: Response) -> bool:
-    """Tell whether any element of a page has the URL in `href`, `src` or `action`."""
+    """Return whether any element of a page has the URL in `href`, `src` or `action`."""
     if not isinstance(page, HtmlResponse):
         return False
     finder = LinkExtractor(tags="*", attrs=("href", "src", "action"), deny_extensions=())
@@ -148,7 +148,7 @@ def _judge_sitemap_rules(spider: SitemapSpider, url: str) -> Ruling:
 
 
 def why_not_from_sitemap(spider: SitemapSpider, url: str, page: Response) -> str | None:
-    """Give None if the sitemap does not list the URL, and else why it led to no request."""
+    """Return None if the sitemap does not list the URL, and else why it led to no request."""
     sitemap = Sitemap(spider._get_sitemap_body(page) or b"", page.url)
     for entry in sitemap if sitemap.type in ("urlset", "sitemapindex") else ():
         if is_same_page(page.urljoin(entry.get("loc", "")), url):

@@ -87,7 +87,7 @@ class Search:
         return visit.download.result
 
     def _examine(self, visit: Visit, url: str, found: SearchResult) -> bool:
-        """Queue the new requests, and tell whether there were any."""
+        """Queue the new requests, and return whether there were any."""
         wanted = _wants(url)
         trails = visit.all_trails()
         if matches := [trail for trail in trails if wanted(trail.first) or wanted(trail.output)]:

@@ -54,7 +54,7 @@ def _header_encoding(content_type: bytes) -> str | None:
 
 
 def is_legacy_cjk(body: bytes, encoding: str | None, content_type: bytes | None) -> bool:
-    """Tell whether one of the older Chinese, Japanese or Korean encodings is named, and the body bears that out.
+    """Return whether one of the older Chinese, Japanese or Korean encodings is named, and the body bears that out.
 
     A few characters in one of them can pass for UTF-8, but only for its sequences of two bytes. Real UTF-8 in those
     languages has longer ones.
@@ -79,7 +79,7 @@ def guess_encoding(body: bytes) -> tuple[str, float]:
 
 
 def decode(body: bytes, encoding: str) -> str:
-    """Give the text, without a byte order mark and with U+FFFD for what is invalid."""
+    """Return the text, without a byte order mark and with U+FFFD for what is invalid."""
     marked, bom = read_bom(body)
     if marked and bom:
         return to_unicode(body[len(bom) :], marked)

@@ -44,14 +44,14 @@ class Headers(dict[bytes, Any]):
         return stored_names[key]
 
     def _note_spelling(self, key: str | bytes) -> bytes:
-        """Give the name as it is stored."""
+        """Return the name as it is stored."""
         name, given = stored_names[key], key.encode() if isinstance(key, str) else key
         if given != name:
             self.spellings = {**(self.spellings or {}), name: given}  # a new dict, since copies share theirs
         return name
 
     def as_given(self) -> dict[bytes, list[bytes]]:
-        """Give a plain dict, with each name in the case that it was given in."""
+        """Return a plain dict, with each name in the case that it was given in."""
         if self.spellings is None:
             return dict(self.items())
         return {self.spellings.get(name, name): values for name, values in self.items()}
@@ -149,11 +149,11 @@ class Headers(dict[bytes, Any]):
         return type(self), (self.as_given(), self.encoding)
 
     def to_string(self) -> bytes:
-        """Give the header lines as they go on the wire, with no line break after the last."""
+        """Return the header lines as they go on the wire, with no line break after the last."""
         return b"\r\n".join([name + b": " + value for name, values in self.items() for value in values])
 
     def to_unicode_dict(self) -> CaseInsensitiveDict:
-        """Give text names and values, with repeated values joined by commas."""
+        """Return text names and values, with repeated values joined by commas."""
         return CaseInsensitiveDict({self._text(name): self._text(b",".join(values)) for name, values in self.items()})
 
     def to_tuple_list(self) -> list[tuple[str, str]]:

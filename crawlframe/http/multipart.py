@@ -29,7 +29,7 @@ class FormFile:
 
 
 def encode_multipart(fields: Iterable[tuple[bytes, bytes | FormFile]], encoding: str = "utf-8") -> tuple[str, bytes]:
-    """Give the Content-Type and the body."""
+    """Return the Content-Type and the body."""
     parts = [_part(name, value, encoding) for name, value in fields]
     # A boundary made from the content cannot occur in it, and gives equal forms equal fingerprints.
     boundary = "----FormBoundary" + sha256(b"".join(parts)).hexdigest()[:32]

@@ -20,7 +20,7 @@ _INERT_TAGS = frozenset({"noscript", "script", "template"})
 
 
 def get_base_url(response: TextResponse) -> str:
-    """Give the URL that the page's relative links start from."""
+    """Return the URL that the page's relative links start from."""
     if response._base_url is None:
         markup, encoding = response._encoded_text()
         found = _navigation(markup, response.url, encoding, meta_refresh=False)
@@ -29,7 +29,7 @@ def get_base_url(response: TextResponse) -> str:
 
 
 def get_meta_refresh(response: TextResponse, ignore_tags: Iterable[str] = ("script", "noscript")) -> Refresh:
-    """Give the delay and the URL of the page's `<meta http-equiv="refresh">`."""
+    """Return the delay and the URL of the page's `<meta http-equiv="refresh">`."""
     ignored = set(map(str.lower, ignore_tags))
     if ignored <= _INERT_TAGS:
         markup, encoding = response._encoded_text()

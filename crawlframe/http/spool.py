@@ -62,7 +62,7 @@ class Spool:
             self._file.flush()
 
     def open(self) -> IO[bytes]:
-        """Give a file that reads the body from its start. Closing it leaves the spool as it is."""
+        """Return a file that reads the body from its start. Closing it leaves the spool as it is."""
         return _BodyFile(_Reader(self))
 
     def read_at(self, position: int, size: int) -> bytes:
@@ -71,7 +71,7 @@ class Spool:
             return self._file.read(size)
 
     def start(self) -> bytes:
-        """Give enough of the body to tell what it is."""
+        """Return enough of the body to tell what it is."""
         return self.read_at(0, PIECE_BYTES)
 
     @contextmanager

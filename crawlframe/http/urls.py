@@ -62,7 +62,7 @@ class Origin(NamedTuple):
 
 
 def root_length(url: str) -> int:
-    """Give the length of `scheme://authority`, or 0 if no path follows one."""
+    """Return the length of `scheme://authority`, or 0 if no path follows one."""
     slashes = url.find("://", 0, 40)
     return max(url.find("/", slashes + 3), 0) if slashes > 0 else 0
 
@@ -81,7 +81,7 @@ def origin_of(url: str) -> Origin:
 
 
 def may_lead_to(page_url: str, url: str) -> bool:
-    """Tell whether a document may send the crawl to a URL: one on the web, or one of the document's scheme."""
+    """Return whether a document may send the crawl to a URL: one on the web, or one of the document's scheme."""
     return url.partition(":")[0].lower() in ("http", "https", "ftp", page_url.partition(":")[0].lower())
 
 
@@ -168,7 +168,7 @@ def wire_encoding(encoding: str) -> str:
 
 
 def canonical_url(url: str) -> str:
-    """Give the form that equivalent URLs share, like `w3lib.url.canonicalize_url`."""
+    """Return the form that equivalent URLs share, like `w3lib.url.canonicalize_url`."""
     address, mark, query = url.partition("#")[0].partition("?")
     length = address.find("/", 8)
     is_plain = length > 0 and "/." not in address and _CANONICAL_PATH.fullmatch(address, length)
@@ -183,7 +183,7 @@ def canonical_url(url: str) -> str:
 
 @lru_cache(maxsize=64)
 def _folders(base: str) -> tuple[str, ...]:
-    """Give the base's folder and those above it up to the root, or nothing if the base is not plain."""
+    """Return the base's folder and those above it up to the root, or nothing if the base is not plain."""
     plain = _PLAIN_BASE.fullmatch(base)
     if plain is None:
         return ()

@@ -22,7 +22,7 @@ class KeptRests:
 
     def snapshot(self) -> dict[str, float]:
         now, slots = self._engine.clock.seconds(), getattr(self._engine.downloader, "slots", {})
-        return {host: slot.rests_until for host, slot in slots.items() if getattr(slot, "rests_until", 0) > now}
+        return {host: slot.backoff_until for host, slot in slots.items() if getattr(slot, "backoff_until", 0) > now}
 
     def restore(self, snapshot: dict[str, float]) -> None:
         """The slots are made once the other components have opened, since those may set what a new slot is like."""
@@ -30,10 +30,14 @@ class KeptRests:
 
     def _rest(self, snapshot: dict[str, float]) -> None:
         now, downloader = self._engine.clock.seconds(), self._engine.downloader
-        left = {host: until - now for host, until in snapshot.items() if until > now and hasattr(downloader, "rest")}
+        left = {
+            host: until - now for host, until in snapshot.items() if until > now and hasattr(downloader, "back_off")
+        }
         for host, seconds in left.items():
-            downloader.rest(host, seconds)
+            downloader.back_off(host, seconds)
         if left:  # or the crawl would seem to hang
             host = max(left, key=left.__getitem__)
             others = f", and {len(left) - 1} other hosts for less" if len(left) > 1 else ""
-            self._job.log(logging.WARNING, "Resting %s for %.3g s more, as in the last run%s", host, left[host], others)
+            self._job.log(
+                logging.WARNING, "Backing off from %s for %.3g s more, as in the last run%s", host, left[host], others
+            )

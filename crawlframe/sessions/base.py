@@ -84,7 +84,7 @@ class Session(ABC):
 
     @abstractmethod
     async def fetch(self, request: Request) -> Response:
-        """Give the response to an http or https request, or raise a `DownloadError`."""
+        """Return the response to an http or https request, or raise a `DownloadError`."""
 
     @taskless
     async def close(self) -> None:

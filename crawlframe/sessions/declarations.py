@@ -34,7 +34,7 @@ def add_from_settings(manager: SessionManager, settings: BaseSettings) -> None:
 
 
 def read_entry(entry: Any) -> tuple[Any, dict[str, Any], bool, bool]:
-    """Check an entry of DOWNLOAD_SESSIONS. Give its class, that one's options, and its flags `default` and `lazy`."""
+    """Check an entry of DOWNLOAD_SESSIONS. Return its class, that one's options, and its flags `default` and `lazy`."""
     if not isinstance(entry, Mapping):
         raise TypeError(f"it must be a dict such as {{'kind': 'http'}}, not {type(entry).__name__}")
     options = dict(entry)

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import enum
 import logging
+import traceback
+from asyncio import CancelledError
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import copy
 from operator import attrgetter
 from typing import TYPE_CHECKING
@@ -16,17 +20,20 @@ from crawlframe.downloadermiddlewares.sessions import SessionsMiddleware
 from crawlframe.exceptions import CloseSpider
 from crawlframe.http import Request, Response
 from crawlframe.http.request import DEFAULT_SID
+from crawlframe.redaction import learn_value, redact
 from crawlframe.sessions.base import Session, SessionError
 from crawlframe.sessions.declarations import add_from_settings, add_from_spider
 from crawlframe.sessions.http import HttpSession
-from crawlframe.sessions.lifecycle import Lifecycle
 from crawlframe.settings.spelling import did_you_mean
-from crawlframe.waiting import Waiter, as_deferred, get_reactor, taskless, wait_for
+from crawlframe.tracebacks import describe, user_exc_info, user_traceback
+from crawlframe.waiting import Latch, Waiter, as_deferred, begin, get_reactor, spawn, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
 
 logger = logging.getLogger(__name__)
+# How long a forced stop waits for a session to end.
+ABORT_SECONDS = 1
 
 
 class SessionManager:
@@ -79,7 +86,7 @@ class SessionManager:
         return self
 
     def get(self, name: str | None = None) -> Session:
-        """Give the session of that name, or the default one."""
+        """Return the session of that name, or the default one."""
         life = self._find(name)
         if life is None:
             raise KeyError(self._unknown(name))
@@ -104,12 +111,12 @@ class SessionManager:
         return not sid or sid in (self._default, DEFAULT_SID)
 
     def has_hash_routes(self, sid: str | None) -> bool:
-        """Tell whether that session shows another page for another hash route, as a browser does."""
+        """Return whether that session shows another page for another hash route, as a browser does."""
         life = self._find(sid)
         return life is not None and life.session.has_hash_routes
 
     def copy_cookies(self, source: str | None, target: str | None) -> int:
-        """Give one session the cookies of another, and say how many. They replace those of the same name and place."""
+        """Copy one session's cookies to another, and return how many. They replace those of the same name and place."""
         self.fill_jars()
         cookies, jar = sorted(self.get(source).jar.stored(), key=attrgetter("age_rank")), self.get(target).jar
         for cookie in cookies:
@@ -119,7 +126,7 @@ class SessionManager:
     # What the downloader calls
 
     def session_for(self, request: Request) -> Session:
-        """Give a request's session, or raise SessionError."""
+        """Return a request's session, or raise SessionError."""
         self.fill_jars()
         return self._life_for(request).session
 
@@ -207,3 +214,79 @@ def _give_first_cookies(session: Session) -> None:
 
 def _sort_of(value: object) -> str:
     return f"the class {value.__name__} itself" if isinstance(value, type) else f"a {type(value).__name__}"
+
+
+class State(enum.Enum):
+    NEW = enum.auto()
+    OPENING = enum.auto()
+    OPEN = enum.auto()
+    CLOSED = enum.auto()  # also after a start that failed
+
+
+class Lifecycle:
+    def __init__(self, session: Session, lazy: bool) -> None:
+        self.session = session
+        self.lazy = lazy
+        self.state = State.NEW
+        self._settled = Latch()
+        self._refusal = f"The session {session.name!r} is closed"
+
+    @taskless
+    async def ensure_open(self) -> None:
+        if self.state is State.NEW:
+            self.state = State.OPENING
+            spawn(self._open())  # apart from the caller, whose cancellation must not strand the others
+        if self.state is State.OPENING:
+            await self._settled.wait()
+        if self.state is not State.OPEN:
+            raise SessionError(self._refusal)
+
+    async def _open(self) -> None:
+        session = self.session
+        # A library may quote its options.
+        learn_value("", {"proxy": session.proxy, **session.headers.to_unicode_dict()})
+        try:
+            await wait_for(session.open())
+        except Exception as error:
+            self._refusal = f"Cannot start the session {session.name!r}: {redact(describe(error))}"
+            logger.error("%s", self._refusal, extra={"spider": session.crawler.spider})
+            if frames := traceback.format_tb(user_traceback(error)):
+                logger.debug("Where %r failed to start:\n%s", session, "".join(frames).rstrip())
+            session.crawler.verdict.fail()
+            await self._release()
+        else:
+            logger.debug("Started %r", session, extra={"spider": session.crawler.spider})
+            if self.state is State.OPENING:
+                self.state = State.OPEN
+            else:  # the stop was forced meanwhile
+                await self._release()
+        self._settled.set()
+
+    @taskless
+    async def close(self) -> None:
+        if self.state is State.OPENING:
+            await self._settled.wait()
+        if self.state is State.OPEN:
+            await self._release()
+        self.state = State.CLOSED
+
+    async def _release(self) -> None:
+        try:
+            await wait_for(self.session.close())
+        except Exception as error:
+            logger.error("Error while closing %r", self.session, exc_info=user_exc_info(error))
+        self.state = State.CLOSED
+
+    @taskless
+    async def abort(self) -> None:
+        has_started, self.state = self.state in (State.OPENING, State.OPEN), State.CLOSED
+        if not has_started:
+            return
+        try:
+            ending = begin(self.session.abort())
+            if not ending.done:
+                get_reactor().callLater(ABORT_SECONDS, ending.cancel)
+            with suppress(CancelledError):
+                await ending
+        except Exception as error:
+            logger.error("Error while ending %r", self.session, exc_info=user_exc_info(error))

@@ -125,22 +125,22 @@ class BaseSettings(MutableMapping[Any, Any]):
         return self._typed(name, default, float, "a number")
 
     def getlist(self, name: Any, default: list[Any] | None = None) -> list[Any]:
-        """Give a copy. A string is split at commas."""
+        """Return a copy. A string is split at commas."""
         return self._typed(name, default or [], to_list, "a list")
 
     def getintlist(self, name: Any) -> list[int]:
         return self._typed(name, [], lambda value: list(map(int, to_list(value))), "a list of whole numbers")
 
     def getdict(self, name: Any, default: dict[Any, Any] | None = None) -> dict[Any, Any]:
-        """Give a copy. A string is read as JSON."""
+        """Return a copy. A string is read as JSON."""
         return self._typed(name, default or {}, to_dict, "a dict or a JSON object")
 
     def getdictorlist(self, name: Any, default: Any = None) -> dict[Any, Any] | list[Any]:
-        """Give a copy. A string is read as JSON, or else split at commas."""
+        """Return a copy. A string is read as JSON, or else split at commas."""
         return self._typed(name, {} if default is None else default, to_dict_or_list, "a dict or a list")
 
     def getwithbase(self, name: Any) -> BaseSettings:
-        """Give the table `name` laid over `name_BASE`."""
+        """Return the table `name` laid over `name_BASE`."""
         if not isinstance(name, str):
             raise ValueError(f"A table's name must be a str, not {name!r}")
         table = BaseSettings(self[f"{name}_BASE"])
@@ -158,7 +158,7 @@ class BaseSettings(MutableMapping[Any, Any]):
         return BaseSettings({key: order for key, order in entries if order is not None})
 
     def component_list(self, name: str) -> list[Any]:
-        """Give the entries of a component table that are switched on, in their order."""
+        """Return the entries of a component table that are switched on, in their order."""
         table = self.get_component_priority_dict_with_base(name)
         for key, order in table.items():
             if not isinstance(order, Real):
@@ -240,7 +240,7 @@ class BaseSettings(MutableMapping[Any, Any]):
         self._rewrite(name, [each for each in items if each != item])
 
     def _split_table(self, name: Any, cls: type) -> tuple[list[Any], dict[Any, Any]]:
-        """Give the orders that a table has for a class, and the table without it."""
+        """Return the orders that a table has for a class, and the table without it."""
         table = self.getdict(name)
         return [table.pop(key) for key in list(table) if _identity(key) is cls], table
 
@@ -273,7 +273,7 @@ class BaseSettings(MutableMapping[Any, Any]):
         return frozen
 
     def copy_to_dict(self) -> dict[Any, Any]:
-        """Give plain nested dicts, with keys that JSON can hold."""
+        """Return plain nested dicts, with keys that JSON can hold."""
         return {
             key if key is None or isinstance(key, str | int | float) else str(key): (
                 value.copy_to_dict() if isinstance(value, BaseSettings) else copy.deepcopy(value)
@@ -297,7 +297,7 @@ def iter_default_settings() -> Iterable[tuple[str, Any]]:
 
 
 def overridden_settings(settings: Mapping[Any, Any]) -> Iterable[tuple[str, Any]]:
-    """Give the built-in settings, tables aside, whose value is not the default."""
+    """Return the built-in settings, tables aside, whose value is not the default."""
     return [
         (name, settings[name])
         for name, default in iter_default_settings()

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 
 
 def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.75) -> str:
-    """Give " Did you mean X?" for the nearest known name, or an empty string."""
+    """Return " Did you mean X?" for the nearest known name, or an empty string."""
     return f" Did you mean {found}?" if (found := nearest(name, known, cutoff)) else ""
 
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.75) -> str | None:
-    """Give the closest known name, whatever its case, if one is close."""
+    """Return the closest known name, whatever its case, if one is close."""
     folded = name.casefold()
     by_folded = {each.casefold(): each for each in known}
     if not (candidates := _within_reach(folded, by_folded, cutoff)):

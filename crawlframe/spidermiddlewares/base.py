@@ -36,11 +36,11 @@ class BaseSpiderMiddleware:
         return cls(crawler)
 
     def get_processed_request(self, request: Request, response: Response | None) -> Request | None:
-        """Give the request to pass on, or None to drop it."""
+        """Return the request to pass on, or None to drop it."""
         return request
 
     def get_processed_item(self, item: Any, response: Response | None) -> Any:
-        """Give the item to pass on, or None to drop it."""
+        """Return the item to pass on, or None to drop it."""
         return item
 
     def process_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:

@@ -19,12 +19,12 @@ logger = logging.getLogger(__name__)
 
 
 def is_asyncio_available() -> bool:
-    """Tell whether hooks can await asyncio libraries."""
+    """Return whether hooks can await asyncio libraries."""
     return reactor_loop() is not None
 
 
 def create_looping_call(func: Callable[..., Any], *args: Any, **kwargs: Any) -> LoopingCall:
-    """Give a timer with `start(interval, now=True)`, `stop()` and `running`. It waits for a `func` that waits."""
+    """Return a timer with `start(interval, now=True)`, `stop()` and `running`. It waits for a `func` that waits."""
     return LoopingCall(lambda: deferred_from_coro(func(*args, **kwargs)))
 
 

@@ -44,7 +44,7 @@ CONFIG_NAME = CRAWLFRAME.config_name
 
 
 def enclosing_project_kind() -> ProjectKind | None:
-    """Tell what the closest config file or the environment stands for. Where there are signs of both, ours count."""
+    """Return what the closest config file or the environment stands for. Where there are signs of both, ours count."""
     closest = os.path.basename(_closest(".", *KINDS))
     return next((kind for kind in KINDS if closest == kind.config_name or kind.getenv("SETTINGS_MODULE")), None)
 
@@ -64,23 +64,23 @@ def _closest(path: str | os.PathLike[str], *kinds: ProjectKind) -> str:
 
 
 def closest_crawlframe_cfg(path: str | os.PathLike[str] = ".") -> str:
-    """Give the path of the nearest `crawlframe.cfg` in or above a folder, or an empty string."""
+    """Return the path of the nearest `crawlframe.cfg` in or above a folder, or an empty string."""
     return _closest(path, CRAWLFRAME)
 
 
 def closest_scrapy_cfg(path: str | os.PathLike[str] = ".") -> str:
-    """Give the path of the nearest config file of either kind, since plugins find the project's root by it."""
+    """Return the path of the nearest config file of either kind, since plugins find the project's root by it."""
     return _closest(path, SCRAPY, CRAWLFRAME)
 
 
 def project_config_file() -> str:
-    """Give the path of the current project's config file, or an empty string."""
+    """Return the path of the current project's config file, or an empty string."""
     kind = project_kind()
     return _closest(".", kind) or _closest(".", *KINDS)
 
 
 def get_sources(use_closest: bool = True) -> list[str]:
-    """Give the config files to read. A later one overrides an earlier one."""
+    """Return the config files to read. A later one overrides an earlier one."""
     kind = project_kind()
     name = kind.config_name
     system_folder = rf"c:\{kind.package}" if sys.platform == "win32" else "/etc"
@@ -99,7 +99,7 @@ def get_config(use_closest: bool = True) -> ConfigParser:
 
 
 def settings_module(project: str = "") -> str:
-    """Give the settings module that the environment or else the config file names, or an empty string."""
+    """Return the settings module that the environment or else the config file names, or an empty string."""
     kind = project_kind()
     if module := kind.getenv("SETTINGS_MODULE"):
         return module
@@ -141,7 +141,7 @@ def arglist_to_dict(arglist: Iterable[str]) -> dict[str, str]:
 
 
 def build_component_list(compdict: Mapping[Any, Any], *, convert: Callable[[Any], Any] | None = None) -> list[Any]:
-    """Give the keys of a component table in the order of their numbers, without those that are set to None.
+    """Return the keys of a component table in the order of their numbers, without those that are set to None.
 
     Of two keys that `convert` makes equal, the one that was set at the higher priority counts.
     """

@@ -15,7 +15,7 @@ from crawlframe.waiting import as_deferred, get_reactor, reactor_loop, wait_for
 
 
 def deferred_from_coro(o: Any) -> Any:
-    """Give a Deferred for anything awaitable, and any other value as it is."""
+    """Return a Deferred for anything awaitable, and any other value as it is."""
     return as_deferred(o) if isinstance(o, Awaitable) and not isinstance(o, Deferred) else o
 
 
@@ -37,7 +37,7 @@ def deferred_to_future(d: Deferred[Any]) -> asyncio.Future[Any]:
 
 
 def maybe_deferred_to_future(d: Deferred[Any]) -> Deferred[Any] | asyncio.Future[Any]:
-    """Give what a coroutine can await under the installed reactor."""
+    """Return what a coroutine can await under the installed reactor."""
     return d if reactor_loop() is None else deferred_to_future(d)
 
 
@@ -46,7 +46,7 @@ def ensure_awaitable(o: Any) -> Awaitable[Any]:
 
 
 def defer_result(result: Any) -> Deferred[Any]:
-    """Give a Deferred as it is, and a value or a Failure as one that fires on a later turn of the reactor."""
+    """Return a Deferred as it is, and a value or a Failure as one that fires on a later turn of the reactor."""
     return result if isinstance(result, Deferred) else deferLater(get_reactor(), 0, lambda: result)
 
 
@@ -59,7 +59,7 @@ def defer_fail(_failure: Failure) -> Deferred[Any]:
 
 
 def mustbe_deferred(f: Callable[..., Any], *args: Any, **kw: Any) -> Deferred[Any]:
-    """Call a function, and give whatever it returns, raises or has to be awaited for as a Deferred."""
+    """Call a function, and return whatever it returns, raises or has to be awaited for as a Deferred."""
     return Deferred.fromCoroutine(_call(f, args, kw))
 
 

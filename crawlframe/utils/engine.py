@@ -29,7 +29,7 @@ _READINGS: dict[str, Callable[[Any], Any]] = {
 
 
 def get_engine_status(engine: ExecutionEngine) -> list[tuple[str, Any]]:
-    """Give labelled values. One that a replaced component cannot give, such as a scheduler's length, is the error."""
+    """Return labelled values. One that a replaced component cannot give, such as a scheduler's length, is the error."""
     status = []
     for label, read in _READINGS.items():
         try:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def urlparse_cached(request_or_response: Request | Response) -> ParseResult:
-    """Give `urlparse` of the URL, worked out once for each object."""
+    """Return `urlparse` of the URL, worked out once for each object."""
     if request_or_response._parsed_url is None:
         request_or_response._parsed_url = urlparse(request_or_response.url)
     return request_or_response._parsed_url

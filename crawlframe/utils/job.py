@@ -9,7 +9,7 @@ from crawlframe.settings import BaseSettings
 
 
 def job_dir(settings: BaseSettings) -> str | None:
-    """Give JOBDIR, and make the folder, private to its owner, if it is not there."""
+    """Return JOBDIR, and make the folder, private to its owner, if it is not there."""
     if not settings["JOBDIR"]:
         return None
     private_folder(Path(settings["JOBDIR"]))

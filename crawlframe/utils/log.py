@@ -56,7 +56,7 @@ _twisted_observer: Any = None
 
 
 def is_heard(source: logging.Logger, level: int) -> bool:
-    """Tell whether any handler would take such a record. Handlers, not loggers, carry LOG_LEVEL."""
+    """Return whether any handler would take such a record. Handlers, not loggers, carry LOG_LEVEL."""
     if not source.isEnabledFor(level):
         return False
     current: logging.Logger | None = source
@@ -69,13 +69,13 @@ def is_heard(source: logging.Logger, level: int) -> bool:
 
 
 def lowest_heard_level() -> int:
-    """Give the level below which the root's handlers take nothing."""
+    """Return the level below which the root's handlers take nothing."""
     levels = [handler.level for handler in logging.root.handlers if type(handler) is not logging.NullHandler]
     return min(levels, default=logging.CRITICAL + 1)
 
 
 def level_number(level: int | str) -> int:
-    """Give the number of a level that is given by name, in any case, or by number."""
+    """Return the number of a level that is given by name, in any case, or by number."""
     number = int(level) if str(level).isdigit() else logging.getLevelName(str(level).upper())
     if not isinstance(number, int):
         raise ValueError(f"{level!r} is not a log level. Use DEBUG, INFO, WARNING, ERROR or CRITICAL")
@@ -83,7 +83,7 @@ def level_number(level: int | str) -> int:
 
 
 def shows_progress(settings: Settings) -> bool:
-    """Tell whether the crawl draws a progress line."""
+    """Return whether the crawl draws a progress line."""
     wanted = settings.getbool("PROGRESS_ENABLED") and settings.getbool("LOG_ENABLED")
     return wanted and _root_handler is not None and _is_on_terminal()
 
@@ -106,7 +106,7 @@ def _progress_replaces_log(settings: Settings) -> bool:
 
 
 def log_level(settings: Settings) -> int:
-    """Give the lowest level that is logged."""
+    """Return the lowest level that is logged."""
     if _progress_replaces_log(settings):
         return logging.INFO
     with blame(f"The setting LOG_LEVEL (from {source_of(settings.getpriority('LOG_LEVEL'))})"):

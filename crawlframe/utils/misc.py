@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def arg_to_iter(arg: Any) -> Iterable[Any]:
-    """Give nothing for None, an iterable as it is, and anything else, text and items too, as a list of one."""
+    """Return nothing for None, an iterable as it is, and anything else, text and items too, as a list of one."""
     if arg is None:
         return ()
     if type(arg) is GeneratorType:  # what most callbacks give
@@ -29,7 +29,7 @@ def arg_to_iter(arg: Any) -> Iterable[Any]:
 
 
 def load_object(path: Any) -> Any:
-    """Give the object at a dotted path. A class or function stands for itself."""
+    """Return the object at a dotted path. A class or function stands for itself."""
     if not isinstance(path, str):
         if not callable(path):
             raise TypeError(f"Expected a dotted path, a class or a function, not {path!r}")
@@ -82,5 +82,5 @@ def set_environ(**variables: str) -> Iterator[None]:
 
 
 def rel_has_nofollow(rel: str | None) -> bool:
-    """Tell whether a link's `rel` attribute asks crawlers not to follow it."""
+    """Return whether a link's `rel` attribute asks crawlers not to follow it."""
     return rel is not None and "nofollow" in rel.lower().replace(",", " ").split()

@@ -35,7 +35,7 @@ def inside_project() -> bool:
 
 
 def get_project_settings() -> Settings:
-    """Give the project's settings over the defaults, and make its package importable."""
+    """Return the project's settings over the defaults, and make its package importable."""
     add_project_to_path()
     settings = Settings()
     if module := settings_module():
@@ -54,7 +54,7 @@ def _source_of(module: str) -> str:
 
 
 def project_data_dir(project: str = "default") -> str:
-    """Give the folder for the project's caches and the like, and create it. `[datadir]` in its config can name it."""
+    """Return the folder for the project's caches and the like, and create it. `[datadir]` in its config can name it."""
     if not inside_project():
         raise NotConfigured("Not inside a project")
     folder = _data_folder(project)
@@ -87,7 +87,7 @@ def data_path(path: str | os.PathLike[str], createdir: bool = False) -> str:
 def find_projects(
     path: str | os.PathLike[str] = ".", *, max_depth: int | None = None, ignored_dirs: Iterable[str] = ()
 ) -> Iterator[Path]:
-    """Give the root of each project in or below a folder. Hidden folders and virtual environments are left out."""
+    """Yield the root of each project in or below a folder. Hidden folders and virtual environments are left out."""
     ignored = set(ignored_dirs)
     for folder, subfolders, files in os.walk(path):
         is_project = any(kind.config_name in files for kind in KINDS)

@@ -29,7 +29,7 @@ def _require_str(text: object) -> str:
 
 
 def global_object_name(obj: Any) -> str:
-    """Give the dotted path of a class or function."""
+    """Return the dotted path of a class or function."""
     return f"{obj.__module__}.{obj.__qualname__}"
 
 
@@ -56,7 +56,7 @@ def without_none_values(iterable: Any) -> Any:
 
 
 def binary_is_text(data: bytes) -> bool:
-    """Tell whether the bytes have no control character that text lacks."""
+    """Return whether the bytes have no control character that text lacks."""
     if not isinstance(data, bytes):
         raise TypeError(f"Expected bytes, not {type(data).__name__}")
     return re.search(rb"[\x01-\x08\x0b\x0c\x0e-\x1f]", data) is None

@@ -129,7 +129,7 @@ def request_to_curl(request: Request) -> str:
 
 
 def request_httprepr(request: Request) -> bytes:
-    """Give the request as HTTP/1.1 text, to look at. A handler adds headers of its own."""
+    """Return the request as HTTP/1.1 text, to look at. A handler adds headers of its own."""
     url = urlsplit(request.url)
     target = (url.path or "/") + (f"?{url.query}" if url.query else "")
     head = f"{request.method} {target} HTTP/1.1\r\nHost: {url.hostname or ''}".encode()

@@ -42,7 +42,7 @@ def reason_phrase(status: int) -> str:
 
 
 def response_status_message(status: bytes | float | str) -> str:
-    """Give a status with its phrase, such as "404 Not Found"."""
+    """Return a status with its phrase, such as "404 Not Found"."""
     return f"{int(status)} {reason_phrase(int(status))}"
 
 

@@ -140,7 +140,7 @@ def _own_text(element: Any) -> str:
 
 
 def sitemap_urls_from_robots(robots_text: bytes | str, base_url: str | None = None) -> Iterator[str]:
-    """Give the URL of each `Sitemap:` line of a robots.txt, made absolute if there is a `base_url`."""
+    """Yield the URL of each `Sitemap:` line of a robots.txt, made absolute if there is a `base_url`."""
     if isinstance(robots_text, str) or robots_text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         robots_text = feed_text(robots_text).encode()
     for line in robots_text.removeprefix(codecs.BOM_UTF8).splitlines():

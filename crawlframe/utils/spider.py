@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 def iter_spider_classes(module: ModuleType) -> Iterator[type[Spider]]:
-    """Give the named spiders that a module defines, without those that it only imports."""
+    """Yield the named spiders that a module defines, without those that it only imports."""
     for value in list(vars(module).values()):
         is_spider = isinstance(value, type) and issubclass(value, Spider)
         if is_spider and value.__module__ == module.__name__ and getattr(value, "name", None):
@@ -31,7 +31,7 @@ def spidercls_for_request(
     log_none: bool = False,
     log_multiple: bool = False,
 ) -> type[Spider] | None:
-    """Give the one spider that handles a request, or the default if none or several do."""
+    """Return the one spider that handles a request, or the default if none or several do."""
     names = spider_loader.find_by_request(request)
     if len(names) == 1:
         found: type[Spider] = spider_loader.load(names[0])
@@ -44,7 +44,7 @@ def spidercls_for_request(
 
 
 def iterate_spider_output(result: Any) -> Any:
-    """Give what a callback returned as an iterable or an async iterable, or for a coroutine as a Deferred of one."""
+    """Return what a callback returned as an iterable or an async iterable, or for a coroutine as a Deferred of one."""
     if isawaitable(result):
         return as_deferred(result).addCallback(iterate_spider_output)
     return result if hasattr(result, "__aiter__") else arg_to_iter(result)

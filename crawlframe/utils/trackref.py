@@ -34,7 +34,7 @@ class object_ref:
 
 
 def format_live_refs(ignore: Any = NoneType) -> str:
-    """Give a line for each class, but for `ignore` and its subclasses."""
+    """Return a line for each class, but for `ignore` and its subclasses."""
     lines = ["Live References", ""]
     for cls, births in sorted(live_refs.items(), key=lambda entry: entry[0].__name__):
         if (times := list(births.values())) and not issubclass(cls, ignore):
@@ -47,7 +47,7 @@ def print_live_refs(ignore: Any = NoneType) -> None:
 
 
 def iter_all(class_name: str) -> Iterable[Any]:
-    """Give the live objects of the classes of that name, oldest first."""
+    """Return the live objects of the classes of that name, oldest first."""
     found = [entry for cls, births in live_refs.items() if cls.__name__ == class_name for entry in births.items()]
     return [each for each, _ in sorted(found, key=lambda entry: entry[1])]
 

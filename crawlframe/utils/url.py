@@ -18,7 +18,7 @@ _FILE_PATH = re.compile(r"(?:\.\.?|\.[^./]+|~)?/.|[a-z]:[\\/]|\\\\", re.IGNORECA
 
 
 def url_is_from_any_domain(url: str | ParseResult, domains: Iterable[str]) -> bool:
-    """Tell whether the host is one of the domains or below one. A domain with a port matches only that port."""
+    """Return whether the host is one of the domains or below one. A domain with a port matches only that port."""
     origin = origin_of(url if isinstance(url, str) else url.geturl())
     host, authority = "." + ascii_domain(origin.host), "." + ascii_domain(origin.authority)
     names = (host, authority, f"{authority}:{origin.port}")

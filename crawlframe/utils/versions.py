@@ -10,7 +10,7 @@ from importlib.util import find_spec
 
 
 def get_versions(software: list[str]) -> list[tuple[str, str]]:
-    """Give the version of each installed package, or of Python, libxml2 or the Platform."""
+    """Return the version of each installed package, or of Python, libxml2 or the Platform."""
     return [(name, _version(name)) for name in software]
 
 

@@ -41,12 +41,12 @@ class RemoteSlot(Slot):
         self._job = job
         self._permits: list[Permit] = []  # beside `transferring`
 
-    def rest(self, seconds: float) -> None:
+    def back_off(self, seconds: float) -> None:
         self.rest_here(seconds)
         self._job.rest(self.key, seconds)
 
     def rest_here(self, seconds: float) -> None:
-        super().rest(seconds)
+        super().back_off(seconds)
 
     def _pace(self) -> Pace:
         """Where jitter could take the delay below the least one, there is none."""

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from crawlframe import Request, signals
 from crawlframe.core.client.http2.connection import CONNECTION_WINDOW, MAX_IDLE_FRAMES
-from crawlframe.core.client.http2.frames import FrameSplitter, GoAway
+from crawlframe.core.client.http2.stream import FrameSplitter, GoAway
 from crawlframe.core.downloader.handlers.http2 import H2DownloadHandler
 from crawlframe.exceptions import (
     DownloadCancelledError,

@@ -140,7 +140,7 @@ async def test_a_proxy_that_wants_a_password_for_plain_http_rests(real, site):
 async def test_a_proxy_is_tried_again_after_a_rest_that_doubles(real, site, clock, caplog):
     requests = [Request(site / n, meta={"download_wait": 20}) for n in range(7)]
     result = await fetch(*requests, HTTPPROXY_POOL=[dead_proxy(), real["open"]])
-    assert [record.args[2] for record in caplog.records if "Resting proxy" in record.msg] == [30, 60, 120]
+    assert [record.args[2] for record in caplog.records if "Backing off from proxy" in record.msg] == [30, 60, 120]
     assert (len(site.hits), result.stats["proxy_pool/move_count"]) == (7, 3)
 
 

@@ -6,7 +6,7 @@ import itertools
 import pytest
 
 from crawlframe import Request
-from crawlframe.downloadermiddlewares.robotstxt import access
+from crawlframe.downloadermiddlewares import robotstxt
 from crawlframe.exceptions import DownloadConnectionRefusedError, is_failure
 from tests.support import crawling
 from tests.support.site import Page, Raw, redirect, unused_port
@@ -62,7 +62,7 @@ async def test_five_redirects_lead_to_the_rules_even_on_another_host(site, other
         RULES.encode() + b"Disallow: /t\xe9\n",
         Raw(lambda: itertools.chain([b"HTTP/1.1 200 OK\r\n\r\n" + RULES.encode()], itertools.repeat(b"#" * 9999))),
         Page(gzip.compress(RULES.encode() + b"#" * 9_000_000, 1), headers={"Content-Encoding": "gzip"}),
-        (RULES + "#" * access.MAX_BYTES)[: access.MAX_BYTES - len("\nDisallow: /")] + "\nDisallow: /other",
+        (RULES + "#" * robotstxt.MAX_BYTES)[: robotstxt.MAX_BYTES - len("\nDisallow: /")] + "\nDisallow: /other",
     ],
     ids=["500 KiB", "BOM", "UTF-16", "CR", "Latin-1", "endless", "bomb", "a cut line"],
 )
@@ -78,13 +78,13 @@ async def test_a_small_size_limit_for_pages_does_not_forbid_the_site(site, statu
 
 
 async def test_an_unreachable_robots_txt_is_asked_for_again_later(site, monkeypatch):
-    monkeypatch.setattr(access, "UNREACHABLE_SECONDS", 0)
+    monkeypatch.setattr(robotstxt, "UNREACHABLE_SECONDS", 0)
     site["/robots.txt"] = [Page("", 500), RULES]
     assert await reached(site, "/a", "/b", "/staff") == ["/b"]
 
 
 async def test_old_rules_are_renewed_and_stay_while_that_fails(site, monkeypatch):
-    monkeypatch.setattr(access, "KEPT_SECONDS", 0)
+    monkeypatch.setattr(robotstxt, "KEPT_SECONDS", 0)
     site["/robots.txt"] = ["", RULES, Page("", 500)]
     assert await reached(site, "/staff/1", "/staff/2", "/staff/3", "/tea") == ["/staff/1", "/tea"]
 

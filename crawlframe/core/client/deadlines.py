@@ -21,7 +21,7 @@ class Drip:
     _started = 0.0
 
     def has_lasted(self, seconds: float, size: int) -> bool:
-        """Count a read of that size, and tell whether the reply has now dripped for that long."""
+        """Count a read of that size, and return whether the reply has now dripped for that long."""
         if self.size + size >= _DRIP_BYTES:
             self._reads = self.size = 0
             return False

@@ -152,7 +152,7 @@ async def _ask_by_socks(layer: _Layer, server: Origin, credentials: bytes | None
 
 
 async def resolve(reactor: Any, host: str) -> list[str]:
-    """Give a host's addresses, by the crawl's resolver."""
+    """Return a host's addresses, by the crawl's resolver."""
     lookup = _Lookup()
     reactor.nameResolver.resolveHostName(lookup, host)
     await lookup.done

@@ -11,7 +11,6 @@ from typing import Any
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
-from crawlframe.core.client.chunks import ChunkedBody
 from crawlframe.exceptions import DownloadFailedError
 from crawlframe.http import Headers
 from crawlframe.http.headers import stored_names
@@ -27,10 +26,13 @@ _FIELD = re.compile(rb"([\w!#$%&'*+\-.^`|~]+)[ \t]*:(.*)", re.DOTALL)
 _FOLD = re.compile(rb"\r?\n[ \t]+")
 _STATUSES_WITHOUT_BODY = (101, 204, 304)
 _add_header = dict.setdefault
+MAX_CHUNK_LINE_BYTES = 16 * 1024  # as in Chromium
+
+_PLAIN_LINE_BYTES = 32
 
 
 class ResponseReader:
-    """Feed it bytes. `headers` is set once the head is in, `body` gathers chunks for the caller to take."""
+    """A parser of one response. `headers` is set once the head is in, `body` gathers chunks for the caller to take."""
 
     status = 0
     version = ""
@@ -50,7 +52,7 @@ class ResponseReader:
 
     @property
     def is_framed(self) -> bool:
-        """Tell whether the reply says where it ends. If not, it ends when the connection does."""
+        """Return whether the reply says where it ends. If not, it ends when the connection does."""
         return b"Content-Length" in self._fields or b"Transfer-Encoding" in self._fields
 
     def feed(self, data: bytes) -> None:
@@ -83,7 +85,7 @@ class ResponseReader:
             self.reusable = False
 
     def _read_head(self, data: bytes) -> bytes | memoryview:
-        """Give the bytes that follow the final head, once it is in. Interim (1xx) replies are passed over."""
+        """Return the bytes that follow the final head, once it is in. Interim (1xx) replies are passed over."""
         searched = max(len(self._buffer) - 2, 0)
         self._head_bytes += len(data)  # with whatever follows the head in these bytes
         data = self._buffer + data if self._buffer else data.lstrip()
@@ -198,3 +200,72 @@ def repair_head(head: bytes) -> bytes:
     if is_chunked:
         repaired.append(b"Transfer-Encoding: chunked")
     return b"\r\n".join(repaired) + b"\r\n\r\n"
+
+
+_SIZE_LINE = re.compile(rb"([0-9A-Fa-f]+)[ \t]*(?:;.*)?\r?\n")
+
+
+class ChunkedBody:
+    """A decoder of the chunked coding (RFC 9112 7.1). It skips extensions and trailers, up to `max_extra_bytes` each.
+
+    llhttp stalls on lines that end in a bare line feed, and keeps a trailer of any length in memory.
+    """
+
+    complete = False
+    has_surplus = False  # whether bytes came after the end
+
+    def __init__(self, max_extra_bytes: int) -> None:
+        self._max_extra_bytes = max_extra_bytes
+        self._line = b""  # the start of a line whose end is still to come
+        self._data_left = 0
+        self._after_data = False
+        self._excess = 0  # by how much the size lines so far outweigh their chunks
+        self._trailer_bytes: int | None = None  # None until the last chunk
+
+    def feed(self, data: bytes) -> bytes:
+        """Return the part of the body that these bytes hold."""
+        data, self._line = self._line + data, b""
+        pieces, at, length = [], 0, len(data)
+        while at < length and not self.complete:
+            if self._data_left:
+                pieces.append(piece := data[at : at + self._data_left])
+                self._data_left -= len(piece)
+                at += len(piece)
+            elif end := data.find(b"\n", at) + 1:
+                self._read_line(data[at:end])
+                at = end
+            else:
+                self._line = data[at:]
+                self._check_length(self._line)
+                break
+        self.has_surplus = self.complete and at < length
+        return b"".join(pieces)
+
+    def _read_line(self, line: bytes) -> None:
+        self._check_length(line)
+        is_blank = line in (b"\r\n", b"\n")
+        if self._trailer_bytes is not None:
+            self._trailer_bytes += len(line)
+            self.complete = is_blank
+        elif self._after_data:
+            if not is_blank:
+                raise DownloadFailedError("The reply's body is malformed: a chunk is longer than it says")
+            self._after_data = False
+        elif size := _SIZE_LINE.fullmatch(line):
+            self._data_left, self._after_data = int(size[1], 16), True
+            self._excess = max(self._excess + len(line) - _PLAIN_LINE_BYTES - self._data_left, 0)
+            if self._excess > self._max_extra_bytes:
+                raise DownloadFailedError(
+                    f"The reply's chunk extensions exceed the limit of {self._max_extra_bytes} bytes"
+                )
+            if not self._data_left:
+                self._trailer_bytes = 0
+        else:
+            raise DownloadFailedError(f"The reply's body is malformed: {line[:20]!r} is not the size of a chunk")
+
+    def _check_length(self, line: bytes) -> None:
+        if self._trailer_bytes is None:
+            if len(line) > MAX_CHUNK_LINE_BYTES:
+                raise DownloadFailedError(f"A chunk's size line exceeds the limit of {MAX_CHUNK_LINE_BYTES} bytes")
+        elif self._trailer_bytes + len(line) > self._max_extra_bytes:
+            raise DownloadFailedError(f"The reply's trailers exceed the limit of {self._max_extra_bytes} bytes")

@@ -1,10 +1,14 @@
-"""The way to a request's server. Requests with equal routes can share a connection."""
+"""The route to a request's server, and the proxies on it. Requests with equal routes can share a connection."""
 
 from __future__ import annotations
 
+from base64 import b64encode
 from functools import lru_cache
 from typing import Any, NamedTuple
+from urllib.parse import unquote
+from urllib.request import proxy_bypass
 
+from crawlframe.core.client.wire import address_of
 from crawlframe.exceptions import UnsupportedURLSchemeError
 from crawlframe.http import Request
 from crawlframe.http.urls import Origin, origin_of
@@ -66,3 +70,20 @@ def _http_origin(url: str) -> Origin:
     if not origin.host:
         raise UnsupportedURLSchemeError("The URL names no host")
     return origin
+
+
+def split_proxy(url: str, encoding: str) -> tuple[bytes | None, str]:
+    """Return the Proxy-Authorization value, and the proxy's URL without the password."""
+    scheme, _, rest = url.partition("://") if "://" in url else ("http", "", url)
+    userinfo, _, address = rest.rpartition("@")
+    user, _, password = map(unquote, userinfo.partition(":"))
+    try:
+        credentials = b"Basic " + b64encode(f"{user}:{password}".encode(encoding)) if user else None
+    except UnicodeEncodeError:  # its message would quote the password
+        raise ValueError(f"The proxy's user or password is not {encoding}. Set HTTPPROXY_AUTH_ENCODING") from None
+    return credentials, f"{scheme}://{address.partition('/')[0]}"
+
+
+def goes_direct(origin: Origin) -> bool:
+    """Return whether `no_proxy` names the host, alone or with this port."""
+    return origin.scheme in ("http", "https") and any(map(proxy_bypass, (origin.host, address_of(origin))))

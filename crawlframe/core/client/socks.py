@@ -32,12 +32,12 @@ class Handshake:
         self._needed = 0
 
     def begin(self) -> bytes:
-        """Give the first bytes to send."""
+        """Return the first bytes to send."""
         message, self._needed = next(self._steps)
         return message
 
     def feed(self, data: bytes) -> bytes:
-        """Take what the proxy sent, and give what to send next. Raise TunnelError if it refuses."""
+        """Take what the proxy sent, and return what to send next. Raise TunnelError if it refuses."""
         self._buffer += data
         answer = b""
         while not self.is_done and len(self._buffer) >= self._needed:

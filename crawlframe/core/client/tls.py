@@ -153,7 +153,7 @@ class TlsHandshake:
         return None if certificate is None else Certificate(certificate)  # type: ignore[no-untyped-call]
 
     def was_closed_by_peer(self) -> bool:
-        """Tell whether the peer has sent its closing alert."""
+        """Return whether the peer has sent its closing alert."""
         from OpenSSL import SSL
 
         return bool(self._connection.get_shutdown() & SSL.RECEIVED_SHUTDOWN)

@@ -97,7 +97,7 @@ def _exempt_host(entry: object) -> str:
 
 
 def names_cover(names: Iterable[str], host: str) -> bool:
-    """Tell whether one of a certificate's DNS names is a host's. A wildcard stands for one label (RFC 9525 6.3)."""
+    """Return whether one of a certificate's DNS names is a host's. A wildcard stands for one label (RFC 9525 6.3)."""
     parent = host.partition(".")[2]
     spellings = (host, f"*.{parent}") if "." in parent else (host,)
     return any(name.lower() in spellings for name in names)

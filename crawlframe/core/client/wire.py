@@ -29,25 +29,25 @@ def check_method(method: str) -> None:
 
 
 def sent_headers(request: Request, route: Route) -> list[tuple[bytes, list[bytes]]]:
-    """Give the request's own headers, without the framing ones, and without a proxy's password inside a tunnel."""
+    """Return the request's own headers, without the framing ones, and without a proxy's password inside a tunnel."""
     left_out = _FRAMING if route.tunnel_to is None else _NOT_IN_TUNNEL
     return [(as_token(name), values) for name, values in request.headers.items() if values and name not in left_out]
 
 
 @lru_cache(maxsize=1024)
 def as_token(name: bytes) -> bytes:
-    """Give a name that no server can take for another header's, such as a framing one."""
+    """Return a name that no server can take for another header's, such as a framing one."""
     return _NOT_IN_NAME.sub(b"_", name) or b"_"
 
 
 def respelt(fields: Fields, headers: Headers) -> Fields:
-    """Give the fields with their names in the case that they were given in."""
+    """Return the fields with their names in the case that they were given in."""
     spellings = headers.spellings or {}
     return [(spellings.get(name, name), value) for name, value in fields]
 
 
 def head_fields(request: Request, route: Route) -> Fields:
-    """Give the request's headers in their order, after a Host if they have none."""
+    """Return the request's headers in their order, after a Host if they have none."""
     fields = [(name, value) for name, values in sent_headers(request, route) for value in values]
     if b"Host" not in request.headers:
         fields.insert(0, (b"Host", origin_of(request.url).authority.encode()))
@@ -87,7 +87,7 @@ def encode_connect(server: Origin, credentials: bytes | None) -> bytes:
 
 
 def request_target(url: str) -> str:
-    """Give the path and query."""
+    """Return the path and query."""
     address = url.partition("#")[0]
     length = root_length(address)
     if length and "?" not in address[:length]:
@@ -103,7 +103,7 @@ def _escape(text: str) -> str:
 
 
 def clean_field(name: bytes, value: bytes) -> tuple[bytes, bytes]:
-    """Give a header that cannot be read as two."""
+    """Return a header that cannot be read as two."""
     return as_token(name), _NOT_IN_VALUE.sub(b" ", value)
 
 

@@ -65,19 +65,19 @@ class Downloader:
         return origin_of(request.url).host if key is None else key
 
     def admits(self, key: str, wake: Callable[[str], None]) -> bool:
-        """Tell whether a request for this slot could be sent now. If not, `wake(key)` is called when it can."""
+        """Return whether a request for this slot could be sent now. If not, `wake(key)` is called when it can."""
         slot = self.slots.get(key)
         if slot is None or slot.is_ready():
             return True
         slot.when_ready(partial(wake, key))
         return False
 
-    def rest(self, key: str, seconds: float) -> None:
-        """Begin no download in this slot for that long. A longer rest that has begun stands."""
-        self.slot(key).rest(seconds)
+    def back_off(self, key: str, seconds: float) -> None:
+        """Begin no download in this slot for that long. A longer back-off that has begun stands."""
+        self.slot(key).back_off(seconds)
 
-    def rest_left(self, key: str) -> float:
-        return self.slots[key].rest_left() if key in self.slots else 0.0
+    def backoff_left(self, key: str) -> float:
+        return self.slots[key].backoff_left() if key in self.slots else 0.0
 
     def set_least_delay(self, key: str, seconds: float) -> None:
         """Keep this slot's downloads that far apart at least, whatever its own delay is. 0 lifts that."""
@@ -109,7 +109,7 @@ class Downloader:
     async def _transfer(self, claim: list[Slot], request: Request) -> Response | Request:
         key = request.meta[self.DOWNLOAD_SLOT] = self.get_slot_key(request)
         slot = self.slot(key)
-        if slot.rests_until and slot.rest_left():
+        if slot.backoff_until and slot.backoff_left():
             return _postponed(request, slot)
         claimed = claim.pop()
         claimed.expected -= 1
@@ -121,7 +121,7 @@ class Downloader:
         try:
             if permit is not None:
                 await permit
-                if slot.rest_left():
+                if slot.backoff_left():
                     return _postponed(request, slot)
             response = await self.handlers.download_request_async(request)
             send(signals.response_downloaded, response=response, request=request, spider=spider)
@@ -131,7 +131,7 @@ class Downloader:
             send(signals.request_left_downloader, request=request, spider=spider)
 
     def slot(self, key: str) -> Slot:
-        """Give the slot of that key, making it if there is none."""
+        """Return the slot of that key, making it if there is none."""
         slot = self.slots.get(key)
         if slot is None:
             if len(self.slots) >= self._sweep_at:
@@ -163,7 +163,7 @@ class Downloader:
 
 
 def _postponed(request: Request, slot: Slot) -> Request:
-    """A rest can be long. The request waits it out in the queue, where it holds no place and delays no stop."""
+    """A back-off can be long. The request waits it out in the queue, where it holds no place and delays no stop."""
     again = put_back(request)
-    again.meta[NOT_BEFORE] = slot.rests_until
+    again.meta[NOT_BEFORE] = slot.backoff_until
     return again

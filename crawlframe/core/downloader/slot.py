@@ -1,4 +1,4 @@
-"""A host's slot: how many downloads it may have at once, and how long it rests between them."""
+"""A host's slot: how many downloads it may have at once, and how long it waits between them."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Slot:
         self.delay = delay
         self.jitter = jitter
         self.least_delay = 0.0  # holds whatever `delay` is, and has no jitter
-        self.rests_until = 0.0
+        self.backoff_until = 0.0
         self.lastseen = -math.inf  # when the last permit was given
         self.expected = 0  # requests for this host that are still in the middlewares
         self.queue: deque[tuple[Request, Waiter]] = deque()
@@ -48,20 +48,20 @@ class Slot:
         return not (self.expected or self.queue or self.transferring or self._on_ready) and self._wait_left() <= 0
 
     def is_ready(self) -> bool:
-        """Tell whether one more request could be sent at once."""
+        """Return whether one more request could be sent at once."""
         promised = self.expected + len(self.queue)
         if promised + len(self.transferring) >= self.concurrency:
             return False
-        if self.rests_until and self.rest_left():
+        if self.backoff_until and self.backoff_left():
             return False
         return not (self.delay or self.least_delay) or (not promised and self._delay_left() <= 0)
 
-    def rest(self, seconds: float) -> None:
-        self.rests_until = max(self.rests_until, self._clock.seconds() + seconds)
+    def back_off(self, seconds: float) -> None:
+        self.backoff_until = max(self.backoff_until, self._clock.seconds() + seconds)
 
-    def rest_left(self) -> float:
-        """A rest withholds no permit: the downloader sends a request that meets one back to the queue."""
-        return max(float(self.rests_until - self._clock.seconds()), 0.0)
+    def backoff_left(self) -> float:
+        """Return the seconds of back-off to come. It withholds no permit: the downloader queues the request again."""
+        return max(float(self.backoff_until - self._clock.seconds()), 0.0)
 
     def set_least_delay(self, seconds: float) -> None:
         self.least_delay = seconds
@@ -74,7 +74,7 @@ class Slot:
         self._set_timer()
 
     def acquire(self, request: Request) -> Waiter | None:
-        """Take a permit, or give the waiter that fires when this request has one."""
+        """Take a permit, or return the waiter that fires when this request has one."""
         if not self.queue and self._has_permit():
             self._grant(request)
             return None
@@ -128,7 +128,7 @@ class Slot:
         return float(self.lastseen + self.download_delay() - self._clock.seconds())
 
     def _wait_left(self) -> float:
-        return max(self._delay_left(), self.rest_left())
+        return max(self._delay_left(), self.backoff_left())
 
     def _has_permit(self) -> bool:
         return len(self.transferring) < self.concurrency and self._delay_left() <= 0
@@ -142,12 +142,12 @@ class Slot:
 
     def _set_timer(self) -> None:
         """Review again when the wait ends. It may have ended since it was checked, so that can be now."""
-        is_paced = self.delay or self.least_delay or self.rests_until
-        if is_paced and self._timer is None and (self.queue or self._on_ready):
+        has_waits = self.delay or self.least_delay or self.backoff_until
+        if has_waits and self._timer is None and (self.queue or self._on_ready):
             left = self._delay_left() if self.queue else self._wait_left()
             if left > 0 or (self._has_permit() if self.queue else self.is_ready()):
-                self._timer = self._clock.callLater(max(left, 0), self._rested)
+                self._timer = self._clock.callLater(max(left, 0), self._timer_fired)
 
-    def _rested(self) -> None:
+    def _timer_fired(self) -> None:
         self._timer = None
         self.review()

@@ -59,7 +59,7 @@ class ExecutionEngine(Lifecycle):
         self._log_crawled = EventLog(crawler, logger, "crawled")
         self._call_soon = soon_on(self.clock)
         self._awake = False
-        self._hosts_resting = False
+        self._no_host_is_ready = False
         self._working = 0
 
     @cached_property
@@ -94,7 +94,7 @@ class ExecutionEngine(Lifecycle):
         self.schedule(request)
 
     def schedule(self, request: Request, spider: Spider | None = None) -> bool:
-        """Offer a request to the scheduler, and tell whether it was taken."""
+        """Offer a request to the scheduler, and return whether it was taken."""
         try:
             self.crawler.provenance.admit(request)
         except IgnoreRequest as refusal:
@@ -166,8 +166,8 @@ class ExecutionEngine(Lifecycle):
                 self.wake()
                 break
         is_empty = has_room and not self.scheduler.has_pending_requests()
-        self._hosts_resting = has_room and not is_empty and self._leasing
-        if has_room and not self._hosts_resting:
+        self._no_host_is_ready = has_room and not is_empty and self._leasing
+        if has_room and not self._no_host_is_ready:
             self.signals.send_catch_log(signals.scheduler_empty)
         self._start.review(engine_has_room=has_room, scheduler_is_empty=is_empty)
         if self._close_if_idle and self.running and self.job.is_leader and self.spider_is_idle():
@@ -180,9 +180,9 @@ class ExecutionEngine(Lifecycle):
         return bool(self.downloader.needs_backout() or self.scraper.needs_backout())
 
     def needs_backout(self) -> bool:
-        """Tell whether one more request would only have to wait."""
+        """Return whether one more request would only have to wait."""
         enough_read = 0 < self.settings.getint("CONCURRENT_REQUESTS") <= self._start.backlog
-        return self._is_full() or self._hosts_resting or enough_read
+        return self._is_full() or self._no_host_is_ready or enough_read
 
     async def _work(self, request: Request, lease: Lease | None) -> None:
         """One unit of work: it ends when the request's children are queued and its items are out."""

@@ -53,7 +53,7 @@ class BlockedMiddleware:
         has_hook = self._is_blocked or self._retry_hook
         if is_automatic and not has_hook and own_limit is None:
             raise NotConfigured
-        from crawlframe.downloadermiddlewares.blocked.pace import HostPaces
+        from crawlframe.downloadermiddlewares.blocked.hosts import HostBackoffs
 
         self.crawler = crawler
         default_limit = settings["BLOCKED_RETRY_TIMES"] if settings.getbool("RETRY_ENABLED") else 0
@@ -63,7 +63,7 @@ class BlockedMiddleware:
         self._statuses = set(settings.getintlist("BLOCKED_HTTP_CODES"))
         self._allowed = settings.getintlist("HTTPERROR_ALLOWED_CODES")
         self._allows_all = settings.getbool("HTTPERROR_ALLOW_ALL")
-        self._paces = HostPaces(crawler)
+        self._backoffs = HostBackoffs(crawler)
         self._breakdown: DownloaderStats | None = None
         self._cache: HttpCacheMiddleware | None = None
         self._pool: ProxyPoolMiddleware | None = None
@@ -74,10 +74,10 @@ class BlockedMiddleware:
         return cls(crawler)
 
     def snapshot(self) -> dict[str, tuple[Any, ...]]:
-        return self._paces.snapshot()
+        return self._backoffs.snapshot()
 
     def restore(self, snapshot: dict[str, tuple[Any, ...]]) -> None:
-        self._paces.restore(snapshot)
+        self._backoffs.restore(snapshot)
 
     def _spider_opened(self) -> None:
         self._breakdown = self.crawler.get_downloader_middleware(DownloaderStats)
@@ -118,14 +118,14 @@ class BlockedMiddleware:
         if self._cache is not None:
             self._cache.approve(request)
         if "cached" not in response.flags and response.status not in self._statuses:
-            self._paces.served(request)
+            self._backoffs.served(request)
             if self._pool is not None:
                 self._pool.judge(request, is_blocked=False)
         return response
 
     @taskless
     async def _refuse(self, request: Request, response: Response) -> Request:
-        """Give the next attempt, or raise BlockedError."""
+        """Return the next attempt, or raise BlockedError."""
         if response.request is None:
             response.request = request
         self.crawler.stats.inc_value("blocked/count")
@@ -139,7 +139,7 @@ class BlockedMiddleware:
         is_excused = moves and times == 1
         if not (is_cached or is_excused):
             is_new = times == 1 + request.meta.get(_EXCUSED, False)
-            self._paces.blocked(request, response.status, is_new=is_new, has_named_rest=asked > 0)
+            self._backoffs.blocked(request, response.status, is_new=is_new, has_named_wait=asked > 0)
         event = {"request": request, "times": times, "reason": _reason(response)}
         if attempt is None:
             raise self._give_up(response, event)

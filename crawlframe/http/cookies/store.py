@@ -6,11 +6,11 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime, timezone
 from functools import cache, lru_cache
 from math import inf
 from typing import Any
 
-from crawlframe.http.cookies.dates import parse_cookie_date
 from crawlframe.http.urls import origin_of, root_length
 
 # RFC 6265 6.1 asks for at least 50; browsers keep 180.
@@ -22,6 +22,14 @@ _IP_ADDRESS = re.compile(r"[\d.]+|.*:.*")
 _SECONDS = re.compile(rb"[-+]?\d+")
 _MOST_SECONDS = 100 * 365 * 24 * 3600
 _CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
+_MONTHS = b"jan feb mar apr may jun jul aug sep oct nov dec".split()
+_TOKEN = re.compile(rb"[^\t\x20-\x2f\x3b-\x40\x5b-\x60\x7b-\x7e]+")
+_PARTS = {
+    "time": re.compile(rb"(\d\d?):(\d\d?):(\d\d?)(?!\d)"),
+    "day": re.compile(rb"\d\d?(?!\d)"),
+    "month": re.compile(b"|".join(_MONTHS)),
+    "year": re.compile(rb"\d{2,4}(?!\d)"),
+}
 
 
 @dataclass(slots=True)
@@ -137,7 +145,7 @@ class CookieStore:
         self._domains.get(cookie.domain, {}).pop(cookie.key, None)
 
     def header_for(self, url: str) -> bytes | None:
-        """Give the Cookie header of a request for `url`."""
+        """Return the Cookie header of a request for `url`."""
         if not self._domains:
             return None
         scheme, host, _, _ = origin_of(url)
@@ -173,7 +181,7 @@ def _path_of(url: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _domains_of(host: str) -> tuple[str, ...]:
-    """Give the host and each domain above it."""
+    """Return the host and each domain above it."""
     if _IP_ADDRESS.fullmatch(host):
         return (host,)
     labels = host.split(".")
@@ -189,3 +197,24 @@ def _public_suffixes() -> Any:
     from publicsuffixlist import PublicSuffixList
 
     return PublicSuffixList()
+
+
+@lru_cache(maxsize=64)  # a site sets the same date again and again
+def parse_cookie_date(text: bytes) -> float | None:
+    """Return the time in an Expires attribute (RFC 6265 5.1.1). Its parts may come in any order, and it is in UTC."""
+    found: dict[str, re.Match[bytes]] = {}
+    for token in _TOKEN.findall(text.lower()):
+        for name, pattern in _PARTS.items():
+            if name not in found and (match := pattern.match(token)):
+                found[name] = match
+                break
+    if len(found) < len(_PARTS):
+        return None
+    year, month, day = int(found["year"][0]), _MONTHS.index(found["month"][0]) + 1, int(found["day"][0])
+    if year < 100:
+        year += 2000 if year < 70 else 1900
+    hour, minute, second = map(int, found["time"].groups())
+    try:
+        return datetime(year, month, day, hour, minute, second, tzinfo=timezone.utc).timestamp()
+    except ValueError:
+        return None

@@ -164,7 +164,7 @@ class Request:
         return self.replace()
 
     def replace(self: _R, *args: Any, cls: type[_R] | None = None, **kwargs: Any) -> _R:
-        """Give a new request that differs from this one in the arguments given."""
+        """Return a new request that differs from this one in the arguments given."""
         sid = checked_sid(kwargs.pop("sid")) if "sid" in kwargs else self.sid
         kept = {name: getattr(self, name) for name in self.attributes if name not in kwargs}
         request = (cls or type(self))(*args, **kept | kwargs)
@@ -180,13 +180,13 @@ class Request:
         return cls(**curl_to_request_kwargs(curl_command, ignore_unknown_options) | kwargs)
 
     def to_curl(self) -> str:
-        """Give a curl command that sends this request, without what middlewares have yet to add."""
+        """Return a curl command that sends this request, without what middlewares have yet to add."""
         from crawlframe.utils.curl import request_to_curl
 
         return request_to_curl(self)
 
     def to_dict(self, *, spider: Spider | None = None) -> dict[str, Any]:
-        """Give plain data for `utils.request.request_from_dict`. Callbacks must be methods of `spider`."""
+        """Return plain data for `utils.request.request_from_dict`. Callbacks must be methods of `spider`."""
         data = {name: getattr(self, name) for name in self.attributes}
         data["headers"] = dict(self.headers.items())
         for role in ("callback", "errback"):

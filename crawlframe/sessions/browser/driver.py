@@ -18,7 +18,7 @@ class Tab(Protocol):
         """Listen for a DevTools event of this tab."""
 
     async def cookies(self) -> list[Message]:
-        """Give all cookies of the tab's context, with the fields that DevTools has for them."""
+        """Return all cookies of the tab's context, with the fields that DevTools has for them."""
 
     async def wait_for(self, selector: str, state: str, seconds: float) -> None:
         """Wait until the first match is attached, detached, visible or hidden."""

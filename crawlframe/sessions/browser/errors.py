@@ -58,7 +58,7 @@ _CERTIFICATE_PROBLEMS = {
 
 
 def network_error(code: str, url: str, proxy: str | None) -> DownloadError:
-    """Give the exception for one of Chromium's `net::ERR_*` codes."""
+    """Return the exception for one of Chromium's `net::ERR_*` codes."""
     name = code.removeprefix("net::")
     if name.startswith("ERR_CERT"):
         return certificate_error(origin_of(url).host, _CERTIFICATE_PROBLEMS.get(name, Problem.INVALID))

@@ -46,7 +46,7 @@ class PageOptions:
     screenshot: bool | str = False
 
     def updated(self, changes: Any, also_known: Collection[str] = ()) -> PageOptions:
-        """Give these options with a user's changes, which are checked."""
+        """Return these options with a user's changes, which are checked."""
         if not isinstance(changes, Mapping):
             raise ValueError(f"The options must be a dict, not a {type(changes).__name__}")
         for name in changes:

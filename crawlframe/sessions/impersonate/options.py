@@ -40,7 +40,7 @@ _USUAL_OPTIONS: Options = {
 
 
 def target_named(name: object) -> str:
-    """Give the exact version that a target stands for."""
+    """Return the exact version that a target stands for."""
     known = get_args(BrowserTypeLiteral)
     if name not in known:
         raise ValueError(

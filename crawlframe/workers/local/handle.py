@@ -93,7 +93,9 @@ class WorkerHandle:
         if permit.waiter is not None:
             with suppress(IgnoreRequest):  # Redis was given up, so the crawl is closing and no outcome counts
                 await permit.waiter
-        if self._engine.master is not None and (seconds := permit.slot.rest_left()):  # another machine has met a block
+        if self._engine.master is not None and (
+            seconds := permit.slot.backoff_left()
+        ):  # another machine has met a block
             self.channel.send("rest", permit.slot.key, seconds)
         permit.is_timed = bool(permit.slot.delay)
         if not permit.is_timed:
@@ -115,7 +117,7 @@ class WorkerHandle:
         permit.slot.release(permit)  # type: ignore[arg-type]
 
     def on_rest(self, host: str, seconds: float) -> None:
-        self._engine.downloader.rest(host, seconds)
+        self._engine.downloader.back_off(host, seconds)
         self._pool.spread_rest(host, seconds)
 
     def on_downloaded(self, task_id: int) -> None:

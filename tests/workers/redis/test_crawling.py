@@ -86,7 +86,7 @@ async def test_a_rest_that_one_worker_begins_holds_for_the_downloads_of_another(
         async def parse(self, response):
             if began:
                 return
-            rester.crawler.engine.downloader.rest("127.0.0.1", 0.5)
+            rester.crawler.engine.downloader.back_off("127.0.0.1", 0.5)
             began.append(time.monotonic())
             await fleet.admin(admin.add, [Request(site / "queued", dont_filter=True)])
             await self.crawler.engine.download_async(Request(site / "direct"))

@@ -66,7 +66,7 @@ class DataChannel(Protocol):
         self._ended.detached = True  # whoever calls `close` gets to report the cause first
 
     async def receive(self, sink: Callable[[bytes], None]) -> bool:
-        """Pass all that arrives to `sink`, and tell whether the server then closed the connection in good order."""
+        """Pass all that arrives to `sink`, and return whether the server then closed the connection in good order."""
         self._sink = sink
         if self.transport is not None:
             self.transport.resumeProducing()

@@ -26,7 +26,7 @@ class Reply(NamedTuple):
 
 
 def command(verb: str, argument: bytes, role: str) -> bytes:
-    """Give one command. `role` names the argument in an error, which never shows it: it may be a password."""
+    """Return one command. `role` names the argument in an error, which never shows it: it may be a password."""
     if _ENDS_COMMAND.search(argument):
         raise ValueError(f"The FTP {role} holds a line break or a null byte, which would end its command")
     if len(argument) > MAX_ARGUMENT_BYTES:
@@ -35,14 +35,14 @@ def command(verb: str, argument: bytes, role: str) -> bytes:
 
 
 def port_command(host: str, port: int) -> bytes:
-    """Give the command that has the server connect to this address."""
+    """Return the command that has the server connect to this address."""
     if ":" in host:
         return f"EPRT |2|{host}|{port}|".encode()
     return f"PORT {host.replace('.', ',')},{port // 256},{port % 256}".encode()
 
 
 def passive_port(reply: Reply) -> int:
-    """Give the port in a reply to PASV or EPSV. The address beside it is not to be trusted, and often a private one."""
+    """Return the port in a reply to PASV or EPSV. The address beside it is not to be trusted, and often private."""
     port = 0
     if found := _EXTENDED_PASSIVE.search(str(reply)):
         port = int(found[2])

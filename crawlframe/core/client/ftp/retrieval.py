@@ -66,7 +66,7 @@ class Retrieval:
             raise
 
     async def receive(self, sink: Callable[[bytes], None]) -> bool:
-        """Pass the file to `sink` piece by piece, and tell whether it was all of it."""
+        """Pass the file to `sink` piece by piece, and return whether it was all of it."""
         confirmation = begin(self._is_confirmed())
         ended_cleanly = await self._data.receive(sink)
         is_whole = await confirmation and ended_cleanly

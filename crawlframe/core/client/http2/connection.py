@@ -18,9 +18,7 @@ from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 
 from crawlframe.core.client.dial import Dial, Peer
-from crawlframe.core.client.http2.fields import HeadDecoder
-from crawlframe.core.client.http2.frames import FrameSplitter, GoAway, error_name
-from crawlframe.core.client.http2.stream import Stream
+from crawlframe.core.client.http2.stream import FrameSplitter, GoAway, HeadDecoder, Stream, error_name
 from crawlframe.core.client.reader import MAX_HEAD_BYTES
 from crawlframe.exceptions import DownloadCancelledError, DownloadFailedError
 from crawlframe.tracebacks import describe
@@ -37,7 +35,7 @@ MAX_IDLE_FRAMES = 10_000
 
 
 def _new_session(max_frame_size: int, decoder: HeadDecoder) -> H2Connection:
-    """Give h2's side of a connection, with the preface ready to send. `fields` does the checking of headers."""
+    """Return h2's side of a connection, with the preface ready to send. `fields` does the checking of headers."""
     session = H2Connection(
         H2Configuration(
             validate_outbound_headers=False, validate_inbound_headers=False, normalize_inbound_headers=False
@@ -112,7 +110,7 @@ class Http2Connection(Protocol):
             if self._retired:
                 self.drop()
                 return
-            self._pool.rest(self)
+            self._pool.release(self)
         if self.transport is not None and (data := session.data_to_send()):
             self.transport.write(data)
 

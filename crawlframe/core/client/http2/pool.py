@@ -61,7 +61,7 @@ class Http2Pool(IdlePool[Http2Connection]):
         if len(self._without_http2) > _MAX_REMEMBERED_ROUTES:
             del self._without_http2[next(iter(self._without_http2))]
 
-    def rest(self, connection: Http2Connection) -> None:
+    def release(self, connection: Http2Connection) -> None:
         """Count a connection as idle, unless it is already."""
         if self._busy.get(connection.route) is connection:
             self.put(self._busy.pop(connection.route))

@@ -38,7 +38,7 @@ class DownloadHandlerProtocol(Protocol):
     lazy: bool
 
     async def download_request(self, request: Request) -> Response:
-        """Give the response to a request."""
+        """Return the response to a request."""
 
     async def close(self) -> None:
         """Release what the handler holds."""

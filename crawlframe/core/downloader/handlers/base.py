@@ -31,7 +31,7 @@ class BaseDownloadHandler(ABC):
 
     @abstractmethod
     async def download_request(self, request: Request) -> Response:
-        """Give the response to a request."""
+        """Return the response to a request."""
 
     @taskless
     async def close(self) -> None:

@@ -158,7 +158,7 @@ async def _receive(retrieval: Retrieval, transfer: Transfer, note_progress: Call
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[Callable[[bytes], Any]]:
-    """Give the `write` of a file that takes the place of `path` only once it is whole."""
+    """Return the `write` of a file that takes the place of `path` only once it is whole."""
     path = path.resolve()
     if path.exists() and not path.is_file():  # a pipe or a device is written to, not replaced
         with path.open("wb") as file:

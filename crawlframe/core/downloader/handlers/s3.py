@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 from urllib.request import getproxies
 
-from crawlframe.core.client.proxies import goes_direct, split_proxy
+from crawlframe.core.client.route import goes_direct, split_proxy
 from crawlframe.core.downloader.handlers import DownloadHandlers
 from crawlframe.core.downloader.handlers.base import BaseDownloadHandler
 from crawlframe.exceptions import NotConfigured
@@ -112,7 +112,7 @@ class S3DownloadHandler(BaseDownloadHandler):
 
 
 def _canonical_target(url: str) -> str:
-    """Give the path and query in the one spelling that S3 signs: all but letters, digits and `-._~` escaped."""
+    """Return the path and query in the one spelling that S3 signs: all but letters, digits and `-._~` escaped."""
     parts = urlsplit(url)
     pairs = [pair.split("=", 1) for pair in parts.query.split("&") if pair]
     query = "&".join("=".join(_escape(each.replace("+", " "), "") for each in pair) for pair in pairs)

@@ -1,10 +1,11 @@
-"""Drops the requests that a site's robots.txt forbids, and keeps to the pace that it asks for."""
+"""Drops the requests that a site's robots.txt forbids, and keeps to the rate limit that it asks for."""
 
 from __future__ import annotations
 
 import copy
 import logging
 from collections import Counter
+from dataclasses import dataclass
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +13,14 @@ from crawlframe import signals
 from crawlframe.components import load_component
 from crawlframe.downloadermiddlewares.backoff import honour_retry_after, seconds_setting
 from crawlframe.downloadermiddlewares.redirect import redirect_target
-from crawlframe.downloadermiddlewares.robotstxt import access
-from crawlframe.downloadermiddlewares.robotstxt.access import Unreachable, rules_in
-from crawlframe.exceptions import DownloadError, IgnoreRequest, NotConfigured
+from crawlframe.exceptions import (
+    CannotResolveHostError,
+    CertificateError,
+    DownloadConnectionRefusedError,
+    DownloadError,
+    IgnoreRequest,
+    NotConfigured,
+)
 from crawlframe.frontier.hops import put_back
 from crawlframe.http import Request, Response
 from crawlframe.http.request import NO_CALLBACK
@@ -37,6 +43,10 @@ logger = logging.getLogger(__name__)
 
 # In place of a parser: the site said to come back for its robots.txt later.
 _LATER = object()
+MAX_BYTES = 512 * 1024  # the RFC asks for 500 KiB at least
+MAX_REDIRECTS = 5
+KEPT_SECONDS = 24 * 60 * 60
+UNREACHABLE_SECONDS = 60
 
 
 class RobotsTxtMiddleware:
@@ -76,13 +86,13 @@ class RobotsTxtMiddleware:
         # It has waited for its robots.txt. If it must wait on, then in the queue, where it holds no place.
         url = _robots_url(request)
         is_put_off = url in self._put_off and url not in self._parsers
-        return put_back(request) if is_put_off or self._keep_pace(parser, request) else None
+        return put_back(request) if is_put_off or self._obey_rate_limit(parser, request) else None
 
     def _agent(self, request: Request) -> Any:
         return self._robots_agent or request.headers.get(b"User-Agent") or self._default_agent
 
-    def _keep_pace(self, parser: Any, request: Request) -> bool:
-        """Apply the stricter of Crawl-delay and Request-rate. Tell whether there is either."""
+    def _obey_rate_limit(self, parser: Any, request: Request) -> bool:
+        """Apply the stricter of Crawl-delay and Request-rate. Return whether there is either."""
         if not self._longest_delay:
             return False
         readers = (getattr(parser, name, None) for name in ("crawl_delay", "request_interval"))
@@ -113,7 +123,7 @@ class RobotsTxtMiddleware:
 
     @taskless
     async def robot_parser(self, request: Request) -> Any:
-        """Give the parser for the request's site, or None if nothing there is forbidden."""
+        """Return the parser for the request's site, or None if nothing there is forbidden."""
         url = _robots_url(request)
         if url not in self._fetches and not self._is_known(url, request):
             self._fetches[url] = Latch()
@@ -133,7 +143,7 @@ class RobotsTxtMiddleware:
             parser = await self._fetch(url, cause)
             has_failed = parser is _LATER or isinstance(parser, Unreachable)
             if self._is_strict:
-                self._expiries[url] = monotonic() + (access.UNREACHABLE_SECONDS if has_failed else access.KEPT_SECONDS)
+                self._expiries[url] = monotonic() + (UNREACHABLE_SECONDS if has_failed else KEPT_SECONDS)
             if has_failed and not isinstance(self._parsers.get(url, Unreachable("", None)), Unreachable):
                 return  # the rules that are known stay in force (RFC 9309 2.4)
             if parser is _LATER:
@@ -178,7 +188,7 @@ class RobotsTxtMiddleware:
         meta: dict[str, Any] = {"dont_obey_robotstxt": True, "allow_offsite": True, "dont_back_off": True}
         headers = {}
         if self._is_strict:
-            meta[ENOUGH_BYTES] = access.MAX_BYTES
+            meta[ENOUGH_BYTES] = MAX_BYTES
             meta["download_maxsize"] = default_settings.DOWNLOAD_MAXSIZE  # a limit for pages must not forbid the site
         if "proxy" in cause.meta and not cause.meta.get("_scheme_proxy"):
             meta["proxy"] = cause.meta["proxy"]
@@ -190,7 +200,7 @@ class RobotsTxtMiddleware:
         """Its redirects are followed even in a crawl that follows no others."""
         # The site may be one that the page was redirected to, and then it gets no more credentials than the page.
         led_from = cause.meta.get("redirect_urls", ())[:1] if was_led_away(cause) else []
-        for _ in range(1 + access.MAX_REDIRECTS):
+        for _ in range(1 + MAX_REDIRECTS):
             request = self._request_for(url, cause)
             if led_from:
                 request.meta["redirect_urls"] = led_from
@@ -216,7 +226,7 @@ class RobotsTxtMiddleware:
 
 
 def _own_proxy(request: Request) -> str | None:
-    """Give the address of the proxy that the request names. The password may or may not have been taken off yet."""
+    """Return the address of the proxy that the request names. The password may or may not have been taken off yet."""
     proxy = None if request.meta.get("_scheme_proxy") else request.meta.get("proxy")
     return proxy and str(proxy).rpartition("//")[2].rpartition("@")[2]
 
@@ -224,3 +234,31 @@ def _own_proxy(request: Request) -> str | None:
 def _robots_url(request: Request) -> str:
     origin = origin_of(request.url)
     return f"{origin.scheme}://{origin.authority}/robots.txt"
+
+
+def rules_in(response: Response) -> bytes:
+    """An error page holds no rules. A line that the limit cuts is left out, since a part of it says something else."""
+    if not 200 <= response.status < 300:
+        return b""
+    rules = response.open_body().read(MAX_BYTES)
+    return rules if len(rules) < MAX_BYTES else rules[: max(rules.rfind(b"\n"), rules.rfind(b"\r"), 0)]
+
+
+@dataclass
+class Unreachable:
+    """In place of a parser, while a robots.txt has a 5xx or no answer: the whole site is forbidden."""
+
+    cause: str
+    proxy: str | None  # another may well get through
+    error: Exception | None = None
+
+    def allowed(self, url: str | bytes, user_agent: str | bytes) -> bool:
+        return False
+
+    def refusal(self) -> Exception:
+        """Where there is no such server, or none to be trusted, the request fails as it would have by itself."""
+        if isinstance(self.error, CannotResolveHostError | CertificateError | DownloadConnectionRefusedError):
+            return copy.copy(self.error)
+        refusal = IgnoreRequest(f"Forbidden by robots.txt, which is unreachable: {self.cause} (ROBOTSTXT_STRICT)")
+        refusal.is_failure = True
+        return refusal

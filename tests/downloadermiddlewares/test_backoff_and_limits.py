@@ -178,7 +178,7 @@ async def test_a_request_that_meets_a_rest_on_its_way_goes_back_to_the_queue(sit
                 request.meta["download_slot"] = "shared"
 
     def opened(spider):
-        spider.crawler.engine.downloader.rest("shared", 33)
+        spider.crawler.engine.downloader.back_off("shared", 33)
 
     times, others = timed(site), timed(other_site)
     settings = {"CONCURRENT_REQUESTS": 1, "DOWNLOADER_MIDDLEWARES": {ToOneSlot: 1}}
@@ -273,6 +273,6 @@ async def test_rests_that_do_not_help_are_warned_about_and_come_to_an_end(site, 
     timed(site, lambda hit: Page(status=status))
     result = await crawl(Follower, {**ON, **ONE_BY_ONE}, start_urls=pages_of(site, 100))
     warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
-    assert warnings[0] == f"Resting 127.0.0.1 for 8 s, since it blocks requests (status {status})"
-    assert sum("no more rests" in warning for warning in warnings) == 1
+    assert warnings[0] == f"Backing off from 127.0.0.1 for 8 s, since it blocks requests (status {status})"
+    assert sum("no more back-off" in warning for warning in warnings) == 1
     assert (300 < clock.elapsed < 400, result.crawler.ending.exit_status) == (True, 5)
