@@ -180,7 +180,10 @@ _BASES = {"rules": "CrawlSpider", "sitemap_rules": "SitemapSpider", "sitemap_url
 
 
 def misspelt_names(crawler: Crawler) -> Iterator[Finding]:
-    """These are warnings, since only a look at the source tells a typo from a name of the project's own."""
+    """Yield a warning for each attribute or method that looks misspelt.
+
+    These are warnings, since only a look at the source tells a typo from a name of the project's own.
+    """
     spider = crawler.spider
     cls = type(spider)
     in_classes = {name: value for base in _bases(cls, built_in=False) for name, value in vars(base).items()}

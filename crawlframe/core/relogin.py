@@ -34,7 +34,7 @@ class Relogin:
 
     @taskless
     async def run(self) -> None:
-        """If a login with a form fails, close the crawl: the queue would give the pages of a visitor."""
+        """Log in again. If a login with a form fails, close the crawl: the queue would give the pages of a visitor."""
         engine, request = self._engine, self._request
         extra = {"spider": engine.spider}
         logger.info("Sending %s again, since it opened a session", request, extra=extra)

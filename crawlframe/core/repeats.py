@@ -41,7 +41,10 @@ class RepeatedLinks:
         return cls(engine.scheduler.df, engine.crawler.stats, longest_url)
 
     def went_ahead(self, request: Request) -> None:
-        """Once a request has reached the filter, the page's depth is on record, and it and this origin are allowed."""
+        """Record a link that was made into a request.
+
+        Once a request has reached the filter, the page's depth is on record, and it and this origin are allowed.
+        """
         if request._fingerprint is not None and (length := root_length(request.url)):
             self._open_root = request.url[: length + 1]
 

@@ -60,7 +60,9 @@ class BaseScheduler(metaclass=BaseSchedulerMeta):
 
 @ignores_repeats("enqueue_request")
 class Scheduler(BaseScheduler):
-    """In a job, the queue and the seen set are the job's.
+    """The default scheduler: a dupe filter before a frontier.
+
+    In a job, the queue and the seen set are the job's.
 
     The queue classes name an order, as in `squeues`. `jobdir`, `logunser` and `pqclass` are accepted from subclasses,
     and not needed.
@@ -149,7 +151,7 @@ class Scheduler(BaseScheduler):
         return float(self._engine.clock.seconds()) if self._engine else time.time()
 
     def expect(self, due: float) -> None:
-        """The frontier has a request that is delayed until then."""
+        """Record that the frontier has a request that is delayed until then."""
         if self._next_due is None or due < self._next_due:
             self._set_alarm(due)
 

@@ -131,7 +131,7 @@ class OutputChain:
         return False
 
     def forget_error(self) -> None:
-        """The error that no middleware took is dealt with. Its traceback leads back here, and to the response."""
+        """Drop the error that no middleware took. Its traceback leads back here, and to the response."""
         self._unhandled = None
 
     async def next_stream(self) -> Any:

@@ -46,7 +46,7 @@ class Overdue(TimeoutError):
 
 
 class DrivenEngine(ExecutionEngine):
-    """It does not read `start()`, and does not close by itself. It runs the crawler's `drive`, and then stops."""
+    """An engine that runs the crawler's `drive` in place of `start()`, and then stops."""
 
     crawler: IsolatedCrawler
 
@@ -75,7 +75,7 @@ class DrivenEngine(ExecutionEngine):
 
 
 class IsolatedCrawler(Crawler):
-    """`real_settings` are those that a real crawl would have."""
+    """A crawler that stores nothing. `real_settings` are those that a real crawl would have."""
 
     engine_class: type[DrivenEngine] = DrivenEngine
     is_trial = True
@@ -111,14 +111,14 @@ class IsolatedCrawler(Crawler):
                 timer.cancel()
 
     def when_idle(self) -> None:
-        """No request or item is under way."""
+        """Called whenever no request or item is under way."""
 
     def isolation(self) -> dict[str, Any]:
         """Return the settings that prevail over all others."""
         return NO_STORES | _NO_COMPONENTS
 
     def raise_error(self) -> None:
-        """Once the crawl is over: raise what `drive` raised."""
+        """Raise what `drive` raised, if anything. Call it once the crawl is over."""
         if self.error is not None:
             raise self.error
 

@@ -122,5 +122,8 @@ def own_cookies(request: Request) -> Iterator[Cookie]:
 
 
 def cookie_octets(value: object) -> bytes:
-    """A semicolon would start another cookie, so it is escaped the way that sites do."""
+    """Return a cookie's name or value as bytes.
+
+    A semicolon would start another cookie, so it is escaped the way that sites do.
+    """
     return (value if isinstance(value, bytes) else str(value).encode()).replace(b";", b"%3B")

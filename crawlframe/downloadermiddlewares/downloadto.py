@@ -25,7 +25,10 @@ _SAVED = "_download_saved"
 
 
 class DownloadToMiddleware:
-    """It sees a response last, so no redirect, failed attempt or blocked page ever takes the file's place."""
+    """Saves a response's body in a file.
+
+    It sees a response last, so no redirect, failed attempt or blocked page ever takes the file's place.
+    """
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> DownloadToMiddleware:

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 class HttpAuthMiddleware:
-    """`http_user`, `http_pass` and `http_auth_domain`, in meta or else on the spider, take the settings' place."""
+    """Adds HTTP Basic credentials to the requests for one domain.
+
+    `http_user`, `http_pass` and `http_auth_domain`, in meta or else on the spider, take the settings' place.
+    """
 
     def __init__(self) -> None:
         self.auth: bytes | None = None

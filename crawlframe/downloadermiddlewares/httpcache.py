@@ -150,7 +150,7 @@ class HttpCacheMiddleware:
         return response
 
     def require_approval(self) -> None:
-        """From now on keep a page only after `approve`: whether it is blocked shows once it is unpacked."""
+        """Keep a page only after `approve` from now on: whether it is blocked shows once it is decompressed."""
         self._unapproved = WeakKeyDictionary()
 
     def approve(self, request: Request) -> None:

@@ -20,7 +20,10 @@ _HEADER = b"Proxy-Authorization"
 
 
 class HttpProxyMiddleware:
-    """In meta, `_auth_proxy` names the proxy that the header is for, and `_scheme_proxy` one that was not asked for."""
+    """Sets a request's proxy, and the header with its login.
+
+    In meta, `_auth_proxy` names the proxy that the header is for, and `_scheme_proxy` one that was not asked for.
+    """
 
     def __init__(self, auth_encoding: str | None = "latin-1") -> None:
         self.auth_encoding = auth_encoding or "utf-8"

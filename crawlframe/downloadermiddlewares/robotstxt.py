@@ -237,7 +237,10 @@ def _robots_url(request: Request) -> str:
 
 
 def rules_in(response: Response) -> bytes:
-    """An error page holds no rules. A line that the limit cuts is left out, since a part of it says something else."""
+    """Return the rules in a robots.txt.
+
+    An error page holds no rules. A line that the limit cuts is left out, since a part of it says something else.
+    """
     if not 200 <= response.status < 300:
         return b""
     rules = response.open_body().read(MAX_BYTES)
@@ -246,7 +249,7 @@ def rules_in(response: Response) -> bytes:
 
 @dataclass
 class Unreachable:
-    """In place of a parser, while a robots.txt has a 5xx or no answer: the whole site is forbidden."""
+    """The stand-in for a parser while a robots.txt has a 5xx or no answer. It forbids the whole site."""
 
     cause: str
     proxy: str | None  # another may well get through
@@ -256,7 +259,10 @@ class Unreachable:
         return False
 
     def refusal(self) -> Exception:
-        """Where there is no such server, or none to be trusted, the request fails as it would have by itself."""
+        """Return the error for a request to the site.
+
+        Where there is no such server, or none to be trusted, the request fails as it would have by itself.
+        """
         if isinstance(self.error, CannotResolveHostError | CertificateError | DownloadConnectionRefusedError):
             return copy.copy(self.error)
         refusal = IgnoreRequest(f"Forbidden by robots.txt, which is unreachable: {self.cause} (ROBOTSTXT_STRICT)")

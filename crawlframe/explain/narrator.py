@@ -26,7 +26,10 @@ _MOST_CHANGES = 12
 
 @dataclass
 class Step:
-    """`before` and `after` are snapshots. `stop` says why it went no further, and `note` what else happened."""
+    """What one component did.
+
+    `before` and `after` are snapshots. `stop` says why it went no further, and `note` what else happened.
+    """
 
     component: str
     before: Snapshot | None = None

@@ -41,7 +41,10 @@ class _Stage:
 
 
 class Pipelines:
-    """`mode` is "safe", "all" or "none". Only with "all" do they store, get closed, and hear the crawl's signals."""
+    """The project's pipelines, as `explain` runs them.
+
+    `mode` is "safe", "all" or "none". Only with "all" do they store, get closed, and hear the crawl's signals.
+    """
 
     def __init__(self, crawler: IsolatedCrawler, narrator: Narrator, mode: str) -> None:
         self._crawler = crawler

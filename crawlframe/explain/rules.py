@@ -51,7 +51,10 @@ def page_with_link(page_url: str, url: str) -> HtmlResponse:
 
 
 def judge(spider: Spider, url: str, page: Response, is_real: bool) -> Ruling:
-    """`page` has a link to the URL. Unless it `is_real`, it has nothing else, so only the URL is judged."""
+    """Return what the spider's rules make of a URL.
+
+    `page` has a link to the URL. Unless it `is_real`, it has nothing else, so only the URL is judged.
+    """
     if isinstance(spider, SitemapSpider):
         return _judge_sitemap_rules(spider, url)
     assert isinstance(spider, CrawlSpider)

@@ -66,7 +66,7 @@ class SteppedEngine(DrivenEngine):
 
     @taskless
     async def close_spider_async(self, *, reason: str = "cancelled") -> None:
-        """A callback's CloseSpider is one more thing to report."""
+        """Close the spider, or during a visit only record that it was asked for."""
         if self.visit is None:
             await super().close_spider_async(reason=reason)
         else:

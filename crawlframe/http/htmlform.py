@@ -76,7 +76,10 @@ class HtmlForm:
         self._clicked: Element | None = None
 
     def click(self, clickdata: Mapping[str, Any] | None) -> None:
-        """A disabled button is clicked only if `clickdata` picks it, as scripts often enable one."""
+        """Choose the button that submits the form.
+
+        A disabled button is clicked only if `clickdata` picks it, as scripts often enable one.
+        """
         buttons = [control for control in self._controls if type_of(control) in ("image", "submit")]
         if not clickdata:
             self._clicked = next((button for button in buttons if not is_disabled(button)), None)
@@ -182,7 +185,7 @@ def type_of(control: Element) -> str:
 
 
 def is_disabled(control: Element) -> bool:
-    """A disabled fieldset disables all that it holds but its first legend."""
+    """Return whether a control is disabled. A disabled fieldset disables all that it holds but its first legend."""
     if "disabled" in control.attrib:
         return True
     legends = list(control.iterancestors("legend"))

@@ -15,7 +15,10 @@ _LINK_ENCODING = b"; link-encoding="
 
 
 def content_type_of(headers: Mapping[bytes, Any]) -> Any:
-    """Of several values, the last sound one counts. It keeps the charset of an earlier one of the same type."""
+    """Return the Content-Type in the headers.
+
+    Of several values, the last sound one counts. It keeps the charset of an earlier one of the same type.
+    """
     values = dict.get(headers, b"Content-Type") if isinstance(headers, dict) else None
     if not values or not isinstance(values, list):
         return headers.get(b"Content-Type")

@@ -27,7 +27,10 @@ _NODE_MARKS = b"<=[{"
 
 
 class SizeLimits:
-    """`given` is DOWNLOAD_MAXSIZE if the user has set it. Without settings there is no limit."""
+    """The limits on the size of a reply.
+
+    `given` is DOWNLOAD_MAXSIZE if the user has set it. Without settings there is no limit.
+    """
 
     def __init__(self, settings: BaseSettings | None) -> None:
         self._usual = 0 if settings is None else settings.getint("DOWNLOAD_MAXSIZE")

@@ -84,7 +84,10 @@ class Spool:
 
 
 class _BodyFile(BufferedReader):
-    """It stands in for the BytesIO of a small body, whose own two methods a store may call."""
+    """A spooled body, opened for reading.
+
+    It stands in for the BytesIO of a small body, whose own two methods a store may call.
+    """
 
     def getvalue(self) -> bytes:
         position = self.tell()

@@ -212,7 +212,7 @@ def join_url(base: str, reference: str) -> str:
 
 
 def resolve_link(base: str, reference: str, encoding: str) -> str:
-    """`safe_url` of `join_url`. It remembers, since a site's pages have most links in common, but for the fragments."""
+    """Return `safe_url` of `join_url`. It is cached, since a site's pages have most links in common."""
     address, mark, fragment = reference.partition("#")
     folders = _folders(base)
     if folders and 0 < len(reference) < LONGEST_REMEMBERED_URL and (not mark or _PLAIN_TEXT.fullmatch(fragment)):

@@ -37,7 +37,7 @@ ABORT_SECONDS = 1
 
 
 class SessionManager:
-    """It is `crawler.sessions`, and what a spider's `configure_sessions` is given."""
+    """The sessions of a crawl: `crawler.sessions`, and what a spider's `configure_sessions` is given."""
 
     def __init__(self, crawler: Crawler) -> None:
         self.crawler = crawler

@@ -67,7 +67,7 @@ def _digest(request: Request, header_names: Iterable[bytes | str], keep_fragment
 
 @lru_cache(maxsize=4096)
 def fingerprint_of_get(url: str) -> bytes:
-    """`_digest` of a plain GET of an escaped URL. It is remembered: most links on a site lead to the same few pages."""
+    """Return the fingerprint of a plain GET of an escaped URL. It is cached, since most links lead to a few pages."""
     identity = f'{{"body": "", "headers": {{}}, "method": "GET", "url": {json.dumps(canonical_url(url))}}}'
     return sha1(identity.encode(), usedforsecurity=False).digest()
 

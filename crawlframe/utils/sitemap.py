@@ -29,7 +29,9 @@ _ROBOTS_COMMENT = re.compile(rb"[ \t]#.*")
 
 
 class Sitemap:
-    """Iterate over it for a dict of each entry that has a `loc`. What cannot be read is warned about, under `name`.
+    """A parsed sitemap or sitemap index.
+
+    Iterate over it for a dict of each entry that has a `loc`. What cannot be read is warned about, under `name`.
 
     `type` is "sitemapindex", or "urlset" for any list of pages. For other markup it is the name of the root.
     """

@@ -40,7 +40,7 @@ def get_testenv() -> dict[str, str]:
 
 
 async def get_from_asyncio_queue(value: _T) -> _T:
-    """Return `value` back after waiting for it on asyncio's loop, which only a hook that runs in a task can do."""
+    """Return `value` after waiting for it on asyncio's loop, which only a hook that runs in a task can do."""
     queue: asyncio.Queue[_T] = asyncio.Queue()
     asyncio.get_running_loop().call_soon(queue.put_nowait, value)
     return await queue.get()

@@ -31,7 +31,7 @@ def url_is_from_spider(url: str | ParseResult, spider: type[Spider]) -> bool:
 
 
 def url_has_any_extension(url: str | ParseResult, extensions: Iterable[str]) -> bool:
-    """The extensions include their dot."""
+    """Return whether the URL's path ends in one of the extensions, which include their dot."""
     return (urlparse(url) if isinstance(url, str) else url).path.lower().endswith(tuple(extensions))
 
 

@@ -104,7 +104,7 @@ class Connection(Protocol):
 
 
 class Pool(IdlePool[Connection]):
-    """`resend` is given a request whose kept connection turned out to be closed."""
+    """The idle HTTP/1.1 connections. `resend` is given a request whose kept connection turned out to be closed."""
 
     def __init__(self, clock: Any, resend: Callable[[Route, Transfer, bytes], None]) -> None:
         super().__init__(clock)

@@ -54,7 +54,7 @@ class Descriptors:
         self._allowance -= 1
 
     def note_shortage(self) -> None:
-        """The system has refused a socket. The next one waits for a new count."""
+        """Record that the system has refused a socket. The next one waits for a new count."""
         self._allowance = 0
         self._free_idle_connections()
 

@@ -189,7 +189,7 @@ class _Layer(Protocol):
         return self.step
 
     def hand_over(self, protocol: Any, above: _TlsLayer | None = None) -> None:
-        """`above` is the layer on top of `protocol`, if that is TLS."""
+        """Pass the connection on to a protocol. `above` is the layer on top of `protocol`, if that is TLS."""
         self._next, self._above = protocol, above
         vars(self)["dataReceived"] = protocol.dataReceived  # so that this layer adds no call to the path of the data
         protocol.makeConnection(self.transport)
@@ -213,7 +213,9 @@ class _Layer(Protocol):
 
 @implementer(IHandshakeListener)
 class _TlsLayer(_Layer):
-    """It reports `ConnectionDone` for an orderly end, and anything else for one that may have cut a reply.
+    """TLS over a connection.
+
+    It reports `ConnectionDone` for an orderly end, and anything else for one that may have cut a reply.
 
     Many servers close with no TLS alert, which browsers accept, so an orderly close of the socket is enough.
     After the alert, a reset cuts nothing (RFC 9112 9.8).

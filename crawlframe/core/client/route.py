@@ -43,7 +43,10 @@ def route_of(request: Request, default_bind_address: Any = None) -> Route:
 
 @lru_cache(maxsize=1024)
 def proxy_origin(url: str) -> Origin:
-    """The messages leave the URL out: in one that is malformed, a password could be anywhere."""
+    """Return a proxy's origin, or raise ValueError.
+
+    The messages leave the URL out: in one that is malformed, a password could be anywhere.
+    """
     try:
         origin = origin_of(url if "://" in url else f"http://{url}")
     except ValueError:

@@ -23,7 +23,10 @@ _REFUSALS = {
 
 
 class Handshake:
-    """`credentials` is a Basic Proxy-Authorization value. A host name is left for the proxy to look up."""
+    """The client's side of a SOCKS5 handshake.
+
+    `credentials` is a Basic Proxy-Authorization value. A host name is left for the proxy to look up.
+    """
 
     def __init__(self, host: str, port: int, credentials: bytes | None) -> None:
         self.is_done = False

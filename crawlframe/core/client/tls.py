@@ -61,7 +61,7 @@ class TlsPolicy:
             _context(self._choices, None)
 
     def handshake_with(self, host: str, protocols: Sequence[bytes] = ()) -> TlsHandshake:
-        """`protocols` are offered by ALPN."""
+        """Return a new handshake with a host, which offers `protocols` by ALPN."""
         roots = trusted_roots() if self.verification.applies_to(host) else None
         return TlsHandshake(_context(self._choices, roots), canonical_host(host), protocols, self._verbose)
 
@@ -127,7 +127,7 @@ class TlsHandshake:
         return getattr(self._connection, "problem", None)
 
     def is_with_the_host(self) -> bool:
-        """After the handshake: tell whether the certificate names the host, or need not."""
+        """Return whether the certificate names the host, or need not. Ask after the handshake."""
         if not self._connection.get_context().get_verify_mode():
             return True
         from cryptography import x509

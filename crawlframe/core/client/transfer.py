@@ -55,7 +55,10 @@ class TransferRules:
 
 
 class Transfer:
-    """`outcome` gives the response or raises. After that, whatever else the client reports is ignored."""
+    """One request's download.
+
+    `outcome` gives the response or raises. After that, whatever else the client reports is ignored.
+    """
 
     abort: Callable[[], object] | None = None  # set by the client: drops the connection
     _head: tuple[int, Headers, str, Peer]
@@ -83,7 +86,10 @@ class Transfer:
         return self._rules.saves and self.request.meta.get(DOWNLOAD_TO)
 
     def can_be_sent_again(self) -> bool:
-        """RFC 9112 9.3.1: only an idempotent request is repeated when a kept connection turns out to be closed."""
+        """Return whether the request may be repeated.
+
+        RFC 9112 9.3.1: only an idempotent request is repeated when a kept connection turns out to be closed.
+        """
         return not self.outcome.done and self.request.method in _IDEMPOTENT
 
     def got_head(self, status: int, headers: Headers, version: str, peer: Peer) -> None:
@@ -159,7 +165,7 @@ class Transfer:
                 self.outcome.resolve(response)
 
     def connection_closed(self, *, truncated: bool) -> None:
-        """The connection ended after the head, either short of the announced end or with none announced."""
+        """End a transfer whose connection closed after the head, short of the announced end or with none announced."""
         rules = self._rules
         if self.outcome.done or not truncated:
             self.finish("partial")

@@ -61,7 +61,7 @@ class DownloaderMiddlewareManager(MiddlewareManager):
         return response
 
     def download(self, download_func: Callable[..., Any], request: Request, spider: Any = None) -> Deferred[Any]:
-        """The older form, whose `download_func` takes the spider too."""
+        """Like `download_async`, in the older form whose `download_func` takes the spider too."""
         spider = spider or (self.crawler and self.crawler.spider)
         return as_deferred(self.download_async(lambda request: download_func(request, spider), request))
 

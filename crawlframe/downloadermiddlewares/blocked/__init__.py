@@ -37,7 +37,10 @@ class BlockedError(HttpError):
 
 
 class BlockedMiddleware:
-    """It stands before RetryMiddleware and passes on no blocked response, so the two never retry the same one."""
+    """Retries responses that are blocks, and backs off from their host.
+
+    It stands before RetryMiddleware and passes on no blocked response, so the two never retry the same one.
+    """
 
     checkpoint_name = "back-off"
     snapshot_may_lag = True

@@ -99,7 +99,10 @@ class HostBackoffs:
                 self._set_delay(key, backoff.delay)
 
     def blocked(self, request: Request, status: int, *, is_new: bool, has_named_wait: bool) -> None:
-        """`has_named_wait`: the host has said how long to wait, so only the delay is left to choose."""
+        """Record a block, and back off from its host if that is due.
+
+        `has_named_wait`: the host has said how long to wait, so only the delay is left to choose.
+        """
         engine, key = self._crawler.engine, request.meta.get("download_slot")
         if key is None or not all(self._bounds) or not hasattr(engine.downloader, "back_off"):
             return

@@ -110,7 +110,10 @@ class CookieJar(CookieStore):
 
 
 class _StandardJar(cookiejar.CookieJar):
-    """Each method of the base class reads `_cookies`, and writes through `set_cookie` or `clear`."""
+    """A view of the store as a standard `CookieJar`.
+
+    Each method of the base class reads `_cookies`, and writes through `set_cookie` or `clear`.
+    """
 
     def __init__(self, owner: CookieJar) -> None:
         self._owner = CookieJar()  # takes the empty `_cookies` that the base class starts with

@@ -69,5 +69,8 @@ def network_error(code: str, url: str, proxy: str | None) -> DownloadError:
 
 
 def first_line(error: BaseException) -> str:
-    """The rest of a driver's message is its call log, which repeats what was typed into the page."""
+    """Return the first line of a driver's error.
+
+    The rest of a driver's message is its call log, which repeats what was typed into the page.
+    """
     return str(error).strip().partition("\n")[0]

@@ -55,7 +55,10 @@ class Page(NamedTuple):
 
 
 class PagePool:
-    """Each visit has a new tab, so nothing that a page or an action did is left for the next."""
+    """The tabs of a browser session.
+
+    Each visit has a new tab, so nothing that a page or an action did is left for the next.
+    """
 
     def __init__(
         self,
@@ -157,7 +160,10 @@ _Cookies = dict[_Key, Cookie]
 
 
 class CookieBridge:
-    """Only changes cross, so the browser keeps what the jar has no field for, such as HttpOnly and SameSite."""
+    """Keeps a browser context's cookies and a jar in step.
+
+    Only changes cross, so the browser keeps what the jar has no field for, such as HttpOnly and SameSite.
+    """
 
     def __init__(self, jar: CookieJar) -> None:
         self._jar = jar

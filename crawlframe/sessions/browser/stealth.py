@@ -47,7 +47,10 @@ class Disguise:
         self.script = script("stealth.js")
 
     async def learn_brands(self, tab: Tab) -> None:
-        """They differ with each build and version, and only a secure page can ask for them."""
+        """Ask the browser for its brands.
+
+        They differ with each build and version, and only a secure page can ask for them.
+        """
         await tab.send("Page.navigate", url="chrome://version")
         reply = await tab.send("Runtime.evaluate", expression="navigator.userAgentData.brands", returnByValue=True)
         brands = [each for each in reply["result"].get("value", ()) if "Headless" not in each["brand"]]

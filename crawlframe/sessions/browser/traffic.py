@@ -43,7 +43,10 @@ class Document:
 
 
 class Traffic:
-    """`ended` is set when there is nothing to render: with a redirect, a file or a failure."""
+    """The requests that one visit's page makes.
+
+    `ended` is set when there is nothing to render: with a redirect, a file or a failure.
+    """
 
     def __init__(
         self, tab: Tab, outgoing: Outgoing, blocked: frozenset[str], maxsize: int, verification: Verification
@@ -261,7 +264,10 @@ class Outgoing:
         return changes
 
     def changes_to_later(self, asked: Message) -> Message:
-        """A header that the page's own script has set stands."""
+        """Return the changes to a request that follows the navigation.
+
+        A header that the page's own script has set stands.
+        """
         if not self.later or origin_of(asked["url"]).key != self._origin:
             return {}
         own = {name.lower() for name in asked["headers"]}

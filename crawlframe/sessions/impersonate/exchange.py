@@ -83,7 +83,7 @@ class Exchange:
         return CURL_WRITEFUNC_ERROR if self._transfer.outcome.done else len(data)
 
     def end(self, error: BaseException | None) -> None:
-        """curl is done with the request, for that reason."""
+        """End the exchange, once curl is done with the request."""
         transfer, code = self._transfer, getattr(error, "code", None)
         if error is None and self._headers is None:
             transfer.fail(DownloadFailedError("The server closed the connection before the end of the headers"))

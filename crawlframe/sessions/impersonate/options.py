@@ -51,7 +51,7 @@ def target_named(name: object) -> str:
 
 
 def certificate_options(server: Origin, route: Route, verification: Verification, roots: Callable[[], str]) -> Options:
-    """`roots` returns the path of a PEM file with the trusted CAs."""
+    """Return curl's options for verifying certificates. `roots` returns the path of a PEM file with the trusted CAs."""
     of_server, of_proxy = (
         hop.scheme == "https" and verification.applies_to(hop.host) for hop in (server, route.first_hop)
     )
@@ -67,7 +67,10 @@ def certificate_options(server: Origin, route: Route, verification: Verification
 
 
 def request_options(transfer: Transfer, route: Route, *, unpacks: bool, keeps_case: bool) -> Options:
-    """Unless the crawl `unpacks` bodies, the profile's Accept-Encoding is withheld."""
+    """Return curl's options for one request.
+
+    Unless the crawl `unpacks` bodies, the profile's Accept-Encoding is withheld.
+    """
     request = transfer.request
     origin = origin_of(request.url)
     options: Options = _USUAL_OPTIONS | {

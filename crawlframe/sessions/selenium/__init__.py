@@ -14,7 +14,10 @@ __all__ = ["SeleniumSession"]
 
 
 class SeleniumSession(ChromiumSession):
-    """Each open page has a browser of its own. A function among the actions gets the `WebDriver`, in a thread."""
+    """A browser session that Selenium drives.
+
+    Each open page has a browser of its own. A function among the actions gets the `WebDriver`, in a thread.
+    """
 
     _pages_per_browser = 1
 

@@ -21,7 +21,7 @@ Listeners = dict[str, list[Callable[[Message], None]]]
 
 
 class DevTools:
-    """`listeners` has those of each attached tab, by its session id."""
+    """A DevTools connection to the browser. `listeners` has those of each attached tab, by its session id."""
 
     def __init__(self, connection: Any) -> None:
         self.listeners: dict[str, Listeners] = {}

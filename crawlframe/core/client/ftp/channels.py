@@ -56,7 +56,10 @@ class ControlChannel(Protocol):
 
 
 class DataChannel(Protocol):
-    """It reads nothing before `receive`, since the file may overtake the reply that announces it."""
+    """The connection that carries the file.
+
+    It reads nothing before `receive`, since the file may overtake the reply that announces it.
+    """
 
     transport: Any = None
 
@@ -90,7 +93,7 @@ class DataChannel(Protocol):
 
 
 class DataListener(Factory):
-    """In active mode: gives the channel to the first connection from the server's address, and turns away any other."""
+    """The listener of active mode. It takes the first connection from the server's address, and no other."""
 
     noisy = False
 

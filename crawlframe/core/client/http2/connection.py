@@ -58,7 +58,10 @@ def _new_session(max_frame_size: int, decoder: HeadDecoder) -> H2Connection:
 
 
 class Http2Connection(Protocol):
-    """It takes requests from the moment it starts to dial, and holds back those that the server has no room for."""
+    """An HTTP/2 connection.
+
+    It takes requests from the moment it starts to dial, and holds back those that the server has no room for.
+    """
 
     transport: Any = None
     _peer: Peer

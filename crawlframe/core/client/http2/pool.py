@@ -21,7 +21,10 @@ _MAX_REMEMBERED_ROUTES = 10_000
 
 
 class Http2Pool(IdlePool[Http2Connection]):
-    """`fall_back` is given the requests for servers that turn out not to speak HTTP/2."""
+    """The HTTP/2 connections, one for each route.
+
+    `fall_back` is given the requests for servers that turn out not to speak HTTP/2.
+    """
 
     def __init__(
         self, reactor: Any, tls: TlsPolicy, max_frame_size: int, fall_back: Callable[[Route, Transfer], None]

@@ -62,14 +62,14 @@ class Stream:
             self.transfer.got_body(data)
 
     def ended(self) -> None:
-        """The server says that the reply is whole."""
+        """Finish the transfer, since the server says that the reply is whole."""
         if self.has_head and self._expected in (None, self._received):
             self.transfer.finish()
         else:
             self.broke("The server ended the stream without a reply")
 
     def broke(self, cause: str) -> None:
-        """No more will come. `cause` is the error if nothing has."""
+        """End the transfer, since no more will come. `cause` is the error if nothing has."""
         if not self.has_head:
             self.transfer.fail(DownloadFailedError(cause))
         elif self._expected == self._received:
