@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 from urllib.request import proxy_bypass
 
-from crawlframe.core.client.wire import address_of
 from crawlframe.exceptions import UnsupportedURLSchemeError
 from crawlframe.http import Request
 from crawlframe.http.urls import Origin, origin_of
@@ -90,3 +89,7 @@ def split_proxy(url: str, encoding: str) -> tuple[bytes | None, str]:
 def goes_direct(origin: Origin) -> bool:
     """Return whether `no_proxy` names the host, alone or with this port."""
     return origin.scheme in ("http", "https") and any(map(proxy_bypass, (origin.host, address_of(origin))))
+
+
+def address_of(origin: Origin) -> str:
+    return f"[{origin.host}]:{origin.port}" if ":" in origin.host else f"{origin.host}:{origin.port}"

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import dropwhile
 from urllib.parse import quote, urlsplit
 
-from crawlframe.core.client.route import Route
+from crawlframe.core.client.route import Route, address_of
 from crawlframe.http import Headers, Request
 from crawlframe.http.urls import Origin, origin_of, root_length
 
@@ -74,10 +74,6 @@ def _place_of_length(fields: Fields, headers: Headers) -> int:
     """The true Content-Length takes the place of one that is given, or else comes last."""
     later = set(dropwhile(b"Content-Length".__ne__, headers))
     return next((place for place, (name, _) in enumerate(fields) if name in later), len(fields))
-
-
-def address_of(origin: Origin) -> str:
-    return f"[{origin.host}]:{origin.port}" if ":" in origin.host else f"{origin.host}:{origin.port}"
 
 
 def encode_connect(server: Origin, credentials: bytes | None) -> bytes:

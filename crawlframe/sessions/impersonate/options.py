@@ -16,7 +16,7 @@ from crawlframe.core.client.transfer import Transfer
 from crawlframe.core.client.trust import Verification
 from crawlframe.core.client.wire import (
     METHODS_WITH_BODY,
-    address_of,
+
     clean_field,
     request_target,
     respelt,
