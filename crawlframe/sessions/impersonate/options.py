@@ -11,12 +11,11 @@ from typing import Any, get_args
 from curl_cffi import CurlHttpVersion, CurlOpt
 from curl_cffi.requests.impersonate import REAL_TARGET_MAP, BrowserTypeLiteral
 
-from crawlframe.core.client.route import SOCKS_SCHEMES, Route
+from crawlframe.core.client.route import SOCKS_SCHEMES, Route, address_of
 from crawlframe.core.client.transfer import Transfer
 from crawlframe.core.client.trust import Verification
 from crawlframe.core.client.wire import (
     METHODS_WITH_BODY,
-
     clean_field,
     request_target,
     respelt,
