@@ -53,6 +53,8 @@ _FLAGS = (
     _Flag("--urls-column", "URLLIST_COLUMN", "COLUMN", "the column of --urls, by name, number or letter"),
     _Flag("--urls-sheet", "URLLIST_SHEET", "NAME", "the sheet of --urls"),
     _Flag("--record", "REPLAY_RECORD_DIR", "DIR", "keep each response with what it gave, for check --replay", _path),
+    _Flag("--history", "HISTORY_DIR", "DIR", "keep this run's responses and items with those of earlier ones", _path),
+    _Flag("--key", "ITEMSTORE_KEY", "FIELD", "the field that identifies an item, or several with commas"),
     _Flag("--dashboard", "MONITOR_DASHBOARD", None, "serve a live dashboard and /metrics on loopback"),
 )
 

@@ -26,6 +26,7 @@ NO_STORES: dict[str, Any] = {
     "FEEDS": {},
     "FEED_URI": None,
     "FRONTIER_URL": None,
+    "HISTORY_DIR": None,
     "JOBDIR": None,
     "REPLAY_RECORD_DIR": None,
     "SCHEDULER": default_settings.SCHEDULER,
@@ -38,7 +39,7 @@ _NO_COMPONENTS: dict[str, Any] = {
     "ITEM_PROCESSOR": default_settings.ITEM_PROCESSOR,
 }
 # These are acted on before the others.
-_AT_ONCE = NO_ENDING | {"REPLAY_RECORD_DIR": None, "STATS_CLASS": default_settings.STATS_CLASS}
+_AT_ONCE = NO_ENDING | {"HISTORY_DIR": None, "REPLAY_RECORD_DIR": None, "STATS_CLASS": default_settings.STATS_CLASS}
 
 
 class Overdue(TimeoutError):

@@ -555,6 +555,11 @@ AWS_VERIFY = None
 # The project for Google Cloud Storage.
 GCS_PROJECT_ID = None
 
+# History
+
+# Keep each run's responses and items in this folder. The flag `--history` sets this.
+HISTORY_DIR: kinds.Text = None
+
 # Recording and replay
 
 # Names or dotted paths of fields that a replay does not compare, such as timestamps. `*` stands for any letters.

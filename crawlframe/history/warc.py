@@ -1,0 +1,110 @@
+"""The bytes of a history's WARC 1.1 records. Each is a gzip member of its own, so it can be read or copied alone."""
+
+from __future__ import annotations
+
+import os
+import zlib
+from base64 import b32encode
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timezone
+from hashlib import sha1
+from http.client import responses
+from itertools import chain
+from typing import IO, NamedTuple
+from uuid import UUID
+
+from crawlframe.http import Headers
+from crawlframe.http.spool import PIECE_BYTES, Spool, gather
+
+REVISIT_PROFILE = "http://netpreserve.org/warc/1.1/revisit/identical-payload-digest"
+
+_GZIP = zlib.MAX_WBITS + 16
+# Higher levels cost more than the rest of a crawl.
+_LEVEL = 1
+
+
+class Record(NamedTuple):
+    """A response or revisit record, as it is read back."""
+
+    fields: dict[str, str]
+    status: int
+    headers: Headers
+    body: bytes | Spool
+
+
+def digest_of(pieces: Iterable[bytes]) -> bytes:
+    digest = sha1(usedforsecurity=False)
+    for piece in pieces:
+        digest.update(piece)
+    return digest.digest()
+
+
+def labelled(digest: bytes) -> str:
+    """Return a digest as a field of a record has it."""
+    return f"sha1:{b32encode(digest).decode()}"
+
+
+def new_id() -> str:
+    return f"<urn:uuid:{UUID(bytes=os.urandom(16), version=4)}>"
+
+
+def http_head(first_line: str, headers: Headers) -> bytes:
+    lines = [b"%s: %s" % (name, value) for name, values in headers.items() for value in values]
+    return b"\r\n".join([first_line.encode(), *(b" ".join(line.splitlines()) for line in lines), b"", b""])
+
+
+def status_line(status: int) -> str:
+    return f"HTTP/1.1 {status} {responses.get(status, '')}"
+
+
+def write_record(file: IO[bytes], fields: dict[str, str], length: int, block: Iterable[bytes]) -> None:
+    """Add a record whose block has that length. It gets a date, and an id if `fields` has none."""
+    date = datetime.now(timezone.utc).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    fields = fields | {"WARC-Date": date, "Content-Length": str(length)}
+    if "WARC-Record-ID" not in fields:
+        fields["WARC-Record-ID"] = new_id()
+    lines = "".join(f"{name}: {' '.join(value.splitlines())}\r\n" for name, value in fields.items())
+    packer = zlib.compressobj(_LEVEL, wbits=_GZIP)
+    for piece in chain([f"WARC/1.1\r\n{lines}\r\n".encode(errors="backslashreplace")], block, [b"\r\n\r\n"]):
+        file.write(packer.compress(piece))
+    file.write(packer.flush())
+
+
+def read_record(file: IO[bytes], length: int) -> Record:
+    """Return the record at the file's position, of at most `length` bytes. Raise ValueError if it is damaged."""
+    pieces, start = _unpacked(file, length), b""
+    while len(parts := start.split(b"\r\n\r\n", 2)) < 3:
+        if (piece := next(pieces, None)) is None:
+            raise ValueError("it holds no response")
+        start += piece
+    fields = dict(line.split(": ", 1) for line in parts[0].decode().split("\r\n")[1:])
+    first_line, *lines = parts[1].split(b"\r\n")
+    headers = Headers()
+    for line in lines:
+        name, _, value = line.partition(b": ")
+        headers.appendlist(name, value)
+    size = int(fields["Content-Length"]) - len(parts[1]) - 4
+    return Record(fields, int(first_line.split()[1]), headers, gather(_cut(chain(parts[2:], pieces), size), None, None))
+
+
+def _unpacked(file: IO[bytes], length: int) -> Iterator[bytes]:
+    """Yield the content of one gzip member. Its checksum is tested at its end."""
+    unpacker = zlib.decompressobj(_GZIP)
+    while not unpacker.eof:
+        if not (packed := unpacker.unconsumed_tail):
+            packed = file.read(min(length, PIECE_BYTES))
+            length -= len(packed)
+        try:
+            piece = unpacker.decompress(packed, PIECE_BYTES)
+        except zlib.error as error:
+            raise ValueError(str(error)) from None
+        if not (packed or piece):
+            raise ValueError("it is cut short")
+        yield piece
+
+
+def _cut(pieces: Iterable[bytes], size: int) -> Iterator[bytes]:
+    """Yield the first `size` bytes, but read all."""
+    for piece in pieces:
+        yield piece[: max(size, 0)]
+        size -= len(piece)
