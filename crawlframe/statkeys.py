@@ -43,6 +43,7 @@ CATALOGUE = (
     Stat("item_dropped_count", "Items that a pipeline dropped", "items_dropped", "items_dropped"),
     Stat("itemstore/mongodb/stored", "Items stored in MongoDB", output=("database", "ITEMSTORE_MONGO_URL")),
     Stat("itemstore/redis/stored", "Items stored in Redis", output=("database", "ITEMSTORE_REDIS_URL")),
+    Stat("itemstore/sql/stored", "Items stored in SQLite or PostgreSQL", output=("database", "ITEMSTORE_SQL_URL")),
     Stat(
         "file_count",
         "Files and images that a media pipeline downloaded or found up to date",
@@ -53,7 +54,7 @@ CATALOGUE = (
     Stat("file_error_count", "Files and images that could not be had", series="file_errors", failure="file"),
     *(
         Stat(f"itemstore/{store}/{loss}", "Items that did not reach their store", failure="unstored")
-        for store in ("json", "mongodb", "redis")
+        for store in ("json", "mongodb", "redis", "sql")
         for loss in ("refused", "unstored")
     ),
     Stat("workers/requests_set_aside", "Requests that killed workers", failure="worker"),

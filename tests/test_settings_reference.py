@@ -79,7 +79,7 @@ def test_a_pipelines_own_form_of_a_setting_is_no_misspelling():
 @pytest.mark.parametrize(
     "name",
     [
-        *("ITEMSTORE_SQL_URL", "ENDING_STRICT", "FEED_EXPORT_LATE_COLUMNS", "FEED_KEEP_ON_FAILURE"),
+        *("ITEMSTORE_SOLR_URL", "ENDING_STRICT", "FEED_EXPORT_LATE_COLUMNS", "FEED_KEEP_ON_FAILURE"),
         *("METAREFRESH_SKIP_RELOADS", "REDIRECT_DROPS_DEFAULT_SECRETS", "STOP_ON_TYPOS"),
     ],
 )

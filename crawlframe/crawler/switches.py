@@ -15,6 +15,7 @@ _SWITCHES = {
     },
     "ITEMSTORE_MONGO_URL": (_PIPELINES, "crawlframe.pipelines.mongo.MongoPipeline", 10_000),
     "ITEMSTORE_REDIS_URL": (_PIPELINES, "crawlframe.pipelines.redis.RedisPipeline", 10_001),
+    "ITEMSTORE_SQL_URL": (_PIPELINES, "crawlframe.pipelines.sql.SqlPipeline", 10_002),
     "REPLAY_RECORD_DIR": ("SPIDER_MIDDLEWARES_BASE", "crawlframe.replay.recorder.Recorder", 1_000_000),
 }
 PIPELINE_SWITCHES = [name for name, (table, _, _) in _SWITCHES.items() if table == _PIPELINES]

@@ -459,13 +459,13 @@ FEED_URI: kinds.Text = None
 # A function of `(params, spider)`, or its dotted path, that gives the values for `%(name)s` in feed URIs.
 FEED_URI_PARAMS: kinds.Class = None
 
-# Items in MongoDB and Redis
+# Items in databases
 
 # The most seconds that an item waits for its batch to fill.
 ITEMSTORE_BATCH_SECONDS = 1.0
 # A batch is sent once it has this many items.
 ITEMSTORE_BATCH_SIZE = 500
-# The collection, or in Redis a part of each key. `%(name)s` is the spider's name, and `%(item)s` the item's class.
+# The collection or table, or a part of Redis keys. `%(name)s` is the spider's name, and `%(item)s` the item's class.
 ITEMSTORE_COLLECTION = "%(name)s"
 # The field or fields that identify an item, or a dict of them by item class. None: its `_id`, or else its content.
 ITEMSTORE_KEY = None
@@ -475,6 +475,8 @@ ITEMSTORE_MONGO_URL: kinds.Text = None
 ITEMSTORE_OUTAGE_TIMEOUT = 3600.0
 # Store items in this Redis or Redis Cluster, such as redis://localhost.
 ITEMSTORE_REDIS_URL: kinds.Text = None
+# Store items in this SQLite or PostgreSQL database, such as sqlite:///shop.db or postgresql://localhost/shop.
+ITEMSTORE_SQL_URL: kinds.Text = None
 # Each item's file for `JsonFilesPipeline`, such as `threads/%(thread)s.json`, or a dict of such paths by item class.
 JSONFILES_PATH = None
 
