@@ -61,8 +61,7 @@ class Command(TrialCommand):
             self._check_contracts(args, opts)
 
     def _replay(self, args: list[str], opts: Namespace) -> None:
-        from crawlframe.replay.player import Options
-        from crawlframe.replay.recording import players_for
+        from crawlframe.replay.player import Options, players_for
 
         try:
             renamed = arglist_to_dict(opts.rename)

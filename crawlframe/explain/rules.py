@@ -11,7 +11,7 @@ from crawlframe.http import HtmlResponse, Request, Response
 from crawlframe.http.urls import canonical_url
 from crawlframe.link import Link
 from crawlframe.linkextractors import LinkExtractor
-from crawlframe.replay.names import Names
+from crawlframe.replay.values import Names
 from crawlframe.spiders import CrawlSpider, SitemapSpider, Spider
 from crawlframe.tracebacks import describe
 from crawlframe.utils.sitemap import Sitemap

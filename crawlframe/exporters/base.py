@@ -71,7 +71,7 @@ class BaseItemExporter(ABC):
     def get_serialized_fields(
         self, item: Any, default_value: Any = None, include_empty: bool | None = None
     ) -> Iterable[tuple[str, Any]]:
-        """Give the output name and the value of each field to export, in the order of declaration."""
+        """Yield the output name and the value of each field to export, in the order of declaration."""
         values, metadata = _open_item(item)
         with_empty = self.export_empty_fields if include_empty is None else include_empty
         for name, output_name in self._columns(values):
@@ -89,7 +89,7 @@ class BaseItemExporter(ABC):
 
     @cached_property
     def _has_no_hooks(self) -> bool:
-        """Tell whether a dict can skip these two methods, since nobody has replaced them."""
+        """Return whether a dict can skip these two methods, since nobody has replaced them."""
         return self.serialize_field == self._own_serialize_field and (
             self.get_serialized_fields == self._own_get_serialized_fields
         )
@@ -103,7 +103,7 @@ class BaseItemExporter(ABC):
 
 
 def _open_item(item: Any) -> tuple[Any, Any]:
-    """Give an item as a mapping, and the function that gives a field's metadata. A dict needs no itemadapter."""
+    """Return an item as a mapping, and the function that gives a field's metadata. A dict needs no itemadapter."""
     if type(item) is dict:
         return item, lambda name: _NO_METADATA
     from itemadapter import ItemAdapter
@@ -117,7 +117,7 @@ def _open_item(item: Any) -> tuple[Any, Any]:
 
 
 def _metadata_of(adapter: Any, name: str) -> Any:
-    """An Item that declares its fields as they are set may have been filled in another process, or an earlier run."""
+    """Return a field's metadata. An Item that declares fields as they are set may come from another process."""
     try:
         return adapter.get_field_meta(name)
     except KeyError:
@@ -159,7 +159,7 @@ class TextWriter:
         return ValueError(f"it is not in the encoding {self._encoding} (see FEED_EXPORT_ENCODING)")
 
     def take_up(self, existing: IO[bytes]) -> tuple[str, str, int]:
-        """Prepare to write after existing content. Give its first and its last text, and its size."""
+        """Prepare to write after existing content. Return its first and its last text, and its size."""
         self._pending_mark = b""
         start = existing.read(_EDGE_BYTES)
         try:
@@ -184,7 +184,7 @@ def as_text(value: Any, encoding: str) -> str:
 
 
 def nested_fields(value: Any) -> Iterator[tuple[Any, Any]] | None:
-    """Give the fields of a mapping or an item inside an item, or None for any other value."""
+    """Return the fields of a mapping or an item inside an item, or None for any other value."""
     if isinstance(value, Mapping):
         return iter(value.items())
     if value is None or isinstance(value, str | bytes | int | float | list | tuple):

@@ -38,7 +38,7 @@ _UNTITLED = (
 @self_contained()
 @predictable("finish_exporting", "closing_bytes")
 class CsvItemExporter(TableExporter):
-    """The columns are `fields_to_export`, or else all fields in the order in which they are met.
+    """CSV, whose columns are `fields_to_export`, or else all fields in the order in which they are met.
 
     A file that is continued keeps its own columns first. Those that come after the header are given their titles in
     `finish_exporting`, or by the feed, which then sets `can_be_widened` and applies `widening`.
@@ -100,7 +100,7 @@ class CsvItemExporter(TableExporter):
         return size
 
     def _adopt_delimiter(self, head: str) -> None:
-        """A spreadsheet may have saved the file with semicolons or tabs."""
+        """Use the file's own delimiter, since a spreadsheet may have saved it with semicolons or tabs."""
         options = options_of(self.csv_writer.dialect)
 
         def widths(delimiter: str) -> list[int]:
@@ -175,7 +175,7 @@ class CsvItemExporter(TableExporter):
             raise name_the_field(error, fields, lambda value: self.stream.encode(str(self._cell(value)))) from None
 
     def _field_cell(self, value: Any) -> Any:
-        """The cell for a value that `serialize_field` has not seen. Text comes first, since most values are."""
+        """Return the cell for a value that `serialize_field` has not seen. Text comes first, as most values are."""
         if type(value) is str:
             return "'" + value if self.escape_formulas and FORMULA.match(value) else value
         if type(value) in _AS_THEY_ARE:
@@ -188,7 +188,7 @@ class CsvItemExporter(TableExporter):
         return self._field_cell(self._text_of(value))
 
     def _title_cell(self, title: str) -> str:
-        """Give a title as it will be read back."""
+        """Return a title as it will be read back."""
         try:
             return self.stream.round_trip(self._cell(title))
         except UnicodeError as error:
@@ -221,7 +221,7 @@ class CsvItemExporter(TableExporter):
     # Columns
 
     def _lay_out(self, names: list[Any]) -> Columns | None:
-        """This waits for the first item, since `fields_to_export` can be set at any time before."""
+        """Choose the columns. This waits for the first item, since `fields_to_export` can be set until then."""
         self._takes_all_fields = not self.fields_to_export
         titles = {name: str(name) for name in names} if self._takes_all_fields else self._chosen_titles()
         if not titles:
@@ -265,7 +265,7 @@ class CsvItemExporter(TableExporter):
                 logger.info("Column %d of the CSV feed is %r. It gets its title at the end", len(layout.titles), cell)
 
     def _obstacle(self) -> str | None:
-        """Tell why no column can be added any more."""
+        """Return why no column can be added any more."""
         if not self.include_headers_line:
             return "it has no header to name them in"
         if not (can_rewrite(self.file) if self.can_be_widened is None else self.can_be_widened):

@@ -50,7 +50,7 @@ class _JsonExporter(BaseItemExporter):
 
     @cached_property
     def _quick_encoder(self) -> Callable[[Any, int], Any]:
-        """`JSONEncoder.encode` builds its C encoder anew for each value. This is one that is kept, and refuses NaN."""
+        """A C encoder that is kept, and refuses NaN. `JSONEncoder.encode` builds one anew for each value."""
         encoder = copy.copy(self.encoder)
         encoder.allow_nan = encoder.allow_nan and not self._nulls_for_nan
         make = getattr(json.encoder, "c_make_encoder", None)
@@ -152,13 +152,13 @@ class JsonItemExporter(_JsonExporter):
         return self._text.encode(self._newline + "]")
 
     def _add_comma_after_first(self) -> None:
-        """For subclasses that write their own items."""
+        """Write the separator of items, for subclasses that write their own items."""
         if not self.first_item:
             self._text.write("," + self._newline)
         self.first_item = False
 
     def _beautify_newline(self) -> None:
-        """For subclasses that write their own brackets."""
+        """Write the line break that the indent asks for, for subclasses that write their own brackets."""
         self._text.write(self._newline)
 
 

@@ -37,7 +37,7 @@ _NEW_STYLES = (
 
 
 def could_be_formula(value: Any) -> bool:
-    """Tell whether a spreadsheet would take text for a formula or an error, were it typed in."""
+    """Return whether a spreadsheet would take text for a formula or an error, were it typed in."""
     return isinstance(value, str) and value.lstrip().startswith(tuple("=+-@#"))
 
 
@@ -83,7 +83,7 @@ class Package:
                         shutil.copyfileobj(source, target)
 
     def _forget_results(self) -> None:
-        """The new rows may change a formula's result, and most programs compute only those that have none."""
+        """Remove the results of formulas, which new rows may change. Most programs compute only missing ones."""
         for path in self._targets(self._book_path, "worksheet").values():
             for formula in self._part(path).findall("{*}sheetData/{*}row/{*}c/{*}f"):
                 cell = formula.getparent()

@@ -31,7 +31,7 @@ class Columns:
             self._loose.setdefault(_loose(title), place)
 
     def claim(self, titles: Mapping[Any, str]) -> list[Any]:
-        """Put new fields under their titles, whose case and spaces an editor may have changed. Give the others."""
+        """Put new fields under their titles, whose case and spaces an editor may have changed. Return the others."""
         others = [
             name for name in titles if not self._take(name, self._exact.pop(titles[name].removeprefix("'"), None))
         ]
@@ -60,7 +60,7 @@ def _loose(title: str) -> str:
 
 
 def header_among(rows: Sequence[Sequence[str]], titles: Iterable[str]) -> int | None:
-    """Give the place of the row that has these titles. Below a row that may be a header, one is not proof enough."""
+    """Return the place of the row that has these titles. Below a row that may be a header, one is not proof enough."""
     wanted, needed = set(map(_loose, titles)), 1
     for place, row in enumerate(rows):
         filled = [_loose(cell) for cell in row if cell.strip()]
@@ -114,7 +114,7 @@ class TableExporter(BaseItemExporter):
         return plain
 
     def _plain(self, value: Any) -> Any:
-        """Give a dict, a list, or text."""
+        """Return a dict, a list, or text."""
         if type(value) in (dict, list):
             return value
         if (fields := nested_fields(value)) is not None:

@@ -27,7 +27,7 @@ class UnwritableText(UnicodeEncodeError):
 
 @lru_cache(maxsize=256)
 def slip_behind(kind: type) -> str | None:
-    """For a class whose objects are not data, tell what was probably forgotten."""
+    """Return what was probably forgotten, for a class whose objects are not data."""
     from lxml.etree import _Element
     from parsel import Selector, SelectorList
 
@@ -44,14 +44,14 @@ def slip_behind(kind: type) -> str | None:
 
 
 def require_data(value: Any) -> None:
-    """For formats that could print any object: refuse one whose text would only be its class and its address."""
+    """Raise for an object whose text would only be its class and its address."""
     kind: Any = type(value)
     if slip_behind(kind) or (kind.__str__ is object.__str__ and kind.__repr__ is object.__repr__):
         raise TypeError("it has no text form")
 
 
 def name_the_field(error: Exception, fields: Iterable[tuple[Any, Any]], attempt: Callable[[Any], object]) -> Exception:
-    """Give what to raise for an item that could not be written. `attempt` tries one value by itself."""
+    """Return what to raise for an item that could not be written. `attempt` tries one value by itself."""
     found = _find(((str(name), value) for name, value in fields), attempt, _DEEPEST)
     if found is None:
         return error

@@ -42,7 +42,7 @@ def lines_of(file: IO[bytes], encoding: str, errors: str = "strict") -> Iterator
 
 
 class Widening(NamedTuple):
-    """Plain data, so that a job can store it and do it after a kill."""
+    """The titles that a CSV file lacks. It is plain data, so that a job can store it and apply it after a kill."""
 
     header: list[str]
     added: list[str]
@@ -77,7 +77,7 @@ class Widening(NamedTuple):
             return any(_same(cells, self.header + self.added) for cells, _ in islice(self._rows(lines), TOP_ROWS))
 
     def _rows(self, lines: Iterable[str]) -> Iterator[tuple[list[str], str]]:
-        """Give the cells of each row, and its text as it stands in the file."""
+        """Yield the cells of each row, and its text as it stands in the file."""
         taken: list[str] = []
 
         def take(line: str) -> str:
@@ -106,7 +106,7 @@ def _extended(row: str, more: str) -> str:
 
 
 def can_rewrite(file: Any) -> bool:
-    """Tell whether what is written to an open file can be read again, through it or by its name."""
+    """Return whether what is written to an open file can be read again, through it or by its name."""
     if isinstance(file, BufferedWriter | FileIO) and isinstance(file.name, str) and os.path.isfile(file.name):
         return True
     try:

@@ -63,7 +63,7 @@ class Workbook:
             self._tops[sheet.title] = [["" if value is None else str(value) for value in row] for row in rows]
 
     def _choose_sheet(self, titles: list[str]) -> None:
-        """Unless it is named, it is the first that has such columns. One that is named may be new."""
+        """Choose the sheet that is named, which may be new, or else the first that has such columns."""
         if self._chosen_name is None and self._tops and self._name not in self._tops:
             fitting = (name for name, rows in self._tops.items() if header_among(rows, titles) is not None)
             self._name = next(chain(fitting, self._tops))
@@ -71,7 +71,7 @@ class Workbook:
         self._top_rows = self._tops.get(self._name, [])
 
     def header_for(self, titles: list[str]) -> list[str]:
-        """Give the header that the sheet has, as wide as the rows at its top."""
+        """Return the header that the sheet has, as wide as the rows at its top."""
         self._choose_sheet(titles)
         place = 0 if self._is_own and self._top_rows else header_among(self._top_rows, titles)
         place = self._header_place = first_filled(self._top_rows) if place is None else place
@@ -81,7 +81,7 @@ class Workbook:
         return (self._top_rows[place] + [""] * width)[:width]
 
     def write(self, file: IO[bytes], titles: list[str] | None, rows: Iterable[list[Any]], max_rows: int) -> None:
-        """With no `titles`, there is nothing new."""
+        """Write the workbook with the new rows. With no `titles`, there are none."""
         with self._old or TemporaryFile() as old, TemporaryFile() as new:
             if titles is None and self._old:
                 old.seek(0)
@@ -152,7 +152,7 @@ def _append(sheet: Any, values: list[Any]) -> None:
 
 
 def _cell(sheet: Any, value: float | str) -> Any:
-    """Left to itself, openpyxl takes some text for a formula or an error, and rounds a float."""
+    """Return a cell of a stated type. openpyxl would take some text for a formula or an error, and round a float."""
     cell = WriteOnlyCell(sheet, repr(value) if isinstance(value, float) else value)
     cell.data_type = "n" if isinstance(value, float) else "s"
     if isinstance(value, str):

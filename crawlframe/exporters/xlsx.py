@@ -37,7 +37,7 @@ _TO_ESCAPE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]|_
 
 @self_contained()
 class XlsxItemExporter(TableExporter):
-    """Numbers, booleans, dates and times get cells of their type, if Excel holds them exactly. All else is text.
+    """Excel. Numbers, booleans, dates and times get typed cells if Excel holds them exactly. All else is text.
 
     Text that is too long for a cell goes on in further columns, and rows that are too many on further sheets.
     """
@@ -139,7 +139,7 @@ class _Continuation(NamedTuple):
 
 
 def _typed(value: Any) -> Any:
-    """Give a number, a date or a time as Excel can hold it, or None if it cannot."""
+    """Return a number, a date or a time as Excel can hold it, or None if it cannot."""
     if isinstance(value, float):
         return float(value) if math.isfinite(value) and not 0 < abs(value) < sys.float_info.min else None
     if isinstance(value, Integral):

@@ -152,7 +152,7 @@ def _tags(name: str, encoding: str) -> tuple[str, str]:
 
 
 def _family(encoding: str) -> str:
-    """Give one name for all that can follow each other in a file. `take_up` has seen to the byte order."""
+    """Return one name for all that can follow each other in a file. `take_up` has seen to the byte order."""
     try:
         name = codecs.lookup(encoding).name
     except LookupError:

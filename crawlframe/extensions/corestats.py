@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class CoreStats:
-    """In a job, the elapsed time is that of all its runs, like the counts."""
+    """Counts items and responses, and times the crawl. In a job, the time is that of all its runs."""
 
     checkpoint_name = "elapsed"
     snapshots_when_closed = True

@@ -28,4 +28,4 @@ class LogCount(LogCounterHandler):
         logging.root.addHandler(self)
 
     def spider_closed(self, spider: Spider, reason: str) -> None:
-        """For subclasses. Counting goes on until the engine stops, since closing the feeds can log errors."""
+        """Do nothing: counting goes on until the engine stops, since closing the feeds can log errors."""

@@ -22,7 +22,7 @@ _COUNTS = {"responses_per_minute": "response_received_count", "items_per_minute"
 
 
 class LogStats:
-    """A subclass's `log` can call `calculate_stats`, and read `pages`, `items` and their rates `prate` and `irate`."""
+    """Logs the counts and rates. A subclass can call `calculate_stats`, and read `pages`, `items`, `prate`, `irate`."""
 
     def __init__(self, stats: Any, interval: float = 60.0) -> None:
         self.stats, self.interval, self.multiplier = stats, interval, 60 / interval

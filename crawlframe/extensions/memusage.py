@@ -42,7 +42,7 @@ class MemoryUsage:
         return cls(crawler)
 
     def get_virtual_size(self) -> int:
-        """Give the peak resident size in bytes."""
+        """Return the peak resident size in bytes."""
         import resource
 
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -87,7 +87,7 @@ class PeriodicLog:
         return {"time": times}
 
     def param_allowed(self, stat_name: str, include: Sequence[str], exclude: Sequence[str]) -> bool:
-        """Tell whether a stat is shown: its name has a part in `include`, if there are any, and none in `exclude`."""
+        """Return whether a stat is shown: its name has a part in `include`, if there are any, and none in `exclude`."""
         return any(part in stat_name for part in include or [""]) and not any(part in stat_name for part in exclude)
 
     def _selected(self, selection: Selection) -> dict[str, Any]:
@@ -108,7 +108,7 @@ def _selection(settings: BaseSettings, name: str) -> Selection | None:
 
 
 class _Encoder(ScrapyJSONEncoder):
-    """A stat can hold anything, and must not end the reports."""
+    """An encoder for any value, since a stat can hold anything and must not end the reports."""
 
     def default(self, o: Any) -> Any:
         try:

@@ -11,7 +11,7 @@ __all__ = ["Bz2Plugin", "GzipPlugin", "LZMAPlugin", "PostProcessingManager"]
 
 
 class _Compressor:
-    """Each library is imported when used: Python can be built without bz2 or lzma."""
+    """The base of the plugins. Each library is imported when used: Python can be built without bz2 or lzma."""
 
     def __init__(self, file: IO[bytes], feed_options: dict[str, Any]) -> None:
         self.file = file

@@ -1,22 +1,93 @@
-"""On a terminal: a live line of the crawl's progress, with the figures that its summary will have."""
+"""A crawl's progress, on the bottom line of the terminal.
+
+It is drawn from the reactor and not from a thread, so it stands still while a debugger has the prompt.
+"""
 
 from __future__ import annotations
 
+import os
 import sys
 from collections import deque
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.exceptions import NotConfigured
 from crawlframe.extensions.periodic import repeat_while_open
-from crawlframe.extensions.statusline import status_line
 from crawlframe.utils.log import shows_progress
 from crawlframe.wording import counted
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.settings import BaseSettings
+
+_ERASE = "\r\x1b[K"
+
+
+class StatusLine:
+    """Shows one part for each owner. Whatever else is printed erases the line first."""
+
+    def __init__(self) -> None:
+        self._parts: dict[object, str] = {}
+        self._streams: dict[str, _MakingWay] = {}
+        self._drawn = False
+        self._mid_line = False
+
+    def show(self, owner: object, text: str) -> None:
+        if not self._parts:
+            for name in ("stdout", "stderr"):
+                if name == "stderr" or (sys.stdout is not None and sys.stdout.isatty()):
+                    self._streams[name] = _MakingWay(getattr(sys, name), self)
+                    setattr(sys, name, self._streams[name])
+        self._parts[owner] = text
+        if not self._mid_line:
+            self._put(_ERASE + " | ".join(self._parts.values())[: self._columns() - 1])
+            self._drawn = True
+
+    def remove(self, owner: object) -> None:
+        self._parts.pop(owner, None)
+        self.make_way("")
+        if not self._parts:
+            for name, stream in self._streams.items():
+                if getattr(sys, name) is stream:
+                    setattr(sys, name, stream.wrapped)
+            self._streams.clear()
+
+    def make_way(self, text: str) -> None:
+        if self._drawn:
+            self._drawn = False
+            self._put(_ERASE)
+        if text:
+            self._mid_line = not text.endswith("\n")
+
+    def _put(self, text: str) -> None:
+        terminal = self._streams["stderr"].wrapped
+        terminal.write(text)
+        terminal.flush()
+
+    def _columns(self) -> int:
+        try:
+            return os.get_terminal_size(self._streams["stderr"].wrapped.fileno()).columns or 80
+        except OSError:
+            return 80
+
+
+class _MakingWay:
+    def __init__(self, wrapped: Any, line: StatusLine) -> None:
+        self.wrapped = wrapped
+        self._line = line
+
+    def write(self, text: str) -> Any:
+        self._line.make_way(text)
+        return self.wrapped.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        self._line.make_way("")  # `input` and `.buffer` write past this object
+        return getattr(self.wrapped, name)
+
+
+status_line = StatusLine()
+
 
 REDRAW_SECONDS = 0.2
 RATE_SECONDS = 5
@@ -51,7 +122,7 @@ class Progress:
         status_line.show(self, f"{so_far.spider or ''}{share}: {', '.join(parts)}")
 
     def _queued(self) -> str:
-        """A plus says that `start()` has more."""
+        """Return the size of the queue as text, with a plus if `start()` has more."""
         stats, engine = self.crawler.stats, self.crawler.engine
         queued = stats.get_value("scheduler/enqueued", 0) - stats.get_value("scheduler/dequeued", 0)
         queued = len(engine.scheduler) if self.crawler.job else queued
@@ -59,7 +130,7 @@ class Progress:
 
 
 def _is_written_over(settings: BaseSettings) -> bool:
-    """A debugger and a feed took standard output before the line was drawn, so it could not make way for them."""
+    """Return whether a debugger or a feed writes to the terminal, past the line's hooks on standard output."""
     if "bdb" in sys.modules and sys.gettrace() is not None:
         return True
     uris = [*settings.getdict("FEEDS"), settings["FEED_URI"]]

@@ -17,7 +17,7 @@ _FILE_HEADER = b"crawlframe state 1\n"
 
 
 class SpiderState:
-    """It is part of each checkpoint. Where a third-party scheduler leaves none, it is a file in `jobdir`."""
+    """Saves `spider.state` in each checkpoint, or in a file in `jobdir` if a third-party scheduler takes none."""
 
     runs_in_workers = True
     checkpoint_name = "spider.state"

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 
 class AutoThrottle:
-    """A host that answers in t seconds has n requests open, on average, if it gets one every t/n seconds."""
+    """Sets each host's delay to t/n, which keeps n requests open on average if it answers in t seconds."""
 
     checkpoint_name = "throttle"
     snapshot_may_lag = True

@@ -45,14 +45,14 @@ class Mark(NamedTuple):
         return cls.at(path, os.path.getsize(path))
 
     def fits(self, path: str) -> bool:
-        """Tell whether the file is still the one that was marked."""
+        """Return whether the file is still the one that was marked."""
         try:
             return Mark.at(path, self.length, self.ending).checksum == self.checksum
         except OSError:
             return False
 
     def is_all_of(self, path: str) -> bool:
-        """Tell whether the file is the marked document, and no more."""
+        """Return whether the file is the marked document, and no more."""
         return os.path.exists(path) and os.path.getsize(path) == self.length + len(self.ending) and self.fits(path)
 
     def cut_back(self, path: str) -> None:
@@ -94,7 +94,7 @@ def _refusing(feed: Feed) -> Iterator[None]:
         if not isinstance(error, ValueError) and (is_from_system or not feed.plugins):
             raise
         cause = error if isinstance(error, ValueError) else f"it cannot be decompressed ({error})"
-        raise ValueError(f"cannot add to it, since {cause}. Mend the file, or use another name") from None
+        raise ValueError(f"cannot add to it, since {cause}. Repair the file, or use another name") from None
 
 
 def _copy_start(source: IO[bytes], target: IO[bytes], length: int) -> None:
@@ -112,7 +112,7 @@ class Nowhere:
 
 
 def holds_items(feed: Feed, file: IO[bytes]) -> bool:
-    """Tell whether a file has more than its format's empty document. One that cannot be understood counts as full."""
+    """Return whether a file has more than its format's empty document. One that cannot be understood counts as full."""
     if not file.read(1):
         return False
     file.seek(0)

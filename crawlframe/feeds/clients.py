@@ -194,7 +194,7 @@ def _enter(ftp: ftplib.FTP, folder: str) -> None:
 
 
 def s3_options(settings: BaseSettings) -> dict[str, Any]:
-    """Give the arguments of `s3_client` from those of the AWS_* settings that are set."""
+    """Return the arguments of `s3_client` from those of the AWS_* settings that are set."""
     options = {
         "access_key": settings["AWS_ACCESS_KEY_ID"],
         "secret_key": settings["AWS_SECRET_ACCESS_KEY"],
@@ -211,7 +211,7 @@ def s3_options(settings: BaseSettings) -> dict[str, Any]:
 
 
 def _verification(settings: BaseSettings) -> bool | str | None:
-    """AWS_VERIFY is a switch, or the path of a certificate bundle."""
+    """Return the value of AWS_VERIFY: a switch, or the path of a certificate bundle."""
     if settings["AWS_VERIFY"] is None:
         return None
     try:
@@ -227,7 +227,7 @@ def s3_client(
     max_pool_connections: int | None = None,
     **options: Any,
 ) -> Any:
-    """Give boto3's client. With no keys, it finds credentials in its own ways."""
+    """Return boto3's client. With no keys, it finds credentials in its own ways."""
     boto3, config = require("boto3", "s3"), require("botocore.config", "s3")
     return boto3.client(
         "s3",

@@ -65,7 +65,7 @@ def can_read_back(plugins: list[Any]) -> bool:
 
 
 def read_back(plugins: list[Any], file: IO[bytes], feed_options: dict[str, Any]) -> IO[bytes]:
-    """Give the data that the plugins turned into `file`."""
+    """Return the data that the plugins turned into `file`."""
     for plugin in reversed(plugins):
         file = plugin.read_back(file, feed_options)
     return file

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Replacement(ABC):
-    """The items are written to `source`. Then come `apply` and `confirm`, or at any point `spare`."""
+    """A new file, written at `source`. Then come `apply` and `confirm`, or at any point `spare`."""
 
     source: Path
     _kept: Path
@@ -41,11 +41,11 @@ class Replacement(ABC):
 
     @abstractmethod
     async def has_earlier(self) -> bool:
-        """Tell whether the destination has a file, or may have one."""
+        """Return whether the destination has a file, or may have one."""
 
     @abstractmethod
     async def has_earlier_items(self) -> bool:
-        """Tell whether the destination has any item, or may have one."""
+        """Return whether the destination has any item, or may have one."""
 
     @abstractmethod
     async def apply(self) -> None:
@@ -75,7 +75,7 @@ class Replacement(ABC):
 
 
 class LocalReplacement(Replacement):
-    """With `is_visible`, the new file has the name for kept items from the start, where a job's next run finds it."""
+    """Replaces a local file. With `is_visible`, the new one is NAME.partial from the start, for a job's next run."""
 
     def __init__(self, slot: FeedSlot, *, is_visible: bool) -> None:
         super().__init__(slot)
@@ -149,7 +149,7 @@ class LocalReplacement(Replacement):
 
 
 class RemoteReplacement(Replacement):
-    """For a server, or a user's storage. The items of a failed crawl stay in FEED_TEMPDIR. An upload is for good."""
+    """Replaces a file on a server or in a user's storage, for good. A failed crawl's items stay in FEED_TEMPDIR."""
 
     def __init__(self, slot: FeedSlot) -> None:
         from tempfile import gettempdir
@@ -211,7 +211,7 @@ class RemoteReplacement(Replacement):
 
 
 def _link(path: Path, name: Path) -> None:
-    """Give a file a second name, or copy it where the file system cannot."""
+    """Link a file under a second name, or copy it where the file system cannot."""
     try:
         os.link(path, name)
     except OSError:

@@ -115,7 +115,7 @@ class FeedSlot:
         return Mark.at(path, size if keep is None else keep)
 
     def ending(self) -> bytes:
-        """Give what the exporter writes after the last item."""
+        """Return what the exporter writes after the last item."""
         file = BytesIO()
         exporter = self._new_exporter(file)
         exporter.start_exporting()
@@ -161,7 +161,7 @@ class FeedSlot:
 
     @cached_property
     def _uses_draft(self) -> bool:
-        """Tell whether a local file is written anew beside the old one, since it cannot just grow."""
+        """Return whether a local file is written anew beside the old one, since it cannot just grow."""
         feed, adds = self.feed, not self.overwrites and self._size()
         if self.replacement or not self.opens_file or (adds and not can_continue(feed, self.storage)):
             return False
@@ -171,7 +171,7 @@ class FeedSlot:
 
     @property
     def may_rewrite(self) -> bool:
-        """Tell whether adding to the file may change the bytes that it has."""
+        """Return whether adding to the file may change the bytes that it has."""
         return self._uses_draft or hasattr(self.feed.exporter_cls, "widening")
 
     @property
@@ -320,7 +320,7 @@ class FeedSlot:
         return bool(self.exporter or self.error or wants_empty or (self.replacement and self.earlier_count))
 
     async def would_empty(self) -> bool:
-        """Tell whether the feed has no item, and is to replace a file that has some."""
+        """Return whether the feed has no item, and is to replace a file that has some."""
         if self.total or self.batch_id > 1 or self.error is not None:
             return False
         if self.exporter is None:

@@ -51,7 +51,7 @@ def with_password_of(uri: str, stored: str) -> str:
 
 
 class UriTemplate:
-    """A parameter can add folders, but not leave the one that the template has named up to there.
+    """A URI with parameters. One can add folders, but not leave the one that the template has named up to there.
 
     Parameters at the very start name that folder themselves. They are free as the crawl begins, when nothing has been
     scraped, and are then held to the folder that they gave.

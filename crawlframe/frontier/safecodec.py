@@ -34,6 +34,33 @@ _EXACT = {cls: forms.exact for cls, forms in TYPES.items() if forms.exact}
 _BUILDERS = {exact.tag: exact.build for exact in _EXACT.values()}
 _write = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
+# The stored name of each attribute of a request, and the value that goes without saying.
+_FIELDS: dict[str, tuple[str, Any]] = {
+    "_url": ("url", None),
+    "method": ("method", "GET"),
+    "_headers": ("headers", None),
+    "_body": ("body", b""),
+    "_cookies": ("cookies", None),
+    "meta": ("meta", None),
+    "_encoding": ("encoding", "utf-8"),
+    "priority": ("priority", 0),
+    "dont_filter": ("dont_filter", False),
+    "_flags": ("flags", None),
+    "_cb_kwargs": ("cb_kwargs", None),
+}
+_ATTRIBUTES = {name: attribute for attribute, (name, _) in _FIELDS.items()}
+_ALWAYS_SET = {"method": "GET", "_encoding": "utf-8", "priority": 0, "dont_filter": False}
+_STORED_APART = frozenset({"callback", "errback", *CACHED})
+# What a stored field may be. The engine would stumble on anything else, far from the cause.
+_FIELD_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("url", "method", "encoding", "class"), str),
+    **dict.fromkeys(("meta", "cb_kwargs", "others"), dict),
+    **dict.fromkeys(("cookies", "dont_filter", "flags"), object),
+    "headers": dict,
+    "body": bytes,
+    "priority": (int, float),
+}
+
 
 class TaggedJson:
     """Writes and reads values. `name_of` returns the name of a method of the spider, or raises Unstorable."""
@@ -152,34 +179,6 @@ def instance_of(cls: type, state: dict[str, Any]) -> Any:
         else:
             vars(instance)[name] = value
     return instance
-
-
-# The stored name of each attribute of a request, and the value that goes without saying.
-_FIELDS: dict[str, tuple[str, Any]] = {
-    "_url": ("url", None),
-    "method": ("method", "GET"),
-    "_headers": ("headers", None),
-    "_body": ("body", b""),
-    "_cookies": ("cookies", None),
-    "meta": ("meta", None),
-    "_encoding": ("encoding", "utf-8"),
-    "priority": ("priority", 0),
-    "dont_filter": ("dont_filter", False),
-    "_flags": ("flags", None),
-    "_cb_kwargs": ("cb_kwargs", None),
-}
-_ATTRIBUTES = {name: attribute for attribute, (name, _) in _FIELDS.items()}
-# What a stored field may be. The engine would stumble on anything else, far from the cause.
-_FIELD_TYPES: dict[str, Any] = {
-    **dict.fromkeys(("url", "method", "encoding", "class"), str),
-    **dict.fromkeys(("meta", "cb_kwargs", "others"), dict),
-    **dict.fromkeys(("cookies", "dont_filter", "flags"), object),
-    "headers": dict,
-    "body": bytes,
-    "priority": (int, float),
-}
-_ALWAYS_SET = {"method": "GET", "_encoding": "utf-8", "priority": 0, "dont_filter": False}
-_STORED_APART = frozenset({"callback", "errback", *CACHED})
 
 
 class SafeCodec(Codec):

@@ -1,8 +1,7 @@
 """A spider as a library: what stands behind `Spider.run` and `Spider.stream`."""
 
-from crawlframe.library.items import ItemList
-from crawlframe.library.result import CrawlResult
-from crawlframe.library.run import run
+from crawlframe.library.crawl import run
+from crawlframe.library.result import CrawlResult, ItemList
 from crawlframe.library.stats import CrawlStats, Traffic
 from crawlframe.library.stream import ItemStream
 

@@ -1,10 +1,11 @@
-"""`Crawl`: one crawl of a spider that the program has built, steered from another thread than the reactor's."""
+"""One crawl of a spider that the program has built, steered from another thread than the reactor's, and `run`."""
 
 from __future__ import annotations
 
 import atexit
 import copy
 import inspect
+import logging
 import os
 import signal
 import threading
@@ -16,12 +17,11 @@ from crawlframe import signals
 from crawlframe.addons import AddonManager
 from crawlframe.components import name_of
 from crawlframe.crawler import Crawler
-from crawlframe.library.items import ItemList
+from crawlframe.library.buffer import ItemBuffer
 from crawlframe.library.log import CrawlLog
-from crawlframe.library.outbox import Outbox
-from crawlframe.library.result import CrawlResult
+from crawlframe.library.result import CrawlResult, ItemList
 from crawlframe.library.stats import CrawlStats
-from crawlframe.library.thread import running_reactor, stop_own_reactor
+from crawlframe.library.thread import is_reactor_thread, running_reactor, stop_own_reactor
 from crawlframe.settings import Settings, default_settings
 from crawlframe.spiders import Spider
 from crawlframe.summary import Outcome
@@ -39,20 +39,21 @@ _SHUTDOWN_SECONDS = 5
 
 _lock = threading.Lock()
 _unfinished: list[Crawl] = []
+logger = logging.getLogger(__name__)
 
 
 class Crawl:
-    """`done` gets its outcome once everything is closed."""
+    """A crawl that a program steers from its own thread. `done` is resolved once everything is closed."""
 
-    def __init__(self, spider: Spider, settings: GivenSettings, outbox: Outbox) -> None:
-        self.crawler = _HostedCrawler(spider, _settings_from(settings), outbox)
+    def __init__(self, spider: Spider, settings: GivenSettings, buffer: ItemBuffer) -> None:
+        self.crawler = _HostedCrawler(spider, _settings_from(settings), buffer)
         self.crawler.signals.connect(self._opened, signals.spider_opened)
         self.crawler.signals.connect(self._closed, signals.spider_closed)
         self.done: Future[None] = Future()
         self.done.set_running_or_notify_cancel()
         self.has_started = self.is_left = self.is_aborted = False
         self._spider = spider
-        self._outbox = outbox
+        self._buffer = buffer
         self._log = CrawlLog(self.crawler, spider.name)
         self._ended = Latch()
         self._reason = "paused"
@@ -70,7 +71,7 @@ class Crawl:
             self.has_started = True
 
     def _must_follow(self, other: Crawl) -> bool:
-        """A crawl that is still closing holds its spider, and the job and the feeds that go with that name."""
+        """Return whether to wait for a closing crawl, which holds the job and the feeds of its spider's name."""
         return other._spider.name == self._spider.name
 
     def leave(self) -> None:
@@ -95,7 +96,7 @@ class Crawl:
         return CrawlStats.from_crawler(self.crawler)
 
     def result(self, items: ItemList) -> CrawlResult:
-        """Once it is done: give the result, or raise what kept the crawl from starting."""
+        """Return the result of a crawl that is done, or raise what kept it from starting."""
         self.done.result()
         ending = self.crawler.ending
         completed = ending is not None and ending.outcome is Outcome.FINISHED
@@ -129,7 +130,7 @@ class Crawl:
             self.done.set_result(None)
         else:
             self.done.set_exception(error)
-        self._outbox.end()
+        self._buffer.end()
         self._ended.set()
 
     def _opened(self) -> None:
@@ -141,7 +142,7 @@ class Crawl:
 
     def _pause(self) -> None:
         self.crawler.pause()
-        self._outbox.abandon()
+        self._buffer.abandon()
 
     def _abort(self) -> None:
         self.crawler.abort(signal.SIGINT)
@@ -154,11 +155,11 @@ class Crawl:
 
 
 class _HostedCrawler(Crawler):
-    def __init__(self, spider: Spider, settings: Settings, outbox: Outbox) -> None:
+    def __init__(self, spider: Spider, settings: Settings, buffer: ItemBuffer) -> None:
         super().__init__(type(spider), settings)
         self.settings.update(vars(spider).get("custom_settings"), "spider")
         self.given_spider = spider
-        self._outbox = outbox
+        self._buffer = buffer
         self._arguments = _arguments_of(spider)
 
     def _given_arguments(self) -> dict[str, Any]:
@@ -174,7 +175,7 @@ class _HostedCrawler(Crawler):
         return spider
 
     def _create_engine(self) -> Any:
-        self._outbox.open(self)  # the job is open by now
+        self._buffer.open(self)  # the job is open by now
         return super()._create_engine()
 
 
@@ -189,7 +190,7 @@ def _arguments_of(spider: Spider) -> dict[str, Any]:
 
 
 def _settings_from(given: GivenSettings) -> Settings:
-    """A `Settings` object, such as a project's, keeps its priorities."""
+    """Return the settings of a call. A `Settings` object, such as a project's, keeps its priorities."""
     if not isinstance(given, Mapping | None):
         raise TypeError(f"settings must be a dict or a Settings object, not {type(given).__name__}")
     for name in given or ():
@@ -209,7 +210,7 @@ def _settings_from(given: GivenSettings) -> Settings:
 
 @atexit.register
 def _close_at_exit() -> None:
-    """The program ends while a stream is still open, or a daemon thread is crawling."""
+    """Close the crawls that are left as the program ends: an open stream's, or a daemon thread's."""
     crawls = [crawl for crawl in _unfinished if not crawl.is_aborted]
     for crawl in crawls:
         crawl.leave()
@@ -220,3 +221,35 @@ def _close_at_exit() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_unfinished.clear)
+
+
+def run(spider: Spider, settings: GivenSettings = None) -> CrawlResult:
+    if is_reactor_thread():
+        raise RuntimeError(
+            "run() would wait for the very thread that it is called on. In a callback, or in a program that runs "
+            "the reactor itself, use `async for item in spider.stream()`"
+        )
+    buffer = ItemBuffer()
+    crawl = Crawl(spider, settings, buffer)
+    try:
+        crawl.start()
+        crawl.wait()
+    except KeyboardInterrupt:
+        if not crawl.has_started:
+            raise
+        _await_pause(crawl)
+    except BaseException:  # such as SystemExit from a signal handler
+        crawl.leave()
+        raise
+    return crawl.result(ItemList(item for _, item in buffer.entries))
+
+
+def _await_pause(crawl: Crawl) -> None:
+    try:
+        message = "Interrupted: pausing once the requests under way are done. Interrupt again to stop at once"
+        logger.warning(message, extra={"crawler": crawl.crawler})
+        crawl.leave()
+        crawl.wait()
+    except KeyboardInterrupt:
+        crawl.abort()
+        raise

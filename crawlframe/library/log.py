@@ -57,7 +57,7 @@ class CrawlLog:
             self._adjust_loggers()
 
     def _output(self) -> logging.Handler | None:
-        """A program that has handlers gets the records there, and one that has none on standard error."""
+        """Return where records go: to the program's handlers, or if it has none to standard error."""
         settings = self._crawler.settings
         if path := settings["LOG_FILE"]:
             mode = "a" if settings.getbool("LOG_FILE_APPEND") else "w"
@@ -76,7 +76,7 @@ class CrawlLog:
             logger.addHandler(handler)
 
     def _is_mine(self, record: logging.LogRecord) -> bool:
-        """A record that names no spider goes to the newest crawl, since most of those come from a crawl's start."""
+        """Return whether a record is this crawl's. One that names no spider is the newest crawl's, from its start."""
         crawler = getattr(getattr(record, "spider", None), "crawler", None) or getattr(record, "crawler", None)
         return self._open[-1:] == [self] if crawler is None else crawler is self._crawler
 

@@ -94,7 +94,7 @@ class CrawlStats:
         return count / self.elapsed_seconds if self.elapsed_seconds else 0.0
 
     def to_dict(self) -> dict[str, Any]:
-        """Give the rates and every field but `raw`, as values that JSON can hold."""
+        """Return the rates and every field but `raw`, as values that JSON can hold."""
         values = asdict(replace(self, raw={}))
         del values["raw"]
         return values | {

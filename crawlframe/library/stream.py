@@ -7,22 +7,21 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import replace
 from typing import Any
 
+from crawlframe.library.buffer import BoundedBuffer
 from crawlframe.library.crawl import Crawl, GivenSettings
-from crawlframe.library.items import ItemList
-from crawlframe.library.outbox import BoundedOutbox
-from crawlframe.library.result import CrawlResult
+from crawlframe.library.result import CrawlResult, ItemList
 from crawlframe.library.stats import CrawlStats
 from crawlframe.spiders import Spider
 
 
 class ItemStream:
-    """The crawl starts when the first item is asked for, and stops when the loop that reads it is left."""
+    """The items of a crawl, which starts when the first is asked for and stops when the loop is left."""
 
     def __init__(self, spider: Spider, settings: GivenSettings = None, buffer: int = 100) -> None:
         if not isinstance(buffer, int) or buffer < 1:
             raise ValueError(f"buffer must be a whole number of at least 1, not {buffer!r}")
-        self._outbox = BoundedOutbox(buffer)
-        self._crawl = Crawl(spider, settings, self._outbox)
+        self._buffer = BoundedBuffer(buffer)
+        self._crawl = Crawl(spider, settings, self._buffer)
         self._is_used = False
         self._reader: _Reader | None = None  # of those who call `anext` themselves
 
@@ -39,7 +38,7 @@ class ItemStream:
         return replace(result, reason="paused", completed=False) if self._was_cut_short(result) else result
 
     def _was_cut_short(self, result: CrawlResult) -> bool:
-        return result.reason == "finished" and bool(self._outbox.entries)
+        return result.reason == "finished" and bool(self._buffer.entries)
 
     def __aiter__(self) -> AsyncIterator[Any]:
         if self._reader is not None:
@@ -48,7 +47,7 @@ class ItemStream:
         if self._is_used:
             raise RuntimeError("A stream is read by one loop. Call stream() again for another crawl")
         self._is_used = True
-        return _Reader(self._crawl, self._outbox)
+        return _Reader(self._crawl, self._buffer)
 
     async def __anext__(self) -> Any:
         self._reader = reader = self._reader or self.__aiter__()  # type: ignore[assignment]
@@ -70,11 +69,11 @@ class ItemStream:
 
 
 class _Reader:
-    """Only the loop holds it, so it is freed the moment that the loop is left: sooner than its generator is closed."""
+    """The loop's iterator. Only the loop holds it, so it is freed when that is left, before its generator is closed."""
 
-    def __init__(self, crawl: Crawl, outbox: BoundedOutbox) -> None:
+    def __init__(self, crawl: Crawl, buffer: BoundedBuffer) -> None:
         self._crawl = crawl
-        self._items = _items(crawl, outbox)
+        self._items = _items(crawl, buffer)
 
     def __aiter__(self) -> _Reader:
         return self
@@ -86,19 +85,19 @@ class _Reader:
         self._crawl.leave()
 
 
-async def _items(crawl: Crawl, outbox: BoundedOutbox) -> AsyncGenerator[Any]:
-    """`asyncio.run` closes a generator before it returns, and so waits for the crawl to close."""
+async def _items(crawl: Crawl, buffer: BoundedBuffer) -> AsyncGenerator[Any]:
+    """Yield the items. `asyncio.run` closes a generator before it returns, and so waits for the crawl to close."""
     crawl.start()
     try:
         while True:
             # Also with items at hand, or a loop that awaits nothing else could not be cancelled.
-            arrival = outbox.arrival()
+            arrival = buffer.arrival()
             await (asyncio.sleep(0) if arrival is None else asyncio.wrap_future(arrival))
             if crawl.is_left:
                 return
-            if outbox.has_item():
-                yield outbox.take()
-                outbox.confirm()
+            if buffer.has_item():
+                yield buffer.take()
+                buffer.confirm()
             elif arrival is None:
                 crawl.done.result()
                 return
@@ -107,7 +106,7 @@ async def _items(crawl: Crawl, outbox: BoundedOutbox) -> AsyncGenerator[Any]:
 
 
 async def _close(crawl: Crawl) -> None:
-    """A first cancellation is put off: `asyncio.run` cancels the very task that closes an abandoned generator."""
+    """Stop the crawl and wait. A first cancellation is put off, as `asyncio.run` cancels the task that does this."""
     crawl.leave()
     if not crawl.has_started:
         return

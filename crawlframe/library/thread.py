@@ -24,7 +24,7 @@ _inherited: list[Any] = []  # a forked child must not close the descriptors of i
 
 
 def running_reactor(settings: Settings) -> Any:
-    """Give the reactor that the program runs, or else one that runs on a thread of ours."""
+    """Return the reactor that the program runs, or else one that runs on a thread of ours."""
     global _thread
     with _lock:
         if _thread is None and not (is_reactor_installed() and get_reactor()._startedBefore | get_reactor().running):
@@ -48,7 +48,7 @@ def is_reactor_thread() -> bool:
 
 
 def stop_own_reactor(seconds: float) -> None:
-    """Give what waits for the reactor's shutdown its turn."""
+    """Return what waits for the reactor's shutdown its turn."""
     if _thread is not None and get_reactor().running:
         get_reactor().callFromThread(get_reactor().stop)
         _thread.join(seconds)
@@ -94,7 +94,7 @@ class _Starter:
 
 
 def _forget_parents_reactor() -> None:
-    """A fork copies no thread, so the child starts a reactor of its own."""
+    """Have a forked child start a reactor of its own, since a fork copies no thread."""
     global _lock, _thread
     if _thread is not None and is_reactor_installed():
         _inherited.append(sys.modules.pop("twisted.internet.reactor"))

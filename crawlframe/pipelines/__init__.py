@@ -100,7 +100,7 @@ class ItemPipelineManager(MiddlewareManager):
 
 
 async def _only_item(generator: Any, label: str) -> Any:
-    """A pipeline that is a generator passes on the one item that it yields, and drops the item by yielding none."""
+    """Return the one item that a pipeline's generator yields. By yielding none, it drops the item."""
     items = await wait_for(_collect(generator)) if inspect.isasyncgen(generator) else list(generator)
     if not items:
         raise DropItem(f"{label} yielded no item")

@@ -66,8 +66,8 @@ class FilesPipeline(MediaPipeline):
         "ftp": FTPFilesStore,
         "ftps": FTPFilesStore,
         "gs": GCSFilesStore,
-        "mongodb": "crawlframe.pipelines.mongo.files.GridFSFilesStore",
-        "mongodb+srv": "crawlframe.pipelines.mongo.files.GridFSFilesStore",
+        "mongodb": "crawlframe.pipelines.gridfs.GridFSFilesStore",
+        "mongodb+srv": "crawlframe.pipelines.gridfs.GridFSFilesStore",
         "s3": S3FilesStore,
     }
     _PREFIX = "FILES"  # of the settings
@@ -245,7 +245,7 @@ class FilesPipeline(MediaPipeline):
 
     @taskless
     async def _result_of(self, request: Request, info: SpiderInfo, item: Any) -> FileInfoOrError:
-        """In a job, an item whose file was lost on our side goes no further, and its request is to be done again."""
+        """Return a file's result. In a job, an item whose file we lost goes no further, and is scraped again."""
         result = await super()._result_of(request, info, item)
         if (cause := self._cause_of_loss(request)) and getattr(info, "is_resumable", False) and self.crawler.job:
             raise Postponed if self._can_postpone() else FileException(f"{request.url} could not be stored: {cause}")
@@ -308,7 +308,7 @@ def _may_be_shared(request: Request, path: str) -> bool:
 
 
 def _extension(url: str) -> str:
-    """Give the known extension that ends the URL's path or else its query, or that its type goes by."""
+    """Return the known extension that ends the URL's path or else its query, or that its type goes by."""
     kind, _ = mimetypes.guess_type(url)  # also loads the system's table
     for part in (urlparse(url).path, url):
         if (suffix := PurePosixPath(part).suffix) in mimetypes.types_map:

@@ -116,7 +116,7 @@ class ImagesPipeline(FilesPipeline):
     def get_images(
         self, response: Response, request: Request, info: SpiderInfo, *, item: Any = None
     ) -> Iterator[tuple[str, Any, BytesIO]]:
-        """Give the path, the picture and the bytes of the full image, and then of each thumbnail."""
+        """Yield the path, the picture and the bytes of the full image, and then of each thumbnail."""
         path = self.file_path(request, response=response, info=info, item=item)
         original = self._upright(response.body)
         if original.width < self.min_width or original.height < self.min_height:
@@ -144,7 +144,7 @@ class ImagesPipeline(FilesPipeline):
     def convert_image(
         self, image: Any, size: tuple[int, int] | None = None, *, response_body: BytesIO | None = None
     ) -> tuple[Any, BytesIO]:
-        """Give an image in RGB, fitted into `size`, and its bytes as a JPEG. What is transparent becomes white."""
+        """Return an image in RGB, fitted into `size`, and its bytes as a JPEG. What is transparent becomes white."""
         if response_body is not None and not size and (image.format, image.mode) == ("JPEG", "RGB"):
             return image, response_body
         if image.mode.startswith(("I", "F")):

@@ -154,15 +154,15 @@ class MediaPipeline(ABC):
 
     @abstractmethod
     def get_media_requests(self, item: Any, info: SpiderInfo) -> Any:
-        """Give the requests for an item."""
+        """Return the requests for an item."""
 
     @abstractmethod
     def media_to_download(self, request: Request, info: SpiderInfo, *, item: Any = None) -> Any:
-        """Give the request's result if it is known without a download, or else None."""
+        """Return the request's result if it is known without a download, or else None."""
 
     @abstractmethod
     def media_downloaded(self, response: Response, request: Request, info: SpiderInfo, *, item: Any = None) -> Any:
-        """Give the request's result, or raise."""
+        """Return the request's result, or raise."""
 
     @abstractmethod
     def media_failed(self, failure: Failure, request: Request, info: SpiderInfo) -> Any:
@@ -172,10 +172,10 @@ class MediaPipeline(ABC):
     def file_path(
         self, request: Request, response: Response | None = None, info: SpiderInfo | None = None, *, item: Any = None
     ) -> str:
-        """Give the place of a file in the store."""
+        """Return the place of a file in the store."""
 
     def item_completed(self, results: list[FileInfoOrError], item: Any, info: SpiderInfo) -> Any:
-        """Give the item to pass on. `results` has `(True, result)` or `(False, Failure)` for each request."""
+        """Return the item to pass on. `results` has `(True, result)` or `(False, Failure)` for each request."""
         for succeeded, failure in results:
             if self.LOG_FAILED_RESULTS and not succeeded and not failure.check(IgnoreRequest):
                 extra = {"spider": info.spider, "item": item}
@@ -205,7 +205,7 @@ async def _outcome(hook: Callable[..., Any], *args: Any) -> Any:
 
 
 def _without_frames(failure: Failure) -> Failure:
-    """A failure is remembered until the crawl ends, and its tracebacks would keep the response in memory."""
+    """Return a failure without its tracebacks, which would keep the response in memory until the crawl ends."""
     failure.cleanFailure()  # type: ignore[no-untyped-call]
     chain: list[Any] = [failure.value]
     for error in chain:

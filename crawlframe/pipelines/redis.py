@@ -49,7 +49,7 @@ class RedisServer(Server):
         self._tallies: dict[str, int] = {}
 
     def _client_of(self, kind: Any) -> Any:
-        # One retry mends a connection that was closed while idle. More would keep an outage from the log and Ctrl+C.
+        # One retry reopens a connection that was closed while idle. More would keep an outage from the log and Ctrl+C.
         retry = Retry(NoBackoff(), 1, supported_errors=(errors.ConnectionError,))
         return kind.from_url(self._url, socket_connect_timeout=CONNECT_SECONDS, socket_timeout=None, retry=retry)
 
@@ -84,7 +84,7 @@ class RedisServer(Server):
         return will_pass(error)
 
     async def set_all(self, values: dict[str, bytes]) -> list[Exception | None]:
-        """Give for each key the reason why it is not set, if there is one. Raise an error that will pass."""
+        """Return for each key the reason why it is not set, if there is one. Raise an error that will pass."""
         pipeline = self.client.pipeline(transaction=False)
         for key, value in values.items():
             pipeline.execute_command("SET", key, value)
@@ -156,7 +156,7 @@ class RedisPipeline(StoragePipeline[RedisServer]):
         return refused
 
     async def _is_too_large(self, record: Record) -> bool:
-        """Tell whether the server keeps hanging up on a large record, while it takes a small write."""
+        """Return whether the server keeps hanging up on a large record, while it takes a small write."""
         if len(record.data) + len(record.key) < _LEAST_SIZE_LIMIT:
             return False
         await self._probe(record.collection)

@@ -38,7 +38,7 @@ BAD_PATH = (errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno
 
 
 def inside(path: str | PurePath) -> str:
-    """Give a file's path relative to the store, or raise if it leads anywhere else. A leading slash means the store."""
+    """Return a file's path relative to the store, or raise if it leads anywhere else. A leading slash is the store."""
     text = os.fspath(path).replace(os.sep, "/")
     relative = posixpath.normpath(text.lstrip("/"))
     if relative.partition("/")[0] == ".." or PurePath(relative).drive:
@@ -49,7 +49,7 @@ def inside(path: str | PurePath) -> str:
 
 
 def checksum_of(file: IO[bytes]) -> str:
-    """Give the MD5 of a whole file, and leave it rewound."""
+    """Return the MD5 of a whole file, and leave it rewound."""
     digest = hashlib.md5(usedforsecurity=False)
     file.seek(0)
     while chunk := file.read(_CHUNK_BYTES):
@@ -143,7 +143,7 @@ def _split(uri: str, *schemes: str) -> tuple[str, str | None, str | None, str]:
 
 
 class FTPFilesStore(_RemoteStore):
-    """`ftp://` and `ftps://`. Where the server allows renaming, a file gets its name only when it is complete."""
+    """The store for `ftp://` and `ftps://`. Where it may rename, a file gets its name only when it is complete."""
 
     FTP_USERNAME: str | None = None
     FTP_PASSWORD: str | None = None
@@ -197,7 +197,7 @@ class FTPFilesStore(_RemoteStore):
 
 
 class S3FilesStore(_RemoteStore):
-    """`s3://bucket/prefix`. A key is the prefix and the path with nothing between them."""
+    """The store for `s3://bucket/prefix`. A key is the prefix and the path with nothing between them."""
 
     AWS_ACCESS_KEY_ID: str | None = None
     AWS_SECRET_ACCESS_KEY: str | None = None
@@ -266,7 +266,7 @@ class S3FilesStore(_RemoteStore):
 
 
 class GCSFilesStore(_RemoteStore):
-    """`gs://bucket/prefix`. A name is the prefix and the path with nothing between them."""
+    """The store for `gs://bucket/prefix`. A name is the prefix and the path with nothing between them."""
 
     GCS_PROJECT_ID: str | None = None
     CACHE_CONTROL = _CACHE_CONTROL

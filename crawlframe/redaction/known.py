@@ -37,7 +37,7 @@ def spellings(secret: str) -> list[str]:
 
 
 def replace_value(text: str, secret: str, mark: str) -> str:
-    """A short value may be a part of an innocent word, so it is replaced only where it stands alone."""
+    """Replace a value in a text. A short one may be a part of an innocent word, so it must stand alone."""
     if len(secret) >= 8:
         return text.replace(secret, mark)
     return re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", mark, text)
@@ -101,7 +101,7 @@ class KnownSecrets:
         return text
 
     def _follow_spider(self) -> None:
-        """A spider may keep a token that it gets on the way."""
+        """Learn the spider's attributes again, since it may keep a token that it gets on the way."""
         spider = (crawler := self.crawler) and crawler.spider
         for name, value in list(vars(spider).items()) if spider else ():
             if type(value) is dict and len(value) <= MOST_GLIMPSED:  # such as its headers

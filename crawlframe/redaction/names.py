@@ -26,7 +26,7 @@ _ORDERING = ("_sort_key", "_order_key")
 
 
 def is_secret(name: str, value: Any, *, in_item: bool = False) -> bool:
-    """Judge by the value too, for where hiding too much does harm."""
+    """Return whether a name and its value are a credential, for where hiding too much does harm."""
     words = words_of(name)
     if words.rstrip("_0123456789").endswith(_ALWAYS):
         return True
@@ -41,7 +41,7 @@ def is_secret(name: str, value: Any, *, in_item: bool = False) -> bool:
 
 @lru_cache(maxsize=4096)
 def may_be_secret(name: str) -> bool:
-    """Tell by its name alone whether a value can be a credential. In a URL that is shown, that is enough."""
+    """Return whether a value of this name can be a credential. In a URL that is shown, that is enough."""
     words = words_of(name).rstrip("_0123456789")
     if words.endswith(_ALWAYS + _OUTSIDE_ITEMS):
         return True
@@ -50,7 +50,7 @@ def may_be_secret(name: str) -> bool:
 
 
 def is_credential(header: bytes, values: Iterable[bytes]) -> bool:
-    """Tell whether a request's header identifies the user to a site. Proxy-Authorization is not for a site."""
+    """Return whether a request's header identifies the user to a site. Proxy-Authorization is not for a site."""
     name = header.decode("latin-1")
     if not may_be_secret(name) or words_of(name) == "_proxy_authorization":
         return False
@@ -63,5 +63,5 @@ def looks_random(value: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def words_of(name: str) -> str:
-    """Give "_x_api_key" for X-Api-Key, xApiKey and X_API_KEY."""
+    """Return "_x_api_key" for X-Api-Key, xApiKey and X_API_KEY."""
     return "".join(f"_{word.lower()}" for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z\d]+", name)) or f"_{name}"

@@ -72,7 +72,7 @@ def _hide_named(text: str) -> str:
 
 
 def _replace(text: str, names: str, hider: _Hider) -> str:
-    """A value that stays is searched too, since it may hold others."""
+    """Return a match with its credential hidden. A value that stays is searched too, as it may hold others."""
     pieces: list[str] = []
     search, copied = _compiled(names).search, 0
     name = search(text)
@@ -99,7 +99,7 @@ def login_of(scheme: str, rest: str) -> str:
 
 
 def _hide_login(url: re.Match[str]) -> str:
-    """A later part of it may be another URL, as in a list with commas, or an address in a web archive."""
+    """Return a URL with its login hidden. A later part may be another URL, as in a list or a web archive."""
     pieces = re.split(r"(?<![\w+.-])([\w+.-]+)(://)", url[0])
     if len(pieces) == 1:
         pieces = ["", url[1], f":{url[2]}", url[3]]
@@ -111,7 +111,7 @@ def _hide_login(url: re.Match[str]) -> str:
 
 
 def shown_login(scheme: str, login: str) -> str:
-    """An API key often stands in the place of the user. Redis reads a lone word as the password."""
+    """Return a login as it may be shown. The user is often an API key, and to Redis a lone word is the password."""
     user, colon, password = login.partition(":")
     if looks_random(user) or (colon and not password) or (not colon and scheme.startswith("redis")):
         user = user and MARK
@@ -139,7 +139,7 @@ def _header(text: str, name: re.Match[str]) -> tuple[int, str] | None:
 
 
 def _header_value(name: str, value: str) -> str:
-    """The names of cookies stay, with their attributes, and so does the scheme of an Authorization."""
+    """Return a header's value as shown: with the names and attributes of cookies, or an Authorization's scheme."""
     words = words_of(name)
     if words.endswith("_cookie") and "=" in value:
         return _compiled(_COOKIE_VALUE).sub(f"={MARK}", value, count=int(words == "_set_cookie"))
@@ -148,7 +148,7 @@ def _header_value(name: str, value: str) -> str:
 
 
 def _field(text: str, found: re.Match[str]) -> tuple[int, str] | None:
-    """A member of a dict as Python or JSON writes it, a keyword argument, an assignment, or a word of a command."""
+    """Hide the value of a dict's member, a keyword argument, an assignment, or a word of a command."""
     name, start = found[2] or found[3], found.end()
     if not may_be_secret(name):
         return None

@@ -13,7 +13,7 @@ _is_installed = False
 
 
 class RedactedRecord(logging.LogRecord):
-    """Its message and its traceback are redacted when they are formatted. `msg` and `args` stay, for filters."""
+    """A record whose message and traceback are redacted when formatted. `msg` and `args` stay, for filters."""
 
     def getMessage(self) -> str:
         return redact(super().getMessage())
@@ -29,7 +29,7 @@ class RedactedRecord(logging.LogRecord):
 
 
 class RedactingFormatter(logging.Formatter):
-    """For a handler that also writes the records of other libraries, and of a project's own modules."""
+    """A formatter that also redacts the records of other libraries, and of a project's own modules."""
 
     def format(self, record: logging.LogRecord) -> str:
         text = super().format(record)
@@ -58,7 +58,7 @@ _classes: dict[type, type] = {logging.LogRecord: RedactedRecord}
 
 
 def _redacted_class(cls: type) -> Any:
-    """The program may have a class of records of its own."""
+    """Return the redacting subclass of a class of records, which may be the program's own."""
     if cls not in _classes:
         _classes[cls] = type(cls.__name__, (RedactedRecord, cls), {})
     return _classes[cls]

@@ -34,7 +34,7 @@ _COOKIE_VALUE = re.compile(r"(?<==)[^;]+")
 
 
 class Redactor:
-    """It knows the credentials among the settings and the environment variables from the start."""
+    """Hides credentials in recorded data. It knows those of the settings and the environment from the start."""
 
     def __init__(self, settings: BaseSettings, mark: str = HIDDEN) -> None:
         self._mark = mark
@@ -49,20 +49,20 @@ class Redactor:
         self.hide(_glimpse(data, depth=10))
 
     def learn_attributes(self, spider: object) -> None:
-        """Only the first few values in each are read: a spider's memory of pages is long, and is looked at often."""
+        """Learn the credentials among attributes. Only the first values of each are read, as some are long."""
         for owner in spider.__mro__ if isinstance(spider, type) else (*type(spider).__mro__, spider):
             for name, value in getattr(owner, "__dict__", {}).items():
                 if isinstance(value, str | dict | list | tuple):
                     self._member(name, _glimpse(value, 3, MOST_GLIMPSED), in_item=False)
 
     def learn_page(self, text: str) -> None:
-        """Only what looks random counts: under the same names, a page has labels and messages too."""
+        """Learn a page's credentials that look random. Under the same names, it has labels and messages too."""
         for found in (found for pattern in _PAIRS for found in pattern.finditer(text)):
             if looks_random(found["value"]) and self._is_secret(found["name"], found["value"], in_item=False):
                 self._know(found["value"])
 
     def hide(self, data: Any, *, in_item: bool = False) -> Any:
-        """Give a copy of plain data without its credentials. Under a key that starts with $, a text names a type."""
+        """Return a copy of plain data without its credentials. Under a key that starts with $, a text names a type."""
         if isinstance(data, str):
             return self.text(data)
         if isinstance(data, list | tuple):
@@ -87,7 +87,7 @@ class Redactor:
         return text
 
     def body(self, body: bytes, encoding: str) -> bytes:
-        """A body with no credential in it stays the same, byte for byte."""
+        """Return a body with its credentials hidden. One that has none stays the same, byte for byte."""
         try:
             text = body.decode(encoding)
         except UnicodeDecodeError:
@@ -157,7 +157,7 @@ class Redactor:
 
 
 def _glimpse(value: Any, depth: int, most: int | None = None, within: tuple[int, ...] = ()) -> Any:
-    """Give the texts and numbers in a value as plain data, down to a depth. It may hold itself."""
+    """Return the texts and numbers in a value as plain data, down to a depth. It may hold itself."""
     if isinstance(value, dict | list | tuple | BaseSettings) and depth and id(value) not in within:
         below = depth - 1, most, (*within, id(value))
         if isinstance(value, list | tuple):

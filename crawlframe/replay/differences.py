@@ -76,7 +76,7 @@ def changes(old: Any, new: Any, path: tuple[str, ...] = ()) -> Iterator[Change]:
 
 
 def _list_changes(old: list[Any], new: list[Any], path: tuple[str, ...]) -> Iterator[Change]:
-    """An element that is put in or taken out does not count as a change of all those after it."""
+    """Yield the changes of a list. An element that is put in or taken out does not change all those after it."""
     matcher = SequenceMatcher(None, list(map(_key, old)), list(map(_key, new)))
     for _, old_from, old_to, new_from, new_to in matcher.get_opcodes():
         for step in range(max(old_to - old_from, new_to - new_from)):
@@ -86,7 +86,7 @@ def _list_changes(old: list[Any], new: list[Any], path: tuple[str, ...]) -> Iter
 
 
 def fields_of(value: Any) -> dict[str, Any] | None:
-    """Give the fields of a dict, an item or another object. Its class is one of them, without its module."""
+    """Return the fields of a dict, an item or another object. Its class is one of them, without its module."""
     if not isinstance(value, dict):
         return None
     if not any(name.startswith("$") for name in value):
@@ -109,7 +109,7 @@ class Comparison:
         self._ignored = [pattern for name in ignored for pattern in (name, f"*.{name}")]
 
     def pairs(self, old: list[Output], new: list[Output]) -> list[tuple[int | None, int | None]]:
-        """Give each output's index with that of its counterpart: an equal one, or else the most alike."""
+        """Return each output's index with that of its counterpart: an equal one, or else the most alike."""
         views = [self._view(each) for each in old], [self._view(each) for each in new]
         equals: dict[str, list[int]] = {}
         for index, view in enumerate(views[1]):
@@ -164,7 +164,7 @@ class Comparison:
 
 
 def _may_pair(old: Output, new: Output, share: float, must_be_alike: bool) -> bool:
-    """Requests for different URLs are different requests, unless only their queries differ."""
+    """Return whether two outputs can be counterparts. The URLs of requests may differ only in their queries."""
     if "request" not in old:
         return share >= 0.5 or not must_be_alike
     old_url, new_url = old["request"]["url"], new["request"]["url"]
@@ -172,7 +172,7 @@ def _may_pair(old: Output, new: Output, share: float, must_be_alike: bool) -> bo
 
 
 def _facts(view: Output) -> Iterator[str]:
-    """Give what two outputs can have in common. Of a request, the URL outweighs all the rest."""
+    """Yield what two outputs can have in common. Of a request, the URL outweighs all the rest."""
     [(kind, value)] = view.items()
     if kind == "request" and "url" in value:
         yield from [value["url"], value["url"].partition("?")[0]] * 20
@@ -189,7 +189,7 @@ def _parsed_body(body: str, content_type: str) -> Any:
 
 
 def shown(value: Any) -> str:
-    """Give a stored value in one short line, much as Python would."""
+    """Return a stored value in one short line, much as Python would."""
     return _cut(_literal(value), 0)
 
 

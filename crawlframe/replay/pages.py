@@ -16,8 +16,7 @@ from urllib.parse import urlsplit
 from crawlframe import http
 from crawlframe.files.private import private_folder, replace_privately
 from crawlframe.redaction.redactor import Redactor
-from crawlframe.replay.names import ReplayError
-from crawlframe.replay.values import Values, restored_headers, stored_headers, without_addresses
+from crawlframe.replay.values import ReplayError, Values, restored_headers, stored_headers, without_addresses
 from crawlframe.tracebacks import describe
 
 FORMAT = 1
@@ -45,7 +44,7 @@ _ATTRIBUTES = "# Git must not change the line ends of a recorded body.\n*.body.*
 
 @dataclass
 class Page:
-    """`data` is the content of the JSON file. With "is_download", a callback fetched it, and it has no "output"."""
+    """One recorded page; `data` is its JSON. One with "is_download" was fetched by a callback, and has no "output"."""
 
     path: Path
     data: dict[str, Any]
@@ -149,7 +148,7 @@ def prepare_folder(recording: Path, spider_name: str) -> Path:
 
 
 def page_paths(recording: Path) -> list[Path]:
-    """Give the pages of a recording, of one spider's folder in it, or the one page that is named."""
+    """Return the pages of a recording, of one spider's folder in it, or the one page that is named."""
     if recording.is_file():
         return [recording]
     if not recording.is_dir():
@@ -160,7 +159,7 @@ def page_paths(recording: Path) -> list[Path]:
 
 
 def file_stem(url: str, identity: Any) -> str:
-    """Give a name that is the same in each recording, is valid on each system, and says which page it is."""
+    """Return a name that is the same in each recording, is valid on each system, and says which page it is."""
     parts = urlsplit(url)
     digest = checksum(json.dumps(identity, sort_keys=True).encode())[:10]
     return f"{_slug(f'{parts.path}-{parts.query}')[:60].strip('-') or 'index'}-{digest}"
@@ -198,7 +197,7 @@ def stored_error(error: BaseException) -> dict[str, Any]:
 
 
 def hidden_message(stored: dict[str, Any], redactor: Redactor) -> dict[str, Any]:
-    """Give a stored request or response without its credentials."""
+    """Return a stored request or response without its credentials."""
     return {**stored, **redactor.hide({name: stored[name] for name in _DATA if name in stored})}
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from twisted.python.failure import Failure
@@ -18,11 +20,10 @@ from crawlframe.outputs import iterate
 from crawlframe.redaction.redactor import Redactor
 from crawlframe.replay import pages
 from crawlframe.replay.differences import Comparison, Output
-from crawlframe.replay.names import ReplayError
-from crawlframe.replay.pages import Page
+from crawlframe.replay.pages import Page, page_paths
 from crawlframe.replay.report import Report, Result
 from crawlframe.replay.successors import Successors, address_of
-from crawlframe.replay.values import Values
+from crawlframe.replay.values import ReplayError, Values
 from crawlframe.settings import Settings
 from crawlframe.spidermiddlewares.httperror import HttpError
 from crawlframe.spiders import Spider
@@ -242,3 +243,41 @@ def _code_in(request: dict[str, Any]) -> dict[str, str]:
 def _callback_in(request: dict[str, Any], page: Page) -> str:
     name = request.get("errback") if page.data.get("for_errback") else request.get("rule") or request.get("callback")
     return name or "parse"
+
+
+def players_for(
+    recording: Path, load: Callable[[str], type[Spider]], only: Collection[str], settings: Settings, options: Options
+) -> tuple[list[Player], Report]:
+    """Return the crawlers to run, and the report that they fill. `only` names spiders; with none, all are replayed."""
+    report = Report()
+    groups: dict[tuple[str, str], list[Page]] = {}
+    for path in page_paths(recording):
+        try:
+            page = Page.read(path)
+        except ReplayError as error:
+            report.results.append(Result(path, fault=str(error)))
+            continue
+        groups.setdefault((page.data["spider"], json.dumps(page.data["setup"], sort_keys=True)), []).append(page)
+    names = sorted({options.rename.get(name, name) for name, _ in groups})
+    if (absent := [name for name in only if name not in names]) and not report.results:
+        others = f"It has pages of: {', '.join(names)}" if names else "It is empty"
+        raise ReplayError(f"The recording {recording} has no pages of the spider {absent[0]}. {others}")
+    report.expected = len(report.results)
+    players = []
+    for (name, _), group in groups.items():
+        if only and options.rename.get(name, name) not in only:
+            continue
+        played = [page for page in group if "output" in page.data]
+        report.expected += len(played)
+        try:
+            spidercls = load(options.rename.get(name, name))
+        except KeyError as error:
+            fault = f"{error.args[0]} If it was renamed, add --rename {name}=NEW"
+            report.results += [Result(page.path, page.request["url"], fault=fault) for page in played]
+        else:
+            players.append(Player(spidercls, settings, group, options, report))
+    if not report.expected:
+        raise ReplayError(
+            f"The recording {recording} has no pages. Fill it with: crawlframe crawl NAME --record {recording}"
+        )
+    return players, report

@@ -53,10 +53,9 @@ class Replay:
         settings: Mapping[str, Any] | None = None,
         accept: bool = False,
     ) -> Report:
-        """A relative path starts beside the test's file, or else in the current folder. A class needs no project."""
+        """Return the report of a replay. A relative path starts beside the test's file, or in the current folder."""
         from crawlframe.crawler import CrawlerRunner
-        from crawlframe.replay.player import Options
-        from crawlframe.replay.recording import players_for
+        from crawlframe.replay.player import Options, players_for
         from crawlframe.utils.misc import arg_to_iter
         from crawlframe.utils.project import get_project_settings
 

@@ -77,7 +77,7 @@ class Recorder:
             self._end(response)
 
     def _watch_downloads(self) -> None:
-        """A callback may await a download of its own, which passes no spider middleware."""
+        """Record the downloads that a callback awaits, which pass no spider middleware."""
         download = self._crawler.engine.download_async
 
         @taskless
@@ -93,7 +93,7 @@ class Recorder:
         self._crawler.engine.download_async = download_async  # type: ignore[method-assign]
 
     def _begin(self, response: Response, more: dict[str, Any]) -> None:
-        """The request is stored now, since the callback may change what is in its meta."""
+        """Begin a page's record. The request is stored now, since the callback may change its meta."""
         assert response.request is not None
         request = pages.stored_request(response.request, self._values)
         callback = request.get("rule") or request.get("callback", "")
@@ -145,7 +145,7 @@ class Recorder:
         return redactor.body(response.body, getattr(response, "encoding", "latin-1"))
 
     def _path_for(self, data: dict[str, Any]) -> Path:
-        """A page that is recorded again takes the place of its old files."""
+        """Return a page's file. One that is recorded again takes the place of its old files."""
         request = data["request"]
         identity = [self._setup.get("arguments"), "output" in data, *map(request.get, ("method", "url", "body", "sid"))]
         if request.get("dont_filter"):  # other processes may send it too, for other purposes
@@ -161,7 +161,7 @@ def _own_meta(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def _setup_of(crawler: Crawler) -> dict[str, Any]:
-    """Give what the spider had from outside its project: arguments, settings of its own from -s, and a job's state."""
+    """Return what the spider had from outside its project: arguments, its own settings from -s, and a job's state."""
     settings = crawler.settings
     given = [name for name in settings if (settings.getpriority(name) or 0) > SETTINGS_PRIORITIES["spider"]]
     setup = {
@@ -173,7 +173,7 @@ def _setup_of(crawler: Crawler) -> dict[str, Any]:
 
 
 def _arguments_in(spider: Any) -> dict[str, Any]:
-    """A spider that the program has built shows its arguments only as attributes."""
+    """Return the arguments of a spider that the program has built, which shows them only as attributes."""
     parameters = inspect.signature(type(spider)).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     return {

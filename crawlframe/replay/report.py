@@ -39,7 +39,7 @@ class Result:
 
 @dataclass
 class Report:
-    """`results` has an entry for each page, unless the replay was cut short."""
+    """The results of a replay: one for each page, unless it was cut short."""
 
     expected: int = 0
     results: list[Result] = field(default_factory=list)
@@ -59,7 +59,7 @@ class Report:
         return is_whole and not self.broken and all(result.is_accepted for result in self.changed)
 
     def text(self, *, verbose: bool = False) -> str:
-        """Unless `verbose`, a long report is cut."""
+        """Return the report as text. Unless `verbose`, a long one is cut."""
         lines = list(map(printable, self.notes))
         for results in (self.broken, self.changed):
             for result in results if verbose else results[:_MOST_PAGES]:

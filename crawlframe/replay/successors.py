@@ -33,12 +33,12 @@ class Successors:
         self._offers: dict[str, list[_Offer]] = {_first_url(page.request): [] for page in pages}
 
     def offer(self, recorded: Stored, now: Stored, request: Request, is_accepted: bool) -> None:
-        """A callback has given `request` where the recording has `recorded`, or had until the change was accepted."""
+        """Note that a callback now yields `request` where the recording has, or had, `recorded`."""
         if recorded["url"] in self._offers:
             self._offers[recorded["url"]].append(_Offer(recorded, now, request, is_accepted))
 
     def take(self, page_request: Stored, values: Values) -> tuple[Request, bool] | None:
-        """Give a page's request with what its parent puts in it now, and whether the parent's page was rewritten."""
+        """Return a page's request with what its parent puts in it now, and whether the parent's page was rewritten."""
         offers = self._offers[_first_url(page_request)]
         offer = next((each for each in offers if _led_to(each.recorded, page_request)), None)
         if offer is None:
@@ -56,13 +56,13 @@ class Successors:
 
 
 def _first_url(request: Stored) -> str:
-    """Give the URL that was asked for, before any redirect."""
+    """Return the URL that was asked for, before any redirect."""
     chain = request.get("meta", {}).get("redirect_urls")
     return str(chain[0] if isinstance(chain, list) and chain else request["url"])
 
 
 def _led_to(given: Stored, received: Stored) -> bool:
-    """Tell whether a recorded output is the request of a recorded page, to which middlewares have added."""
+    """Return whether a recorded output is the request of a recorded page, to which middlewares have added."""
     same = ["callback", "cb_kwargs", *(("method", "body") if given["url"] == received["url"] else ())]
     meta = received.get("meta", {})
     is_same = all(given.get(name) == received.get(name) for name in same)

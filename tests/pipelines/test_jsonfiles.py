@@ -12,7 +12,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from crawlframe.pipelines.jsonfiles.paths import safe_name
+from crawlframe.pipelines.jsonfiles import safe_name
 from tests.support.crawling import Yielder, crawl
 
 SETTINGS = {

@@ -52,7 +52,7 @@ class SlowLink:
 @pytest.fixture
 def slow(monkeypatch):
     """Puts a database behind a slow link, and gives the link and the URL that leads through it."""
-    for module in ("redis", "mongo.server"):
+    for module in ("redis", "mongo"):
         monkeypatch.setattr(f"crawlframe.pipelines.{module}.REPLY_SECONDS", REPLY_SECONDS)
     links = []
 

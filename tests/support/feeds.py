@@ -46,7 +46,7 @@ def options_for(name):
     """Return the options of a feed with a name such as items.csv.gz."""
     _, form, *packing = name.split(".")
     plugins = [f"crawlframe.extensions.postprocessing.{PLUGINS[each][0]}" for each in packing]
-    return {"format": form, "postprocessing": plugins}
+    return {"format": form, "postprocessing": plugins, "lzma_preset": 0, "bz2_compresslevel": 1}  # the quickest
 
 
 def items_in(path):

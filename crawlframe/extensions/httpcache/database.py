@@ -36,7 +36,7 @@ _MARK = b"crawlframe"
 
 
 class DbmCacheStorage(BaseCacheStorage):
-    """An entry is the one value FINGERPRINT_data. Scrapy keeps its time apart, in FINGERPRINT_time."""
+    """Keeps each entry as the one value FINGERPRINT_data. Scrapy keeps its time apart, in FINGERPRINT_time."""
 
     def __init__(self, settings: BaseSettings) -> None:
         super().__init__(settings)
@@ -97,7 +97,7 @@ class DbmCacheStorage(BaseCacheStorage):
         return f"The entry {key} in {self._path}"
 
     def _stamp_of(self, key: str, value: bytes) -> tuple[float, int] | None:
-        """Give the time and the checksum of a stamped value. One of a newer format is refused."""
+        """Return the time and the checksum of a stamped value. One of a newer format is refused."""
         if len(value) < _STAMP.size or not value.endswith(_MARK):
             return None
         timestamp, expected, version, _ = _STAMP.unpack(value[-_STAMP.size :])
@@ -106,7 +106,7 @@ class DbmCacheStorage(BaseCacheStorage):
 
 
 def _suits_sqlite(path: str) -> bool:
-    """Tell whether the database is an SQLite one, or does not exist yet."""
+    """Return whether the database is an SQLite one, or does not exist yet."""
     if not os.path.exists(path):
         return dbm.whichdb(path) is None  # other kinds add a suffix to the name
     with open(path, "rb") as file:

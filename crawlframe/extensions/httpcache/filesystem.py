@@ -46,7 +46,7 @@ _OPENERS: dict[bytes, Any] = {b"\x1f": gzip.open, b"\x80": open}
 
 
 class FilesystemCacheStorage(BaseCacheStorage):
-    """Each entry is the folder HTTPCACHE_DIR/spider/first two digits/fingerprint."""
+    """Keeps each entry as the folder HTTPCACHE_DIR/spider/first two digits/fingerprint."""
 
     def __init__(self, settings: BaseSettings) -> None:
         super().__init__(settings)
@@ -97,7 +97,7 @@ class FilesystemCacheStorage(BaseCacheStorage):
         return os.path.join(self.cachedir, spider.name, key[:2], key)
 
     def _read_meta(self, spider: Spider, request: Request) -> dict[str, Any] | None:
-        """Give the entry's metadata, or None if there is no entry or it has expired."""
+        """Return the entry's metadata, or None if there is no entry or it has expired."""
         entry = Path(self._get_request_path(spider, request))
         if not entry.exists():
             try:

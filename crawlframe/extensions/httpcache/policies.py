@@ -63,7 +63,7 @@ class RFC2616Policy(DummyPolicy):
         return self.always_store or has_lifetime or (is_checkable and status in _STATUSES_KEPT_IF_CHECKABLE)
 
     def is_cached_response_fresh(self, cachedresponse: Response, request: Request) -> bool:
-        """If it is not, the request gets the headers that ask the site whether it has changed."""
+        """Return whether an entry is fresh. If not, add the headers that ask the site whether it has changed."""
         if self._may_replay(cachedresponse, request):
             return True
         self._set_conditional_validators(request, cachedresponse)
@@ -102,7 +102,7 @@ class RFC2616Policy(DummyPolicy):
         return max(now - _date_of(response, now), _seconds(response.headers.get(b"Age")) or 0)
 
     def _compute_freshness_lifetime(self, response: Response, request: Request, now: float) -> float:
-        """Give the seconds, from its date, for which a response is fresh."""
+        """Return the seconds, from its date, for which a response is fresh."""
         headers, date = response.headers, _date_of(response, now)
         if (max_age := self._get_max_age(self._parse_cachecontrol(response))) is not None:
             return max_age
@@ -121,7 +121,7 @@ class RFC2616Policy(DummyPolicy):
 
 
 def parse_cachecontrol(header: bytes) -> Directives:
-    """Give each directive of a Cache-Control header, in lower case, with its value or None."""
+    """Return each directive of a Cache-Control header, in lower case, with its value or None."""
     return {
         found[1].lower(): found[3] if found[2] is None else found[2]  # unquoted or quoted
         for found in _DIRECTIVE.finditer(header)
@@ -129,7 +129,7 @@ def parse_cachecontrol(header: bytes) -> Directives:
 
 
 def rfc1123_to_epoch(date_str: str | bytes | None) -> int | None:
-    """Give an HTTP date as a Unix time, or None if it is no date."""
+    """Return an HTTP date as a Unix time, or None if it is no date."""
     try:
         moment = parsedate_to_datetime(to_unicode(date_str or "", "latin-1"))
     except (ValueError, OverflowError, IndexError):

@@ -64,7 +64,7 @@ class _WriteSize:
 
 @implementer(ICheckpointed)
 class StoragePipeline(ABC, Generic[_S]):  # type: ignore[misc]  # the other methods of that contract are optional
-    """An item is encoded and passed on at once. One write is under way at a time, so the last item of a key stays."""
+    """The base of the item stores. It passes an item on at once, and has one write under way, to keep the order."""
 
     url_setting: ClassVar[str]
 
@@ -107,7 +107,7 @@ class StoragePipeline(ABC, Generic[_S]):  # type: ignore[misc]  # the other meth
 
     @abstractmethod
     async def _write(self, records: list[Record]) -> list[tuple[Record, str]]:
-        """Store records whose keys differ. Give those that the server refused, each with its reason."""
+        """Store records whose keys differ. Return those that the server refused, each with its reason."""
 
     def _record(self, kind: type, fields: dict[str, Any]) -> Record:
         collection, key = self.keys.route(kind).collection, self.keys.key(kind, fields)

@@ -106,7 +106,7 @@ class Keys:
 
 
 def key_of(fields: dict[str, Any], key_fields: tuple[str, ...]) -> str:
-    """Give the value of the key's field, or those of its fields as JSON, or failing that a hash of the content."""
+    """Return the value of the key's field, or those of its fields as JSON, or failing that a hash of the content."""
     values = [fields.get(name) for name in key_fields or ("_id",)]
     if any(map(is_empty, values)):
         return content_key(fields)
@@ -121,7 +121,7 @@ def by_class_name(setting: Any) -> dict[str, Any]:
 
 
 def for_class(values: dict[str, _T], kind: type) -> _T | None:
-    """Give what `by_class_name` has for a class, or else for its nearest base."""
+    """Return what `by_class_name` has for a class, or else for its nearest base."""
     names = [*(each.__name__ for each in kind.__mro__), ""]
     return next((values[name] for name in names if name in values), None)
 
@@ -136,7 +136,7 @@ def content_key(fields: dict[str, Any]) -> str:
 
 
 def _without_statuses(values: list[Any]) -> list[Any]:
-    """A file that was "downloaded" is "uptodate" when its request runs again, and the item is still the same."""
+    """Return a value without the statuses of its files, which become "uptodate" when its request runs again."""
     return [each | {"status": None} if type(each) is dict and each.keys() == _FILE_FIELDS else each for each in values]
 
 

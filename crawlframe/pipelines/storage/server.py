@@ -76,7 +76,7 @@ class Server(ABC):
 
     @abstractmethod
     def _will_pass(self, error: Exception) -> bool:
-        """Tell whether an error is worth waiting out."""
+        """Return whether an error is worth waiting out."""
 
     @abstractmethod
     async def _disconnect(self) -> None: ...
@@ -127,7 +127,7 @@ class Server(ABC):
         raise StorageError(*self.failure.args)
 
     async def _in_time(self, operation: Awaitable[_T], size: int) -> _T:
-        """The clients' own timeouts are the same for any size, so a large item would never get over a slow link."""
+        """Await a call within a time that grows with its size. The clients' own is too short for large items."""
         seconds = self.reply_seconds + size / SLOW_LINK_BYTES
         try:
             return await asyncio.wait_for(operation, seconds)
@@ -135,7 +135,7 @@ class Server(ABC):
             raise _NoReply(f"no reply in {seconds:.0f} s") from None
 
     def _verdict(self, error: Exception) -> str | None:
-        """Give the reason to wait no longer, if there is one."""
+        """Return the reason to wait no longer, if there is one."""
         if not (isinstance(error, _NoReply) or self._will_pass(error)):
             return "cannot be written to"
         now = get_reactor().seconds()

@@ -108,7 +108,7 @@ def as_json(value: Any, *, sort: bool = True) -> str:
 
 
 def as_text(value: Any) -> str:
-    """Give plain data as a name or key: what is text in JSON without its quotes, and anything else as JSON."""
+    """Return plain data as a name or key: what is text in JSON without its quotes, and anything else as JSON."""
     if type(value) is str:
         return value
     text = as_json(value)

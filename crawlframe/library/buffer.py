@@ -1,10 +1,12 @@
-"""Where a crawl's items wait for the program: all of them for `run`, a few at a time for `stream`."""
+"""Item buffers, where a crawl's items wait for the program: all of them for `run`, a few at a time for `stream`."""
 
 from __future__ import annotations
 
 import copy
+import logging
 import threading
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -13,16 +15,57 @@ from zope.interface import implementer
 
 from crawlframe import signals
 from crawlframe.exceptions import JobError
+from crawlframe.frontier.codec import Unstorable
 from crawlframe.interfaces import ICheckpointed
 from crawlframe.item import Item
+from crawlframe.tracebacks import blame
 from crawlframe.waiting import Latch, get_reactor, taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
-    from crawlframe.library.kept import KeptItems
+    from crawlframe.jobs.coordinator import Coordinator
+    from crawlframe.jobs.sqlite import SqliteCoordinator
+
+logger = logging.getLogger(__name__)
 
 
-class Outbox:
+def _kept_in(job: Coordinator) -> KeptItems | None:
+    """Return the items that a job keeps, or None for a job that is shared with other processes."""
+    from crawlframe.jobs.sqlite import SqliteCoordinator
+
+    return KeptItems(job) if isinstance(job, SqliteCoordinator) else None
+
+
+class KeptItems:
+    """The numbered items that a job saves with their requests, for the program. The table is part of its format."""
+
+    def __init__(self, job: SqliteCoordinator) -> None:
+        self._job = job
+        self._has_warned = False
+        job.database.run("CREATE TABLE IF NOT EXISTS results (number INTEGER PRIMARY KEY, data BLOB NOT NULL)")
+        if not job.resuming:
+            job.database.run("DELETE FROM results")
+
+    def __iter__(self) -> Iterator[tuple[int, Any]]:
+        for number, data in self._job.database.rows("SELECT number, data FROM results ORDER BY number"):
+            with blame(f"Cannot read an item that an earlier run left in {self._job.name}"):
+                item = self._job.codec.loads(data)
+            yield number, item
+
+    def add(self, number: int, item: Any) -> None:
+        try:
+            self._job.database.run("INSERT INTO results VALUES (?, ?)", (number, self._job.codec.dumps(item)))
+        except Unstorable as error:
+            if not self._has_warned:
+                self._has_warned = True
+                message = "The job cannot keep an item for a later run, since it cannot be pickled: %s"
+                logger.warning(message, error, extra={"spider": self._job.crawler.spider})
+
+    def forget_up_to(self, number: int) -> None:
+        self._job.database.run("DELETE FROM results WHERE number <= ?", (number,))
+
+
+class ItemBuffer:
     """Collects numbered items. In a job, it begins with those that earlier runs kept."""
 
     _crawler: Crawler
@@ -35,9 +78,7 @@ class Outbox:
     def open(self, crawler: Crawler) -> None:
         self._crawler = crawler
         if crawler.job is not None:
-            from crawlframe.library.kept import kept_in
-
-            self._kept = kept_in(crawler.job)
+            self._kept = _kept_in(crawler.job)
         if crawler.job is None or self._kept is None:
             crawler.signals.connect(lambda item: self._add(_detached(item)), signals.item_scraped)
             return
@@ -59,14 +100,14 @@ class Outbox:
         self.entries.append(entry)
 
     def abandon(self) -> None:
-        """The program will take no more. Called on the reactor's thread."""
+        """Note that the program will take no more. Called on the reactor's thread."""
 
     def end(self) -> None:
-        """The crawl will bring no more."""
+        """Note that the crawl will bring no more."""
 
 
 @implementer(ICheckpointed)
-class BoundedOutbox(Outbox):  # type: ignore[misc]
+class BoundedBuffer(ItemBuffer):  # type: ignore[misc]
     """Holds the crawl back while it is full. The reader, on any thread, uses `arrival`, `take` and `confirm`."""
 
     checkpoint_name = "stream"
@@ -86,7 +127,7 @@ class BoundedOutbox(Outbox):  # type: ignore[misc]
     # The reader's side
 
     def arrival(self) -> Future[None] | None:
-        """Give what to wait for, unless there is an item or there will be none."""
+        """Return what to wait for, unless there is an item or there will be none."""
         with self._lock:
             if self.has_item() or self._has_ended:
                 return None
@@ -95,7 +136,7 @@ class BoundedOutbox(Outbox):  # type: ignore[misc]
             return self._arrival
 
     def has_item(self) -> bool:
-        """A job that has not begun would not record that an item was taken."""
+        """Return whether an item can be taken. A job that has not begun would not record that."""
         return bool(self.entries) and (self._has_begun or self._kept is None)
 
     def take(self) -> Any:
@@ -106,7 +147,7 @@ class BoundedOutbox(Outbox):  # type: ignore[misc]
         return item
 
     def confirm(self) -> None:
-        """The reader is done with what it took, so a job need not keep that."""
+        """Note that the reader is done with what it took, so a job need not keep that."""
         self._confirmed = self._taken
 
     # The crawl's side
@@ -169,7 +210,7 @@ class BoundedOutbox(Outbox):  # type: ignore[misc]
 
     @taskless
     async def _outlast_reader(self) -> None:
-        """A job is not finished, and so not cleared, before the reader has taken its last item."""
+        """Wait until the reader has taken the last item, before the job is finished and so cleared."""
         while (room := self._room_if_holding(1)) is not None:
             await room.wait()
         self.confirm()

@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.extras import require
-from crawlframe.pipelines.mongo.server import MongoServer
+from crawlframe.pipelines.mongo import MongoServer
 from crawlframe.pipelines.stores import checksum_of, inside
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _UPLOADS_AT_ONCE = 4
 
 
 class GridFSFilesStore:
-    """`mongodb://host/database`, or `…/database.bucket`. A file replaces the one of its name once it is complete."""
+    """The store for `mongodb://host/database[.bucket]`. A file replaces the one of its name once it is complete."""
 
     def __init__(self, uri: str, setting: str = "FILES_STORE") -> None:
         self.server = MongoServer(uri, setting)
@@ -62,7 +62,7 @@ class GridFSFilesStore:
         await self.server.patiently(partial(self._delete_older, name))
 
     async def _delete_older(self, name: str) -> None:
-        """Not "all but ours": two workers that store the same name would then delete each other's file."""
+        """Delete all but the newest. With "all but ours", two workers could delete each other's file."""
         for older in await self._files.find({"filename": name}, ["_id"], sort=_NEWEST_FIRST, skip=1).to_list():
             await self._delete(older["_id"])
 
