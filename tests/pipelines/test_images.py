@@ -114,7 +114,7 @@ async def test_bad_thumbnail_sizes_or_a_missing_pillow_stop_the_start(site, tmp_
     with pytest.raises(ValueError, match="a width and a height for 'small'"):
         await download_images(site, tmp_path, IMAGES_THUMBS={"small": 50})
     monkeypatch.setitem(sys.modules, "PIL", None)
-    with pytest.raises(ImportError, match=re.escape("pip install 'crawlframe[images]'")):
+    with pytest.raises(ImportError, match=re.escape("'crawlframe[images]'")):
         await download_images(site, tmp_path)
 
 

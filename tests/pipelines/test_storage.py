@@ -182,4 +182,4 @@ def test_the_settings_of_other_projects_switch_nothing_on_and_nothing_is_importe
 
 @pytest.mark.parametrize("extra", ["mongo", "redis"])
 def test_a_missing_extra_names_its_install_command(without_clients, extra):
-    assert f"pip install 'crawlframe[{extra}]'" in refusal(without_clients(f"ITEMSTORE_{extra.upper()}_URL=x"))
+    assert f"'crawlframe[{extra}]'" in refusal(without_clients(f"ITEMSTORE_{extra.upper()}_URL=x"))

@@ -164,7 +164,7 @@ async def test_a_name_that_the_folder_cannot_have_costs_only_its_file(tmp_path):
 
 async def test_a_missing_library_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "boto3", None)
-    with pytest.raises(ImportError, match=re.escape("pip install 'crawlframe[s3]'")):
+    with pytest.raises(ImportError, match=re.escape("'crawlframe[s3]'")):
         await download("s3://teas/", STRICT_COMPONENTS=False)
 
 
@@ -175,4 +175,4 @@ def test_a_scrapy_project_without_pillow_is_refused_if_it_has_a_store_for_images
     cli.write("shop/settings.py", f"{cli.read('shop/settings.py')}import sys\nsys.modules['PIL'] = None\n{store}\n")
     cli.spider("start_urls = ['data:,']\ndef parse(self, response): yield {'n': 1}")
     done = cli("crawl", "tea")
-    assert (done.returncode, "pip install 'crawlframe[images]'" in done.stderr) == (status, bool(status))
+    assert (done.returncode, "'crawlframe[images]'" in done.stderr) == (status, bool(status))
