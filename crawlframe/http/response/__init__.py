@@ -70,7 +70,7 @@ class Response:
     def _set_body(self, body: bytes | str | None) -> None:
         """Change the body in place, as some middlewares do."""
         self._body, self._spool = self._as_bytes(body), None
-        self._forget("_base_url", "_selector", "_text", "_cached_decoded_json")
+        self._forget("_base_url", "_document", "_selector", "_text", "_cached_decoded_json")
 
     def _forget(self, *cached: str) -> None:
         for name in cached:
