@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.settings import BaseSettings
 
+REDRAW_SECONDS = 0.2
+RATE_SECONDS = 5
 _ERASE = "\r\x1b[K"
 
 
@@ -87,10 +89,6 @@ class _MakingWay:
 
 
 status_line = StatusLine()
-
-
-REDRAW_SECONDS = 0.2
-RATE_SECONDS = 5
 
 
 class Progress:

@@ -76,7 +76,9 @@ def take_up(feed: Feed, exporter: Any, existing: IO[bytes], *, copy_to: IO[bytes
         content = read_back(feed.plugins, existing, feed.options)
         keep, size = int(exporter.continue_exporting(content)), content.seek(0, 2)
         if copy_to is not None:
-            _copy_start(content, copy_to, keep)
+            content.seek(0)
+            for chunk in chunks(content, keep):
+                copy_to.write(chunk)
         elif getattr(exporter, "rewrites_file", False) or (feed.plugins and keep != size):
             # Compressed streams can follow one another, but the end of one cannot be cut off.
             raise ValueError(
@@ -97,11 +99,11 @@ def _refusing(feed: Feed) -> Iterator[None]:
         raise ValueError(f"cannot add to it, since {cause}. Repair the file, or use another name") from None
 
 
-def _copy_start(source: IO[bytes], target: IO[bytes], length: int) -> None:
-    source.seek(0)
-    while length and (chunk := source.read(min(length, 1 << 20))):
-        target.write(chunk)
+def chunks(file: IO[bytes], length: int) -> Iterator[bytes]:
+    """Yield the next `length` bytes of a file. The chunks are small, so that a torn compressed stream loses little."""
+    while length and (chunk := file.read(min(length, 8192))):
         length -= len(chunk)
+        yield chunk
 
 
 class Nowhere:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 # How long an FTP server may stay silent.
 FTP_TIMEOUT_SECONDS = 180
+# Google's library gives each chunk of an upload 60 seconds. Its own chunks have 100 MiB.
+GCS_CHUNK_BYTES = 2 * 1024 * 1024
 # RFC 959 4.2: the replies that refuse a command or a name. Any other, such as 552 for a full quota, is a failure.
 _REFUSALS = ("500", "502", "550", "553")
 

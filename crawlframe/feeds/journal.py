@@ -17,7 +17,7 @@ from io import BufferedWriter, FileIO
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from crawlframe.feeds.appending import Mark
+from crawlframe.feeds.appending import Mark, chunks
 from crawlframe.feeds.postprocessing import PostProcessingManager, convert_processed, read_back
 from crawlframe.files import adopt_permissions, replacing
 from crawlframe.files.locks import Locked, WriterLock
@@ -88,7 +88,7 @@ class _Record:
             if size <= len(mark.ending) and mark.ending.startswith(file.read()):
                 return True
             file.seek(mark.length)
-            for chunk in _chunks(file, self.written):
+            for chunk in chunks(file, self.written):
                 checksum = zlib.crc32(chunk, checksum)
             is_ours = checksum == self.checksum and self.head.startswith(file.read(_HEAD).hex())
         return is_ours and self.written <= size <= self.written + self.coming
@@ -323,7 +323,7 @@ class Journal:
     def _new_data(self, length: int) -> Iterator[bytes]:
         with self._path.open("rb") as file:
             file.seek(self.record.mark.length)
-            yield from _chunks(read_back(self._feed.plugins, file, self._feed.options), length)
+            yield from chunks(read_back(self._feed.plugins, file, self._feed.options), length)
 
     def _readable_length(self) -> int:
         length, boundaries = 0, self.record.boundaries
@@ -332,9 +332,3 @@ class Journal:
                 for chunk in self._new_data(boundaries[-1]):
                     length += len(chunk)
         return max((each for each in boundaries if each <= length), default=0)
-
-
-def _chunks(file: IO[bytes], length: int) -> Iterator[bytes]:
-    while length and (chunk := file.read(min(length, _BUFFER))):
-        length -= len(chunk)
-        yield chunk

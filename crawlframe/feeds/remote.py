@@ -17,7 +17,7 @@ from twisted.internet.threads import deferToThread
 
 from crawlframe.capabilities import predictable
 from crawlframe.extras import require
-from crawlframe.feeds.clients import FtpAccount, gcs_library, s3_client, s3_options, split_uri
+from crawlframe.feeds.clients import GCS_CHUNK_BYTES, FtpAccount, gcs_library, s3_client, s3_options, split_uri
 from crawlframe.feeds.storages import temporary_folder
 from crawlframe.feeds.uris import shown
 from crawlframe.tracebacks import describe
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 
 # The formats whose items can follow those in a file without a look at it.
 _ROW_FORMATS = ("jl", "jsonl", "jsonlines", "marshal", "pickle")
-# Google's library gives each chunk of an upload 60 seconds. Its own chunks have 100 MiB.
-GCS_CHUNK_BYTES = 2 * 1024 * 1024
 
 
 @predictable("open")

@@ -18,7 +18,7 @@ from urllib.parse import unquote, urlsplit
 from twisted.internet.defer import Deferred
 from twisted.internet.threads import deferToThread
 
-from crawlframe.feeds.clients import FtpAccount, gcs_library, s3_client, s3_options, split_uri
+from crawlframe.feeds.clients import GCS_CHUNK_BYTES, FtpAccount, gcs_library, s3_client, s3_options, split_uri
 from crawlframe.files import partial_name, replacing
 from crawlframe.pipelines.media import FileException
 from crawlframe.redaction import redact
@@ -30,8 +30,6 @@ if TYPE_CHECKING:
 _S = TypeVar("_S", bound="_RemoteStore")
 _CHUNK_BYTES = 1024 * 1024
 _CACHE_CONTROL = "max-age=172800"
-# Google's library gives each request of an upload 60 seconds. Its own chunks have 100 MiB.
-_GCS_CHUNK_BYTES = 2 * 1024 * 1024
 _GCS_CHECK_SECONDS = 10
 # These concern one path, and other files can still be written.
 BAD_PATH = (errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.EILSEQ)
@@ -289,11 +287,11 @@ class GCSFilesStore(_RemoteStore):
         blob = self.bucket.blob(self.prefix + path)
         blob.cache_control, blob.metadata = self.CACHE_CONTROL, meta
         content_type = headers.get("Content-Type", "application/octet-stream")
-        if len(start := buf.read(_GCS_CHUNK_BYTES)) < _GCS_CHUNK_BYTES:
+        if len(start := buf.read(GCS_CHUNK_BYTES)) < GCS_CHUNK_BYTES:
             blob.upload_from_string(data=start, content_type=content_type, predefined_acl=self.POLICY)
         else:
             buf.seek(0)
-            blob.chunk_size = _GCS_CHUNK_BYTES
+            blob.chunk_size = GCS_CHUNK_BYTES
             blob.upload_from_file(buf, content_type=content_type, predefined_acl=self.POLICY)
 
     def _stat(self, path: str) -> dict[str, Any]:
