@@ -50,7 +50,7 @@ class _Call(NamedTuple):
 
 
 class _OfflineEngine(DrivenEngine):
-    crawler: Player
+    crawler: BasePlayer
 
     def schedule(self, request: Request, spider: Spider | None = None) -> bool:
         return False
@@ -60,11 +60,66 @@ class _OfflineEngine(DrivenEngine):
         return self.crawler.recorded_download(request)
 
 
-class Player(IsolatedCrawler):
-    """Replays the pages that were recorded with one setup of one spider, in the order of their recording."""
+class BasePlayer(IsolatedCrawler):
+    """A crawl with no network and no middlewares, whose `drive` gives stored responses to callbacks one at a time."""
 
     engine_class = _OfflineEngine
     spider: Spider
+
+    def isolation(self) -> dict[str, Any]:
+        none: dict[str, Any] = {name + suffix: {} for name in _NO_COMPONENTS for suffix in ("", "_BASE")}
+        return super().isolation() | none | {"URLLIST_FILE": None}
+
+    def _create_engine(self) -> Any:
+        for receiver in self.signals.receivers() if self.has_sessions else ():
+            if getattr(receiver, "__self__", None) is self.sessions:  # it would start the browsers
+                self.signals.disconnect(receiver, signals.spider_opened)
+        return super()._create_engine()
+
+    async def begin_start(self) -> Exception | None:
+        """Run `start()` as far as its first output, since spiders set attributes there. Return what it raised."""
+
+        async def first_output() -> None:
+            async with aclosing(iterate(start_method(self.spider)())) as outputs:  # type: ignore[type-var]
+                await anext(outputs, None)
+
+        try:
+            if self.may_read_start:
+                await self.within(_START_SECONDS, first_output())
+        except Exception as error:
+            return error
+        return None
+
+    async def call(
+        self, request: Request, response: Response, take: Callable[[Any], None], *, for_errback: bool = False
+    ) -> BaseException | None:
+        """Give a response to its request's callback, and each output to `take`. Return what the callback raised."""
+
+        async def read() -> BaseException | None:
+            try:
+                if for_errback:
+                    result = _call_errback(request, response)
+                else:
+                    result = (request.callback or self.spider._parse)(response, **request.cb_kwargs)
+                async for output in iterate(result):
+                    if isinstance(output, Failure):
+                        output.raiseException()
+                    if output is not None:
+                        take(output)
+            except USER_ERRORS as error:
+                return error
+            return None
+
+        raised: BaseException | None = await wait_for(read())  # in a task, as asyncio libraries expect
+        return raised
+
+    def recorded_download(self, request: Request) -> Response:
+        """Return the answer to `engine.download`."""
+        raise NotImplementedError
+
+
+class Player(BasePlayer):
+    """Replays the pages that were recorded with one setup of one spider, in the order of their recording."""
 
     def __init__(
         self, spidercls: type[Spider], settings: Settings, recorded: list[Page], options: Options, report: Report
@@ -82,10 +137,6 @@ class Player(IsolatedCrawler):
         self._report = report
         self._successors = Successors(self._pages)
 
-    def isolation(self) -> dict[str, Any]:
-        none: dict[str, Any] = {name + suffix: {} for name in _NO_COMPONENTS for suffix in ("", "_BASE")}
-        return super().isolation() | none | {"URLLIST_FILE": None}
-
     def _create_spider(self, *args: Any, **kwargs: Any) -> Spider:
         with blame(f"Cannot restore the arguments of the spider {self.spidercls.name} from the recording"):
             setup = Values(object.__new__(self.spidercls)).restore(self._setup)
@@ -95,19 +146,13 @@ class Player(IsolatedCrawler):
             vars(spider)["state"] = {}
         return spider
 
-    def _create_engine(self) -> Any:
-        for receiver in self.signals.receivers() if self.has_sessions else ():
-            if getattr(receiver, "__self__", None) is self.sessions:  # it would start the browsers
-                self.signals.disconnect(receiver, signals.spider_opened)
-        return super()._create_engine()
-
     @taskless
     async def drive(self) -> None:
         self._values = Values(self.spider)
         self._redactor = Redactor(self.settings)
         self._comparison = Comparison([*self.settings.getlist("REPLAY_IGNORE_FIELDS"), *self._options.ignore])
-        if self.may_read_start:
-            await self._begin_start()
+        if error := await self.begin_start():
+            self._report.notes.append(self._redactor.text(f"start() of {self.spider.name} failed: {describe(error)}"))
         turn = Turn()
         for page in self._pages:
             if not self.engine.running:
@@ -118,18 +163,6 @@ class Player(IsolatedCrawler):
                 self._report.results.append(Result(page.path, page.request["url"], fault=str(error)))
             if turn.is_over():
                 await turn.give_way(self.engine.clock)
-
-    async def _begin_start(self) -> None:
-        """Run `start()` as far as its first output: spiders set attributes there."""
-
-        async def first_output() -> None:
-            async with aclosing(iterate(start_method(self.spider)())) as outputs:  # type: ignore[type-var]
-                await anext(outputs, None)
-
-        try:
-            await self.within(_START_SECONDS, first_output())
-        except Exception as error:
-            self._report.notes.append(self._redactor.text(f"start() of {self.spider.name} failed: {describe(error)}"))
 
     async def _play(self, page: Page) -> Result:
         body = page.read_body()
@@ -199,27 +232,13 @@ class Player(IsolatedCrawler):
         given: list[Any] = []
         stored: list[Output] = []
 
-        async def read() -> None:
-            if for_errback:
-                result = _call_errback(request, response)
-            else:
-                result = (request.callback or self.spider._parse)(response, **request.cb_kwargs)
-            async for output in iterate(result):
-                if isinstance(output, Failure):
-                    output.raiseException()
-                if output is not None:
-                    given.append(output)
-                    stored.append(pages.stored_output(output, self._values))
+        def take(output: Any) -> None:
+            given.append(output)
+            stored.append(pages.stored_output(output, self._values))
 
-        async def call() -> _Call:
-            try:
-                await read()
-            except USER_ERRORS as error:
-                return _Call(given, [*stored, pages.stored_error(error)], frames_of(error))
+        if (error := await self.call(request, response, take, for_errback=for_errback)) is None:
             return _Call(given, stored, ())
-
-        outcome: _Call = await wait_for(call())  # in a task, as asyncio libraries expect
-        return outcome
+        return _Call(given, [*stored, pages.stored_error(error)], frames_of(error))
 
     def recorded_download(self, request: Request) -> Response:
         """Answer `engine.download`. Of several responses to one request, each is given in turn."""
