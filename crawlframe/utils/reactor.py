@@ -10,7 +10,6 @@ from typing import Any
 from twisted.internet.error import CannotListenError
 
 from crawlframe.extras import require
-from crawlframe.utils._latetls import tls_imported_late
 from crawlframe.utils.misc import load_object
 from crawlframe.utils.python import global_object_name
 from crawlframe.waiting import get_reactor, reactor_loop
@@ -38,8 +37,7 @@ def install_reactor(reactor_path: str | type, event_loop_path: str | None = None
     """Install the reactor class at `reactor_path`, unless a reactor is installed already."""
     if is_reactor_installed():
         return
-    with tls_imported_late():
-        from twisted.internet import asyncioreactor
+    from twisted.internet import asyncioreactor
 
     cls = load_object(reactor_path)
     if cls is not asyncioreactor.AsyncioSelectorReactor:

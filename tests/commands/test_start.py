@@ -10,7 +10,7 @@ from crawlframe.commands import ScrapyCommand
 from crawlframe.settings import default_settings
 from crawlframe.utils.log import get_versions
 
-UNUSED = ("configparser", "difflib", "summary.json", "redaction.redactor", "checks.sources", "checks.places", "SSL")
+UNUSED = ("configparser", "difflib", "summary.json", "redaction.redactor", "checks.sources", "checks.places")
 
 
 def test_a_crawl_with_no_typo_and_no_flag_imports_nothing_for_them(cli, site):
