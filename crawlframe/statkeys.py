@@ -70,6 +70,7 @@ CATALOGUE = (
     Stat("depth/request_ignored_count", "Requests deeper than DEPTH_LIMIT", drop="depth"),
     Stat("urllength/request_ignored_count", "URLs longer than URLLENGTH_LIMIT", drop="url_length"),
     Stat("localurls/request_ignored_count", "Local URLs that a web page led to", drop="local_url"),
+    Stat("login/logout_ignored_count", "Links that would have logged the spider out", drop="logout"),
     Stat("item_none_count", "Items for which a pipeline returned None", drop="none"),
 )
 

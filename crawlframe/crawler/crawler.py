@@ -35,6 +35,7 @@ from crawlframe.utils.reactor import install_reactor, verify_installed_asyncio_e
 from crawlframe.waiting import as_deferred, get_reactor, reactor_loop, taskless, wait_for
 
 if TYPE_CHECKING:
+    from crawlframe.core.login import Login
     from crawlframe.jobs.coordinator import Coordinator
     from crawlframe.middleware import Tracing
     from crawlframe.sessions import SessionManager
@@ -70,6 +71,8 @@ class Crawler:
     left_out: Container[tuple[str, str]] = ()  # there, the setting and path of each component that only the parent has
     job: Coordinator | None = None  # there is one if JOBDIR or FRONTIER_URL is set
     tracer: Tracing | None = None
+    login: Login | None = None  # there is one if the spider has `log_in` and `is_logged_out`
+    may_log_in = True  # false where the pages come from a recording
     has_sessions = False  # true if DOWNLOAD_SESSIONS or the spider declares any
     is_trial = False  # a command only tries the spider out, so a typo does not stop it
     ending: Ending | None = None  # once the crawl is over

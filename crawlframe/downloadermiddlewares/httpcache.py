@@ -20,6 +20,7 @@ from crawlframe.exceptions import (
     IgnoreRequest,
     NotConfigured,
 )
+from crawlframe.frontier.hops import REFRESH_CACHE
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import ICachePolicy, ICacheStorage
 from crawlframe.middleware import tracer_of
@@ -38,8 +39,6 @@ _CONDITIONS = (b"If-Modified-Since", b"If-None-Match")
 _NEVER_UPDATED = {b"Connection", b"Content-Encoding", b"Content-Length", b"Content-Type", b"Transfer-Encoding"}
 # In meta: the fingerprint of each request in the chain of redirects so far.
 _HOPS = "_cache_hops"
-# In meta: the cache's last answer to this request would not do.
-REFRESH = "_cache_refresh"
 _MOST_WARNINGS = 10
 
 
@@ -102,7 +101,9 @@ class HttpCacheMiddleware:
             return None
         stand_in = self._stand_in_for(request)
         # A retry is made because the last answer would not do, and that answer is what the cache has.
-        is_retry = (request.meta.pop(REFRESH, False) or request.meta.get("retry_times")) and not self.ignore_missing
+        is_retry = (
+            request.meta.pop(REFRESH_CACHE, False) or request.meta.get("retry_times")
+        ) and not self.ignore_missing
         cached = None if is_retry else self._retrieve(stand_in or request, request)
         if cached is None:
             self.stats.inc_value("httpcache/miss")

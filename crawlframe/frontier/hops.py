@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from crawlframe.http import Request
 
+REFRESH_CACHE = "_cache_refresh"  # in meta: the HTTP cache is to download it again, once
 _IN_STORED_META = "_dont_filter_once"  # where version 1 of jobs and of the Redis frontier has the mark
 
 

@@ -63,6 +63,7 @@ class _OfflineEngine(DrivenEngine):
 class BasePlayer(IsolatedCrawler):
     """A crawl with no network and no middlewares, whose `drive` gives stored responses to callbacks one at a time."""
 
+    may_log_in = False
     engine_class = _OfflineEngine
     spider: Spider
 

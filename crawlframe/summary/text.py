@@ -45,6 +45,7 @@ _WORDS = {
     "unwritable": ("item", "not written"),
     "url_length": ("URL", "longer than URLLENGTH_LIMIT"),
     "local_url": ("URL", "in LOCAL_URL_SCHEMES that a web page led to"),
+    "logout": ("link", "to log out"),
     "worker": ("request", "that killed workers"),
 }
 _FEED_STATES = {

@@ -1,6 +1,6 @@
 """`Replica`: one process's copy of what all must have before they send a request.
 
-That is the cookies, the spider's own sites and its attributes. A change goes to each peer but its source.
+That is the cookies, and the spider's own sites, attributes and login. A change goes to each peer but its source.
 """
 
 from __future__ import annotations
@@ -15,12 +15,12 @@ from crawlframe.workers.cookies import SharedJars
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
 
-Kind = Literal["cookie", "sites", "attribute"]
+Kind = Literal["cookie", "sites", "attribute", "login"]
 
 
 class Update(NamedTuple):
     kind: Kind
-    change: Any  # a `CookieChange`, new sites with their ranks, or an attribute's `Change`
+    change: Any  # a `CookieChange`, new sites with their ranks, an attribute's `Change`, or `Login.current`
 
 
 class Peer(Protocol):
@@ -37,6 +37,14 @@ class Replica:
         self._sites.report = partial(self._tell, "sites")
         self._jars = SharedJars(components, partial(self._tell, "cookie"))
         self._early: list[Change] = []
+        self._login = crawler.login
+        if self._login is not None:
+            self._login.report = self._tell_of_login
+
+    def _tell_of_login(self, login: tuple[int, str]) -> None:
+        if self.attributes is not None:  # such as its token
+            self.attributes.collect()
+        self._tell("login", login)
 
     def share_attributes(self, build: Callable[..., SharedAttributes]) -> SharedAttributes:
         """Begin to share them, once the spider is open. `build` is given `send`."""
@@ -56,6 +64,9 @@ class Replica:
             self._jars.merge([change])
         elif kind == "sites":
             self._sites.restore(change)
+        elif kind == "login":
+            if self._login is not None:
+                self._login.restore(change)
         elif self.attributes is None:
             self._early.append(change)
         else:
@@ -71,3 +82,5 @@ class Replica:
         yield from self.cookies_and_sites()
         if self.attributes is not None:
             yield from (Update("attribute", change) for change in self.attributes.catch_up(attributes))
+        if self._login is not None:
+            yield Update("login", self._login.current)

@@ -53,6 +53,12 @@ class ExecutionEngine(Lifecycle):
         self._leasing = hasattr(self.scheduler, "take_lease")
         stock_fetch = type(self.downloader).fetch is Downloader.fetch
         self._fetch = self.downloader.fetch_async if stock_fetch else bind_hook(crawler, self.downloader, "fetch", 1)
+        if crawler.may_log_in and hasattr(crawler.spider, "is_logged_out"):
+            from crawlframe.core.login import Login, logs_in
+
+            if logs_in(crawler.spider):
+                crawler.login = Login(self, self._fetch)
+                self._fetch = crawler.login.fetch
         self._start = StartReader(self)
         self._start.finished = not self.job.is_leader
         self._delays = Delays(self.clock, self.enqueue)
@@ -78,6 +84,10 @@ class ExecutionEngine(Lifecycle):
     def is_working(self) -> bool:
         """Whether a request is being downloaded or scraped."""
         return self._working > 0
+
+    @property
+    def is_logging_in(self) -> bool:
+        return self.crawler.login is not None and self.crawler.login.is_busy
 
     def _read_start(self) -> None:
         if self.job.is_leader:
@@ -175,7 +185,7 @@ class ExecutionEngine(Lifecycle):
         self.job.review()
 
     def _is_full(self) -> bool:
-        if not self.running or self.paused or self.job.is_saving:
+        if not self.running or self.paused or self.job.is_saving or self.is_logging_in:
             return True
         return bool(self.downloader.needs_backout() or self.scraper.needs_backout())
 
@@ -271,7 +281,7 @@ class ExecutionEngine(Lifecycle):
 
     def spider_is_idle(self) -> bool:
         busy = self._working or self._delays.held or not self._start.finished or not self.scraper.is_idle()
-        return not (busy or self.job.is_saving) and not self.scheduler.has_pending_requests()
+        return not (busy or self.job.is_saving or self.is_logging_in) and not self.scheduler.has_pending_requests()
 
     def announce_idle(self) -> tuple[bool, str | None]:
         """Send `spider_idle`. Return whether a receiver keeps the crawl open, and the reason that one gave to close."""

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from crawlframe import signals
 from crawlframe.components import accepts
 from crawlframe.downloadermiddlewares.backoff import honour_retry_after, retry_wait
-from crawlframe.downloadermiddlewares.httpcache import REFRESH, HttpCacheMiddleware
+from crawlframe.downloadermiddlewares.httpcache import HttpCacheMiddleware
 from crawlframe.downloadermiddlewares.proxypool import ProxyPoolMiddleware
 from crawlframe.downloadermiddlewares.stats import DownloaderStats
 from crawlframe.exceptions import NotConfigured
 from crawlframe.frontier.delays import WAIT
-from crawlframe.frontier.hops import exempt_once
+from crawlframe.frontier.hops import REFRESH_CACHE, exempt_once
 from crawlframe.http import Request, Response
 from crawlframe.http.request import DEFAULT_SID, NO_CALLBACK
 from crawlframe.spidermiddlewares.httperror import HttpError
@@ -101,6 +101,8 @@ class BlockedMiddleware:
         meta = request.meta
         if request.callback is NO_CALLBACK or meta.get("dont_check_blocked"):
             return False
+        if (login := self.crawler.login) is not None and login.turns_away(response, request):
+            return False
         if 200 <= response.status < 300:
             return True
         listed = getattr(self.crawler.spider, "handle_httpstatus_list", self._allowed)
@@ -147,7 +149,7 @@ class BlockedMiddleware:
         if attempt is None:
             raise self._give_up(response, event)
         if is_cached:
-            attempt.meta[REFRESH] = True
+            attempt.meta[REFRESH_CACHE] = True
         if is_excused:
             attempt.meta[_EXCUSED] = True
         elif not is_cached:

@@ -269,7 +269,10 @@ class PipeCoordinator(RemoteCoordinator):
         self.channel.send("release_key", key, outcome.task and outcome.task.id)
 
     def review(self) -> None:
-        if (is_full := self.crawler.engine.scraper.needs_backout()) != self._is_full:
+        engine = self.crawler.engine
+        for task, _ in list(self._advances.values()) if engine.is_logging_in else ():  # the login needs a permit
+            self._return_advance(task)
+        if (is_full := engine.scraper.needs_backout() or engine.is_logging_in) != self._is_full:
             self._is_full = is_full
             self.channel.send("full", is_full)
 

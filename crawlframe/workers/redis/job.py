@@ -206,6 +206,8 @@ class RedisCoordinator(RemoteCoordinator):
     # What the engine and the slots ask
 
     def review(self) -> None:
+        for lease in self.queue.tasks if self.crawler.engine.is_logging_in else ():  # the login needs a permit
+            self.downloaded(lease.ticket)
         self._sync.review()
 
     def share(self, update: Update) -> None:
@@ -255,7 +257,7 @@ class RedisCoordinator(RemoteCoordinator):
     def room(self) -> int:
         """Return how many more requests the engine can take now."""
         engine = self.crawler.engine
-        if not engine.running or engine.paused or engine.scraper.needs_backout():
+        if not engine.running or engine.paused or engine.is_logging_in or engine.scraper.needs_backout():
             return 0
         return self._limit - len(engine.downloader.active) - len(self.queue.tasks) if self._limit > 0 else sys.maxsize
 

@@ -39,6 +39,8 @@ class SharedValues:
         elif kind == "sites":
             for site, rank in change.items():
                 self._note(self._unsent, [site], {site: rank})
+        elif kind == "login":
+            self._note(self._unsent, None, f"{change[0]} {change[1]}")
         else:
             owner, name = change.key
             self._note(self._unsent, f"{owner}.{name}" if owner else name, list(change))
@@ -76,6 +78,9 @@ class SharedValues:
         self.version = max(self.version, reply["version"])
 
     def _read(self, value: Any) -> Update:
+        if isinstance(value, str):
+            number, name = value.split()
+            return Update("login", (int(number), name))
         if not isinstance(value, list):
             return Update("cookie" if isinstance(value, tuple) else "sites", value)
         if len(value) == 2:  # a name and a value, as the first release stored them
