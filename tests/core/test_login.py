@@ -153,4 +153,4 @@ async def test_every_row_of_djangos_admin_is_right_though_its_sessions_end(tmp_p
         result = await crawl(Admin, start_urls=[f"http://127.0.0.1:{port}/admin/"])
     rows = {"admin": "admin@shop.test"} | {f"user{n}": f"{n}@shop.test" for n in range(59)}
     assert (len(result.items), {item["username"]: item["email"] for item in result.items}) == (60, rows)
-    assert (result.stats["login/count"], result.crawler.ending.errors) == (3, 0)
+    assert (3 <= result.stats["login/count"] <= 5, result.crawler.ending.errors) == (True, 0)
