@@ -194,6 +194,7 @@ class CrawlCommand(BaseRunSpiderCommand):
 
     _worker_config: WorkerConfig | None = None
     _directory: str | None = None
+    _failure_command: str | None = None  # "" once the options are read, if they have none
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
@@ -201,6 +202,7 @@ class CrawlCommand(BaseRunSpiderCommand):
         add_flags(parser)
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
+        self._failure_command = getattr(opts, "failure_command", None) or ""
         if opts.workers < 1:
             raise UsageError(f"--workers must be 1 or more, not {opts.workers}", print_help=False)
         if opts.workers > 1 and self.command_line is None:
@@ -211,7 +213,7 @@ class CrawlCommand(BaseRunSpiderCommand):
         if is_worker:
             opts.pidfile = opts.cprofile = opts.post_mortem = None
         super().process_options(args, opts)
-        self.settings.update(flagged := flag_settings(opts), "cmdline")
+        self.settings.update(flagged := flag_settings(opts, self.settings), "cmdline")
         if flagged.keys() & {"URLLIST_COLUMN", "URLLIST_SHEET"} and not self.settings["URLLIST_FILE"]:
             raise UsageError("--urls-column and --urls-sheet go with --urls", print_help=False)
         if is_worker:

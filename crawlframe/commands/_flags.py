@@ -10,7 +10,8 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from crawlframe.exceptions import UsageError
-from crawlframe.summary.thresholds import share_in
+from crawlframe.settings import BaseSettings
+from crawlframe.summary.thresholds import floor_in, share_in
 
 
 def _text(given: str) -> str:
@@ -37,6 +38,14 @@ def _errors(given: str) -> int | str:
     raise ArgumentTypeError(f"it must be a whole number, or a share from 0% to 100%, not {given!r}")
 
 
+def _floor(given: str) -> tuple[str, str]:
+    name, _, share = given.rpartition("=")
+    with suppress(ValueError):
+        if name.strip() and floor_in(share) is not None:
+            return name.strip(), share
+    raise ArgumentTypeError(f"it must be a field and a share, such as price=95%, not {given!r}")
+
+
 class _Flag(NamedTuple):
     name: str
     setting: str
@@ -47,6 +56,7 @@ class _Flag(NamedTuple):
 
 _FLAGS = (
     _Flag("--min-items", "ENDING_MIN_ITEMS", "N", "exit with 3 if the crawl ends with fewer than N items", _count),
+    _Flag("--min-filled", "ENDING_MIN_FILLED", "FIELD=95%", "exit with 3 if FIELD is filled less often", _floor),
     _Flag("--max-errors", "ENDING_MAX_ERRORS", "N", "exit with 4 past N errors, or a share such as 80%%", _errors),
     _Flag("--report", "ENDING_REPORT", "FILE", "write how the crawl ended, as JSON; - is stdout", _path),
     _Flag("--urls", "URLLIST_FILE", "FILE", "start from the URLs in a text, CSV or .xlsx file; - is stdin", _path),
@@ -66,22 +76,26 @@ def add_flags(parser: ArgumentParser) -> None:
         if flag.metavar is None:
             kind = {"action": "append_const", "const": True}
         parser.add_argument(flag.name, dest=flag.setting, help=flag.help, **kind)
+    help = "if the crawl fails, run this shell command with the report on its stdin"
+    parser.add_argument("--on-failure", dest="failure_command", type=_text, metavar="COMMAND", help=help)
     parser.add_argument("--strict", action="store_true", help=SUPPRESS)  # every crawl is
 
 
-def flag_settings(opts: Namespace) -> dict[str, Any]:
+def flag_settings(opts: Namespace, settings: BaseSettings) -> dict[str, Any]:
     given = {flag.setting: values for flag in _FLAGS if (values := getattr(opts, flag.setting, None))}
     if len(given.get("URLLIST_FILE", ())) > 1:
         raise UsageError("--urls takes one file. Join them: cat a b | crawlframe ... --urls -", print_help=False)
+    if floors := given.get("ENDING_MIN_FILLED"):  # they add to the project's
+        given["ENDING_MIN_FILLED"] = [settings.getdict("ENDING_MIN_FILLED") | dict(floors)]
     return {setting: values[-1] for setting, values in given.items()}
 
 
-def report_named_in(arguments: list[str]) -> str | None:
-    """Return the report's path from a command line that may be wrong in any other way."""
+def named_in(arguments: list[str], flag: str, *settings: str) -> str | None:
+    """Return the value of a flag, or of its setting, on a command line that may be wrong in any other way."""
     found = None
     for before, argument in pairwise(["", *arguments]):
-        if before == "--report" and (argument == "-" or not argument.startswith("-")):
+        if before == flag and (argument == "-" or not argument.startswith("-")):
             found = argument
-        elif argument.startswith(("--report=", "ENDING_REPORT=")):
+        elif argument.startswith(tuple(f"{name}=" for name in (flag, *settings))):
             found = argument.partition("=")[2]
     return found

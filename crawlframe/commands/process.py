@@ -27,6 +27,7 @@ _NO_PART = ("JOBDIR", "FRONTIER_URL")
 _OF_CRAWLS = (
     *NO_STORES,
     *("SPIDER_MIDDLEWARES", "URLLIST_FILE", "ENDING_MAX_ERRORS", "ENDING_MIN_ITEMS", "ENDING_REPORT"),
+    "ENDING_MIN_FILLED",
     *(name for name in vars(default_settings) if name.startswith("CLOSESPIDER_")),
 )
 

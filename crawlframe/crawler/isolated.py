@@ -16,6 +16,7 @@ _ABOVE_ALL = 100  # a priority of settings
 # A trial neither replaces the project's report nor is held to its thresholds.
 NO_ENDING: dict[str, Any] = {
     "ENDING_MAX_ERRORS": None,
+    "ENDING_MIN_FILLED": None,
     "ENDING_MIN_ITEMS": None,
     "ENDING_REPORT": None,
     "ENDING_SUMMARY": False,

@@ -663,6 +663,8 @@ MONITOR_WORKER_NAME: kinds.Text = None
 
 # A count of errors that stops the crawl, or a share of its requests such as "80%" that may fail. See `--max-errors`.
 ENDING_MAX_ERRORS = None
+# The least share of items in which a field must be filled, as in {"price": "95%"}. The flag is `--min-filled`.
+ENDING_MIN_FILLED: kinds.Dict = {}
 # A crawl that ends with fewer items than this has exit status 3. None: no minimum. The flag is `--min-items`.
 ENDING_MIN_ITEMS = None
 # The file that tells in JSON how the crawl ended. `%(name)s` is the spider's name. The flag is `--report`.

@@ -30,17 +30,14 @@ class JsonReport:
         self.path = Path(self._name).expanduser().absolute()
         is_special = self.path.exists() and not (self.path.is_file() or self.path.is_dir())
         self.is_stream = self._name == "-" or is_special
-        self._started = _now()
+        self._started = datetime.now(timezone.utc)
         others = [*settings.get("FEEDS", ()), settings.get("LOG_FILE"), settings.get("URLLIST_FILE")]
         is_taken = self.path.resolve() in [Path(str(other)).resolve() for other in others if other]
         if not self.is_stream and (is_taken or _holds_something_else(self.path)):
             raise ValueError(f"The report would replace {self.path.name}. Give it a file of its own")
 
     def write(self, ending: Ending, stats: Mapping[Any, Any]) -> None:
-        fields = {name: _plain(value) for name, value in ending._asdict().items()}
-        times = {"started_at": self._started, "ended_at": None if ending.exit_status is None else _now()}
-        content = {"format": FORMAT, "crawlframe": __version__, **times, **fields, "stats": _numbers(stats)}
-        text = json.dumps(content, indent=2) + "\n"
+        text = report_text(ending, stats, self._started)
         with blame(f"Cannot write the report {self._name}"):
             if self._name == "-":
                 print(text, end="", file=sys.__stdout__, flush=True)
@@ -61,8 +58,13 @@ def _holds_something_else(path: Path) -> bool:
         return False
 
 
-def _now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+def report_text(ending: Ending, stats: Mapping[Any, Any], started: datetime) -> str:
+    """Return the report as JSON in ASCII."""
+    ended = None if ending.exit_status is None else datetime.now(timezone.utc).isoformat(timespec="seconds")
+    times = {"started_at": started.isoformat(timespec="seconds"), "ended_at": ended}
+    fields = {name: _plain(value) for name, value in ending._asdict().items()}
+    content = {"format": FORMAT, "crawlframe": __version__, **times, **fields, "stats": _numbers(stats)}
+    return json.dumps(content, indent=2) + "\n"
 
 
 def _plain(value: Any) -> Any:

@@ -14,6 +14,8 @@ class Outcome(str, enum.Enum):
     INTERRUPTED = "interrupted"
     FAILED = "failed"
     TOO_FEW_ITEMS = "too_few_items"
+    TOO_FEW_VALUES = "too_few_values"  # a field is filled less often than its floor asks
+    COLLAPSED = "collapsed"  # against the baseline of a history
     TOO_MANY_ERRORS = "too_many_errors"
     NOTHING_SUCCEEDED = "nothing_succeeded"
     MOSTLY_FAILED = "mostly_failed"
@@ -42,6 +44,20 @@ class Output(NamedTuple):
     kept_at: str | None = None  # where the items are, if they did not reach the place
 
 
+class FieldFill(NamedTuple):
+    """How often one field of one item class had a value."""
+
+    item_class: str  # its name, such as "dict" or "Book"
+    name: str
+    filled: int
+    items: int  # of that class
+    rate: float
+    example: str | None = None  # a page on which it was empty, or else the first that gave such an item
+    # Values are compared only in a crawl with a history.
+    changes: int | None = None  # the values that differed from the one before
+    constant: str | None = None  # the beginning of its value, if that was always the same
+
+
 class Ending(NamedTuple):
     """How a crawl ended. The counts cover all runs of its job, and all its workers."""
 
@@ -59,3 +75,4 @@ class Ending(NamedTuple):
     failures: Sequence[Case] = ()
     left_out: Sequence[Case] = ()
     warnings: Sequence[str] = ()
+    fields: Sequence[FieldFill] = ()

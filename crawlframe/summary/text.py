@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from crawlframe.components import is_built_in
+from crawlframe.summary.health import labels
 from crawlframe.summary.record import Case, Ending, Outcome, Output
 from crawlframe.utils.log import log_is_on_stderr, shows_progress
 from crawlframe.wording import counted
@@ -22,6 +23,7 @@ SEE_LOG = "The errors in the log say why"
 _MOST_OUTPUTS = 4
 _MOST_FAILURES = 5
 _MOST_DROPS = 10
+_MOST_EMPTY = 10
 _MOST_WARNINGS = 3
 
 # What is counted in each kind of case, and the words that follow it.
@@ -60,6 +62,7 @@ def summary_text(ending: Ending, *, hands_over_items: bool = False) -> str:
     lines = [
         *filter(None, [ending.problem]),
         *_outputs(ending, hands_over_items),
+        *_empty_fields(ending),
         *_cases("failed", ending.failures, _MOST_FAILURES),
         *_cases("left out", ending.left_out, _MOST_DROPS),
         *(f"warning: {warning}" for warning in ending.warnings[:_MOST_WARNINGS]),
@@ -84,6 +87,13 @@ def _outputs(ending: Ending, hands_over_items: bool) -> Iterator[str]:
     if ending.items and not outputs and not hands_over_items:
         through = f"The items went through {', '.join(ending.pipelines)}, and to no feed"
         yield through if ending.pipelines else "No feed or pipeline kept the items. Add -o items.jsonl"
+
+
+def _empty_fields(ending: Ending) -> Iterator[str]:
+    names = [label for label, field in zip(labels(ending.fields), ending.fields, strict=True) if not field.filled]
+    if names:
+        rest = len(names) - _MOST_EMPTY
+        yield f"always empty: {', '.join(names[:_MOST_EMPTY])}" + f" and {rest} more" * (rest > 0)
 
 
 def output_text(output: Output) -> str:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 from crawlframe.exceptions import UsageError
 from crawlframe.settings import BaseSettings, source_of
+from crawlframe.summary.health import Figures, below_floors, collapse
 from crawlframe.summary.record import Ending, Outcome
 from crawlframe.tracebacks import blame, describe, explain
 from crawlframe.wording import counted, one_line
@@ -20,10 +21,12 @@ TOO_MANY_ERRORS = "too_many_errors"
 _STATUSES = {
     Outcome.FAILED: 1,
     Outcome.TOO_FEW_ITEMS: 3,
+    Outcome.TOO_FEW_VALUES: 3,
     Outcome.TOO_MANY_ERRORS: 4,
     Outcome.NOTHING_SUCCEEDED: 5,
     Outcome.MOSTLY_FAILED: 5,
     Outcome.INTERRUPTED: 6,
+    Outcome.COLLAPSED: 7,
 }
 _INTERRUPTS = ("shutdown", "paused", "memusage_exceeded")
 _ALLOW_NONE = "If that is right, add --min-items 0"
@@ -35,13 +38,16 @@ class Thresholds(NamedTuple):
     min_items: int | None = None
     max_errors: int | None = None
     max_share: Fraction | None = None
+    min_filled: Mapping[str, Fraction] = {}
 
     @classmethod
     def from_settings(cls, settings: BaseSettings) -> Thresholds:
         min_items = _count(settings, "ENDING_MIN_ITEMS")
         with blame(_title(settings, "ENDING_MAX_ERRORS")):
             share = share_in(settings["ENDING_MAX_ERRORS"])
-        return cls(min_items, _count(settings, "ENDING_MAX_ERRORS") if share is None else None, share)
+        with blame(_title(settings, "ENDING_MIN_FILLED")):
+            floors = {name: floor_in(value) for name, value in settings.getdict("ENDING_MIN_FILLED").items()}
+        return cls(min_items, _count(settings, "ENDING_MAX_ERRORS") if share is None else None, share, floors)
 
 
 def share_in(value: Any) -> Fraction | None:
@@ -52,6 +58,13 @@ def share_in(value: Any) -> Fraction | None:
             raise ValueError(f"a share is at most 100%, not {value}")
         return share
     return None
+
+
+def floor_in(value: Any) -> Fraction:
+    """Return the fill rate that "95%" or 0.95 stands for."""
+    if (share := Fraction(value) if value in (0, 1, "0", "1") else share_in(value)) is None:
+        raise ValueError(f'a fill rate is a share such as "95%" or 0.95, not {value!r}')
+    return share
 
 
 def _title(settings: BaseSettings, name: str) -> str:
@@ -84,6 +97,7 @@ class Facts(NamedTuple):
     files: Stage
     has_feed: bool
     emptied: Sequence[str]  # the feeds that have no item to put in the place of earlier ones
+    baseline: Figures | None = None  # what a history holds the crawl to
 
 
 def judged(ending: Ending, thresholds: Thresholds, facts: Facts | None) -> Ending:
@@ -107,7 +121,7 @@ def status_asked_by(exit: SystemExit) -> int:
 
 
 def _outcome(ending: Ending, thresholds: Thresholds, facts: Facts | None) -> tuple[Outcome, str | None]:
-    least, most, share = thresholds
+    least, most, share, floors = thresholds
     stages = (facts.requests, facts.items, facts.files) if facts else ()
     if most is not None and (ending.errors > most or ending.reason == TOO_MANY_ERRORS):
         return Outcome.TOO_MANY_ERRORS, f"Too many errors: {ending.errors:,}, and the most allowed is {most:,}"
@@ -128,6 +142,11 @@ def _outcome(ending: Ending, thresholds: Thresholds, facts: Facts | None) -> tup
             return Outcome.MOSTLY_FAILED if ending.items else Outcome.NOTHING_SUCCEEDED, _most_failed(stage)
     if facts and facts.emptied and least != 0:
         return Outcome.TOO_FEW_ITEMS, f"No item to replace those in {facts.emptied[0]}. {_ALLOW_NONE}"
+    run = Figures(ending.items, ending.fields)
+    if (ending.items or least != 0) and (problem := below_floors(run, floors)):
+        return Outcome.TOO_FEW_VALUES, problem
+    if facts and facts.baseline and (problem := collapse(run, facts.baseline, floors, least)):
+        return Outcome.COLLAPSED, problem
     return Outcome.FINISHED if ending.reason == "finished" else Outcome.STOPPED, None
 
 

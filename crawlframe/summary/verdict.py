@@ -14,6 +14,8 @@ from crawlframe.redaction import redact
 from crawlframe.statkeys import ERRORS, LAST_LOGGED_ERROR, REQUESTS_OVER_RESPONSES, after_requeueing
 from crawlframe.statscollectors import DummyStatsCollector
 from crawlframe.summary.collect import Counts, FailureCounter
+from crawlframe.summary.fields import FieldCounter, fields_in
+from crawlframe.summary.health import Figures
 from crawlframe.summary.record import Ending, Outcome
 from crawlframe.summary.text import SEE_LOG, announce
 from crawlframe.summary.thresholds import NOT_STARTED, TOO_MANY_ERRORS, Thresholds, judged, unstarted
@@ -37,10 +39,12 @@ class Verdict:
     """
 
     counter: FailureCounter  # from `open` on
+    _fields: FieldCounter  # likewise, but not in a worker
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._thresholds = Thresholds()
+        self._baseline: Figures | None = None
         self._report: JsonReport | None = None
         self._reason: str | None = None
         self._errors = 0
@@ -49,6 +53,7 @@ class Verdict:
         self._refusal: Ending | None = None  # the bad verdict that a feed has acted on
         self._began = monotonic()
         self.failed = False
+        self.final_stats: dict[Any, Any] = {}  # those of the whole crawl, once it has ended
         self.problem: str | None = None  # the first that was reported in words
         self.owns_process = False  # true under a `CrawlerProcess`
         self.explains_status = False  # true if the verdict is the exit status of a command
@@ -66,6 +71,8 @@ class Verdict:
         if crawler.worker is not None:
             return
         self._thresholds = thresholds = Thresholds.from_settings(crawler.settings)
+        self._fields = FieldCounter(crawler)
+        self._fields.watch([part for name in thresholds.min_filled for part in (name, name.partition(".")[2])])
         self._has_summary = crawler.settings.getbool("ENDING_SUMMARY") and self._has_counts()
         if (thresholds != Thresholds() or crawler.settings["ENDING_REPORT"]) and not self._has_counts():
             raise ValueError("A threshold or a report needs the extension CoreStats, and a STATS_CLASS that counts")
@@ -75,6 +82,13 @@ class Verdict:
         # If the process is killed, the report of an earlier run must not pass for this one's.
         if (report := self._take_report()) and not report.is_stream:
             report.write(Ending(self._name, Outcome.RUNNING), {})
+
+    def compare_with(self, baseline: Figures | None) -> None:
+        """Count what a comparison between runs needs, and fail the crawl if it collapses against this baseline."""
+        if not self._has_counts():
+            raise ValueError("A history needs the extension CoreStats, and a STATS_CLASS that counts")
+        self._baseline, self._fields.compares_values = baseline, True
+        self._fields.watch([field.name for field in baseline.fields if field.filled] if baseline else ())
 
     def _take_report(self) -> JsonReport | None:
         settings = self._crawler.settings
@@ -168,7 +182,8 @@ class Verdict:
             return ending._replace(outcome=Outcome.FAILED, problem=problem, exit_status=self.exit_asked or 1)
         if self._crawler.worker is not None:
             return ending._replace(outcome=Outcome.FINISHED, exit_status=0)
-        return judged(ending, self._thresholds, counts.facts(self._emptied) if self._has_counts() else None)
+        facts = counts.facts(self._emptied)._replace(baseline=self._baseline) if self._has_counts() else None
+        return judged(ending, self._thresholds, facts)
 
     def _settle_feeds(self, ending: Ending) -> Ending:
         """Have the feeds act on the verdict. Return the ending with what has then become of them."""
@@ -212,6 +227,7 @@ class Verdict:
             failures=failures,
             left_out=counts.left_out(),
             warnings=self._warnings(),
+            fields=fields_in(counts.stats),
         )
 
     def _warnings(self) -> list[str]:
@@ -230,7 +246,7 @@ class Verdict:
 
     def _publish(self, ending: Ending, stats: dict[Any, Any]) -> Ending:
         """Write the report. A crawl whose report is lost has failed."""
-        crawler = self._crawler
+        crawler, self.final_stats = self._crawler, stats
         try:
             if report := self._take_report():
                 report.write(ending, stats)

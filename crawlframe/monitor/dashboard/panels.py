@@ -10,6 +10,7 @@ from crawlframe.downloadermiddlewares.stats import failed_attempts
 from crawlframe.monitor.series import HOST_SERIES, Readings
 from crawlframe.monitor.view import Snapshot
 from crawlframe.summary import Case, Ending
+from crawlframe.summary.health import labels, percent
 from crawlframe.summary.text import case_text, headline, output_text
 from crawlframe.wording import counted
 
@@ -30,6 +31,16 @@ def summary(ending: Ending) -> Json:
         "outputs": list(map(output_text, ending.outputs)),
         "failures": _cases(ending.failures),
         "left_out": _cases(ending.left_out),
+        "fields": [
+            {
+                "name": label,
+                "filled": field.filled,
+                "items": field.items,
+                "rate": field.rate,
+                "shown": percent(field.rate),
+            }
+            for label, field in zip(labels(ending.fields), ending.fields, strict=True)
+        ],
     }
 
 

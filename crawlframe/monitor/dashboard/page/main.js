@@ -6,7 +6,7 @@ import { duration } from "./format.js";
 import { RESULT_CHARTS, TRAFFIC_CHARTS } from "./lines.js";
 import { List, caseRow, errorRow, failingRow, itemRow } from "./lists.js";
 import { scopeOf, showStatus } from "./status.js";
-import { HOST_COLUMNS, Table, WORKER_COLUMNS, hostsNote } from "./tables.js";
+import { FIELD_COLUMNS, HOST_COLUMNS, Table, WORKER_COLUMNS, hostsNote } from "./tables.js";
 
 const RETRY_MILLISECONDS = 1000;
 const SILENT_MILLISECONDS = 5000; // a state is due each second, or every four while Redis is away
@@ -17,6 +17,7 @@ const headers = { Authorization: `Bearer ${new URLSearchParams(location.search).
 const ownName = Math.random().toString(36).slice(2);
 
 const [results, traffic] = [RESULT_CHARTS, TRAFFIC_CHARTS].map((charts) => charts.map((each) => new Chart(each)));
+const fields = new Table(byId("fields"), FIELD_COLUMNS, "name");
 const hosts = new Table(byId("hosts"), HOST_COLUMNS, "requests");
 const workers = new Table(byId("workers"), WORKER_COLUMNS, "name");
 const failures = new List(byId("failures"), caseRow);
@@ -62,6 +63,8 @@ function show() {
   failures.show(summary.failures, none);
   leftOut.show(summary.left_out, none);
   failing.show(state.failing.rows, none, state.failing.count);
+  fields.show(summary.fields, "how often each has a value");
+  byId("fields").hidden = !summary.fields.length;
   hosts.show(state.hosts.rows, hostsNote(state.hosts));
   workers.show(state.workers, state.worker ? "each since it started" : "in this run");
   byId("workers").hidden = !state.workers.length;

@@ -1,4 +1,4 @@
-// The tables of hosts and workers. A click on a column's heading sorts by it.
+// The tables of fields, hosts and workers. A click on a column's heading sorts by it.
 
 import { fill, html, setText } from "./dom.js";
 import { bytes, count } from "./format.js";
@@ -14,6 +14,12 @@ export function hostsNote({ rows, count: total, uncounted }) {
 }
 
 // Each column is a field of the rows, a heading, and how a value is shown.
+export const FIELD_COLUMNS = [
+  ["name", "Field", (name, { filled }) => (filled ? name : html("span", { class: "alarm" }, name))],
+  ["rate", "Fill rate", (_, { shown }) => shown],
+  ["filled", "Filled", count],
+  ["items", "Items", count],
+];
 export const HOST_COLUMNS = [
   ["name", "Host", (name) => name || "(no host)"],
   ["requests", "Attempts", count],
@@ -66,7 +72,7 @@ export class Table {
     const compare = ({ [this.field]: a }, { [this.field]: b }) =>
       (this.field === "name" ? a.localeCompare(b, "en", { numeric: true }) : a - b) * (this.isAscending ? 1 : -1);
     const cell = (row, [field, , shown]) =>
-      field === "name" ? html("th", { scope: "row" }, shown(row.name, row)) : html("td", {}, shown(row[field]));
+      field === "name" ? html("th", { scope: "row" }, shown(row.name, row)) : html("td", {}, shown(row[field], row));
     const line = (row) => html("tr", {}, ...this.columns.map((column) => cell(row, column)));
     fill(this.body, this.#rows.toSorted(compare).map(line));
   }
