@@ -34,7 +34,7 @@ NO_LIMITS = (
     *("*:_MAX_LENGTH_DIGITS", "*:_MOST_NULS", "*:_LONGEST_WAY_SECONDS", "*:_LONGEST_TOKEN", "*:_MOST_PLACES"),
     # How long a message or a listing gets.
     *("explain.*", "*.report:*", "*_GLIMPSED", "replay.differences:*", "exporters.values:*"),
-    *("monitor.latest:*", "monitor.redis:*"),
+    *("summary.health:*", "summary.text:_MOST_EMPTY", "monitor.latest:*", "monitor.redis:*"),
 )
 
 

@@ -52,6 +52,7 @@ def check_figures(page, state):
     first, last = (float(corners[at].split(",")[1]) for at in (0, -1))
     assert last < first  # the line has risen
     expect(page.locator("#hosts tbody tr").first.locator("td").first).to_have_text(f"{pages:,}")
+    expect(page.locator("#fields tbody tr").first.locator("td")).to_have_text(["100%", f"{pages:,}", f"{pages:,}"])
 
 
 def check_text_stays_text(page):
