@@ -20,7 +20,7 @@ def require(module: str, extra: str) -> Any:
 
 
 def _install_command(extra: str) -> str:
-    """Give a command that adds the extra to this copy of crawlframe, whichever environment the user's shell has active.
+    """Return a command that adds the extra to this copy of crawlframe, whichever environment the shell has active.
 
     No package index has crawlframe. Its bare name is right only for the environment that it is installed in, where the
     installer takes the extra's requirements from the installed copy. Any other `pip` would look the name up.

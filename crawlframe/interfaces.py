@@ -29,13 +29,13 @@ class ISpiderLoader(Interface):
     """SPIDER_LOADER_CLASS: finds spider classes. Built by its class method `from_settings(settings)`."""
 
     def load(spider_name: str) -> type[Spider]:
-        """Give the spider of that name, or raise KeyError."""
+        """Return the spider of that name, or raise KeyError."""
 
     def list() -> Any:
-        """Give all spider names."""
+        """Return all spider names."""
 
     def find_by_request(request: Request) -> Any:
-        """Give the names of the spiders that would take this request."""
+        """Return the names of the spiders that would take this request."""
 
 
 class ICommand(Interface):
@@ -48,10 +48,10 @@ class ICommand(Interface):
         """Do it, and set `exitcode` if it failed."""
 
     def syntax() -> str:
-        """Give the arguments as the usage line shows them."""
+        """Return the arguments as the usage line shows them."""
 
     def long_desc() -> str:
-        """Give the text of `--help`."""
+        """Return the text of `--help`."""
 
     def add_options(parser: Any) -> None:
         """Add flags to an argparse parser."""
@@ -66,7 +66,7 @@ class ISpiderContract(Interface):
     taggedValue("optional", {"pre_process", "post_process"})
 
     def adjust_request_args(args: dict[str, Any]) -> dict[str, Any]:
-        """Give the arguments of the sample request."""
+        """Return the arguments of the sample request."""
 
     def pre_process(response: Response) -> None:
         """Raise ContractFail if the response is not as expected."""
@@ -103,7 +103,7 @@ class IScheduler(Interface):
         """Take out the request to send now, if there is one."""
 
     def has_pending_requests() -> bool:
-        """Tell whether any request is stored."""
+        """Return whether any request is stored."""
 
     def open(spider: Spider) -> Any:
         """Prepare for the crawl. May wait."""
@@ -140,7 +140,7 @@ class IDupeFilter(Interface):
     taggedValue("optional", {"log", "open", "close"})
 
     def request_seen(request: Request) -> bool:
-        """Tell whether the request came by before, and remember it."""
+        """Return whether the request came by before, and remember it."""
 
     def log(request: Request, spider: Spider) -> None:
         """Report a request that was just filtered."""
@@ -156,17 +156,17 @@ class IRequestFingerprinter(Interface):
     """REQUEST_FINGERPRINTER_CLASS: defines which requests are the same."""
 
     def fingerprint(request: Request) -> bytes:
-        """Give the identity of a request."""
+        """Return the identity of a request."""
 
 
 class IDownloader(Interface):
     """DOWNLOADER: turns requests into responses. Built with the crawler as its argument."""
 
     def fetch(request: Request) -> Any:
-        """Give a response, or a request to schedule instead. May wait."""
+        """Return a response, or a request to schedule instead. May wait."""
 
     def needs_backout() -> bool:
-        """Tell whether it is full."""
+        """Return whether it is full."""
 
     def close() -> Any:
         """Release what is held. May wait."""
@@ -178,29 +178,29 @@ class IDownloaderMiddleware(Interface):
     taggedValue("optional", ALL)
 
     def process_request(request: Request) -> Any:
-        """Give None to go on, a response to skip the download, or a request to schedule instead."""
+        """Return None to go on, a response to skip the download, or a request to schedule instead."""
 
     def process_response(request: Request, response: Response) -> Any:
-        """Give a response to go on, or a request to schedule instead."""
+        """Return a response to go on, or a request to schedule instead."""
 
     def process_exception(request: Request, exception: Exception) -> Any:
-        """Give None to pass the exception on, or a response or request to recover with."""
+        """Return None to pass the exception on, or a response or request to recover with."""
 
 
 class ICachePolicy(Interface):
     """HTTPCACHE_POLICY: decides what the HTTP cache keeps and replays. Built with the settings."""
 
     def should_cache_request(request: Request) -> bool:
-        """Tell whether the cache concerns this request at all."""
+        """Return whether the cache concerns this request at all."""
 
     def should_cache_response(response: Response, request: Request) -> bool:
-        """Tell whether to keep this response."""
+        """Return whether to keep this response."""
 
     def is_cached_response_fresh(cachedresponse: Response, request: Request) -> bool:
-        """Tell whether the kept response can be used without asking the site."""
+        """Return whether the kept response can be used without asking the site."""
 
     def is_cached_response_valid(cachedresponse: Response, response: Response, request: Request) -> bool:
-        """Tell whether the site's answer confirms the kept response."""
+        """Return whether the site's answer confirms the kept response."""
 
 
 class ICacheStorage(Interface):
@@ -213,7 +213,7 @@ class ICacheStorage(Interface):
         """Release what is held."""
 
     def retrieve_response(spider: Spider, request: Request) -> Response | None:
-        """Give the response that is kept for the request, if there is one."""
+        """Return the response that is kept for the request, if there is one."""
 
     def store_response(spider: Spider, request: Request, response: Response) -> None:
         """Keep a response, whole or not at all."""
@@ -225,7 +225,7 @@ class IDownloadHandler(Interface):
     taggedValue("optional", {"close"})
 
     def download_request(request: Request) -> Any:
-        """Give the response. May wait."""
+        """Return the response. May wait."""
 
     def close() -> Any:
         """Close connections. May wait."""
@@ -243,7 +243,7 @@ class ISession(Interface):
         """Start, at most once: with the spider or, if the session is lazy, before its first request."""
 
     def fetch(request: Request) -> Any:
-        """Give the response to an http or https request, which has the session's headers, cookies and proxy."""
+        """Return the response to an http or https request, which has the session's headers, cookies and proxy."""
 
     def close() -> Any:
         """Release what `open` started, even if that raised."""
@@ -263,7 +263,7 @@ class IRobotParser(Interface):
     """ROBOTSTXT_PARSER: one robots.txt. Built by `from_crawler(crawler, robotstxt_body)`."""
 
     def allowed(url: str | bytes, user_agent: str | bytes) -> bool:
-        """Tell whether that agent may fetch that URL."""
+        """Return whether that agent may fetch that URL."""
 
 
 class ISpiderMiddleware(Interface):
@@ -272,26 +272,26 @@ class ISpiderMiddleware(Interface):
     taggedValue("optional", ALL)
 
     def process_start(start: AsyncIterator[Any]) -> Any:
-        """Give the start requests and items to use."""
+        """Return the start requests and items to use."""
 
     def process_spider_input(response: Response) -> Any:
-        """Give None, or raise to send the response to the errback."""
+        """Return None, or raise to send the response to the errback."""
 
     def process_spider_output(response: Response, result: Any) -> Any:
-        """Give the requests and items to use. An `async def` gets an async iterable, a `def` a plain one."""
+        """Return the requests and items to use. An `async def` gets an async iterable, a `def` a plain one."""
 
     def process_spider_output_async(response: Response, result: Any) -> Any:
         """Stand in for a plain `process_spider_output` when the callback's output is asynchronous."""
 
     def process_spider_exception(response: Response, exception: Exception) -> Any:
-        """Give None to pass the exception on, or requests and items to recover with."""
+        """Return None to pass the exception on, or requests and items to recover with."""
 
 
 class IReferrerPolicy(Interface):
     """REFERRER_POLICY: decides the Referer header."""
 
     def referrer(response_url: str, request_url: str) -> str | None:
-        """Give the header's value, or None to send none."""
+        """Return the header's value, or None to send none."""
 
 
 class IItemProcessor(Interface):
@@ -301,7 +301,7 @@ class IItemProcessor(Interface):
         """Open the pipelines."""
 
     def process_item_async(item: Any) -> Any:
-        """Give the item as it leaves the last pipeline."""
+        """Return the item as it leaves the last pipeline."""
 
     def close_spider_async() -> Any:
         """Close the pipelines."""
@@ -315,7 +315,7 @@ class IItemPipeline(Interface):
     taggedValue("required_if_declared", {"process_item"})
 
     def process_item(item: Any) -> Any:
-        """Give the item to pass on, or raise DropItem."""
+        """Return the item to pass on, or raise DropItem."""
 
     def open_spider() -> Any:
         """Prepare for the crawl."""
@@ -340,7 +340,7 @@ class ICheckpointed(Interface):
         """Make what is buffered safe. May wait. An exception stops the crawl, and the last checkpoint stands."""
 
     def snapshot() -> Any:
-        """Give a value that can be pickled."""
+        """Return a value that can be pickled."""
 
     def committed() -> None:
         """The snapshot is now on disk."""
@@ -380,7 +380,7 @@ class IFeedStorage(Interface):
     taggedValue("optional", {"check", "existing", "supersede"})
 
     def open(spider: Spider) -> IO[bytes]:
-        """Give the file to write to."""
+        """Return the file to write to."""
 
     def store(file: IO[bytes]) -> Any:
         """Deliver the finished file. May wait."""
@@ -417,24 +417,24 @@ class IFilesStore(Interface):
         """Keep a file, whole or not at all."""
 
     def stat_file(path: str, info: Any) -> Any:
-        """Give the `checksum` and `last_modified` of a kept file, or an empty dict."""
+        """Return the `checksum` and `last_modified` of a kept file, or an empty dict."""
 
 
 class IItemFilter(Interface):
     """A feed's `item_filter` option. Built with the feed's options."""
 
     def accepts(item: Any) -> bool:
-        """Tell whether the item belongs in the feed."""
+        """Return whether the item belongs in the feed."""
 
 
 class IStatsCollector(Interface):
     """STATS_CLASS: the crawl's counters. Built with the crawler as its argument."""
 
     def get_value(key: str, default: Any = None) -> Any:
-        """Give one value."""
+        """Return one value."""
 
     def get_stats() -> dict[str, Any]:
-        """Give all values."""
+        """Return all values."""
 
     def set_value(key: str, value: Any) -> None:
         """Replace a value."""

@@ -39,7 +39,7 @@ class HostResolution:
 
 @implementer(IHostnameResolver)
 class CachingHostnameResolver:
-    """Gives addresses in the system's order. Requests that need the same name at the same time share one lookup."""
+    """Returns addresses in the system's order. Requests that need the same name at the same time share one lookup."""
 
     def __init__(self, reactor: Any, cache_size: int, timeout: float = 60) -> None:
         self.reactor = reactor

@@ -27,14 +27,14 @@ class RobotParser(ABC):
 
     @abstractmethod
     def allowed(self, url: str | bytes, user_agent: str | bytes) -> bool:
-        """Tell whether that agent may fetch that URL."""
+        """Return whether that agent may fetch that URL."""
 
     def crawl_delay(self, user_agent: str | bytes) -> float | None:
-        """Give the seconds that the site asks that agent to wait between requests."""
+        """Return the seconds that the site asks that agent to wait between requests."""
         return None
 
     def request_interval(self, user_agent: str | bytes) -> float | None:
-        """Give the seconds between requests that follow from the site's Request-rate for that agent."""
+        """Return the seconds between requests that follow from the site's Request-rate for that agent."""
         return None
 
 
@@ -47,7 +47,7 @@ def decode_robotstxt(robotstxt_body: bytes, spider: Spider | None = None, to_nat
 
 
 def _is_part_of_a_token(name: str, user_agent: str) -> bool:
-    """Tell whether the user agent has a group's name only inside a longer token, as "teabot" has "tea"."""
+    """Return whether the user agent has a group's name only inside a longer token, as "teabot" has "tea"."""
     if not name or name not in user_agent:
         return False
     end = r"(?![\w-])" if name[-1].isalnum() else ""
@@ -88,7 +88,7 @@ class _LibraryParser(RobotParser):
 
     @abstractmethod
     def _parse(self, text: str) -> Any:
-        """Give the library's parser."""
+        """Return the library's parser."""
 
     def crawl_delay(self, user_agent: str | bytes) -> float | None:
         seconds = self._parser_for(user_agent).crawl_delay(to_unicode(user_agent))

@@ -67,7 +67,7 @@ class SignalManager:
         return [receiver for receiver, wanted, _ in found if wanting is None or wanted is None or wanting in wanted]
 
     def send_catch_log(self, signal: Any, **kwargs: Any) -> Results:
-        """Call each receiver, and give what each returned. One that is asynchronous runs on unawaited."""
+        """Call each receiver, and return what each returned. One that is asynchronous runs on unawaited."""
         if not self._connections.get(signal):
             return []
         results = self._call_all(signal, kwargs)
@@ -78,7 +78,7 @@ class SignalManager:
 
     @taskless
     async def send_catch_log_async(self, signal: Any, **kwargs: Any) -> Results:
-        """Call each receiver, wait for the asynchronous ones together, and give the outcomes."""
+        """Call each receiver, wait for the asynchronous ones together, and return the outcomes."""
         results = self._call_all(signal, kwargs)
         waiting = []
         for at, (_, result) in enumerate(results):
@@ -162,7 +162,7 @@ def _is_plain(receiver: Receiver) -> bool:
 
 
 def first_raised(results: Results, kind: type[Exception]) -> Any:
-    """Give the first exception of that kind that a receiver raised, or None."""
+    """Return the first exception of that kind that a receiver raised, or None."""
     for _, result in results:
         if result is not None and isinstance(result, Failure) and isinstance(result.value, kind):
             return result.value

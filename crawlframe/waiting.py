@@ -44,14 +44,14 @@ def _note_switch() -> None:
 
 
 def get_reactor() -> Any:
-    """Give the reactor. It is imported late, because importing it installs one."""
+    """Return the reactor. It is imported late, because importing it installs one."""
     from twisted.internet import reactor
 
     return reactor
 
 
 def reactor_loop() -> asyncio.AbstractEventLoop | None:
-    """Give the asyncio loop under the installed reactor, if it has one."""
+    """Return the asyncio loop under the installed reactor, if it has one."""
     return getattr(sys.modules.get("twisted.internet.reactor"), "_asyncioEventloop", None)
 
 
@@ -64,7 +64,7 @@ def call_soon(function: Callable[[], None]) -> None:
 
 
 def soon_on(clock: Any) -> Callable[[Callable[[], None]], object]:
-    """Give a clock's `call_soon`. On the asyncio reactor, `callLater(0)` takes many times as long."""
+    """Return a clock's `call_soon`. On the asyncio reactor, `callLater(0)` takes many times as long."""
     loop = getattr(clock, "_asyncioEventloop", None)
     return partial(clock.callLater, 0) if loop is None else loop.call_soon
 
@@ -320,7 +320,7 @@ def _fired(deferred: Deferred[Any]) -> Waiter:
 
 
 def as_deferred(value: Any) -> Deferred[Any]:
-    """Set a hook's result going, and give its outcome as an ordinary Deferred."""
+    """Set a hook's result going, and return its outcome as an ordinary Deferred."""
     waiter = begin(value)
 
     def cancel(_: object) -> None:

@@ -99,7 +99,7 @@ def _change(module: ModuleType) -> None:
 
 
 def _attribute(module: ModuleType, own_lookup: Callable[[str], Any] | None, name: str) -> Any:
-    """Give a name that a module has only under the alias. It is imported when it is first asked for."""
+    """Return a name that a module has only under the alias. It is imported when it is first asked for."""
     if own_lookup is not None:
         try:
             return own_lookup(name)

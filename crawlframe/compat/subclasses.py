@@ -26,7 +26,7 @@ class Computed:
 
 
 def overrides(cls: type, name: str) -> bool:
-    """Tell whether the method of that name is the project's own."""
+    """Return whether the method of that name is the project's own."""
     return hasattr(cls, name) and not is_built_in(getattr(cls, name))
 
 

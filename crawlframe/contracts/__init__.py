@@ -38,7 +38,7 @@ class Contract:
         self.testcase_post = _Check(method, f"@{self.name} post-hook")
 
     def adjust_request_args(self, args: dict[str, Any]) -> dict[str, Any]:
-        """Give the arguments of the sample request, changed or not."""
+        """Return the arguments of the sample request, changed or not."""
         return args
 
     def add_pre_hook(self, request: Request, results: TestResult) -> Request:
@@ -88,7 +88,7 @@ class ContractsManager:
         return requests
 
     def from_method(self, method: _Callback, results: TestResult) -> Request | None:
-        """Give the callback's sample request, or None if no contract names a URL."""
+        """Return the callback's sample request, or None if no contract names a URL."""
         contracts = self.extract_contracts(method)
         request_cls = next((each.request_cls for each in reversed(contracts) if each.request_cls), Request)
         args = _default_arguments(request_cls) | {"callback": method, "dont_filter": True}

@@ -33,7 +33,7 @@ def sync_name(path: str | Path) -> None:
 
 
 def is_stream(path: str | Path) -> bool:
-    """Tell whether a path leads to something that can be written to but not replaced, such as a pipe or a device."""
+    """Return whether a path leads to something that can be written to but not replaced, such as a pipe or a device."""
     if not os.path.exists(path):
         return False
     return not os.path.isfile(path) or bool(re.fullmatch(_DESCRIPTOR, os.path.abspath(path)))
@@ -94,7 +94,7 @@ class Draft:
 
 @contextmanager
 def replacing(path: Path, *, is_shared: bool = False, durably: bool = True) -> Iterator[IO[bytes]]:
-    """Give a `Draft`'s file to write to. After an error, the real one is as it was."""
+    """Yield a `Draft`'s file to write to. After an error, the real one is as it was."""
     draft = Draft(path, is_shared=is_shared, durably=durably)
     try:
         yield draft.file

@@ -14,7 +14,7 @@ _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
 def is_exposed(path: Path | int) -> bool:
-    """Tell whether the group or others have any right to a file or folder, which may be given by its descriptor."""
+    """Return whether the group or others have any right to a file or folder, which may be given by its descriptor."""
     return os.name != "nt" and bool(os.stat(path).st_mode & _OTHERS)
 
 

@@ -20,7 +20,7 @@ class Database:
         self.run("BEGIN IMMEDIATE")
 
     def run(self, statement: str, values: Sequence[Any] = ()) -> int:
-        """Give the number of rows that the statement changed."""
+        """Return the number of rows that the statement changed."""
         try:
             return self._cursor.execute(statement, values).rowcount
         except sqlite3.Error as error:
@@ -57,6 +57,6 @@ class Database:
 
 
 def as_text(value: object) -> str:
-    """Give text that SQLite takes: it refuses lone surrogates."""
+    """Return text that SQLite takes: it refuses lone surrogates."""
     text = str(value)
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()

@@ -30,7 +30,7 @@ def end_exemption(request: Request, source: Request) -> None:
 
 
 def put_back(request: Request) -> Request:
-    """Give a request that was never sent, for the queue again. It goes ahead of those that it had left before."""
+    """Return a request that was never sent, for the queue again. It goes ahead of those that it had left before."""
     again = request.replace(priority=request.priority + 1)
     exempt_once(again, request)
     return again

@@ -123,7 +123,7 @@ class TaggedJson:
         return _BUILDERS[tag](*parts)
 
     def method(self, name: str) -> Any:
-        """Give a method that the spider's classes define. A property, say, is not even read."""
+        """Return a method that the spider's classes define. A property, say, is not even read."""
         member = next((vars(cls)[name] for cls in type(self._spider).__mro__ if name in vars(cls)), None)
         if name.startswith("__") or not isinstance(member, FunctionType | staticmethod | classmethod):
             raise Unstorable(f"{name} is not a method of the spider")

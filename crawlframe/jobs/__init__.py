@@ -1,1 +1,1 @@
-"""Jobs: crawls with a JOBDIR, which survive any stop. `job.Job` is what the rest of the framework talks to."""
+"""Units of work: the `recorder` makes their outcomes, and a `coordinator` commits them, for JOBDIR to `sqlite`."""

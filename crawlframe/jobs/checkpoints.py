@@ -48,7 +48,7 @@ class Checkpoints:
             self._busy.add(step)
 
     def puts_off(self, outcome: Outcome) -> bool:
-        """Tell whether the outcome comes too late for the checkpoint under way. It is then committed after that."""
+        """Return whether the outcome comes too late for the checkpoint under way. It is then committed after that."""
         if self._late is None or outcome.handed_on:
             return False
         self._late.append(outcome)

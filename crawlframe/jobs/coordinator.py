@@ -78,7 +78,7 @@ class Coordinator(Job, ABC):
 
     @abstractmethod
     async def lease_start(self, outcome: Outcome, key: bytes, output: Any) -> bool:
-        """Tell whether an output of `start()` with that key is still to be done, and set the outcome's `start_key`."""
+        """Return whether an output of `start()` with that key is still to do, and set the outcome's `start_key`."""
 
     @abstractmethod
     def enqueue(self, step: Step, child: Child, request: Request) -> bool:
@@ -86,11 +86,11 @@ class Coordinator(Job, ABC):
 
     @abstractmethod
     async def claim_request(self, outcome: Outcome, lease: Lease, fingerprints: tuple[bytes, ...]) -> bool:
-        """Tell whether an unserializable request is new, and if so keep it from all other units."""
+        """Return whether an unserializable request is new, and if so keep it from all other units."""
 
     @abstractmethod
     async def claim_key(self, outcome: Outcome, key: bytes) -> bool:
-        """Tell whether a key of `engine.claims` is free, and if so keep it from all other units."""
+        """Return whether a key of `engine.claims` is free, and if so keep it from all other units."""
 
     @abstractmethod
     def release_key(self, outcome: Outcome, key: bytes) -> None:
@@ -152,7 +152,7 @@ class Coordinator(Job, ABC):
         self._joined.append(component)
 
     def components(self) -> list[Any]:
-        """Give all that may keep the contract `ICheckpointed`."""
+        """Return all that may keep the contract `ICheckpointed`."""
         crawler, engine = self.crawler, self.crawler.engine
         downloader_chain = getattr(engine.downloader, "middleware", None)
         managers = (crawler.extensions, downloader_chain, engine.scraper.spidermw, engine.scraper.itemproc)

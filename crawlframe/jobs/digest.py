@@ -32,7 +32,7 @@ class Digest(NamedTuple):
 
 
 def can_change(value: Any) -> bool:
-    """Tell whether a value can hold data that is changed in place."""
+    """Return whether a value can hold data that is changed in place."""
     cls: Any = type(value)
     return not issubclass(cls, _UNCHANGEABLE) and not _is_machinery(cls)
 

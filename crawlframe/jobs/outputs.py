@@ -52,7 +52,7 @@ class Outputs:
                 self.record(Output(origin, key, occurrence))
 
     def keys_of(self, origin: int) -> tuple[bytes, ...]:
-        """Give each key once for each occurrence."""
+        """Return each key once for each occurrence."""
         return tuple(key for (key,) in self._database.rows("SELECT key FROM outputs WHERE origin = ?", (origin,)))
 
     def rewind(self, origin: int) -> None:

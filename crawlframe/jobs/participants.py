@@ -73,7 +73,7 @@ class Participants:
                     self._members[name].restore(self._codec.loads(data))
 
     def takes_part_besides(self, name: str) -> bool:
-        """Tell whether another member has to be saved in step with the items."""
+        """Return whether another member has to be saved in step with the items."""
         members = (pair for pairs in self._having.values() for pair in pairs)
         return any(each != name and not getattr(member, "snapshot_may_lag", False) for each, member in members)
 

@@ -53,7 +53,7 @@ class Recorder(BaseRecorder):
 
     @contextmanager
     def step_at_hand(self) -> Iterator[Step]:
-        """Give the current step. What no request is known to have done is a unit by itself."""
+        """Yield the current step. What no request is known to have done is a unit by itself."""
         if (step := current_step()) is not None:
             yield step
             return

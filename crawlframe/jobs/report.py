@@ -44,7 +44,7 @@ def read_report(directory: str, most_failures: int | None = None) -> Report:
 
 
 def retry_failed(directory: str) -> tuple[int, int]:
-    """Give the number of failed requests that are queued again, and of those that were never stored."""
+    """Return the number of failed requests that are queued again, and of those that were never stored."""
     store = JobStore(directory)
     with store.reading():  # there must be a job already
         pass

@@ -25,7 +25,7 @@ _Place = tuple[Any, Any, Any]
 
 
 def has_objects(request: Request) -> bool:
-    """Tell whether a request may hold anything that can be changed in place. It is quick."""
+    """Return whether a request may hold anything that can be changed in place. It is quick."""
     arguments = request._cb_kwargs
     return not _PLAIN.issuperset(map(type, request.meta.values())) or bool(
         arguments and not _PLAIN.issuperset(map(type, arguments.values()))

@@ -16,6 +16,7 @@ from crawlframe.frontier.seen import SeenTable
 from crawlframe.frontier.sqlite import Row, SqliteFrontier
 from crawlframe.http import Request
 from crawlframe.jobs.arguments import argument_conflict, record_arguments
+from crawlframe.jobs.backoffs import KeptBackOffs
 from crawlframe.jobs.checkpoints import Checkpoints
 from crawlframe.jobs.coordinator import Coordinator
 from crawlframe.jobs.journal import StateJournal
@@ -24,7 +25,6 @@ from crawlframe.jobs.outcome import Child, Outcome, Task
 from crawlframe.jobs.outputs import START, Outputs
 from crawlframe.jobs.participants import Constant, Participants, is_checkpointed
 from crawlframe.jobs.report import REQUEUED
-from crawlframe.jobs.rests import KeptRests
 from crawlframe.jobs.startlist import check_start_list
 from crawlframe.jobs.stats import KeptStats
 from crawlframe.jobs.store import JobStore
@@ -116,7 +116,7 @@ class SqliteCoordinator(Coordinator):
             self.log(logging.ERROR, "%s. It is set aside as failed", reason)
 
     def restore(self) -> None:
-        own = KeptStats(self.crawler.stats, self.codec), KeptRests(self), self.logins
+        own = KeptStats(self.crawler.stats, self.codec), KeptBackOffs(self), self.logins
         self.participants.enrol([*own, *self.components()], resuming=self.resuming)
 
     @taskless

@@ -123,7 +123,7 @@ def glimpse(value: Any, depth: int = 3) -> Any:
 
 
 def shows_in_glimpse(changes: Sequence[Change]) -> bool:
-    """Tell whether every one of these changes replaced a value of the state itself, or added to one."""
+    """Return whether every one of these changes replaced a value of the state itself, or added to one."""
     added = set()
     for path, old, new, position in changes:
         if len(path) == 2 and (old is _ABSENT or (position is not None and new > old)):

@@ -34,7 +34,7 @@ _Names = str | Iterable[str]
 
 
 class LxmlLinkExtractor:
-    """Gives the links of a page, as absolute URLs in page order. `"*"` in `tags` or `attrs` stands for any."""
+    """Returns the links of a page, as absolute URLs in page order. `"*"` in `tags` or `attrs` stands for any."""
 
     def __init__(
         self,
@@ -132,7 +132,7 @@ class LxmlLinkExtractor:
                     yield element, value
 
     def _resolve(self, value: str, response_url: str, encoding: str, base_url: str) -> str | None:
-        """Give the absolute URL, or None for one that is malformed or that `process_value` turns down."""
+        """Return the absolute URL, or None for one that is malformed or that `process_value` turns down."""
         reference = value.strip(HTML_WHITESPACE) if self.strip else value
         try:
             if self.process_value is None:
@@ -163,7 +163,7 @@ class LxmlLinkExtractor:
         )
 
     def matches(self, url: str) -> bool:
-        """Tell whether a URL passes the patterns and the domains."""
+        """Return whether a URL passes the patterns and the domains."""
         return not (
             (self.allow_res and not _any_matches(self.allow_res, url))
             or (self.deny_res and _any_matches(self.deny_res, url))
@@ -181,6 +181,6 @@ def _any_matches(patterns: list[re.Pattern[str]], text: str) -> bool:
 
 @lru_cache(maxsize=2048)
 def _extensions_of(url: str) -> frozenset[str]:
-    """Give ".tar.gz" and ".gz" for a path that ends in "a.tar.gz"."""
+    """Return ".tar.gz" and ".gz" for a path that ends in "a.tar.gz"."""
     name = urlparse(url).path.rpartition("/")[2].lower()
     return frozenset(name[at:] for at, letter in enumerate(name) if letter == ".")

@@ -207,7 +207,7 @@ class FilesPipeline(MediaPipeline):
 
     @taskless
     async def file_downloaded(self, response: Response, request: Request, info: SpiderInfo, *, item: Any = None) -> str:
-        """Store the file, and give its checksum."""
+        """Store the file, and return its checksum."""
         path = self.file_path(request, response=response, info=info, item=item)
         return await self._persist(request, path, response.open_body(), info)
 

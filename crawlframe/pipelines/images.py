@@ -103,7 +103,7 @@ class ImagesPipeline(FilesPipeline):
     async def image_downloaded(
         self, response: Response, request: Request, info: SpiderInfo, *, item: Any = None
     ) -> str:
-        """Store what `get_images` gives, and give the checksum of the first."""
+        """Store what `get_images` gives, and return the checksum of the first."""
         images = list(self.get_images(response, request, info, item=item))
         if not images:
             raise ImageException("get_images gave nothing")

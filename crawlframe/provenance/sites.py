@@ -35,13 +35,13 @@ def _before_step_up(site: str) -> str:
 
 
 def stays_on_site(asked: str, url: str) -> bool:
-    """Tell whether a URL is on the site of the one that was asked for. A host's step up to https counts as such."""
+    """Return whether a URL is on the site of the one that was asked for. A host's step up to https counts as such."""
     site = site_of(url)
     return site_of(asked) in (site, _before_step_up(site))
 
 
 def was_led_away(request: Request) -> bool:
-    """Tell whether redirects have left the site that was asked for."""
+    """Return whether redirects have left the site that was asked for."""
     asked = request.meta.get("redirect_urls")
     return bool(asked and not stays_on_site(asked[0], request.url))
 
@@ -139,7 +139,7 @@ class OwnSites:
         return bool(self._domains[1](host))
 
     def may_see(self, request: Request, credentials: str) -> bool:
-        """Tell whether a request is to carry the crawl's credentials. If not, count it under their description."""
+        """Return whether a request is to carry the crawl's credentials. If not, count it under their description."""
         if not was_led_away(request) and self.has(request.url):
             return True
         self.note_withheld(request, credentials)

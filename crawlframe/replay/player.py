@@ -94,7 +94,7 @@ class BasePlayer(IsolatedCrawler):
     async def call(
         self, request: Request, response: Response, take: Callable[[Any], None], *, for_errback: bool = False
     ) -> BaseException | None:
-        """Give a response to its request's callback, and each output to `take`. Return what the callback raised."""
+        """Return a response to its request's callback, and each output to `take`. Return what the callback raised."""
 
         async def read() -> BaseException | None:
             try:
@@ -196,7 +196,7 @@ class Player(BasePlayer):
         return result
 
     def _compare(self, page: Page, call: _Call, result: Result) -> list[Output]:
-        """Enter the differences in the result, and give the new output as it would be recorded."""
+        """Enter the differences in the result, and return the new output as it would be recorded."""
         self._redactor.learn_attributes(self.spider)
         for _ in range(2):  # as when recording
             old = [pages.hidden_output(each, self._redactor) for each in page.data["output"]]

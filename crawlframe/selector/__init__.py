@@ -262,7 +262,7 @@ def _type_of_text(text: object) -> str:
 
 
 def _shaping_members() -> tuple[Any, ...]:
-    """Give, as they are now, the members of `Selector` that shape a query's results in parsel."""
+    """Return, as they are now, the members of `Selector` that shape a query's results in parsel."""
     return Selector.__init__, Selector.xpath, Selector._css2xpath, Selector.selectorlist_cls
 
 
@@ -270,7 +270,7 @@ _SHAPING_MEMBERS = _shaping_members()
 
 
 def _is_stock(cls: type[Selector]) -> bool:
-    """Tell whether no subclass and no patch could notice the shortcuts. A query's results inherit the answer."""
+    """Return whether no subclass and no patch could notice the shortcuts. A query's results inherit the answer."""
     return (
         cls is Selector
         and stock.HAS_KNOWN_SLOTS

@@ -13,12 +13,12 @@ HAS_KNOWN_SLOTS = set(parsel.Selector.__slots__) == _SLOTS
 
 
 def _unpatched(method: Any) -> Any:
-    """Give None for a method that was replaced before this import. Unlike its module, its globals cannot be copied."""
+    """Return None for a method that was replaced before this import. Unlike a module, its globals cannot be copied."""
     return method if getattr(method, "__globals__", None) is vars(parsel.selector) else None
 
 
 def query_methods() -> tuple[Any, ...]:
-    """Give, as they are now, the methods of parsel that a query passes through and that the shortcut leaves out."""
+    """Return, as they are now, the methods of parsel that a query passes through and that the shortcut leaves out."""
     return parsel.Selector.__init__, parsel.Selector.css, parsel.Selector.xpath
 
 

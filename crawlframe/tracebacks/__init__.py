@@ -41,7 +41,7 @@ def add_detail(error: BaseException, sentence: str) -> None:
 
 
 def user_traceback(error: BaseException) -> TracebackType | None:
-    """Give the traceback from the first frame of user code on, without the frames that only pass the call along."""
+    """Return the traceback from the first frame of user code on, without the frames that only pass the call along."""
     entries = [
         entry for entry in _entries(error.__traceback__) if not entry.tb_frame.f_code.co_filename.startswith(_FRAMEWORK)
     ]
@@ -67,7 +67,7 @@ def is_users_file(path: str) -> bool:
 
 
 def user_place(error: BaseException) -> str | None:
-    """Give the user's file and line that are nearest to where it was raised, or failing those, a library's."""
+    """Return the user's file and line that are nearest to where it was raised, or failing those, a library's."""
     places = [(entry.tb_frame.f_code.co_filename, entry.tb_lineno) for entry in _entries(user_traceback(error))]
     places = [place for place in places if is_users_file(place[0])] or places
     return f"{os.path.basename(places[-1][0])}:{places[-1][1]}" if places else None
@@ -85,7 +85,7 @@ def raising_module(error: BaseException) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """Give the type and message in one line."""
+    """Return the type and message in one line."""
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
 
 
@@ -108,7 +108,7 @@ def explain(error: BaseException, *, with_frames: bool = True) -> str:
 
 
 def is_from_framework_fault(error: BaseException) -> bool:
-    """Tell whether an error is neither a refusal of bad input nor the user's. Only then does a full traceback help."""
+    """Return whether an error is neither a refusal of bad input nor the user's. Only then does a traceback help."""
     refusal = hasattr(error, "__notes__") or isinstance(
         error, ValueError | KeyError | OSError | RuntimeError | ContractError
     )

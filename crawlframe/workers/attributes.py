@@ -292,5 +292,5 @@ class SharedAttributes:
 
 
 def _follows(later: Change, earlier: Change) -> bool:
-    """Tell whether a change was made with knowledge of another."""
+    """Return whether a change was made with knowledge of another."""
     return all(later.clock.get(process, 0) >= count for process, count in earlier.clock.items())

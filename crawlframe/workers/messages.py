@@ -13,7 +13,7 @@ _AS_THEY_ARE = ("url", "claimed", "failures", "reason", "handed_on", "is_complet
 
 
 def advance_number(task: Task) -> int:
-    """Give the number of the permit that a parent sent along with a task. Those that a worker asks for start at 0."""
+    """Return the number of the permit that a parent sent along with a task. Those that a worker asks for start at 0."""
     return int(-1 - task.id)
 
 
@@ -28,7 +28,7 @@ def outcome_from(flat: Flat) -> Outcome:
     return Outcome(children=children, **dict(zip(_AS_THEY_ARE, flat[1:], strict=True)))
 
 
-class Pace(NamedTuple):
+class RateLimit(NamedTuple):
     """A host's limits, as the worker that asks for a permit knows them."""
 
     concurrency: int

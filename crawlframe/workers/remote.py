@@ -21,7 +21,7 @@ from crawlframe.jobs.units import Step
 from crawlframe.tracebacks import describe, explain
 from crawlframe.waiting import Latch, delay, get_reactor, spawn, taskless
 from crawlframe.workers.attributes import SharedAttributes
-from crawlframe.workers.messages import Pace, Vote
+from crawlframe.workers.messages import RateLimit, Vote
 from crawlframe.workers.queue import SentFingerprints, TaskQueue
 from crawlframe.workers.replica import Replica, Update
 from crawlframe.workers.slot import Permit, RemoteSlot
@@ -67,11 +67,11 @@ class RemoteCoordinator(Coordinator):
         """Tell the other processes of a change to the replica."""
 
     @abstractmethod
-    async def permit(self, host: str, pace: Pace, task: Task | None) -> Permit:
+    async def permit(self, host: str, pace: RateLimit, task: Task | None) -> Permit:
         """Wait for a permit to download from the host, and return it. It may await only waiters."""
 
     @abstractmethod
-    def rest(self, host: str, seconds: float) -> None:
+    def back_off(self, host: str, seconds: float) -> None:
         """Have no process download from the host for that long."""
 
     @abstractmethod

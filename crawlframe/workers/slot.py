@@ -10,7 +10,7 @@ from crawlframe.http import Request
 from crawlframe.jobs.outcome import Task
 from crawlframe.jobs.units import current_step
 from crawlframe.waiting import Waiter, spawn
-from crawlframe.workers.messages import Pace
+from crawlframe.workers.messages import RateLimit
 
 if TYPE_CHECKING:
     from crawlframe.workers.remote import RemoteCoordinator
@@ -42,16 +42,16 @@ class RemoteSlot(Slot):
         self._permits: list[Permit] = []  # beside `transferring`
 
     def back_off(self, seconds: float) -> None:
-        self.rest_here(seconds)
-        self._job.rest(self.key, seconds)
+        self.back_off_here(seconds)
+        self._job.back_off(self.key, seconds)
 
-    def rest_here(self, seconds: float) -> None:
+    def back_off_here(self, seconds: float) -> None:
         super().back_off(seconds)
 
-    def _pace(self) -> Pace:
+    def _pace(self) -> RateLimit:
         """Where jitter could take the delay below the least one, there is none."""
         is_exact = self.delay * (1 - self.jitter) < self.least_delay > 0
-        return Pace(self.concurrency, max(self.delay, self.least_delay), 0.0 if is_exact else self.jitter)
+        return RateLimit(self.concurrency, max(self.delay, self.least_delay), 0.0 if is_exact else self.jitter)
 
     def acquire(self, request: Request) -> Waiter:
         granted = Waiter()

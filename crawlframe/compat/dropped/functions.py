@@ -32,7 +32,7 @@ def request_from_dict(d: dict[str, Any], spider: Spider | None = None) -> Reques
 
 
 def response_httprepr(response: Response) -> bytes:
-    """Give the response as HTTP/1.1 text, to look at or to archive."""
+    """Return the response as HTTP/1.1 text, to look at or to archive."""
     status = f"HTTP/1.1 {response_status_message(response.status)}".encode()
     return b"\r\n".join(filter(None, [status, response.headers.to_string()])) + b"\r\n\r\n" + response.body
 

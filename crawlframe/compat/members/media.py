@@ -50,7 +50,7 @@ class _DefaultHooks:
 
 
 def _is_plain(cls: type, name: str) -> bool:
-    """Tell whether the project overrides the hook, and nowhere with a coroutine."""
+    """Return whether the project overrides the hook, and nowhere with a coroutine."""
     return overrides(cls, name) and not _is_awaited(cls, name)
 
 

@@ -46,7 +46,7 @@ def _script() -> tuple[str, str]:
 
 
 def will_pass(error: BaseException) -> bool:
-    """Tell whether an error of the client is worth waiting out."""
+    """Return whether an error of the client is worth waiting out."""
     errors = require("redis.exceptions", "redis")
     if isinstance(error, errors.AuthenticationError):
         return False
@@ -147,7 +147,7 @@ class Link:
         return kind.from_url(url, retry=retry, decode_responses=True, protocol=2, **timeouts)
 
     async def evicts(self) -> bool:
-        """Tell whether the server drops keys when it is full. A hosted one may refuse to say."""
+        """Return whether the server drops keys when it is full. A hosted one may refuse to say."""
         with suppress(self._errors.ResponseError):
             memory = await self.client.info("memory")
             return bool(memory.get("maxmemory")) and str(memory.get("maxmemory_policy")).startswith("allkeys")

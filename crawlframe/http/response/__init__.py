@@ -97,7 +97,7 @@ class Response:
         return len(self.body) if self._spool is None else self._spool.size
 
     def open_body(self) -> IO[bytes]:
-        """Give `body` as a file, without reading it into memory. It need not be closed."""
+        """Return `body` as a file, without reading it into memory. It need not be closed."""
         return BytesIO(self.body) if self._spool is None else self._spool.open()
 
     @property
@@ -123,12 +123,12 @@ class Response:
         return self.replace()
 
     def replace(self: _R, *args: Any, cls: type[Any] | None = None, **kwargs: Any) -> _R:
-        """Give a new response that differs from this one in the arguments given."""
+        """Return a new response that differs from this one in the arguments given."""
         kept = {name: getattr(self, name) for name in self.attributes if name not in kwargs}
         return (cls or type(self))(*args, **kept | kwargs)
 
     def to_dict(self) -> dict[str, Any]:
-        """Give data for `utils.response.response_from_dict`, without the request and the certificate."""
+        """Return data for `utils.response.response_from_dict`, without the request and the certificate."""
         data = {name: getattr(self, name) for name in self.attributes if name not in ("request", "certificate")}
         data["headers"] = {name: list(values) for name, values in self.headers.items()}
         if type(self) is not Response:
@@ -193,7 +193,7 @@ class Response:
         flags: list[str] | None = None,
         sid: str | None = None,
     ) -> Request:
-        """Give a request for a relative or absolute URL or a `Link`; on a text response, for a selector too.
+        """Return a request for a relative or absolute URL or a `Link`; on a text response, for a selector too.
 
         It stays in this response's session, unless `sid` names another.
         """
@@ -205,7 +205,7 @@ class Response:
         )  # fmt: skip
 
     def follow_all(self, urls: Iterable[Any], *args: Any, **kwargs: Any) -> Iterator[Request]:
-        """Give a request for each of `urls`. The other arguments are those of `follow`."""
+        """Return a request for each of `urls`. The other arguments are those of `follow`."""
         if not isinstance(urls, Iterable) or isinstance(urls, str):
             raise TypeError(f"follow_all takes a list of URLs, not {urls!r}")
         return (self.follow(url, *args, **kwargs) for url in urls)

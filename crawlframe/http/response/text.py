@@ -76,7 +76,7 @@ class TextResponse(Response):
         return self._text
 
     def _encoded_text(self) -> tuple[bytes, str]:
-        """Give bytes that spell `text`, and their encoding: the body, unless a subclass or a patch makes the text."""
+        """Return bytes that spell `text`, and their encoding: the body, unless a subclass or a patch makes the text."""
         if type(self).text is _STOCK_TEXT:
             return self.body, self.encoding
         return self.text.encode(errors="replace"), "utf-8"
@@ -135,7 +135,7 @@ class TextResponse(Response):
         xpath: str | None = None,
         **kwargs: Any,
     ) -> Iterator[Request]:
-        """Give a request for each of `urls`, or for each link that a query finds.
+        """Return a request for each of `urls`, or for each link that a query finds.
 
         Other matches, malformed links and those like `mailto:` are passed over.
         """

@@ -35,7 +35,7 @@ from crawlframe.workers.local.launch import ORPHAN_SECONDS, WorkerConfig, die_wi
 from crawlframe.workers.local.logs import LogRelay
 from crawlframe.workers.local.prefork import STOP_SIGNALS
 from crawlframe.workers.local.roles import OF_THE_WHOLE_CRAWL
-from crawlframe.workers.messages import Flat, Pace, StatsChange, advance_number, flat_outcome
+from crawlframe.workers.messages import Flat, RateLimit, StatsChange, advance_number, flat_outcome
 from crawlframe.workers.remote import RemoteCoordinator
 from crawlframe.workers.replica import Update
 from crawlframe.workers.slot import Permit
@@ -221,7 +221,7 @@ class PipeCoordinator(RemoteCoordinator):
         return number, answer
 
     @taskless
-    async def permit(self, host: str, pace: Pace, task: Task | None) -> Permit:
+    async def permit(self, host: str, pace: RateLimit, task: Task | None) -> Permit:
         if task is None:  # the tasks may be waiting for this download, as for robots.txt
             for other in [other for other, _ in self._advances.values() if other.host == host]:
                 self._return_advance(other)
@@ -245,8 +245,8 @@ class PipeCoordinator(RemoteCoordinator):
         if self._advances.pop(task.id, None):
             self.channel.send("release", advance_number(task))
 
-    def rest(self, host: str, seconds: float) -> None:
-        self.channel.send("rest", host, seconds)
+    def back_off(self, host: str, seconds: float) -> None:
+        self.channel.send("back_off", host, seconds)
 
     def downloaded(self, task: Task) -> None:
         self._return_advance(task)
@@ -309,8 +309,8 @@ class PipeCoordinator(RemoteCoordinator):
     def on_answer(self, number: int, answer: Any) -> None:
         self._questions.pop(number).resolve(answer)
 
-    def on_rest(self, host: str, seconds: float) -> None:
-        self.crawler.engine.downloader.slot(host).rest_here(seconds)
+    def on_back_off(self, host: str, seconds: float) -> None:
+        self.crawler.engine.downloader.slot(host).back_off_here(seconds)
 
     def on_update(self, data: bytes) -> None:
         self.replica.receive(Update(*self.codec.loads(data)), self)

@@ -96,7 +96,7 @@ class WorkerHandle:
         if self._engine.master is not None and (
             seconds := permit.slot.backoff_left()
         ):  # another machine has met a block
-            self.channel.send("rest", permit.slot.key, seconds)
+            self.channel.send("back_off", permit.slot.key, seconds)
         permit.is_timed = bool(permit.slot.delay)
         if not permit.is_timed:
             permit.use()
@@ -116,9 +116,9 @@ class WorkerHandle:
         permit = self._permits.pop(number)
         permit.slot.release(permit)  # type: ignore[arg-type]
 
-    def on_rest(self, host: str, seconds: float) -> None:
+    def on_back_off(self, host: str, seconds: float) -> None:
         self._engine.downloader.back_off(host, seconds)
-        self._pool.spread_rest(host, seconds)
+        self._pool.spread_back_off(host, seconds)
 
     def on_downloaded(self, task_id: int) -> None:
         self.runs[task_id].leave_downloader()
@@ -205,7 +205,7 @@ class WorkerHandle:
 
     @property
     def status(self) -> int:
-        """Give the exit status of a process that has ended, or the negated number of the signal that ended it."""
+        """Return the exit status of a process that has ended, or the negated number of the signal that ended it."""
         assert self.process.returncode is not None
         return self.process.returncode
 

@@ -57,7 +57,7 @@ def die_with(parent: int) -> None:
 def launch(
     command_line: CommandLine, config: WorkerConfig
 ) -> tuple[subprocess.Popen[bytes] | ForkedProcess, socket.socket]:
-    """Give the new process and our end of its pipe."""
+    """Return the new process and our end of its pipe."""
     while preforked:
         forked = preforked.pop(0)
         try:

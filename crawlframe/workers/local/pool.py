@@ -170,11 +170,11 @@ class Pool:
         if worker is not None and worker.suspect and not worker.runs:
             worker.give(worker.suspect)
 
-    def spread_rest(self, host: str, seconds: float) -> None:
+    def spread_back_off(self, host: str, seconds: float) -> None:
         """A request that a worker already holds then comes back unsent."""
         for worker in self._workers:
             if worker.is_ready:
-                worker.channel.send("rest", host, seconds)
+                worker.channel.send("back_off", host, seconds)
 
     async def poll(self) -> list[Vote]:
         """Have each worker send `spider_idle` to its own components, and return what came of it."""

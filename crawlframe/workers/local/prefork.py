@@ -106,7 +106,7 @@ def prefork(arguments: list[str]) -> None:
 
 
 def _workers_in(arguments: list[str]) -> int:
-    """Give 0 where in doubt: the command itself reads its flags later, and reports what is wrong with them."""
+    """Return 0 where in doubt: the command itself reads its flags later, and reports what is wrong with them."""
     parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("--workers", type=int, default=0)
     with suppress(ArgumentError):

@@ -30,7 +30,7 @@ class Results:
         return all(each in self._claims or each in seen for each in fingerprints)
 
     async def claim(self, host: str, fingerprints: tuple[bytes, ...], run: Run | None) -> bool:
-        """Tell whether a request that cannot leave its worker is new, and if so keep it from the others."""
+        """Return whether a request that cannot leave its worker is new, and if so keep it from the others."""
         if self._is_known(fingerprints):
             return False
         self._claims.update(fingerprints)

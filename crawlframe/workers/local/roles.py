@@ -54,7 +54,7 @@ class Roles:
         return {name_of(path): load_object(path) for path in self._crawler.settings.component_list(setting)}
 
     def _concerns_whole_crawl(self, extension: Any) -> bool:
-        """Tell whether an extension listens to items or to the end of the crawl, and not to requests."""
+        """Return whether an extension listens to items or to the end of the crawl, and not to requests."""
 
         def listens_to(some: tuple[Any, ...]) -> bool:
             receivers = (each for signal in some for each in self._crawler.signals.receivers(signal))

@@ -19,7 +19,7 @@ from crawlframe.jobs.coordinator import refuse
 from crawlframe.jobs.outcome import Outcome, Task
 from crawlframe.waiting import Waiter, begin, get_reactor, spawn, taskless, wait_for
 from crawlframe.workers.attributes import SharedAttributes
-from crawlframe.workers.messages import Pace
+from crawlframe.workers.messages import RateLimit
 from crawlframe.workers.redis.commits import Claims, Commit, has_ack
 from crawlframe.workers.redis.leases import StartLease
 from crawlframe.workers.redis.member import Member
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
     from crawlframe.monitor.redis import Reporter
 
-_SHORTEST_REST_SECONDS = 0.1  # it has to last until the downloader has looked
+_SHORTEST_BACK_OFF_SECONDS = 0.1  # it has to last until the downloader has looked
 
 
 class RedisCoordinator(RemoteCoordinator):
@@ -218,7 +218,7 @@ class RedisCoordinator(RemoteCoordinator):
         return self.shards[self.crawl.shard_of(host)].permits
 
     @taskless
-    async def permit(self, host: str, pace: Pace, task: Task | None) -> Permit:
+    async def permit(self, host: str, pace: RateLimit, task: Task | None) -> Permit:
         """Return a permit. During a host's back-off it is an empty one: the slot is told, and requeues the request."""
         if self._failure is not None:
             raise self._failure
@@ -229,11 +229,11 @@ class RedisCoordinator(RemoteCoordinator):
         answer = spare or await permits.ask(name, pace)
         if isinstance(answer, Grant):
             return Permit(partial(permits.use, answer), partial(permits.release, answer))
-        self.crawler.engine.downloader.slot(host).rest_here(max(answer, _SHORTEST_REST_SECONDS))
+        self.crawler.engine.downloader.slot(host).back_off_here(max(answer, _SHORTEST_BACK_OFF_SECONDS))
         return Permit(lambda: None, lambda: None)
 
-    def rest(self, host: str, seconds: float) -> None:
-        self._permits(word(host)).rest(word(host), seconds)
+    def back_off(self, host: str, seconds: float) -> None:
+        self._permits(word(host)).back_off(word(host), seconds)
 
     def downloaded(self, task: Task) -> None:
         self.shards[task.id[0]].permits.end_promise(word(task.host), task.id[1])

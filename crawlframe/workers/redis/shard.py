@@ -13,7 +13,7 @@ from crawlframe.frontier.redis.crawls import Crawl
 from crawlframe.frontier.redis.entries import Entry, Payload, milliseconds
 from crawlframe.frontier.redis.messages import Batch, Hold, Question, Reply
 from crawlframe.waiting import Waiter
-from crawlframe.workers.messages import Pace
+from crawlframe.workers.messages import RateLimit
 
 # A permit that came with a lease is given back after this long: the request is held up, perhaps by another download.
 _SPARE_SECONDS = 0.25
@@ -32,7 +32,7 @@ class _Hold:
     spare_limit: int = 0  # the host's concurrency that they were given under
     held: int = 0
     unused: int = 0
-    pace: Pace | None = None
+    pace: RateLimit | None = None
     waits: dict[str, int] = field(default_factory=dict)  # milliseconds of "pause" and "rest" that Redis has yet to have
 
     def wait(self, kind: str, seconds: float) -> None:
@@ -97,7 +97,7 @@ class Permits:
             self._keep_spares(host, 0)
             self.changed.add(host)
 
-    def take_spare(self, host: str, pace: Pace, id: str | None) -> Grant | None:
+    def take_spare(self, host: str, pace: RateLimit, id: str | None) -> Grant | None:
         """Return a permit that came with a lease, if there is one. Redis need not be told if the lease is `id`."""
         if host not in self._spare_until:
             return None
@@ -114,7 +114,7 @@ class Permits:
             self._changing(host)
         return Grant(host, is_unused=False)
 
-    def ask(self, host: str, pace: Pace) -> Waiter:
+    def ask(self, host: str, pace: RateLimit) -> Waiter:
         """Return a waiter for a `Grant`, or for the seconds that are left of the host's back-off."""
         hold, waiter = self._changing(host), Waiter()
         hold.pace = pace
@@ -135,7 +135,7 @@ class Permits:
         hold.held -= 1
         hold.unused -= permit.is_unused
 
-    def rest(self, host: str, seconds: float) -> None:
+    def back_off(self, host: str, seconds: float) -> None:
         self._changing(host).wait("rest", seconds)
 
     def state_all_again(self) -> None:

@@ -13,7 +13,7 @@ from crawlframe.frontier.redis.crawls import Crawl
 from crawlframe.frontier.redis.entries import Entry, Payload, addition
 from crawlframe.frontier.redis.link import Link
 from crawlframe.waiting import wait_for
-from crawlframe.workers.messages import Pace
+from crawlframe.workers.messages import RateLimit
 from crawlframe.workers.redis.shard import Gap, Shard
 
 LIMIT = 3
@@ -107,7 +107,7 @@ async def test_each_request_is_done_once_in_order_and_within_its_hosts_limit(wit
 async def test_a_delay_runs_from_the_use_of_a_permit_and_not_from_its_grant(with_crawl):
     async def body(crawl):
         busy, other = await join(crawl, "busy"), await join(crawl, "other")
-        first, second = busy.permits.ask("h", Pace(8, 0.01, 0)), other.permits.ask("h", Pace(8, 0.01, 0))
+        first, second = busy.permits.ask("h", RateLimit(8, 0.01, 0)), other.permits.ask("h", RateLimit(8, 0.01, 0))
         await busy.exchange({})
         await asyncio.sleep(0.03)
         await other.exchange({})
@@ -124,9 +124,9 @@ async def test_a_delay_runs_from_the_use_of_a_permit_and_not_from_its_grant(with
 async def test_a_rest_holds_for_leases_and_permits_of_every_worker(with_crawl):
     async def body(crawl):
         told, other = await join(crawl, "told"), await join(crawl, "other")
-        told.permits.rest("h", 600)
+        told.permits.back_off("h", 600)
         await told.exchange({"add": [child("h", "rested"), child("i", "free")]})
-        permit = other.permits.ask("h", Pace(8, 0, 0))
+        permit = other.permits.ask("h", RateLimit(8, 0, 0))
         assert [name_of(entry) for entry in await lease(other, 5)] == ["free"]
         assert 500 < await permit <= 600.001
 
@@ -136,13 +136,13 @@ async def test_a_rest_holds_for_leases_and_permits_of_every_worker(with_crawl):
 async def test_a_freed_permit_goes_to_the_worker_that_has_waited_longest(with_crawl):
     async def body(crawl):
         holder, other = await join(crawl, "holder"), await join(crawl, "other")
-        held = holder.permits.ask("h", Pace(1, 0, 0))
+        held = holder.permits.ask("h", RateLimit(1, 0, 0))
         await holder.exchange({})
-        earlier = other.permits.ask("h", Pace(1, 0, 0))
+        earlier = other.permits.ask("h", RateLimit(1, 0, 0))
         await other.exchange({})
         await asyncio.sleep(0.003)
         holder.permits.release(await held)
-        later = holder.permits.ask("h", Pace(1, 0, 0))
+        later = holder.permits.ask("h", RateLimit(1, 0, 0))
         await holder.exchange({})
         await other.exchange({})
         assert (earlier.done, later.done) == (True, False)
@@ -154,9 +154,9 @@ async def test_a_dead_workers_permits_are_freed_and_its_late_ack_is_rejected(wit
     async def body(crawl):
         slow = await join(crawl, "slow")
         (entry,) = await lease(slow, 1, add=[child("h", "page")])
-        assert slow.permits.take_spare("h", Pace(LIMIT, 0, 0), entry.id)
+        assert slow.permits.take_spare("h", RateLimit(LIMIT, 0, 0), entry.id)
         other = await join(crawl, "other")
-        permit = other.permits.ask("h", Pace(1, 0, 0))
+        permit = other.permits.ask("h", RateLimit(1, 0, 0))
         await other.exchange({})
         assert not permit.done
         await join(crawl, "successor", predecessor="slow")
@@ -192,7 +192,7 @@ async def test_a_permit_that_came_with_a_lease_is_given_back_if_it_is_not_used(w
     async def body(crawl):
         stuck, other = await join(crawl, "stuck"), await join(crawl, "other")
         await lease(stuck, LIMIT, add=[child("h", str(number)) for number in range(LIMIT)])
-        permit = other.permits.ask("h", Pace(LIMIT, 0, 0))
+        permit = other.permits.ask("h", RateLimit(LIMIT, 0, 0))
         await other.exchange({})
         assert not permit.done
         stuck.permits.drop_old_spares(math.inf)

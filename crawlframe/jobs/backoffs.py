@@ -1,4 +1,4 @@
-"""Carrying the hosts' rests, as after a Retry-After header, from one run of a job to the next."""
+"""Carrying the hosts' back-offs, as after a Retry-After header, from one run of a job to the next."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from crawlframe.jobs.coordinator import Coordinator
 
 
-class KeptRests:
+class KeptBackOffs:
     """The Unix time until which each host gets no request. A downloader with no slots has none."""
 
-    checkpoint_name = "rests"
+    checkpoint_name = "back-offs"
 
     def __init__(self, job: Coordinator) -> None:
         self._job = job
@@ -26,9 +26,9 @@ class KeptRests:
 
     def restore(self, snapshot: dict[str, float]) -> None:
         """The slots are made once the other components have opened, since those may set what a new slot is like."""
-        self._engine.signals.connect(lambda: self._rest(snapshot), signals.spider_opened)
+        self._engine.signals.connect(lambda: self._back_off(snapshot), signals.spider_opened)
 
-    def _rest(self, snapshot: dict[str, float]) -> None:
+    def _back_off(self, snapshot: dict[str, float]) -> None:
         now, downloader = self._engine.clock.seconds(), self._engine.downloader
         left = {
             host: until - now for host, until in snapshot.items() if until > now and hasattr(downloader, "back_off")
