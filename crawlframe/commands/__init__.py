@@ -216,6 +216,10 @@ class CrawlCommand(BaseRunSpiderCommand):
         self.settings.update(flagged := flag_settings(opts, self.settings), "cmdline")
         if flagged.keys() & {"URLLIST_COLUMN", "URLLIST_SHEET"} and not self.settings["URLLIST_FILE"]:
             raise UsageError("--urls-column and --urls-sheet go with --urls", print_help=False)
+        if "REPLAY_RUN" in flagged and not self.settings["REPLAY_ARCHIVE"]:
+            raise UsageError("--run goes with --offline", print_help=False)
+        if target := flagged.get("HISTORY_CHANGES"):
+            self.settings.set("HISTORY_CHANGES", dict([self._feed(target, opts.output_format)]), "cmdline")
         if is_worker:
             from crawlframe.workers.local.child import become_worker
 

@@ -27,6 +27,7 @@ NO_STORES: dict[str, Any] = {
     "FEEDS": {},
     "FEED_URI": None,
     "FRONTIER_URL": None,
+    "HISTORY_CHANGES": None,
     "HISTORY_DIR": None,
     "JOBDIR": None,
     "REPLAY_RECORD_DIR": None,
@@ -40,7 +41,12 @@ _NO_COMPONENTS: dict[str, Any] = {
     "ITEM_PROCESSOR": default_settings.ITEM_PROCESSOR,
 }
 # These are acted on before the others.
-_AT_ONCE = NO_ENDING | {"HISTORY_DIR": None, "REPLAY_RECORD_DIR": None, "STATS_CLASS": default_settings.STATS_CLASS}
+_AT_ONCE = NO_ENDING | {
+    "HISTORY_CHANGES": None,
+    "HISTORY_DIR": None,
+    "REPLAY_RECORD_DIR": None,
+    "STATS_CLASS": default_settings.STATS_CLASS,
+}
 
 
 class Overdue(TimeoutError):

@@ -1,6 +1,6 @@
 """A history: the folder in which the runs of one spider are kept, each with its responses and its items.
 
-`History` opens one. `keeper` and `middlewares` fill it during a crawl, and `changes` compares a run with the baseline.
+`History` opens one. `keeper` and `responses` fill it during a crawl, and `changes` compares a run with the baseline.
 """
 
 from crawlframe.history.database import HistoryError

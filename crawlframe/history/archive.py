@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from crawlframe.files import sync_name
+from crawlframe.files import sync, sync_name
 from crawlframe.files.private import make_private, private_folder
 from crawlframe.history import warc
 from crawlframe.history.database import Database, HistoryError
@@ -105,9 +105,11 @@ class Archive:
         return file
 
     def sync(self) -> None:
+        """Put the open files of all processes on the disk."""
         if self._file is not None:
             self._file.flush()
-            os.fsync(self._file.fileno())
+        paths = [self._path(*row) for row in self._database.rows("SELECT id, run FROM files WHERE NOT is_closed")]
+        sync(*filter(Path.exists, paths))
 
     def finish(self) -> None:
         """Put this process's file on the disk, and note that it is whole."""

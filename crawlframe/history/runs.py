@@ -114,8 +114,16 @@ class History:
 
     # With the lock
 
-    def begin_run(self) -> Run:
+    def begin_run(self, after: Run | None = None) -> Run:
+        """Return a new run. If it goes on from another, it starts with all that that one has."""
+        write = self.database.write
         number = self.database.insert("INSERT INTO runs (began) VALUES (?)", time.time())
+        if after is not None:
+            item = "NULL, key, collection, ?1, ?1, 0, step, url, fields"
+            write(f"INSERT INTO items SELECT {item} FROM items WHERE ?2 BETWEEN first AND last", number, after.number)
+            visit = "?1, page, moment - (SELECT max(moment) FROM visits WHERE run = ?2)"
+            write(f"INSERT INTO visits SELECT {visit} FROM visits WHERE run = ?2", number, after.number)
+            write("INSERT INTO failures SELECT ?, step FROM failures WHERE run = ?", number, after.number)
         self.database.commit()
         return self.run(number)
 
@@ -218,3 +226,11 @@ class Run:
         """Note that it has got this page."""
         moment = int((time.time() - self.began) * 1e6)
         self._database.write("INSERT OR IGNORE INTO visits VALUES (?, ?, ?)", self.number, page, moment)
+
+    def note_step(self, step: int, parent: int | None) -> None:
+        """Note the way by which it came to a request. Of several, the first counts."""
+        again = "ON CONFLICT (step) DO UPDATE SET parent = ?2, run = ?3 WHERE run < ?3"
+        self._database.write(f"INSERT INTO steps VALUES (?1, ?2, ?3) {again}", step, parent, self.number)
+
+    def note_failure(self, step: int) -> None:
+        self._database.write("INSERT OR IGNORE INTO failures VALUES (?, ?)", self.number, step)

@@ -63,4 +63,5 @@ CREATE TABLE carried (run INTEGER, item INTEGER, PRIMARY KEY (run, item)) WITHOU
 
 -- A step is a request with its retries and redirects. Its parent is the step that led to it when it was last taken.
 CREATE TABLE steps (step INTEGER PRIMARY KEY, parent INTEGER, run INTEGER NOT NULL);
+CREATE INDEX steps_by_parent ON steps (parent);
 CREATE TABLE failures (run INTEGER, step INTEGER, PRIMARY KEY (run, step)) WITHOUT ROWID;

@@ -59,6 +59,7 @@ class Coordinator(Job, ABC):
         self.is_broken = False  # nothing more will be saved
         self.is_delivered = True  # a component sets this to false while it still owes something, such as a feed
         self.item_writers: list[Callable[[Any], None]] = []  # each is called with the items of committed units
+        self.note_readers: list[Callable[[Any], None]] = []  # and each of these with their notes
         self._joined: list[Any] = []
 
     # The contract
@@ -146,6 +147,9 @@ class Coordinator(Job, ABC):
             for write in self.item_writers:
                 write(item)
             self.crawler.signals.send_catch_log(signals.item_settled, item=item, spider=self.crawler.spider)
+        for note in outcome.notes.release() if outcome.notes else ():
+            for read in self.note_readers:
+                read(note)
 
     def join(self, component: Any) -> None:
         """Put an `ICheckpointed` object in the checkpoints that is not itself a component of the crawl."""

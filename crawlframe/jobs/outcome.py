@@ -38,6 +38,7 @@ class Outcome:
     start_key: Any = None  # the coordinator's name for the output of `start()`
     children: list[Child] = field(default_factory=list)  # those that the coordinator has not queued at once
     items: HeldItems | None = None  # as they left the pipelines
+    notes: HeldItems | None = None  # for `Coordinator.note_readers`. They stay in their process
     item_keys: list[bytes] = field(default_factory=list)  # for `Task.known_items`, should the task run again
     keys: set[bytes] = field(default_factory=set)  # taken from `engine.claims`
     claimed: list[bytes] = field(default_factory=list)  # the fingerprints of its unserializable requests

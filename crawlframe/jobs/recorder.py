@@ -255,6 +255,16 @@ class Recorder(BaseRecorder):
             except OSError as error:
                 self._job.abandon(error)
 
+    def hold_note(self, note: Any) -> None:
+        """Keep a component's value until the unit at hand is done, and then give it to the job's `note_readers`."""
+        with self.step_at_hand() as step:
+            outcome = step.unit.outcome
+            outcome.notes = outcome.notes or HeldItems(self._job.codec, self._job.spill_folder)
+            try:
+                outcome.notes.add(note)
+            except OSError as error:
+                self._job.abandon(error)
+
     def downloaded(self, successor: Request | None) -> None:
         if step := current_step():
             if successor is not None:

@@ -86,9 +86,10 @@ class SqliteCoordinator(Coordinator):
             self.log(logging.WARNING, message, self.name, status.saved)
             self.database.run("DELETE FROM outputs WHERE origin = ?", (START,))
 
-    def recorded(self, name: str) -> Any:
+    def recorded(self, name: str, *, even_if_finished: bool = False) -> Any:
         """Return the snapshot of that name that an unfinished job holds, or None."""
-        rows = self.database.rows("SELECT data FROM snapshots WHERE name = ?", (name,)) if self.resuming else []
+        is_wanted = self.resuming or even_if_finished
+        rows = self.database.rows("SELECT data FROM snapshots WHERE name = ?", (name,)) if is_wanted else []
         with blame(f"Cannot restore the {name} from the job directory"):
             return self.codec.loads(rows[0][0]) if rows else None
 

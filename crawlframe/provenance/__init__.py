@@ -39,6 +39,11 @@ class Provenance:
         self._at_hand: ContextVar[list[Request] | None] = ContextVar("request_at_hand", default=None)
         self.sites = OwnSites(crawler)
 
+    @property
+    def request_at_hand(self) -> Request | None:
+        """The request that the running code works on, if any."""
+        return next(iter(self._at_hand.get() or ()), None)
+
     def begin_work(self, request: Request) -> list[Request]:
         """Say that what the running coroutine asks for comes from this request. Empty the result when its work ends."""
         at_hand = [request]

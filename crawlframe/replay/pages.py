@@ -37,7 +37,7 @@ _REQUEST_MEMBERS = {
 # The members of a request that hold data. The others name code.
 _DATA = ("url", "headers", "body", "cookies", "meta", "cb_kwargs", "flags")
 # These differ from one run to the next, and no callback's result should hang on them.
-_PASSING_META = ("cache_timestamp", "download_latency", "download_not_before", "_crawlframe_session")
+_PASSING_META = ("cache_timestamp", "download_latency", "download_not_before", "_crawlframe_session", "_history_step")
 _OUR_FILES = r"\.gitattributes|.+-[0-9a-f]{10}\b.*"
 _ATTRIBUTES = "# Git must not change the line ends of a recorded body.\n*.body.* -text\n"
 

@@ -168,7 +168,7 @@ class SessionManager:
         self.fill_jars()
         try:
             for life in lives:
-                if not life.lazy:
+                if not (life.lazy or self.crawler.settings["REPLAY_ARCHIVE"]):  # offline, nothing is fetched
                     await life.ensure_open()
         except SessionError:
             raise CloseSpider("session_error") from None

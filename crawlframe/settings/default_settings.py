@@ -559,17 +559,25 @@ GCS_PROJECT_ID = None
 
 # History
 
+# Write the items that are new, changed or removed since the last good run to this file. `--changes` sets this.
+HISTORY_CHANGES: kinds.Anything = None
 # Keep each run's responses and items in this folder. The flag `--history` sets this.
 HISTORY_DIR: kinds.Text = None
+# Names or dotted paths of fields that make no change, such as timestamps. The flag `--ignore-fields` sets this.
+HISTORY_IGNORE_FIELDS: list[str] = []
 
 # Recording and replay
 
+# Answer every request from this history, recording or WARC file, with no network. The flag `--offline` sets this.
+REPLAY_ARCHIVE: kinds.Text = None
 # Names or dotted paths of fields that a replay does not compare, such as timestamps. `*` stands for any letters.
 REPLAY_IGNORE_FIELDS: list[str] = []
 # Keep each response in this folder, with what its callback gave. The flag `--record` sets this.
 REPLAY_RECORD_DIR: kinds.Text = None
 # The most pages that a process records for each callback. 0: no limit.
 REPLAY_RECORD_LIMIT = 0
+# The run of the history in REPLAY_ARCHIVE. None: the last that came to its end. The flag `--run` sets this.
+REPLAY_RUN: kinds.Count = None
 # More names of headers, parameters, arguments and settings whose values a recording and `explain` hide.
 REPLAY_SECRET_NAMES: list[str] = []
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import signal
+from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +53,8 @@ class Verdict:
         self._emptied: list[str] = []
         self._refusal: Ending | None = None  # the bad verdict that a feed has acted on
         self._began = monotonic()
+        # Each is called once nothing else can fail the crawl, to do what only a good one may. One that raises fails it.
+        self.before_passing: list[Callable[[Ending], None]] = []
         self.failed = False
         self.final_stats: dict[Any, Any] = {}  # those of the whole crawl, once it has ended
         self.problem: str | None = None  # the first that was reported in words
@@ -200,12 +203,24 @@ class Verdict:
         if ending.exit_status:
             ending = self._publish(self._settle_feeds(ending), counts.stats)
         else:  # it can still lose its report
-            ending = self._settle_feeds(self._publish(ending, counts.stats))
+            ending = self._settle_feeds(self._pass(self._publish(ending, counts.stats), counts.stats))
         # A program that has cut its crawl short is not waiting for it any more.
         if self._has_summary and not (forced_by and crawler.given_spider):
             announce(ending, crawler)
         elif ending.outcome.is_bad and ending.outcome is not Outcome.FAILED and self.explains_status:
             logger.error("%s", ending.problem, extra={"spider": crawler.spider})
+        return ending
+
+    def _pass(self, ending: Ending, stats: dict[Any, Any]) -> Ending:
+        try:
+            for act in () if ending.exit_status else self.before_passing:
+                act(ending)
+        except Exception as error:
+            self.fail(problem := explain(error))
+            logger.error("%s", problem, extra={"spider": self._crawler.spider})
+            return self._publish(
+                ending._replace(outcome=Outcome.FAILED, problem=one_line(problem), exit_status=1), stats
+            )
         return ending
 
     def conclude_unstarted(self, error: BaseException) -> Ending:

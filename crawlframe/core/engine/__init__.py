@@ -295,5 +295,5 @@ class ExecutionEngine(Lifecycle):
         if is_vetoed or not self.spider_is_idle():
             return
         reason = reason or ("start_error" if self._start.failed else "finished")
-        self._ran_dry = not self._start.failed
+        self.ran_dry = not self._start.failed
         spawn(self.close_spider_async(reason=reason))

@@ -66,7 +66,7 @@ class Lifecycle(ABC):
         self._heartbeat.clock = self.clock
         self._close_if_idle = True
         self._close_reason: str | None = None
-        self._ran_dry = False
+        self.ran_dry = False  # it is closing because nothing is left to do
         self._drained = Latch()
         self._closed = Latch()
 
@@ -174,7 +174,7 @@ class Lifecycle(ABC):
         self._stop_scheduling()
         self.wake()
         await self._drained.wait()
-        await wait_for(self.job.save_before_closing(ran_dry=self._ran_dry))
+        await wait_for(self.job.save_before_closing(ran_dry=self.ran_dry))
         await self._attempt("closing the pipelines", self.scraper.itemproc.close_spider_async)
         if hasattr(self.scheduler, "close"):
             await self._attempt("closing the scheduler", lambda: self.scheduler.close(reason))

@@ -37,7 +37,7 @@ class Keys:
         self._crawler = crawler
         self._keyless_stat = f"{stat_prefix}/without_key"
         self._template = crawler.settings["ITEMSTORE_COLLECTION"]
-        self._key_fields = _read_key(crawler.settings["ITEMSTORE_KEY"])
+        self.key_fields = _read_key(crawler.settings["ITEMSTORE_KEY"])
         self._routes: dict[type, Route] = {}
         self._warned_of: set[type] = set()
         # The hashes of the keys that each class has used: compact while there is one class, and sets from then on.
@@ -58,7 +58,7 @@ class Keys:
 
     def fields_of(self, kind: type) -> tuple[str, ...]:
         route = self._routes.get(kind)
-        return route.key_fields if route else for_class(self._key_fields, kind) or ()
+        return route.key_fields if route else for_class(self.key_fields, kind) or ()
 
     def route(self, kind: type) -> Route:
         if kind not in self._routes:
