@@ -50,7 +50,7 @@ class WarcFiles:
     def __init__(self, place: Path) -> None:
         self._paths = [place] if place.is_file() else sorted(filter(_is_warc, place.rglob("*.warc*")))
         if not self._paths:
-            raise HistoryError(f"{place} is no history, recording or WARC file, nor a folder of WARC files")
+            raise HistoryError(f"{place} has no file that ends in .warc or .warc.gz")
         self._iterator = require("warcio.archiveiterator", "history").ArchiveIterator
         self._index = sqlite3.connect("")
         self._index.executescript(_INDEX)

@@ -13,7 +13,12 @@ from crawlframe.history.foreign import WarcFiles
 from crawlframe.history.runs import INDEX
 from crawlframe.history.stored import StoredRun
 from crawlframe.http import Request, Response
+from crawlframe.redaction.redactor import Redactor
+from crawlframe.replay.names import ReplayError
+from crawlframe.replay.pages import Page, page_paths
+from crawlframe.replay.recorded import RecordedPages
 from crawlframe.replay.replayer import Replayer, Source
+from crawlframe.replay.values import Values
 from crawlframe.tracebacks import blame
 
 if TYPE_CHECKING:
@@ -45,7 +50,7 @@ class OfflineMiddleware:
         request.meta.setdefault("download_latency", 0.0)  # a callback may read it
         try:
             return self._answer(request)
-        except HistoryError as error:
+        except (HistoryError, ReplayError) as error:
             if self._crawler.verdict.problem is None:
                 logger.error("%s", error, extra={"spider": self._crawler.spider})
             self._crawler.verdict.fail(str(error))
@@ -70,4 +75,15 @@ def _source(place: Path, crawler: Crawler) -> Source:
         return StoredRun(place, number, crawler)
     if number is not None:
         raise HistoryError(f"--run chooses a run of a history, and {place} is none")
-    return WarcFiles(place)
+    if place.is_file() or any(place.rglob("*.warc*")):
+        return WarcFiles(place)
+    assert crawler.spider is not None
+    recorded = [page for page in map(_read, page_paths(place)) if page.data["spider"] == crawler.spider.name]
+    if not recorded:
+        raise HistoryError(f"{place} holds no history, no WARC file and no recording of {crawler.spider.name}")
+    return RecordedPages(recorded, Values(crawler.spider), Redactor(crawler.settings), with_redirects=True)
+
+
+def _read(path: Path) -> Page:
+    with blame(f"Cannot replay {path}"):
+        return Page.read(path)

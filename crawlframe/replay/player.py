@@ -14,15 +14,17 @@ from twisted.python.failure import Failure
 from crawlframe import signals
 from crawlframe.crawler.inspection import rules_of
 from crawlframe.crawler.isolated import DrivenEngine, IsolatedCrawler
-from crawlframe.exceptions import USER_ERRORS, NotSupported
+from crawlframe.exceptions import USER_ERRORS
 from crawlframe.http import Request, Response
 from crawlframe.outputs import iterate
 from crawlframe.redaction.redactor import Redactor
 from crawlframe.replay import pages
 from crawlframe.replay.differences import Comparison, Output
 from crawlframe.replay.pages import Page, page_paths
+from crawlframe.replay.recorded import RecordedPages
+from crawlframe.replay.replayer import Replayer
 from crawlframe.replay.report import Report, Result
-from crawlframe.replay.successors import Successors, address_of
+from crawlframe.replay.successors import Successors
 from crawlframe.replay.values import ReplayError, Values
 from crawlframe.settings import Settings
 from crawlframe.spidermiddlewares.httperror import HttpError
@@ -129,10 +131,7 @@ class Player(BasePlayer):
         self._pages = sorted(
             (page for page in recorded if "output" in page.data), key=lambda page: page.data["recorded"]
         )
-        self._downloads: dict[Any, list[Page]] = {}
-        for page in sorted(recorded, key=lambda page: page.data["recorded"]):
-            if "output" not in page.data:
-                self._downloads.setdefault(address_of(page.request), []).append(page)
+        self._downloads = [page for page in recorded if "output" not in page.data]
         self._setup = recorded[0].data["setup"]
         self._options = options
         self._report = report
@@ -151,6 +150,7 @@ class Player(BasePlayer):
     async def drive(self) -> None:
         self._values = Values(self.spider)
         self._redactor = Redactor(self.settings)
+        self._replayer = Replayer(RecordedPages(self._downloads, self._values, self._redactor), "the recording")
         self._comparison = Comparison([*self.settings.getlist("REPLAY_IGNORE_FIELDS"), *self._options.ignore])
         if error := await self.begin_start():
             self._report.notes.append(self._redactor.text(f"start() of {self.spider.name} failed: {describe(error)}"))
@@ -242,12 +242,7 @@ class Player(BasePlayer):
         return _Call(given, [*stored, pages.stored_error(error)], frames_of(error))
 
     def recorded_download(self, request: Request) -> Response:
-        """Answer `engine.download`. Of several responses to one request, each is given in turn."""
-        stored = pages.hidden_message(pages.stored_request(request, self._values), self._redactor)
-        if not (recorded := self._downloads.get(address_of(stored))):
-            raise NotSupported(f"A replay downloads nothing, and {stored['url']} is not in the recording")
-        page = recorded.pop(0) if len(recorded) > 1 else recorded[0]
-        return page.response(request, page.read_body())
+        return self._replayer.answer(request)
 
 
 def _call_errback(request: Request, response: Response) -> Any:
