@@ -14,11 +14,10 @@ from crawlframe.history.runs import INDEX
 from crawlframe.history.stored import StoredRun
 from crawlframe.http import Request, Response
 from crawlframe.redaction.redactor import Redactor
-from crawlframe.replay.names import ReplayError
 from crawlframe.replay.pages import Page, page_paths
 from crawlframe.replay.recorded import RecordedPages
 from crawlframe.replay.replayer import Replayer, Source
-from crawlframe.replay.values import Values
+from crawlframe.replay.values import ReplayError, Values
 from crawlframe.tracebacks import blame
 
 if TYPE_CHECKING:

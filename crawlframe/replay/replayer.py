@@ -11,10 +11,6 @@ from crawlframe.http import Request, Response
 from crawlframe.redaction import redact
 
 
-class NotStored(NotSupported):
-    """A replay has no response to a request."""
-
-
 class StoredPage(Protocol):
     @property
     def status(self) -> int: ...
@@ -40,10 +36,10 @@ class Replayer:
         self._turns: Counter[Hashable] = Counter()
 
     def answer(self, request: Request, pages: Sequence[StoredPage] | None = None) -> Response:
-        """Return the response to a request, or raise `NotStored`. `pages` are those to choose from, if known."""
+        """Return the response to a request, or raise `NotSupported`. `pages` are those to choose from, if known."""
         pages = self.source.find(request) if pages is None else pages
         if not pages:
-            raise NotStored(f"A replay downloads nothing, and {redact(request.url)} is not in {self._name}")
+            raise NotSupported(f"A replay downloads nothing, and {redact(request.url)} is not in {self._name}")
         if len(pages) == 1:
             return pages[0].response(request)
         address = request.method, request.url, request.body
