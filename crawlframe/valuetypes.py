@@ -25,6 +25,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from crawlframe.http import Headers, Request, Response
+from crawlframe.http.response.captured import CapturedResponse
 from crawlframe.link import Link
 
 
@@ -124,6 +125,7 @@ TYPES: dict[type, Forms] = {
             lambda encoding, *pairs: Headers(pairs, encoding),
         )
     ),
+    CapturedResponse: Forms(Exact("captured", CapturedResponse.parts, CapturedResponse.from_parts), plain=_described),
     OrderedDict: Forms(Exact("ordered", _pairs, lambda *pairs: OrderedDict(pairs))),
     dict: Forms(Exact("dict", _pairs, lambda *pairs: dict(pairs))),
     Decimal: Forms(Exact("decimal", lambda number: [str(number)], Decimal), Readable("$decimal", str, Decimal), str),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import secrets
 from collections.abc import Iterator
 from http import HTTPStatus
@@ -21,6 +22,9 @@ BOOKS = [
 ]
 PER_PAGE = 2
 LOGIN = {"token": "7", "user": "ann", "password": "tea-4-two"}
+_APP = """fetch("/api/books").then((answer) => answer.json()).then((books) => {
+    document.querySelector("ul").innerHTML = books.map((book) => `<li>${book.title}</li>`).join("")
+})"""
 
 
 class Bookshop(LoopbackServer):
@@ -40,6 +44,8 @@ def _pages() -> Iterator[tuple[str, str]]:
         books = "".join(f'<a class="book" href="/book/{n}">{BOOKS[n][0]}</a>' for n in range(first, first + PER_PAGE))
         more = f'<a class="next" href="/from/{first + PER_PAGE}">More</a>' if first + PER_PAGE < len(BOOKS) else ""
         yield f"/from/{first}" if first else "/", f"<title>Bookshop</title>{books}{more}"
+    yield "/app", f"<ul></ul><script>{_APP}</script>"
+    yield "/api/books", json.dumps([{"title": title, "price": price} for title, _, price in BOOKS])
     fields = f'<input type="hidden" name="token" value="{LOGIN["token"]}"><input name="user"><input name="password">'
     yield "/login", f'<form method="post">{fields}<button>Log in</button></form>'
     for number, (title, _, _) in enumerate(BOOKS):
@@ -68,7 +74,9 @@ class _Handler(BaseHTTPRequestHandler):
     def _reply(self, status: HTTPStatus, page: str, headers: dict[str, str] | None = None) -> None:
         body = page.encode()
         self.send_response_only(status)
-        self.send_header("Content-Type", "text/html; charset=utf-8")
+        self.send_header(
+            "Content-Type", "application/json" if self.path.startswith("/api/") else "text/html; charset=utf-8"
+        )
         self.send_header("Content-Length", str(len(body)))
         for name, value in (headers or {}).items():
             self.send_header(name, value)

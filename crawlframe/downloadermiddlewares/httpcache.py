@@ -30,6 +30,7 @@ from crawlframe.utils.misc import load_object
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
+    from crawlframe.extensions.httpcache.findings import CachedFindings
     from crawlframe.spiders import Spider
 
 logger = logging.getLogger(__name__)
@@ -138,7 +139,7 @@ class HttpCacheMiddleware:
                 _update_headers(stale, response)
                 if self.policy.should_cache_response(stale, request):
                     flags = [flag for flag in stale.flags if flag != "cached"]
-                    self._store(stand_in or request, stale.replace(flags=flags))
+                    self._store(stand_in or request, request, stale.replace(flags=flags))
             return stale
         request.meta.pop("cache_timestamp", None)
         self.stats.inc_value("httpcache/firsthand" if stale is None else "httpcache/invalidate")
@@ -146,7 +147,7 @@ class HttpCacheMiddleware:
             self.stats.inc_value("httpcache/uncacheable")
         elif self._unapproved is not None and not 300 <= response.status < 400:
             self._unapproved[request] = stand_in, response.replace(request=None)
-        elif self._store(stand_in or request, response):
+        elif self._store(stand_in or request, request, response):
             self.stats.inc_value("httpcache/store")
         return response
 
@@ -157,7 +158,7 @@ class HttpCacheMiddleware:
     def approve(self, request: Request) -> None:
         if self._unapproved and request in self._unapproved:
             stand_in, response = self._unapproved.pop(request)
-            if self._store(stand_in or request, response):
+            if self._store(stand_in or request, request, response):
                 self.stats.inc_value("httpcache/store")
 
     def process_exception(
@@ -203,6 +204,9 @@ class HttpCacheMiddleware:
     def _retrieve(self, key: Request, request: Request) -> Response | None:
         try:
             cached: Response | None = self.storage.retrieve_response(self.crawler.spider, key)
+            if cached is not None and (findings := self._findings(key, request)) and not findings.restore(cached):
+                key.meta.pop("cache_timestamp", None)
+                return None
         except Exception as error:
             self._report("retrieve_error", f"Cannot read the cache entry of {request}, so it counts as a miss", error)
             return None
@@ -210,13 +214,22 @@ class HttpCacheMiddleware:
             request.meta["cache_timestamp"] = key.meta["cache_timestamp"]
         return cached
 
-    def _store(self, key: Request, response: Response) -> bool:
+    def _store(self, key: Request, request: Request, response: Response) -> bool:
         try:
+            if findings := self._findings(key, request):
+                findings.store(response)
             self.storage.store_response(self.crawler.spider, key, response)
         except Exception as error:
             self._report("store_error", f"Cannot keep {response} in the cache, so it goes on unrecorded", error)
             return False
         return True
+
+    def _findings(self, key: Request, request: Request) -> CachedFindings | None:
+        if not self.crawler.has_sessions:
+            return None
+        from crawlframe.extensions.httpcache.findings import CachedFindings
+
+        return CachedFindings(self.crawler, self.storage, key, request)
 
     def _report(self, fault: str, what: str, error: Exception) -> None:
         self.stats.inc_value(f"httpcache/{fault}")

@@ -20,6 +20,7 @@ from itemloaders import ItemLoader
 
 from crawlframe.crawler.inspection import rules_of
 from crawlframe.http import Headers, Request
+from crawlframe.http.response.captured import CapturedResponse
 from crawlframe.link import Link
 from crawlframe.selector import Selector
 from crawlframe.settings.spelling import did_you_mean
@@ -151,6 +152,8 @@ class Values(Names):
             return {"$set" if isinstance(value, set) else "$frozenset": sorted(map(store, value), key=json.dumps)}
         if isinstance(value, Headers):
             return {"$headers": stored_headers(value)}
+        if isinstance(value, CapturedResponse):
+            return {"$captured": store(value.parts())}
         if isinstance(value, Request):
             return {"$request": self.store_request(value, store)}
         if not isinstance(value, dict | type) and ItemAdapter.is_item(value):
@@ -214,6 +217,8 @@ class Values(Names):
                 return Headers(restored_headers(headers))
             case {"$request": request}:
                 return self.restore_request(request)
+            case {"$captured": parts}:
+                return CapturedResponse.from_parts(*self.restore(parts))
             case {"$link": parts}:
                 return Link(*parts)
             case {"$selector": kind, "$text": text}:

@@ -10,6 +10,7 @@ from crawlframe.sessions.http import HttpSession
 from crawlframe.sessions.manager import SessionManager
 
 if TYPE_CHECKING:
+    from crawlframe.sessions.auto import AutoSession as AutoSession
     from crawlframe.sessions.browser import BrowserSession as BrowserSession
     from crawlframe.sessions.impersonate import ImpersonateSession as ImpersonateSession
     from crawlframe.sessions.selenium import SeleniumSession as SeleniumSession
@@ -17,7 +18,12 @@ if TYPE_CHECKING:
 __all__ = ["HttpSession", "Session", "SessionError", "SessionManager"]
 
 # The kinds that need an extra, and the module of each.
-_LAZY = {"BrowserSession": "browser", "ImpersonateSession": "impersonate", "SeleniumSession": "selenium"}
+_LAZY = {
+    "AutoSession": "auto",
+    "BrowserSession": "browser",
+    "ImpersonateSession": "impersonate",
+    "SeleniumSession": "selenium",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -86,6 +86,10 @@ class Session(ABC):
     async def fetch(self, request: Request) -> Response:
         """Return the response to an http or https request, or raise a `DownloadError`."""
 
+    def findings_of(self, request: Request) -> dict[str, list[str]]:
+        """Return the meta keys that `fetch` fills for a request and that a cache keeps, each with what asks for it."""
+        return {}
+
     @taskless
     async def close(self) -> None:
         """Release what `open` started. It is called even if `open` raised half way."""

@@ -21,6 +21,7 @@ _KINDS = {
     "impersonate": "crawlframe.sessions.ImpersonateSession",
     "browser": "crawlframe.sessions.BrowserSession",
     "selenium": "crawlframe.sessions.SeleniumSession",
+    "auto": "crawlframe.sessions.AutoSession",
 }
 
 
@@ -38,7 +39,7 @@ def read_entry(entry: Any) -> tuple[Any, dict[str, Any], bool, bool]:
     if not isinstance(entry, Mapping):
         raise TypeError(f"it must be a dict such as {{'kind': 'http'}}, not {type(entry).__name__}")
     options = dict(entry)
-    cls, (default, lazy) = _class_of(options.pop("kind", "http")), _pop_flags(options)
+    cls, (default, lazy) = class_of(options.pop("kind", "http")), _pop_flags(options)
     _check_options(cls, options)
     return cls, options, default, lazy
 
@@ -58,7 +59,8 @@ def _check_options(cls: Any, options: dict[str, Any]) -> None:
             raise TypeError(f"{cls.__name__} has no option {option!r}.{hint}") from None
 
 
-def _class_of(kind: Any) -> Any:
+def class_of(kind: Any) -> Any:
+    """Return the class of a kind of session."""
     if isinstance(kind, str) and "." not in kind and kind not in _KINDS:
         raise ValueError(
             f"its kind is {kind!r}, not one of {', '.join(_KINDS)} or the path of a class.{did_you_mean(kind, _KINDS)}"

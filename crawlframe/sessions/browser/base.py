@@ -21,6 +21,7 @@ from crawlframe.http.cookies.store import parse_set_cookie
 from crawlframe.http.mediatype import link_encoding_parameter
 from crawlframe.http.urls import canonical_url, hash_route
 from crawlframe.sessions.base import Session
+from crawlframe.sessions.browser.capture import OF_THE_BYTES_SENT
 from crawlframe.sessions.browser.chromium import START_SECONDS, Launch, find_chromium, usual_flags
 from crawlframe.sessions.browser.driver import Browser
 from crawlframe.sessions.browser.errors import BrowserCrashError, BrowserStartError, PageActionError
@@ -45,6 +46,8 @@ class ChromiumSession(Session):
 
     has_own_profile = True
     has_hash_routes = True
+
+    user_agent: str | None = None  # the browser's own, once it has sent it
 
     _pages_per_browser = sys.maxsize
     _pool: PagePool | None = None
@@ -126,7 +129,7 @@ class ChromiumSession(Session):
         return self.crawler.engine.state is State.CLOSING
 
     async def fetch(self, request: Request) -> Response:
-        options = self._options_for(request)
+        options = self.options_for(request)
         for key in ("screenshot", "action_results"):  # of an earlier try
             request.meta.pop(key, None)
         # A request that may have changed something on the site is repeated only if the retry rules say so.
@@ -141,7 +144,16 @@ class ChromiumSession(Session):
                 visits_left -= 1
                 logger.warning("Visiting %s again. %s", request, error, extra={"spider": self.crawler.spider})
 
-    def _options_for(self, request: Request) -> PageOptions:
+    def findings_of(self, request: Request) -> dict[str, list[str]]:
+        try:
+            options = self.options_for(request)
+        except PageActionError:  # `fetch` reports it
+            return {}
+        asked = {"captured": list(options.capture), "action_results": list(map(str, options.actions))}
+        return {name: each for name, each in asked.items() if each}
+
+    def options_for(self, request: Request) -> PageOptions:
+        """Return the session's page options with the request's changes, or raise PageActionError."""
         # Many sites answer robots.txt with a page, on which the session's waits and actions would be out of place.
         usual = PageOptions() if request.url.endswith("/robots.txt") else self.page_options
         try:
@@ -157,8 +169,10 @@ class ChromiumSession(Session):
         async with self._pool.page(Identity(jar, outgoing.proxy, outgoing.proxy_login)) as page:
             self.crawler.stats.inc_value("browser/pages")
             transfer = Transfer(request, self._rules)
-            traffic = Traffic(page.tab, outgoing, options.block_resources, transfer.maxsize, self._verification)
+            traffic = Traffic(page.tab, outgoing, options, transfer.maxsize, self._verification)
             findings = await Visit(page, outgoing, options, traffic, self.crawler.spider).run(self._disguise, seconds)
+        if not outgoing.user_agent:
+            self.user_agent = traffic.user_agent
         return await respond(transfer, findings, jar)
 
     def _jar_to_use(self, request: Request) -> CookieJar:
@@ -175,16 +189,12 @@ class ChromiumSession(Session):
             await self._pool.close()
 
 
-# The browser has unpacked the body, and may have rendered it.
-_OF_THE_BYTES_SENT = (b"Content-Encoding", b"Content-Length", b"Transfer-Encoding")
-
-
 async def respond(transfer: Transfer, findings: Findings, jar: CookieJar) -> Response:
     """Pass the findings through the transfer, for the size limits and signals that every download has."""
     request, document = transfer.request, findings.document
     headers = Headers(document.headers)
     if request.method != "HEAD":
-        for name in _OF_THE_BYTES_SENT:
+        for name in OF_THE_BYTES_SENT:
             headers.pop(name, None)
     body = document.body or b""
     if findings.html is not None:
@@ -197,6 +207,8 @@ async def respond(transfer: Transfer, findings: Findings, jar: CookieJar) -> Res
         request.meta["screenshot"] = findings.screenshot
     if findings.action_results:
         request.meta["action_results"] = findings.action_results
+    if findings.captured is not None:
+        request.meta["captured"] = findings.captured
     transfer.got_head(document.status, headers, "", Peer(None, None))
     transfer.got_body(body)
     transfer.finish("browser")

@@ -44,6 +44,7 @@ class PageOptions:
     wait_on_errors: bool = False
     block_resources: frozenset[str] = frozenset()
     screenshot: bool | str = False
+    capture: tuple[str, ...] = ()
 
     def updated(self, changes: Any, also_known: Collection[str] = ()) -> PageOptions:
         """Return these options with a user's changes, which are checked."""
@@ -81,6 +82,14 @@ def _resource_types(what: str, value: Any) -> frozenset[str]:
     return frozenset(_one_of("resource type", name, RESOURCE_TYPES) for name in names)
 
 
+def _url_patterns(what: str, value: Any) -> tuple[str, ...]:
+    patterns = tuple(value) if isinstance(value, list | tuple) else () if value is None else (value,)
+    for pattern in patterns:
+        if not (isinstance(pattern, str) and pattern.startswith(("*", "http"))):
+            raise ValueError(f"{what} takes patterns for whole URLs, such as '*/api/*', not {pattern!r}")
+    return patterns
+
+
 def _actions(what: str, value: Any) -> tuple[Action, ...]:
     if not callable(value) and not isinstance(value, list | tuple | None):
         raise ValueError(f"{what} must be a list such as [('click', '#more')], not a {type(value).__name__}")
@@ -114,4 +123,5 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "wait_on_errors": lambda name, value: _one_of(name, value, (False, True)),
     "block_resources": _resource_types,
     "screenshot": lambda name, value: _one_of(name, value, (False, True, "full")),
+    "capture": _url_patterns,
 }

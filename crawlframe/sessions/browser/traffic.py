@@ -6,6 +6,7 @@ import asyncio
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +15,10 @@ from crawlframe.exceptions import DownloadCancelledError, DownloadFailedError, N
 from crawlframe.http import Headers, Request
 from crawlframe.http.sizes import WAY_OUT
 from crawlframe.http.urls import origin_of
+from crawlframe.sessions.browser.capture import Capture
 from crawlframe.sessions.browser.driver import Message, Tab
 from crawlframe.sessions.browser.errors import ABORTED, BrowserCrashError, DevToolsError, network_error
+from crawlframe.sessions.browser.options import PageOptions
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _NO_CONTENT = (204, 205, 304)
@@ -49,13 +52,15 @@ class Traffic:
     """
 
     def __init__(
-        self, tab: Tab, outgoing: Outgoing, blocked: frozenset[str], maxsize: int, verification: Verification
+        self, tab: Tab, outgoing: Outgoing, options: PageOptions, maxsize: int, verification: Verification
     ) -> None:
         self._tab, self._outgoing, self._maxsize, self._verification = tab, outgoing, maxsize, verification
+        self.capture, blocked = Capture(tab, options.capture), options.block_resources
         # Chromium reports a fetch() as either.
         self._blocked = blocked | {"fetch", "xhr"} if blocked & {"fetch", "xhr"} else blocked
         self.document: Document | None = None
         self.ended: asyncio.Future[Document] = asyncio.get_running_loop().create_future()
+        self.user_agent: str | None = None  # that of the first request
         self.crash: BrowserCrashError | None = None
         self._main_frame = ""
         self._navigation: tuple[str, str] | None = None  # the id and the URL of the main frame's last request
@@ -75,7 +80,7 @@ class Traffic:
         # A paused request costs a round trip, so the page's own are paused only if there is something to decide.
         decides_on_all = self._blocked or self._outgoing.later or self._outgoing.proxy_login
         requests = {"urlPattern": "*"} if decides_on_all else {"resourceType": "Document"}
-        patterns = [requests, {"resourceType": "Document", "requestStage": "Response"}]
+        patterns = [requests, {"resourceType": "Document", "requestStage": "Response"}, *self.capture.start(main_frame)]
         await asyncio.gather(
             tab.send("Inspector.enable"),
             tab.send("Network.enable", maxTotalBufferSize=0, maxResourceBufferSize=0),
@@ -130,11 +135,14 @@ class Traffic:
         if "responseStatusCode" in event or "responseErrorReason" in event:
             if is_main and "responseStatusCode" in event and await self._takes_answer(event):
                 return
+            if not is_main and "responseStatusCode" in event:
+                await self._capture(event)
         elif kind in self._blocked:
             await self._tab.send("Fetch.failRequest", requestId=request_id, errorReason="BlockedByClient")
             return
         elif is_main and self._navigation is None:
             self._navigation = event["networkId"], asked["url"]
+            self.user_agent = asked["headers"].get("User-Agent")
             await self._send_first(request_id, asked)
             return
         else:
@@ -154,9 +162,7 @@ class Traffic:
     async def _takes_answer(self, event: Message) -> bool:
         """Note the main frame's answer. Return whether it is kept from the browser, and so ends the visit."""
         status, is_first = event["responseStatusCode"], self.document is None
-        headers = Headers()
-        for header in event.get("responseHeaders", ()):
-            headers.appendlist(header["name"], header["value"])
+        headers = _headers_of(event)
         # The first answer's redirect is for the crawl to follow, through its offsite, robots.txt and dupe filters.
         is_empty = status in _NO_CONTENT or (status in _REDIRECTS and b"Location" in headers)
         if is_empty and not is_first:
@@ -166,12 +172,22 @@ class Traffic:
             document.body = b""
         else:
             declared = headers.get(b"Content-Length") or b""
-            self._check_size(int(declared) if declared.isdigit() else 0, document)
+            self._check_size(int(declared) if declared.isdigit() else 0, document.url)
             if _is_page(headers):
                 return False
             document.body = await self._read_body(event["requestId"], document)
         self._end(document)
         return True
+
+    async def _capture(self, event: Message) -> None:
+        url, headers = event["request"]["url"], _headers_of(event)
+        is_redirect = event["responseStatusCode"] in _REDIRECTS and b"Location" in headers
+        if is_redirect or not self.capture.wants(event, headers):
+            return
+        declared = headers.get(b"Content-Length") or b""
+        self._check_size(int(declared) if declared.isdigit() else 0, url)
+        with suppress(DevToolsError):  # its body broke off, which the page has yet to hear
+            self._check_size((await self.capture.take(event, headers)).body_size, url)
 
     async def _read_body(self, request_id: str, document: Document) -> bytes:
         body = bytearray()
@@ -180,7 +196,7 @@ class Traffic:
             while True:
                 piece = await self._tab.send("IO.read", handle=stream, size=1 << 20)
                 body += b64decode(piece["data"]) if piece.get("base64Encoded") else piece["data"].encode()
-                self._check_size(len(body), document)
+                self._check_size(len(body), document.url)
                 if piece["eof"]:
                     break
         except DevToolsError as error:
@@ -190,11 +206,10 @@ class Traffic:
             raise ResponseDataLossError(f"The connection closed after {len(body)} bytes, before the body's end")
         return bytes(body)
 
-    def _check_size(self, size: int, document: Document) -> None:
+    def _check_size(self, size: int, url: str) -> None:
         if self._maxsize and size > self._maxsize:
             raise DownloadCancelledError(
-                f"{document.url} has {size} bytes or more, which is larger than download max size ({self._maxsize}). "
-                f"{WAY_OUT}"
+                f"{url} has {size} bytes or more, which is larger than download max size ({self._maxsize}). {WAY_OUT}"
             )
 
     async def _judge_certificate(self, event: Message) -> None:
@@ -216,7 +231,7 @@ class Traffic:
         if self.document and event["requestId"] == self.document.network_id:
             self.document.size += event["dataLength"]
             try:
-                self._check_size(self.document.size, self.document)
+                self._check_size(self.document.size, self.document.url)
             except DownloadCancelledError as error:
                 self._end(error)
 
@@ -238,6 +253,13 @@ class Traffic:
             self._end(document)
         elif code != ABORTED or document is None:  # a later navigation can be called off, and the page stays
             self._end(network_error(code, self._navigation[1], self._outgoing.proxy))
+
+
+def _headers_of(paused: Message) -> Headers:
+    headers = Headers()
+    for header in paused.get("responseHeaders", ()):
+        headers.appendlist(header["name"], header["value"])
+    return headers
 
 
 def _is_page(headers: Headers) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from crawlframe.exceptions import DownloadError, DownloadTimeoutError
+from crawlframe.http.response.captured import CapturedResponse
 from crawlframe.sessions.browser.chromium import script
 from crawlframe.sessions.browser.driver import Message, Tab
 from crawlframe.sessions.browser.errors import ABORTED, DevToolsError, PageActionError, network_error
@@ -33,6 +34,7 @@ class Findings:
     encoding: str = "UTF-8"  # that in which the page came
     screenshot: bytes | None = None
     action_results: list[Any] = field(default_factory=list)
+    captured: list[CapturedResponse] | None = None
     set_cookies: list[bytes] = field(default_factory=list)
 
 
@@ -74,6 +76,7 @@ class Visit:
             self._traffic.stop()
             await _end(work, watch)
         findings.action_results = self._results
+        findings.captured = self._traffic.capture.responses if self._options.capture else None
         findings.set_cookies = self._traffic.set_cookie_headers(findings.document)
         return findings
 
@@ -105,6 +108,9 @@ class Visit:
                 await self._bounded(f"waiting for {selector!r} to be {state}", waiting)
             if options.actions or selector:
                 await self._settle()
+            if options.capture:
+                answers = asyncio.wait_for(self._traffic.capture.finished(), options.wait_timeout)
+                await self._bounded("waiting for the responses to capture", answers)
         return await self._read()
 
     @property
