@@ -8,6 +8,7 @@ from crawlframe.exporters.base import BaseItemExporter
 if TYPE_CHECKING:
     from crawlframe.exporters.csv import CsvItemExporter
     from crawlframe.exporters.json import JsonItemExporter, JsonLinesItemExporter
+    from crawlframe.exporters.parquet import ParquetItemExporter
     from crawlframe.exporters.python import (
         MarshalItemExporter,
         PickleItemExporter,
@@ -23,6 +24,7 @@ __all__ = [
     "JsonItemExporter",
     "JsonLinesItemExporter",
     "MarshalItemExporter",
+    "ParquetItemExporter",
     "PickleItemExporter",
     "PprintItemExporter",
     "PythonItemExporter",
@@ -30,7 +32,7 @@ __all__ = [
     "XmlItemExporter",
 ]
 
-_MODULES = {"Csv": "csv", "Json": "json", "JsonLines": "json", "Xlsx": "xlsx", "Xml": "xml"}
+_MODULES = {"Csv": "csv", "Json": "json", "JsonLines": "json", "Parquet": "parquet", "Xlsx": "xlsx", "Xml": "xml"}
 
 
 def __getattr__(name: str) -> Any:

@@ -27,7 +27,7 @@ class BaseItemExporter(ABC):
     """Subclasses implement `export_item`. With `dont_fail`, unknown options are left in `_kwargs` for them."""
 
     fields_to_export: Any
-    rewrites_file = False  # true: to add to a file, it writes the old content again
+    rewrites_file = False  # true: to add to a file, it writes the old content again. It then has `has_rows(file)`
 
     def __init__(self, *, dont_fail: bool = False, **kwargs: Any) -> None:
         self._kwargs = kwargs

@@ -59,6 +59,14 @@ class XlsxItemExporter(TableExporter):
         self._rows: IO[bytes] | None = None
         self._row_count = 0
 
+    @staticmethod
+    def has_rows(workbook: IO[bytes]) -> bool:
+        sheets = require("openpyxl", "xlsx").load_workbook(workbook, read_only=True).worksheets
+        for sheet in sheets:
+            sheet.reset_dimensions()  # some programs state them wrongly
+        rows = (row for sheet in sheets for row in sheet.iter_rows(min_row=2, values_only=True))
+        return any(value is not None for row in rows for value in row)
+
     def continue_exporting(self, existing: IO[bytes]) -> int:
         self._workbook.take_up(existing)
         return 0

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-from crawlframe.extras import require
 from crawlframe.feeds.postprocessing import can_read_back, read_back
 from crawlframe.files import sync
 
@@ -121,7 +120,7 @@ def holds_items(feed: Feed, file: IO[bytes]) -> bool:
     try:
         content = read_back(feed.plugins, file, feed.options)
         if feed.rewrites_file:
-            return _has_rows(content)
+            return bool(feed.exporter_cls.has_rows(content))
         data = content.read(_LONGEST_EMPTY)
         text = data.decode(feed.options["encoding"] or "utf-8").lstrip("\ufeff").strip()
         return len(data) == _LONGEST_EMPTY or not _is_empty(feed, text)
@@ -136,11 +135,3 @@ def _is_empty(feed: Feed, text: str) -> bool:
         has_header = feed.options["item_export_kwargs"].get("include_headers_line", True)
         return len(text.splitlines()) <= has_header and not text.startswith(("{", "[{", "<"))
     return bool(re.fullmatch(r"|\[\s*]|(<\?xml[^>]*>)?\s*<([^\s/>]+)\s*(/>|>\s*</\2\s*>)", text))
-
-
-def _has_rows(workbook: IO[bytes]) -> bool:
-    sheets = require("openpyxl", "xlsx").load_workbook(workbook, read_only=True).worksheets
-    for sheet in sheets:
-        sheet.reset_dimensions()  # some programs state them wrongly
-    rows = (row for sheet in sheets for row in sheet.iter_rows(min_row=2, values_only=True))
-    return any(value is not None for row in rows for value in row)

@@ -414,6 +414,7 @@ FEED_EXPORTERS_BASE = {
     "jsonl": "crawlframe.exporters.JsonLinesItemExporter",
     "jsonlines": "crawlframe.exporters.JsonLinesItemExporter",
     "marshal": "crawlframe.exporters.MarshalItemExporter",
+    "parquet": "crawlframe.exporters.ParquetItemExporter",
     "pickle": "crawlframe.exporters.PickleItemExporter",
     "xlsx": "crawlframe.exporters.XlsxItemExporter",
     "xml": "crawlframe.exporters.XmlItemExporter",
