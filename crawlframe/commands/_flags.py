@@ -67,6 +67,7 @@ _FLAGS = (
     _Flag("--key", "ITEMSTORE_KEY", "FIELD", "the field that identifies an item, or several with commas"),
     _Flag("--changes", "HISTORY_CHANGES", "FILE", "write what is new, changed or removed to FILE[:FORMAT]", _path),
     _Flag("--ignore-fields", "HISTORY_IGNORE_FIELDS", "FIELDS", "fields that make no change, with commas"),
+    _Flag("--accept", "HISTORY_ACCEPT", None, "take this run as the new normal of --history, even if it has collapsed"),
     _Flag("--offline", "REPLAY_ARCHIVE", "ARCHIVE", "crawl a history, a recording or WARC files, not the site", _path),
     _Flag("--run", "REPLAY_RUN", "N", "the run of the history in --offline", _count),
     _Flag("--dashboard", "MONITOR_DASHBOARD", None, "serve a live dashboard and /metrics on loopback"),

@@ -18,6 +18,7 @@ from crawlframe.history.runs import History, Run
 from crawlframe.history.steps import FailureWatch
 from crawlframe.jobs.sqlite import SqliteCoordinator
 from crawlframe.summary import Ending
+from crawlframe.summary.health import Figures
 from crawlframe.tracebacks import blame, explain
 from crawlframe.waiting import spawn
 
@@ -81,6 +82,8 @@ class Keeper:
                 f"Run {baseline.number} has the key {json.dumps(baseline.note('key'))} and this one {json.dumps(key)}, "
                 "so every item would be new. Use the same --key, or to change it, crawl once without --changes"
             )
+        figures = baseline and not self._crawler.settings.getbool("HISTORY_ACCEPT") and baseline.note("figures")
+        self._crawler.verdict.compare_with(Figures.from_json(figures) if figures else None)
         self.run = self._resumed() if job and (job.resuming or job.finished_before) else history.begin_run()
         self.run.keep_note("key", key)
         self._has_begun = True
@@ -171,6 +174,7 @@ class Keeper:
                     for _ in rows:
                         pass
                 self.run.keep_note("changes", counts)
+                self.run.keep_note("figures", Figures(ending.items, ending.fields).as_json())
                 if draft:
                     draft.commit()
             finally:

@@ -560,6 +560,8 @@ GCS_PROJECT_ID = None
 
 # History
 
+# Take this run as the new normal, even if it has collapsed against the last good one. The flag is `--accept`.
+HISTORY_ACCEPT = False
 # Write the items that are new, changed or removed since the last good run to this file. `--changes` sets this.
 HISTORY_CHANGES: kinds.Anything = None
 # Keep each run's responses and items in this folder. The flag `--history` sets this.

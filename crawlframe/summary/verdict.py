@@ -185,7 +185,9 @@ class Verdict:
             return ending._replace(outcome=Outcome.FAILED, problem=problem, exit_status=self.exit_asked or 1)
         if self._crawler.worker is not None:
             return ending._replace(outcome=Outcome.FINISHED, exit_status=0)
-        facts = counts.facts(self._emptied)._replace(baseline=self._baseline) if self._has_counts() else None
+        job = self._crawler.job
+        baseline = self._baseline if job is None or job.has_run_dry else None  # a part of a job is no fair sample
+        facts = counts.facts(self._emptied)._replace(baseline=baseline) if self._has_counts() else None
         return judged(ending, self._thresholds, facts)
 
     def _settle_feeds(self, ending: Ending) -> Ending:

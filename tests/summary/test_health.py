@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from crawlframe import signals
+from crawlframe import Spider, signals
 from crawlframe.summary import FieldFill
 from crawlframe.summary.health import Figures, collapse
 from tests.summary.test_fields import Author, Book
@@ -88,3 +88,70 @@ def test_ordinary_variation_raises_no_alarm_and_a_broken_field_always_does():
         assert "price " in collapse(
             sampled(rng, size, *broken), baseline._replace(fields=baseline.fields[-1:]), {}, None
         )
+
+
+class Prices(Spider):
+    def parse(self, response):
+        yield {"sku": response.url, "price": response.css(".price::text").get()}
+
+
+@pytest.fixture
+def nightly(site, tmp_path):
+    async def run(page, **settings):
+        for number in range(20):
+            site[f"/{number}"] = page.format(number)
+        feeds = {str(tmp_path / "all.jsonl"): {"overwrite": True}}
+        settings |= {"HISTORY_DIR": tmp_path / "history", "ITEMSTORE_KEY": "sku", "FEEDS": feeds}
+        urls = [site / number for number in range(20)]
+        return (await crawl(Prices, settings | {"CONCURRENT_REQUESTS": 1}, start_urls=urls)).crawler.ending
+
+    return run
+
+
+PRICED, RENAMED, WALLED = '<b class="price">{}</b>', '<b class="cost">{}</b>', '<b class="price">Sign in</b>'
+
+
+async def test_a_bad_night_spoils_nothing_and_stays_bad_until_it_is_accepted(nightly, site, tmp_path):
+    await nightly(PRICED)
+    good = (tmp_path / "all.jsonl").read_text()
+    assert f"price is filled in 0 of 20 items (0%), down from 100%, see {site / 0}." in (await nightly(RENAMED)).problem
+    assert "price used to vary, and is 'Sign in' in all 20 items" in (await nightly(WALLED)).problem
+    assert (tmp_path / "all.jsonl").read_text() == good
+    assert [(await nightly(RENAMED, HISTORY_ACCEPT=accept)).exit_status for accept in (False, True, False)] == [7, 0, 0]
+
+
+async def test_a_job_is_compared_as_a_whole_and_can_then_be_accepted(nightly, tmp_path):
+    await nightly(PRICED)
+    job = {"JOBDIR": tmp_path / "job"}
+    part = await nightly(WALLED, **job, CLOSESPIDER_ITEMCOUNT=2)
+    whole = await nightly(WALLED, **job)
+    assert (part.items < 10, part.exit_status, whole.exit_status, "in all 20 items" in whole.problem) == (
+        True,
+        0,
+        7,
+        True,
+    )
+    assert (await nightly(WALLED, **job)).exit_status == 7
+    accepted = await nightly(WALLED, **job, HISTORY_ACCEPT=True)
+    assert (accepted.exit_status, accepted.items, (tmp_path / "all.jsonl").read_text().count("Sign in")) == (0, 20, 20)
+    assert (await nightly(RENAMED)).exit_status == 7
+
+
+def test_workers_under_the_alias_raise_the_alarm(cli):
+    cli.write(
+        "tea.py",
+        """
+        import scrapy
+
+        class Tea(scrapy.Spider):
+            name = "tea"
+            start_urls = [f"data:,{number}" for number in range(20)]
+
+            def parse(self, response):
+                yield {"sku": response.text, "price": getattr(self, "price", response.text)}
+        """,
+    )
+    command = "runspider", "tea.py", "--history", "history", "--key", "sku"
+    assert cli(*command).returncode == 0
+    done = cli(*command, "--workers", "2", "-a", "price=0.00")
+    assert (done.returncode, "price used to vary, and is '0.00' in all 20 items" in done.stderr) == (7, True)
