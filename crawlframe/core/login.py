@@ -19,6 +19,7 @@ from crawlframe.exceptions import USER_ERRORS, IgnoreRequest, NotSupported
 from crawlframe.frontier.hops import REFRESH_CACHE
 from crawlframe.http import HtmlResponse, Request, Response, TextResponse
 from crawlframe.http.request import NO_CALLBACK
+from crawlframe.http.response.captured import FINDINGS
 from crawlframe.http.urls import origin_of
 from crawlframe.jobs.coordinator import refuse
 from crawlframe.jobs.units import within
@@ -100,6 +101,8 @@ class Login:
         if _in_log_in.get() or (request.callback is NO_CALLBACK and "dont_obey_robotstxt" in request.meta):
             return await wait_for(self._fetch(request))
         if "redirect_urls" in request.meta and (page := self._looked_at.pop(request.url, None)):
+            found = page.meta
+            request.meta.update({name: found[name] for name in (*FINDINGS, "screenshot") if name in found})
             page.request = request
             return page
         tries, recoveries, login = 0, self._recoveries, (0, "")
@@ -150,6 +153,8 @@ class Login:
                 if origin_of(probe.url).host in self._hosts:
                     probe.meta["allow_offsite"] = True
                 result = await wait_for(self._fetch(probe))
+                if isinstance(result, Response):
+                    result.request = probe
         return result if isinstance(result, Response) else None
 
     def turns_away(self, response: Response, request: Request) -> bool:

@@ -74,6 +74,8 @@ class ArchiveMiddleware:
     def _may_ask_about(self, request: Request, stored: _Stored) -> bool:
         if self._has_cache or request.method != "GET" or request.meta.get("dont_cache"):
             return False
+        if self._crawler.has_sessions and self._crawler.sessions.has_hash_routes(request.sid):
+            return False  # it may render the page, and the stored one is not rendered
         if any(name in request.headers for name in _OWN_CONDITIONS):
             return False
         return stored.page.traits.get("variant") == variant_of(request, stored.record.headers)

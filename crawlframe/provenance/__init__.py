@@ -59,10 +59,6 @@ class Provenance:
         finally:
             at_hand.clear()
 
-    def is_at_hand(self, request: Request) -> bool:
-        """Return whether the running coroutine is the work on this request, which ends in its callback."""
-        return request in (self._at_hand.get() or ())
-
     def leave_work(self) -> None:
         """Say that what follows in this call from the event loop is no part of the work that happened to ask for it."""
         self._at_hand.set(None)

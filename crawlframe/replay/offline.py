@@ -33,10 +33,11 @@ class OfflineMiddleware:
     """
 
     def __init__(self, crawler: Crawler) -> None:
+        assert crawler.spider is not None
         self._crawler = crawler
         name = str(crawler.settings["REPLAY_ARCHIVE"])
         with blame(""):
-            self._replayer = Replayer(_source(Path(name), crawler), name)
+            self._replayer = Replayer(_source(Path(name), crawler), name, Values(crawler.spider))
         crawler.signals.connect(self._replayer.source.close, signals.crawl_ended)
 
     @classmethod

@@ -150,7 +150,9 @@ class Player(BasePlayer):
     async def drive(self) -> None:
         self._values = Values(self.spider)
         self._redactor = Redactor(self.settings)
-        self._replayer = Replayer(RecordedPages(self._downloads, self._values, self._redactor), "the recording")
+        self._replayer = Replayer(
+            RecordedPages(self._downloads, self._values, self._redactor), "the recording", self._values
+        )
         self._comparison = Comparison([*self.settings.getlist("REPLAY_IGNORE_FIELDS"), *self._options.ignore])
         if error := await self.begin_start():
             self._report.notes.append(self._redactor.text(f"start() of {self.spider.name} failed: {describe(error)}"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from crawlframe.http import Request, Response
 from crawlframe.redaction.redactor import Redactor
@@ -16,6 +16,10 @@ from crawlframe.replay.values import Values
 class _Recorded(NamedTuple):
     status: int
     page: pages.Page
+
+    @property
+    def stored_request(self) -> dict[str, Any]:
+        return self.page.request
 
     def response(self, request: Request) -> Response:
         return self.page.response(request, self.page.read_body())

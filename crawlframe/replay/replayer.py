@@ -8,10 +8,14 @@ from typing import Protocol
 
 from crawlframe.exceptions import NotSupported
 from crawlframe.http import Request, Response
+from crawlframe.http.response.captured import findings_in
 from crawlframe.redaction import redact
+from crawlframe.replay.values import Values
 
 
 class StoredPage(Protocol):
+    """A response in a store. With a `stored_request`, what a browser put in its meta is given again too."""
+
     @property
     def status(self) -> int: ...
 
@@ -30,7 +34,8 @@ class Source(Protocol):
 class Replayer:
     """Of several responses to one request, it gives each in turn, and the last from then on."""
 
-    def __init__(self, source: Source, name: str) -> None:
+    def __init__(self, source: Source, name: str, values: Values) -> None:
+        self._values = values
         self.source = source
         self._name = name
         self._turns: Counter[Hashable] = Counter()
@@ -40,8 +45,13 @@ class Replayer:
         pages = self.source.find(request) if pages is None else pages
         if not pages:
             raise NotSupported(f"A replay downloads nothing, and {redact(request.url)} is not in {self._name}")
-        if len(pages) == 1:
-            return pages[0].response(request)
-        address = request.method, request.url, request.body
-        self._turns[address] += 1
-        return pages[min(self._turns[address], len(pages)) - 1].response(request)
+        page = pages[0]
+        if len(pages) > 1:
+            address = request.method, request.url, request.body
+            self._turns[address] += 1
+            page = pages[min(self._turns[address], len(pages)) - 1]
+        response = page.response(request)
+        if "browser" in response.flags:
+            stored = getattr(page, "stored_request", {})
+            request.meta.update(self._values.restore(findings_in(stored.get("meta", {}))))
+        return response

@@ -190,6 +190,14 @@ async def test_the_cache_gets_rendered_pages_since_the_callback_may_change(site,
     assert renders(site) == len(site.hits) == 6
 
 
+async def test_a_history_does_not_answer_for_a_page_whose_script_may_have_changed(site, tmp_path):
+    await auto(Prices, shop(site, 6, lambda n: Page(PRICE, headers={"ETag": '"1"'})), HISTORY_DIR=str(tmp_path))
+    urls = shop(site, 6, rendered=lambda n: PRICE.replace("4", "5"))
+    fresh = site.default
+    site.default = lambda hit: Page("", 304) if "If-None-Match" in hit.headers else fresh(hit)
+    assert prices(await auto(Prices, urls, HISTORY_DIR=str(tmp_path))) == ["5"] * 6
+
+
 async def test_links_that_only_a_script_adds_are_followed_by_rules(site):
     class Rules(CrawlSpider):
         rules = (Rule(LinkExtractor("/p/"), follow=True), Rule(LinkExtractor("/tea"), "tea"))

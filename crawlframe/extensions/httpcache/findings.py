@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from crawlframe.extensions.httpcache.storage import FORMAT_VERSION, check_version, checksum
 from crawlframe.frontier.safecodec import TaggedJson
 from crawlframe.http import Request, Response
+from crawlframe.http.response.captured import findings_in
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -27,7 +28,7 @@ class CachedFindings:
     def store(self, page: Response) -> None:
         """Store them. Call it before the page is stored."""
         if self._names:
-            found = {name: self._meta[name] for name in self._names if name in self._meta}
+            found = findings_in(self._meta)
             entry = {"format": FORMAT_VERSION, "page": checksum(page.body), "asked": self._names, "found": found}
             body = self._json.dumps(entry).encode()
             self._storage.store_response(self._spider, self._key, Response(self._key.url, body=body))

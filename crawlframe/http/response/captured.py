@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from crawlframe.http.request import Request
 from crawlframe.http.response.text import TextResponse
+
+# The meta keys in which a browser leaves what it found beside the page, and that are stored with the page.
+FINDINGS = ("captured", "action_results")
+
+
+def findings_in(meta: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the part of a request's meta that belongs to its response."""
+    return {name: meta[name] for name in FINDINGS if name in meta}
 
 
 class CapturedResponse(TextResponse):

@@ -110,8 +110,9 @@ class AutoSession(HttpSession):
 
     def _kind_of(self, request: Request) -> _Kind | None:
         """Return the kind of a request's page, or None if nothing is to be learnt from it."""
+        is_for_callback = self.crawler.provenance.request_at_hand is request
         # Other code than today's callback reads a cached page, and the answer to `engine.download`.
-        if (self._has_cache and not request.meta.get("dont_cache")) or not self.crawler.provenance.is_at_hand(request):
+        if (self._has_cache and not request.meta.get("dont_cache")) or not is_for_callback:
             return None
         callback = getattr(request.callback, "__code__", request.callback)  # the same for each lambda of one line
         key = shape_of(request.url), callback, repr((request.meta.get("rule"), request.meta.get("browser")))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from crawlframe import Request
+from crawlframe import Request, Spider
 from crawlframe.exceptions import DownloadCancelledError, DownloadTimeoutError
 from crawlframe.frontier.safecodec import TaggedJson
 from crawlframe.http import HtmlResponse
@@ -14,6 +14,7 @@ from crawlframe.http.response.captured import CapturedResponse
 from crawlframe.sessions import BrowserSession
 from crawlframe.sessions.browser import PageActionError
 from tests.sessions.support import fetch_in
+from tests.support.crawling import crawl
 from tests.support.site import Page, Raw, redirect
 
 JSON = {"Content-Type": "application/json"}
@@ -77,6 +78,8 @@ class Finder(BrowserSession):
 
     async def fetch(self, request):
         self.visits += 1
+        if request.url.endswith("/moved"):
+            return HtmlResponse(request.url, 302, {"Location": "/"})
         options = self.options_for(request)
         if options.capture:
             headers = JSON | {"Set-Cookie": "sid=a-secret-value"}
@@ -84,7 +87,7 @@ class Finder(BrowserSession):
                 CapturedResponse.from_parts(f"{request.url}api", "POST", b"q=1", 200, headers, b'{"tea": 4}')
             ]
         request.meta["action_results"] = [{"sizes": (1, 2)}]
-        return HtmlResponse(request.url, body=b"<p>")
+        return HtmlResponse(request.url, body=b"<p>", flags=["browser"])
 
 
 @pytest.mark.parametrize("storage", ["FilesystemCacheStorage", "DbmCacheStorage"])
@@ -99,6 +102,21 @@ async def test_the_cache_keeps_findings_and_a_page_without_those_asked_for_is_a_
         found = [(each.json(), each.request.body) for each in response.meta.get("captured", ())]
         assert found == ([({"tea": 4}, b"q=1")] if capture else [])
     assert visits == [1, 0, 1, 0, 1, 0]
+
+
+async def test_a_spider_that_logs_in_gets_the_findings_of_a_page_behind_a_redirect():
+    class Member(Spider):
+        def log_in(self):
+            pass
+
+        def is_logged_out(self, response):
+            return False
+
+        def parse(self, response):
+            yield response.meta["captured"][0].json()
+
+    settings = {"DOWNLOAD_SESSIONS": {"default": {"kind": Finder, "capture": "*/api"}}}
+    assert (await crawl(Member, settings, start_urls=["http://127.0.0.1/moved"])).items == [{"tea": 4}]
 
 
 def test_a_retry_with_captured_responses_can_be_queued_in_redis():
@@ -123,11 +141,15 @@ class Teas(Spider):
 """
 
 
-def test_a_recording_replays_findings_and_holds_no_credential_of_theirs(cli, monkeypatch):
+def test_a_recording_and_a_history_replay_findings_and_hold_no_credential_of_theirs(cli, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[3]))
     cli.write("teas.py", SPIDER)
-    assert cli("runspider", "teas.py", "--record", "recording").returncode == 0
+    assert cli("runspider", "teas.py", "--record", "recording", "--history", "history").returncode == 0
     (page,) = cli.folder.glob("recording/teas/*.json")
     assert json.loads(page.read_text())["output"] == [{"item": {"tea": 4, "sizes": {"$tuple": [1, 2]}}}]
     assert "a-secret-value" not in page.read_text()
     assert cli("check", "--replay", "recording", "teas.py").stdout == "1 recorded page: 1 unchanged\n"
+    for archive in ("history", "recording"):
+        assert (
+            cli("runspider", "teas.py", "--offline", archive, "-o", "-:jsonl").stdout == '{"tea": 4, "sizes": [1, 2]}\n'
+        )
