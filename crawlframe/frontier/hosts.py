@@ -44,7 +44,7 @@ class ReadyHosts:
         return None
 
     def serve_first(self, is_ready: Callable[[str], bool]) -> Host | None:
-        """Count a lease for the host that `first` gave, or set it aside until it is ready. The caller then sets its head."""
+        """Count a lease for the host that `first` gave, or set it aside. The caller then sets its head."""
         name = heappop(self._ready)[-1]
         host = self.hosts[name]
         host.ticket = None
