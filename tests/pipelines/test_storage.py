@@ -159,7 +159,7 @@ async def test_a_bad_setting_is_named_at_the_start(name, value):
 
 RUN_WITHOUT_THE_CLIENTS = """
     import sys
-    sys.modules.update(dict.fromkeys(["pymongo", "bson", "redis"]))
+    sys.modules.update(dict.fromkeys(["pymongo", "bson", "redis", "sqlalchemy"]))
     from crawlframe.cmdline import execute
     try:
         execute(["crawlframe", "runspider", "tea.py", *sys.argv[1:]])
@@ -180,6 +180,6 @@ def test_the_settings_of_other_projects_switch_nothing_on_and_nothing_is_importe
     assert (done.returncode, done.stdout.strip(), "WARNING" in done.stderr) == (0, "", False)
 
 
-@pytest.mark.parametrize("extra", ["mongo", "redis"])
+@pytest.mark.parametrize("extra", ["mongo", "redis", "sql"])
 def test_a_missing_extra_names_its_install_command(without_clients, extra):
     assert f"'crawlframe[{extra}]'" in refusal(without_clients(f"ITEMSTORE_{extra.upper()}_URL=x"))
