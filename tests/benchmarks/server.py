@@ -1,6 +1,6 @@
 """The benchmark's site: generated pages, served from memory by a process of its own. Prints its port.
 
-Its arguments are the number of pages, and then any of tls, gzip and cookies.
+Its arguments are the number of pages, and then any of tls, gzip, cookies and etag.
 With tls, it writes the certificate of its CA to the file that BENCH_CA_FILE names.
 """
 
@@ -12,6 +12,7 @@ import ssl
 import sys
 
 PER_LISTING = 25
+UNCHANGED = b"HTTP/1.1 304 Not Modified\r\n\r\n"
 
 
 def pages(count):
@@ -36,6 +37,8 @@ def reply(main, number, conditions):
     head = b"HTTP/1.1 200 OK\r\nContent-Type: text/html; charset=utf-8\r\n"
     if "gzip" in conditions:
         body, head = gzip.compress(body), head + b"Content-Encoding: gzip\r\n"
+    if "etag" in conditions:
+        head += b'ETag: "%d"\r\n' % number
     if "cookies" in conditions:
         head += b"Set-Cookie: session=5f3a9c0e7b1d4a68; Path=/; HttpOnly\r\n"
         head += b"Set-Cookie: seen%d=%d; Path=/; Expires=Fri, 01 Jan 2100 00:00:00 GMT\r\n" % (number % 5, number)
@@ -63,7 +66,9 @@ class Server(asyncio.Protocol):
     def data_received(self, data):
         *heads, self.received = (self.received + data).split(b"\r\n\r\n")
         for head in heads:
-            self.transport.write(self.replies[head.split(b" ", 2)[1].decode()])
+            self.transport.write(
+                UNCHANGED if b"If-None-Match" in head else self.replies[head.split(b" ", 2)[1].decode()]
+            )
 
 
 async def main(count, conditions):
