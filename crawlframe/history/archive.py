@@ -12,8 +12,7 @@ from crawlframe.files import sync, sync_name
 from crawlframe.files.private import make_private, private_folder
 from crawlframe.history import warc
 from crawlframe.history.database import Database, HistoryError
-from crawlframe.http import Headers, Response
-from crawlframe.http.spool import PIECE_BYTES, pieces_of
+from crawlframe.http.spool import PIECE_BYTES
 from crawlframe.version import __version__
 
 
@@ -51,10 +50,11 @@ class Archive:
 
     # Writing
 
-    def add(self, run: int, response: Response, digest: bytes, request: dict[str, Any]) -> int:
-        """Write a response whose body has that digest, and the stored request unless it is a GET. Return the id."""
+    def add(self, run: int, response: warc.Message, request: dict[str, Any]) -> int:
+        """Write a response, and the stored request unless it is a GET. Return the id."""
         file = self._file or self._open(run)
-        start, original = file.tell(), self._original(digest) if response.body_size else None
+        start, digest = file.tell(), response.digest
+        original = self._original(digest) if response.size else None
         head = warc.http_head(warc.status_line(response.status), response.headers)
         fields = {
             "WARC-Type": "response" if original is None else "revisit",
@@ -64,9 +64,7 @@ class Archive:
             "Content-Type": "application/http; msgtype=response",
         }
         if original is None:
-            warc.write_record(
-                file, fields, len(head) + response.body_size, chain([head], pieces_of(response.open_body()))
-            )
+            warc.write_record(file, fields, len(head) + response.size, chain([head], warc.pieces(response.body)))
         else:
             warc.write_record(file, fields | original[1], len(head), [head])
         if "method" in request:
@@ -176,7 +174,7 @@ class Archive:
 def _write_request(file: IO[bytes], request: dict[str, Any], response_id: str) -> None:
     """Without it, other tools would take the response for that of a GET."""
     host, _, path = request["url"].partition("://")[2].partition("/")
-    block = warc.http_head(f"{request['method']} /{path} HTTP/1.1", Headers({"Host": host}))
+    block = warc.http_head(f"{request['method']} /{path} HTTP/1.1", {b"Host": [host.encode()]})
     block += request.get("body", "").encode(errors="surrogateescape")
     fields = {
         "WARC-Type": "request",

@@ -4,31 +4,34 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from crawlframe.history import warc
 from crawlframe.history.pages import KINDS
-from crawlframe.history.warc import digest_of
 from crawlframe.http import Headers, Request, Response, TextResponse
 from crawlframe.http.codings import DECODERS, TooLarge, unpack
 from crawlframe.http.sizes import SizeLimits
 from crawlframe.http.spool import ENOUGH_BYTES, Spool, gather, pieces_of
 from crawlframe.redaction.redactor import Redactor
-from crawlframe.replay.values import Values, restored_headers, stored_headers
+from crawlframe.replay.values import Values, stored_headers
 from crawlframe.responsetypes import responsetypes
+from crawlframe.valuetypes import bytes_to_text, text_to_bytes
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
 
-# These say how a page was fetched, and may differ each time.
-_PASSING_META = re.compile(r"_|cache_timestamp$|download_|proxy$|retry_times$")
+_HARMLESS = {
+    *(b"Accept-Ranges", b"Age", b"Cache-Control", b"Connection", b"Content-Language", b"Content-Length"),
+    *(b"Content-Type", b"Date", b"Etag", b"Expires", b"Last-Modified", b"Server", b"Transfer-Encoding", b"Vary"),
+}
 _PLAIN_HTTP = re.compile(r"HTTP/\d|h\d")
 
 
 class Capture(NamedTuple):
-    """A response to archive, the digest of its body, and its `Page.traits`."""
+    """A response to archive, and its `Page.traits`."""
 
-    response: Response
-    digest: bytes
+    message: warc.Message
     traits: dict[str, Any]
 
 
@@ -44,19 +47,27 @@ class Capturer:
 
     def request(self, request: Request) -> dict[str, Any]:
         """Return `Page.stored_request`. The credentials in the request are known from now on."""
-        stored = self._values.store_request(request)
-        headers, meta = stored.pop("headers", {}), stored.pop("meta", {})
-        headers.pop("Referer", None)
+        values, redactor = self._values, self._redactor
+        headers = [(name, *each) for name, each in request.headers.items() if name != b"Referer"]
         if headers != self._last_headers:
             self._last_headers = headers
-            self._redactor.learn(headers)
-        if "cookies" in stored:
-            self._redactor.learn({"cookies": stored.pop("cookies")})
-        stored.pop("priority", None)
-        if meta := {name: value for name, value in meta.items() if not _PASSING_META.match(name)}:
-            stored["meta"] = meta
-        data = {name: stored[name] for name in ("url", "body", "meta", "cb_kwargs") if name in stored}
-        return {**stored, **self._redactor.hide(data)}
+            redactor.learn(stored_headers(request.headers))
+        if request.cookies:
+            redactor.learn({"cookies": values.store(request.cookies)})
+        meta = {name: each for name, each in request.meta.items() if not _is_passing(name)}
+        is_bare = meta.keys() <= {"depth", "is_start_request"} and all(isinstance(each, int) for each in meta.values())
+        stored = {
+            "meta": meta if is_bare else redactor.hide(values.store(meta)),
+            "cb_kwargs": request.cb_kwargs and redactor.hide(values.store(request.cb_kwargs)),
+            "body": request.body and redactor.text(bytes_to_text(request.body)),
+            "url": redactor.text(request.url),
+            "method": request.method != "GET" and request.method,
+            "sid": request.sid,
+            "callback": values.callback_name(request.callback),
+            "errback": values.callback_name(request.errback),
+            "rule": "rule" in meta and values.rule_name(request),
+        }
+        return {name: value for name, value in stored.items() if value}
 
     def response(self, request: Request, response: Response, asked: dict[str, Any]) -> Capture:
         """Return the response to a request, for which `request()` has returned `asked`."""
@@ -69,21 +80,29 @@ class Capturer:
         if self._unpacks and b"Content-Encoding" in response.headers and request.method != "HEAD":
             response = self._unpacked(request, response)
         traits["kind"] = next(kind for kind, cls in KINDS.items() if isinstance(response, cls))
-        headers = stored_headers(response.headers)
-        headers.pop("Transfer-Encoding", None)
-        hidden = redactor.hide(headers)
+        headers = self._without_credentials(response.headers)
+        is_reusable = is_plain and response.status == 200 and headers == response.headers
         body: bytes | Spool = response._spool or response.body
         if isinstance(response, TextResponse):
-            if asked.get("body", "").encode(errors="surrogateescape") != request.body:  # a login: it may give a token
+            if text_to_bytes(asked.get("body", "")) != request.body:  # a login, whose answer may hold a token
                 redactor.learn_page(response.text)
             if (body := redactor.body(response.body, "utf-8")) is not response.body:
-                traits["is_redacted"] = True
-        kept = Response(response.url, response.status, restored_headers(hidden), body)
-        if b"Content-Length" in kept.headers and request.method != "HEAD":
-            kept.headers[b"Content-Length"] = str(kept.body_size)
-        if is_plain and response.status == 200 and hidden == headers and "is_redacted" not in traits:
-            traits["variant"] = variant_of(request, kept.headers)
-        return Capture(kept, digest_of(pieces_of(kept.open_body())), traits)
+                traits["is_redacted"], is_reusable = True, False
+        size = body.size if isinstance(body, Spool) else len(body)
+        headers.pop(b"Transfer-Encoding", None)
+        if b"Content-Length" in headers and request.method != "HEAD":
+            headers[b"Content-Length"] = [b"%d" % size]
+        if is_reusable:
+            traits["variant"] = variant_of(request, response.headers)
+        return Capture(warc.Message.of(response.status, headers, body), traits)
+
+    def _without_credentials(self, headers: Headers) -> dict[bytes, list[bytes]]:
+        """Return a copy of a response's headers. Only those that can hold a credential pass the slow redactor."""
+        kept = dict(headers.items())
+        for name in kept.keys() - _HARMLESS:
+            [hidden] = self._redactor.hide({bytes_to_text(name): list(map(bytes_to_text, kept[name]))}).values()
+            kept[name] = list(map(text_to_bytes, hidden))
+        return kept
 
     def _unpacked(self, request: Request, response: Response) -> Response:
         """Return the response unpacked, or as it is if the compression middleware will refuse it."""
@@ -100,6 +119,12 @@ class Capturer:
         return response
 
 
+@lru_cache(maxsize=256)
+def _is_passing(name: Any) -> bool:
+    """Return whether a key of meta only says how a page was fetched, which may differ each time."""
+    return bool(re.match(r"_|cache_timestamp$|download_|proxy$|retry_times$", str(name)))
+
+
 def _is_plain(request: Request, response: Response) -> bool:
     """Return whether it is the site's whole answer. A rendered page can change while its ETag stays."""
     is_whole = not response.flags and ENOUGH_BYTES not in request.meta and response.url == request.url
@@ -110,4 +135,4 @@ def variant_of(request: Request, headers: Headers) -> str:
     """Return a hash of what a response with these headers says it depends on in its request (RFC 9111 4.1)."""
     names = b",".join(headers.getlist(b"Vary")).lower().replace(b",", b" ").split()
     values = [b",".join(request.headers.getlist(name)) for name in names if name != b"accept-encoding"]
-    return digest_of([b"\n".join(values)])[:8].hex() if values else ""
+    return warc.digest_of([b"\n".join(values)])[:8].hex() if values else ""

@@ -128,7 +128,7 @@ class ArchiveMiddleware:
             if stored and _is_same(capture, stored.record):
                 record = stored.page.record
             else:
-                record = self._keeper.history.archive.add(run.number, capture.response, capture.digest, asked)
+                record = self._keeper.history.archive.add(run.number, capture.message, asked)
         if stored and (record, traits, asked) == (stored.page.record, stored.page.traits, stored.page.stored_request):
             return stored.page.id
         fingerprint = self._crawler.request_fingerprinter.fingerprint(request)
@@ -157,11 +157,11 @@ def _confirmed(stored: _Stored, confirmation: Response, request: Request) -> Res
 
 
 def _is_same(capture: Capture, record: Record) -> bool:
-    now = capture.response
-    if (labelled(capture.digest), now.status) != (record.fields["WARC-Payload-Digest"], record.status):
+    now = capture.message
+    if (labelled(now.digest), now.status) != (record.fields["WARC-Payload-Digest"], record.status):
         return False
     return _lasting(now.headers) == _lasting(record.headers)
 
 
-def _lasting(headers: Headers) -> dict[bytes, Any]:
+def _lasting(headers: dict[bytes, Any]) -> dict[bytes, Any]:
     return {name: values for name, values in headers.items() if name not in _PASSING}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import zlib
 from base64 import b32encode
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timezone
@@ -13,14 +12,29 @@ from itertools import chain
 from typing import IO, NamedTuple
 from uuid import UUID
 
+from crawlframe.extras import require
 from crawlframe.http import Headers
-from crawlframe.http.spool import PIECE_BYTES, Spool, gather
+from crawlframe.http.spool import PIECE_BYTES, Spool, gather, pieces_of
 
 REVISIT_PROFILE = "http://netpreserve.org/warc/1.1/revisit/identical-payload-digest"
 
+# Even zlib's fastest level takes five times as long, which is half as much as the rest of a crawl.
+zlib = require("isal.isal_zlib", "history")
 _GZIP = zlib.MAX_WBITS + 16
-# Higher levels cost more than the rest of a crawl.
-_LEVEL = 1
+
+
+class Message(NamedTuple):
+    """An HTTP response to write, with the size and the digest of its body."""
+
+    status: int
+    headers: dict[bytes, list[bytes]]
+    body: bytes | Spool
+    size: int
+    digest: bytes
+
+    @classmethod
+    def of(cls, status: int, headers: dict[bytes, list[bytes]], body: bytes | Spool) -> Message:
+        return cls(status, headers, body, body.size if isinstance(body, Spool) else len(body), digest_of(pieces(body)))
 
 
 class Record(NamedTuple):
@@ -32,9 +46,13 @@ class Record(NamedTuple):
     body: bytes | Spool
 
 
-def digest_of(pieces: Iterable[bytes]) -> bytes:
+def pieces(body: bytes | Spool) -> Iterable[bytes]:
+    return pieces_of(body.open()) if isinstance(body, Spool) else [body]
+
+
+def digest_of(content: Iterable[bytes]) -> bytes:
     digest = sha1(usedforsecurity=False)
-    for piece in pieces:
+    for piece in content:
         digest.update(piece)
     return digest.digest()
 
@@ -48,7 +66,7 @@ def new_id() -> str:
     return f"<urn:uuid:{UUID(bytes=os.urandom(16), version=4)}>"
 
 
-def http_head(first_line: str, headers: Headers) -> bytes:
+def http_head(first_line: str, headers: dict[bytes, list[bytes]]) -> bytes:
     lines = [b"%s: %s" % (name, value) for name, values in headers.items() for value in values]
     return b"\r\n".join([first_line.encode(), *(b" ".join(line.splitlines()) for line in lines), b"", b""])
 
@@ -64,7 +82,7 @@ def write_record(file: IO[bytes], fields: dict[str, str], length: int, block: It
     if "WARC-Record-ID" not in fields:
         fields["WARC-Record-ID"] = new_id()
     lines = "".join(f"{name}: {' '.join(value.splitlines())}\r\n" for name, value in fields.items())
-    packer = zlib.compressobj(_LEVEL, wbits=_GZIP)
+    packer = zlib.compressobj(wbits=_GZIP)
     for piece in chain([f"WARC/1.1\r\n{lines}\r\n".encode(errors="backslashreplace")], block, [b"\r\n\r\n"]):
         file.write(packer.compress(piece))
     file.write(packer.flush())
@@ -72,19 +90,16 @@ def write_record(file: IO[bytes], fields: dict[str, str], length: int, block: It
 
 def read_record(file: IO[bytes], length: int) -> Record:
     """Return the record at the file's position, of at most `length` bytes. Raise ValueError if it is damaged."""
-    pieces, start = _unpacked(file, length), b""
+    rest, start = _unpacked(file, length), b""
     while len(parts := start.split(b"\r\n\r\n", 2)) < 3:
-        if (piece := next(pieces, None)) is None:
+        if (piece := next(rest, None)) is None:
             raise ValueError("it holds no response")
         start += piece
     fields = dict(line.split(": ", 1) for line in parts[0].decode().split("\r\n")[1:])
     first_line, *lines = parts[1].split(b"\r\n")
-    headers = Headers()
-    for line in lines:
-        name, _, value = line.partition(b": ")
-        headers.appendlist(name, value)
+    headers = Headers([line.partition(b": ")[::2] for line in lines])
     size = int(fields["Content-Length"]) - len(parts[1]) - 4
-    return Record(fields, int(first_line.split()[1]), headers, gather(_cut(chain(parts[2:], pieces), size), None, None))
+    return Record(fields, int(first_line.split()[1]), headers, gather(_cut(chain(parts[2:], rest), size), None, None))
 
 
 def _unpacked(file: IO[bytes], length: int) -> Iterator[bytes]:
@@ -103,8 +118,8 @@ def _unpacked(file: IO[bytes], length: int) -> Iterator[bytes]:
         yield piece
 
 
-def _cut(pieces: Iterable[bytes], size: int) -> Iterator[bytes]:
+def _cut(content: Iterable[bytes], size: int) -> Iterator[bytes]:
     """Yield the first `size` bytes, but read all."""
-    for piece in pieces:
+    for piece in content:
         yield piece[: max(size, 0)]
         size -= len(piece)

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from crawlframe.history import History, HistoryError
 from crawlframe.history.items import ItemRow
-from crawlframe.history.warc import digest_of
-from crawlframe.http import Response
+from crawlframe.history.warc import Message
 
 
 @pytest.fixture
@@ -57,10 +56,9 @@ def test_each_run_reads_back_as_it_was_written_also_after_pruning(tmp_path_facto
             run = history.begin_run()
             for serial, (key, body) in enumerate(bodies.items(), 1):
                 request = {"url": f"http://shop/{key}"}
-                response = Response(request["url"], body=body)
-                record = history.archive.add(run.number, response, digest_of([body]), request)
+                record = history.archive.add(run.number, Message.of(200, {}, body), request)
                 run.visit(run.add_page(key.encode(), 200, request, {"kind": "bytes"}, record))
-                assert run.items.add(ItemRow(key, "", 1, response.url, f'{{"size":{len(body)}}}'), serial)
+                assert run.items.add(ItemRow(key, "", 1, request["url"], f'{{"size":{len(body)}}}'), serial)
             history.archive.finish()
             run.conclude("finished", 0)
         history.prune(keep)
