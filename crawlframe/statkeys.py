@@ -93,9 +93,14 @@ UNRECEIVED_ITEMS = f"{PREFIX}unreceived_items"
 LAST_LOGGED_ERROR = f"{EXAMPLE}log_count/ERROR"
 
 
+def all_stats(stats: Any) -> dict[Any, Any]:
+    """Return a collector's values. That of scrapy-redis has None for them until it has one."""
+    return stats.get_stats() or {}
+
+
 def keep_example(stats: Any, counter: str, example: str) -> None:
     """Keep the first example of what the stat `counter` counts. On a hot path, call this only once."""
-    if EXAMPLE + counter not in stats.get_stats():
+    if EXAMPLE + counter not in all_stats(stats):
         stats.set_value(EXAMPLE + counter, one_line(example))
 
 

@@ -30,7 +30,7 @@ NO_LIMITS = (
     *("DOWNLOAD_TLS_MAX_VERSION", "REMOTE_CONTROL_*"),
     # Caches, and steps of a calculation.
     *("*_REMEMBERED_*", "*:_MAX_RESOLVED", "*:_LONGEST_PAUSE_SECONDS", "*:_MOST_DOUBLINGS"),
-    *("*:_MOST_SOCKETS_BETWEEN_REVIEWS", "*:_LONGEST_EMPTY"),
+    *("*:_MOST_SOCKETS_BETWEEN_REVIEWS", "*:_LONGEST_EMPTY", "http.shapes:*"),
     *("*:_MAX_LENGTH_DIGITS", "*:_MOST_NULS", "*:_LONGEST_WAY_SECONDS", "*:_LONGEST_TOKEN", "*:_MOST_PLACES"),
     # How long a message or a listing gets.
     *("explain.*", "*.report:*", "*_GLIMPSED", "replay.differences:*", "exporters.values:*"),

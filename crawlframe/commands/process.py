@@ -13,6 +13,7 @@ from crawlframe.crawler.isolated import NO_STORES
 from crawlframe.exceptions import UsageError
 from crawlframe.reprocess.files import InputGuard, convert_to_utf8, identity_of
 from crawlframe.settings import SETTINGS_PRIORITIES, default_settings
+from crawlframe.statkeys import all_stats
 from crawlframe.tracebacks import blame
 from crawlframe.utils.misc import load_object
 
@@ -115,7 +116,7 @@ class Command(BaseRunSpiderCommand):
             crawler = self.crawler_process.create_crawler(feeder.spider_class(base, report))
             keep_from_crawling(crawler)
             self.run_crawlers([crawler], opts.spargs)
-        stats = crawler.stats.get_stats()
+        stats = all_stats(crawler.stats)
         if not feeder.is_finished:
             self.exitcode = self.exitcode or 1
             report.unfinished.append(f"It stopped before the end of the input ({stats.get('finish_reason')})")

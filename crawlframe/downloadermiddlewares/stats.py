@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from crawlframe.exceptions import IgnoreRequest, NotConfigured
 from crawlframe.http import Headers, Request, Response
 from crawlframe.http.urls import origin_of, root_length
-from crawlframe.statkeys import BREAKDOWN, EXAMPLE
+from crawlframe.statkeys import BREAKDOWN, EXAMPLE, all_stats
 from crawlframe.utils.python import global_object_name
 from crawlframe.utils.response import reason_phrase
 from crawlframe.wording import one_line
@@ -146,7 +146,7 @@ class _Breakdown(dict[str, _Keys]):
 
     def __missing__(self, name: str) -> _Keys:
         if not self:  # a job's earlier runs have had their names
-            for key in map(str, self._stats.get_stats()):
+            for key in map(str, all_stats(self._stats)):
                 if key.startswith(self._prefix) and not key.startswith(self._other.prefix):
                     self._admit(key[len(self._prefix) :].rpartition("/")[0])
         return self._admit(name) if name in self or len(self) < self._limit else self._other

@@ -12,6 +12,7 @@ from crawlframe import signals
 from crawlframe.exceptions import NotConfigured
 from crawlframe.extensions.periodic import repeat_while_open
 from crawlframe.settings import BaseSettings
+from crawlframe.statkeys import all_stats
 from crawlframe.utils.misc import arg_to_iter
 from crawlframe.utils.serialize import ScrapyJSONEncoder
 
@@ -92,7 +93,7 @@ class PeriodicLog:
 
     def _selected(self, selection: Selection) -> dict[str, Any]:
         include, exclude = selection.get("include", ()), selection.get("exclude", ())
-        stats = {str(key): value for key, value in self.stats.get_stats().items()}
+        stats = {str(key): value for key, value in all_stats(self.stats).items()}
         return {key: stats[key] for key in sorted(stats) if self.param_allowed(key, include, exclude)}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from crawlframe.frontier.codec import Codec
-from crawlframe.statkeys import OF_ONE_RUN
+from crawlframe.statkeys import OF_ONE_RUN, all_stats
 
 
 class KeptStats:
@@ -19,7 +19,7 @@ class KeptStats:
         self._codec = codec
 
     def snapshot(self) -> dict[Any, Any]:
-        can_store, pairs = self._codec.can_store, self._stats.get_stats().items()
+        can_store, pairs = self._codec.can_store, all_stats(self._stats).items()
         return {
             key: value
             for key, value in pairs

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe.extensions.corestats import CoreStats
 from crawlframe.http.request import DEFAULT_SID
-from crawlframe.statkeys import BREAKDOWN, CATALOGUE, STATUS
+from crawlframe.statkeys import BREAKDOWN, CATALOGUE, STATUS, all_stats
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -74,7 +74,7 @@ class CrawlStats:
         if "engine" not in vars(crawler):
             return cls.from_dict({})
         default_session = crawler.sessions.default_session_id if crawler.has_sessions else DEFAULT_SID
-        stats, clock = cls.from_dict(crawler.stats.get_stats(), default_session), crawler.get_extension(CoreStats)
+        stats, clock = cls.from_dict(all_stats(crawler.stats), default_session), crawler.get_extension(CoreStats)
         is_running = "start_time" in stats.raw and "finish_time" not in stats.raw
         return replace(stats, elapsed_seconds=clock.snapshot()) if clock and is_running else stats
 

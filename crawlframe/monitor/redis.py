@@ -24,6 +24,7 @@ from crawlframe.monitor.latest import Latest
 from crawlframe.monitor.series import Readings, read_series, read_worker_series
 from crawlframe.monitor.view import Life, OutOfReach, Snapshot, View, chosen_stats, unread_urls
 from crawlframe.redaction import redact
+from crawlframe.statkeys import all_stats
 from crawlframe.waiting import as_deferred
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class RedisView(View):
         return self._crawler.verdict.current(dict(snapshot.stats))
 
     def own_workers(self) -> dict[str, Readings]:
-        return {str(self.own_name): read_worker_series(self._crawler.stats.get_stats(), self._chosen)}
+        return {str(self.own_name): read_worker_series(all_stats(self._crawler.stats), self._chosen)}
 
     async def set_paused(self, is_paused: bool) -> None:
         await self._ask(lambda: admin.set_paused(self._crawl, is_paused))
@@ -168,7 +169,7 @@ class Reporter:
             "time": crawler.engine.clock.seconds(),
             "has_closed": self._has_closed,
             "unread": unread_urls(crawler),
-            "series": read_worker_series(crawler.stats.get_stats(), self._chosen),
+            "series": read_worker_series(all_stats(crawler.stats), self._chosen),
             "items": self._latest.items(),
             "errors": self._latest.errors(),
         }

@@ -13,6 +13,7 @@ from twisted.internet.task import LoopingCall
 
 from crawlframe import signals
 from crawlframe.monitor.series import Readings, read_series, read_worker_series
+from crawlframe.statkeys import all_stats
 from crawlframe.utils.log import log_level
 from crawlframe.waiting import as_deferred, spawn, wait_for
 
@@ -87,7 +88,7 @@ class View:
         self.own_name: str | None = None  # this process's, if it is a worker
 
     async def read(self) -> Snapshot:
-        engine, stats = self._crawler.engine, self._crawler.stats.get_stats()
+        engine, stats = self._crawler.engine, all_stats(self._crawler.stats)
         total, unread = read_series(stats, self._chosen, queue=self._queue_size()), unread_urls(self._crawler)
         return Snapshot(total, self.own_workers(), engine.paused, stats, engine.is_reading_start, unread, self._lives())
 

@@ -24,6 +24,7 @@ from crawlframe.statkeys import (
     LEFT_OUT,
     REQUESTS_OVER_RESPONSES,
     UNRECEIVED_ITEMS,
+    all_stats,
     keep_example,
     whole,
 )
@@ -160,7 +161,7 @@ class FailureCounter:
 
     def _has_room_for(self, counter: str) -> bool:
         """Return whether a cause gets its own counter. Those of a job's earlier runs count towards the limit."""
-        stats = self._stats.get_stats()
+        stats = all_stats(self._stats)
         self._is_full = self._is_full or sum(str(key).startswith((FAILED, LEFT_OUT)) for key in stats) >= MOST_CAUSES
         return counter in stats or not self._is_full
 
@@ -189,7 +190,7 @@ class Counts:
 
     def __init__(self, crawler: Crawler, shared: dict[Any, Any] | None = None) -> None:
         self._crawler = crawler
-        self.stats: dict[Any, Any] = dict(crawler.stats.get_stats() or {})
+        self.stats: dict[Any, Any] = dict(all_stats(crawler.stats))
         if shared is None:
             shared = (crawler.job and crawler.job.crawl_stats) or {}
             if whole(shared.get("item_scraped_count")) < self["item_scraped_count"]:  # a new round has emptied them

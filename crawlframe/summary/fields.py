@@ -18,7 +18,7 @@ from zlib import crc32
 from crawlframe import signals
 from crawlframe.item import Item
 from crawlframe.redaction import redact
-from crawlframe.statkeys import EXAMPLE, PREFIX, keep_example, whole
+from crawlframe.statkeys import EXAMPLE, PREFIX, all_stats, keep_example, whole
 from crawlframe.summary.record import FieldFill
 from crawlframe.wording import one_line
 
@@ -101,7 +101,7 @@ class FieldCounter:
         if url := getattr(response, "url", None):
             keep_example(self._stats, kind.counter, url)
         prefix = f"{_FILLED}{kind.name}/"  # a job's earlier runs have counted these
-        earlier = [key.removeprefix(prefix) for key in self._stats.get_stats() if str(key).startswith(prefix)]
+        earlier = [key.removeprefix(prefix) for key in all_stats(self._stats) if str(key).startswith(prefix)]
         for name in dict.fromkeys([*declared, *earlier]):
             self._add_field(kind, name)
         return kind

@@ -12,7 +12,7 @@ from crawlframe import signals
 from crawlframe.extensions.corestats import CoreStats
 from crawlframe.extensions.feedexport import FeedExporter
 from crawlframe.redaction import redact
-from crawlframe.statkeys import ERRORS, LAST_LOGGED_ERROR, REQUESTS_OVER_RESPONSES, after_requeueing
+from crawlframe.statkeys import ERRORS, LAST_LOGGED_ERROR, REQUESTS_OVER_RESPONSES, after_requeueing, all_stats
 from crawlframe.statscollectors import DummyStatsCollector
 from crawlframe.summary.collect import Counts, FailureCounter
 from crawlframe.summary.fields import FieldCounter, fields_in
@@ -110,7 +110,7 @@ class Verdict:
     def _opened(self) -> None:
         stats, job = self._crawler.stats, self._crawler.job
         if job is not None and job.has_requeued_failures:
-            for name, value in after_requeueing(stats.get_stats()).items():
+            for name, value in after_requeueing(all_stats(stats)).items():
                 stats.set_value(name, value)
         if self._thresholds.max_errors is not None:
             self._errors = stats.get_value(ERRORS, 0)  # with those of a job's earlier runs

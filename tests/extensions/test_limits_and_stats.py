@@ -3,6 +3,7 @@ import itertools
 import pytest
 
 from crawlframe import Spider, signals
+from crawlframe.statscollectors import StatsCollector
 from tests.support.crawling import Follower, Yielder, crawl
 from tests.support.site import Page
 
@@ -74,3 +75,12 @@ async def test_log_records_are_counted_from_the_log_level_up(caplog):
 async def test_a_crawl_runs_without_stats():
     result = await crawl(Yielder, {"STATS_CLASS": "crawlframe.statscollectors.DummyStatsCollector"}, outputs=[{}])
     assert (result.items, result.stats) == ([{}], {})
+
+
+async def test_a_collector_that_has_none_for_its_values_costs_no_page(site):
+    class Silent(StatsCollector):
+        def get_stats(self, spider=None):
+            return None
+
+    site["/"] = "tea"
+    assert len((await crawl(Follower, {"STATS_CLASS": Silent}, start_urls=[site / ""])).items) == 1

@@ -27,6 +27,7 @@ from crawlframe.jobs.digest import digest_of
 from crawlframe.link import Link
 from crawlframe.outputs import iterate
 from crawlframe.sessions.auto.sandbox import Sandbox
+from crawlframe.statkeys import all_stats
 from crawlframe.tracebacks import describe
 
 if TYPE_CHECKING:
@@ -149,7 +150,7 @@ def _run(crawler: Crawler, request: Request, response: Response, sandbox: Sandbo
         next(running.__await__(), None)
         note_outputs()
         effects["whole", "what it writes"] = sandbox.leave()
-        effects.update(_leaves(crawler.stats.get_stats(), ("stats",)))
+        effects.update(_leaves(all_stats(crawler.stats), ("stats",)))
         effects.update(_leaves([request.meta, request.cb_kwargs], ("request",)))
         effects.update({("whole", name): digest_of(value).value for name, value in _state_of(spider)})
     except Exception as error:

@@ -15,6 +15,7 @@ from crawlframe.frontier.codec import Unstorable
 from crawlframe.jobs.coordinator import refuse
 from crawlframe.jobs.outcome import Task
 from crawlframe.jobs.units import within
+from crawlframe.statkeys import all_stats
 from crawlframe.waiting import Waiter, spawn
 from crawlframe.workers.attributes import Key
 from crawlframe.workers.local.channel import Channel
@@ -172,7 +173,7 @@ class WorkerHandle:
         added = {key: count for key, count in change.added.items() if key != "item_scraped_count"}
         merge_stats(stats, change._replace(added=added))
         self._crawler.signals.send_catch_log(signals.stats_merged, added=added, worker=self.number, change=change)
-        values = stats.get_stats()
+        values = all_stats(stats)
         totals = {key: values[key] for key in wanted if key in values and codec.can_store(values[key])}
         if totals != self._totals:
             self._totals = totals
