@@ -10,6 +10,7 @@ from crawlframe.extras import require
 from crawlframe.http import TextResponse
 from crawlframe.pipelines.processing.markup import text_of
 from crawlframe.selector import Selector, readable
+from crawlframe.selector.content import outermost
 from crawlframe.selector.css import css_to_xpath
 
 
@@ -61,6 +62,7 @@ def _as_xpath(part: str, selector: str) -> str:
 
 
 def _lines(matches: list[Any]) -> list[str]:
-    """Return the text as a reader sees it. Each match begins a line. One that is no element is text already."""
+    """Return the text as a reader sees it. Each outermost match begins a line. One that is no element is text."""
+    matches = [matches[at] for at in outermost([readable(each)[0] for each in matches])]
     texts = (text_of(each.get()) if hasattr(readable(each)[0], "tag") else each.get() for each in matches)
     return [words for text in texts for line in text.splitlines() if (words := line.strip())]

@@ -24,6 +24,17 @@ class IgnoreRequest(Exception):
     is_failure = False  # true if the page was wanted, so that a job keeps the request as failed
 
 
+class LeftOut(IgnoreRequest):
+    """Drops a request, and gives the kind and the cause under which the summary lists it."""
+
+    def __init__(self, kind: str, cause: str, message: str) -> None:
+        super().__init__(kind, cause, message)
+        self.kind, self.cause = kind, cause
+
+    def __str__(self) -> str:
+        return str(self.args[2])
+
+
 class DontCloseSpider(Exception):
     """Raised by a `spider_idle` receiver to keep the crawl open."""
 

@@ -85,6 +85,7 @@ EXAMPLE = f"{PREFIX}example/"  # followed by the name of the stat that counts su
 ERRORS = f"{PREFIX}errors"  # the requests, items and hooks that failed
 FAILED = f"{PREFIX}failed/"  # followed by "KIND/CAUSE"
 LEFT_OUT = f"{PREFIX}left_out/"  # the same
+SHAPE = f"{PREFIX}shape/"  # followed by a shape of URL, whose requests it counts
 # What to add to the count of responses to get that of the spider's requests that have ended: one for each that failed
 # in the downloader, minus one for each response to `engine.download()` and for each request that was queued again.
 REQUESTS_OVER_RESPONSES = f"{PREFIX}requests_over_responses"

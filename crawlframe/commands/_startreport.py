@@ -60,7 +60,7 @@ class StartReport:
 
     def _is_owed(self) -> bool:
         if self.command is None:
-            return self._arguments[:1] in (["crawl"], ["runspider"]) and not self._is_worker
+            return self._arguments[:1] in (["crawl"], ["runspider"], ["site"]) and not self._is_worker
         has_ending = any(crawler.ending for crawler in getattr(self.command, "_crawlers", ()))
         return isinstance(self.command, CrawlCommand) and not has_ending and not self._is_worker
 

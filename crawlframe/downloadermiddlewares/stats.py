@@ -9,6 +9,7 @@ from crawlframe.exceptions import IgnoreRequest, NotConfigured
 from crawlframe.http import Headers, Request, Response
 from crawlframe.http.urls import origin_of, root_length
 from crawlframe.statkeys import BREAKDOWN, EXAMPLE, all_stats
+from crawlframe.summary.shapes import ShapeCounter
 from crawlframe.utils.python import global_object_name
 from crawlframe.utils.response import reason_phrase
 from crawlframe.wording import one_line
@@ -52,6 +53,7 @@ class DownloaderStats:
     _domains: _Breakdown | None = None
     _sessions: _Breakdown
     _failures: _Failures | None = None
+    _shapes: ShapeCounter | None = None
     # Most requests go where the one before went, and so need not be parsed for their host.
     _last_root = ""
     _last_keys: tuple[_Keys, ...] = ()
@@ -65,6 +67,7 @@ class DownloaderStats:
             raise NotConfigured
         middleware = cls(crawler.stats)
         middleware._failures = _Failures(crawler.stats)
+        middleware._shapes = ShapeCounter(crawler.stats)
         if (limit := crawler.settings.getint("STATS_BREAKDOWN_LIMIT")) > 0:
             middleware._domains = _Breakdown(crawler.stats, "domain", limit)
             middleware._sessions = _Breakdown(crawler.stats, "session", limit)
@@ -79,6 +82,8 @@ class DownloaderStats:
         count("downloader/request_bytes", size)
         for keys in self._keys_of(request):
             count(keys.requests)
+        if self._shapes is not None:
+            self._shapes.count(url)
 
     def process_response(self, request: Request, response: Response, spider: Spider | None = None) -> Response:
         count, status = self.stats.inc_value, response.status

@@ -192,6 +192,7 @@ DOWNLOADER_MIDDLEWARES: dict[object, int | None] = {}
 DOWNLOADER_MIDDLEWARES_BASE = {
     "crawlframe.downloadermiddlewares.downloadto.DownloadToMiddleware": 10,
     "crawlframe.downloadermiddlewares.offsite.OffsiteMiddleware": 50,
+    "crawlframe.endless.middlewares.EndlessDownloaderMiddleware": 60,
     "crawlframe.downloadermiddlewares.sessions.SessionsMiddleware": 75,
     "crawlframe.downloadermiddlewares.agentpool.UserAgentPoolMiddleware": 80,
     "crawlframe.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": 100,
@@ -342,6 +343,7 @@ SPIDER_MIDDLEWARES: dict[object, int | None] = {}
 SPIDER_MIDDLEWARES_BASE = {
     "crawlframe.spidermiddlewares.start.StartSpiderMiddleware": 25,
     "crawlframe.spidermiddlewares.httperror.HttpErrorMiddleware": 50,
+    "crawlframe.endless.middlewares.EndlessSpiderMiddleware": 650,
     "crawlframe.spidermiddlewares.referer.RefererMiddleware": 700,
     "crawlframe.spidermiddlewares.urllength.UrlLengthMiddleware": 800,
     "crawlframe.spidermiddlewares.depth.DepthMiddleware": 900,
@@ -359,6 +361,8 @@ DEPTH_LIMIT = 0
 DEPTH_PRIORITY: kinds.Number = 0
 # Count the requests of each depth, as the stats `request_depth_count/*`.
 DEPTH_STATS_VERBOSE = False
+# Leave a shape of URL after so many pages in a row with nothing new, as in a calendar. `site` has 50. 0: never.
+ENDLESS_LIMIT = 0
 # Statuses other than 2xx that go to the callback.
 HTTPERROR_ALLOWED_CODES: kinds.Statuses = []
 # Every status goes to the callback.

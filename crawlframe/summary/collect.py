@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from twisted.python.failure import Failure
 
 from crawlframe import signals
-from crawlframe.exceptions import IgnoreRequest
+from crawlframe.exceptions import IgnoreRequest, LeftOut
 from crawlframe.extensions.feedexport import FeedExporter
 from crawlframe.http import Request, Response
 from crawlframe.statkeys import (
@@ -23,12 +23,13 @@ from crawlframe.statkeys import (
     FAILED,
     LEFT_OUT,
     REQUESTS_OVER_RESPONSES,
+    SHAPE,
     UNRECEIVED_ITEMS,
     all_stats,
     keep_example,
     whole,
 )
-from crawlframe.summary.record import Case, Output
+from crawlframe.summary.record import Case, Output, Shape
 from crawlframe.summary.thresholds import Facts, Stage, status_asked_by
 from crawlframe.tracebacks import raising_module, user_place
 from crawlframe.wording import one_line
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from crawlframe.summary.verdict import Verdict
 
 MOST_CAUSES = 100
+MOST_SHAPES = 10
 OTHER_CAUSES = "other causes"
 
 # The page does not exist, so nothing was lost.
@@ -123,6 +125,9 @@ class FailureCounter:
         self._fail("other", error, f"while {doing}")
 
     def _request_ignored(self, request: Request, error: IgnoreRequest) -> None:
+        if isinstance(error, LeftOut):
+            self._count(f"{LEFT_OUT}{error.kind}/", error.cause, lambda: request.url)
+            return
         module = raising_module(error)
         counter = next((counter for owner, counter in _OWN_COUNTERS.items() if module.startswith(owner)), None)
         if counter is None:
@@ -217,6 +222,12 @@ class Counts:
 
     def left_out(self) -> list[Case]:
         return self._cases(LEFT_OUT, {stat.key: stat.drop for stat in CATALOGUE if stat.drop})
+
+    def shapes(self) -> list[Shape]:
+        """Return the shapes of URL that took most requests, the greatest first."""
+        counters = sorted(key for key in self.stats if isinstance(key, str) and key.startswith(SHAPE))
+        counters.sort(key=lambda counter: -self[counter])
+        return [Shape(one_line(counter.removeprefix(SHAPE)), self[counter]) for counter in counters[:MOST_SHAPES]]
 
     def _cases(self, prefix: str, counters: dict[str, str]) -> list[Case]:
         """Return the cases of one family, the most frequent first."""

@@ -34,6 +34,13 @@ class Case(NamedTuple):
     example: str | None
 
 
+class Shape(NamedTuple):
+    """A shape of URL, such as `club.example/calendar?month`, and its requests. Those of a long crawl are estimated."""
+
+    shape: str
+    requests: int
+
+
 class Output(NamedTuple):
     """A place that items or files went to."""
 
@@ -76,3 +83,4 @@ class Ending(NamedTuple):
     left_out: Sequence[Case] = ()
     warnings: Sequence[str] = ()
     fields: Sequence[FieldFill] = ()
+    shapes: Sequence[Shape] = ()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from crawlframe.components import is_built_in
 from crawlframe.summary.health import labels
 from crawlframe.summary.record import Case, Ending, Outcome, Output
+from crawlframe.summary.shapes import EXACT_REQUESTS
 from crawlframe.utils.log import log_is_on_stderr, shows_progress
 from crawlframe.wording import counted
 
@@ -25,6 +26,8 @@ _MOST_FAILURES = 5
 _MOST_DROPS = 10
 _MOST_EMPTY = 10
 _MOST_WARNINGS = 3
+_MOST_SHAPES = 3
+_FEW_REQUESTS = 10  # a shape with fewer is not worth a line
 
 # What is counted in each kind of case, and the words that follow it.
 _WORDS = {
@@ -32,12 +35,15 @@ _WORDS = {
     "depth": ("request", "deeper than DEPTH_LIMIT"),
     "download": ("download", "with {cause}"),
     "duplicate": ("duplicate request", ""),
+    "endless": ("request", "to {cause}, which has stopped giving new content"),
     "file": ("file", "not stored"),
     "ignored": ("request", "by {cause}"),
     "item": ("item", "by {cause}"),
     "none": ("item", "for which a pipeline returned None"),
     "offsite": ("offsite request", ""),
     "other": ("call", "with {cause}"),
+    "page": ("page", "{cause}"),
+    "parameter": ("request", "for another value of {cause}, which changes nothing"),
     "pipeline": ("item", "with {cause}"),
     "response": ("page", "with {cause}"),
     "robots": ("request", "forbidden by robots.txt"),
@@ -65,6 +71,7 @@ def summary_text(ending: Ending, *, hands_over_items: bool = False) -> str:
         *_empty_fields(ending),
         *_cases("failed", ending.failures, _MOST_FAILURES),
         *_cases("left out", ending.left_out, _MOST_DROPS),
+        *_shapes(ending),
         *(f"warning: {warning}" for warning in ending.warnings[:_MOST_WARNINGS]),
     ]
     if rest := ending.warnings[_MOST_WARNINGS:]:
@@ -94,6 +101,12 @@ def _empty_fields(ending: Ending) -> Iterator[str]:
     if names:
         rest = len(names) - _MOST_EMPTY
         yield f"always empty: {', '.join(names[:_MOST_EMPTY])}" + f" and {rest} more" * (rest > 0)
+
+
+def _shapes(ending: Ending) -> Iterator[str]:
+    if shapes := [each for each in ending.shapes[:_MOST_SHAPES] if each.requests >= _FEW_REQUESTS]:
+        about = "about " if ending.pages > EXACT_REQUESTS else ""
+        yield "most requests: " + ", ".join(f"{about}{each.requests:,} to {each.shape}" for each in shapes)
 
 
 def output_text(output: Output) -> str:

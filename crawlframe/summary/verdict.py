@@ -243,6 +243,7 @@ class Verdict:
             pipelines=[type(pipeline).__name__ for pipeline in pipelines],
             failures=failures,
             left_out=counts.left_out(),
+            shapes=counts.shapes(),
             warnings=self._warnings(),
             fields=fields_in(counts.stats),
         )

@@ -256,6 +256,19 @@ class ExecutionEngine(Lifecycle):
         finally:
             self._working -= 1
 
+    @taskless
+    async def preview(self, request: Request) -> Response:
+        """Fetch a request as `download_async` does, but not as a page of the crawl: `response_received` is not sent."""
+        result: Request | Response = request
+        while isinstance(result, Request):
+            await self._delays.wait_for(request := result)
+            try:
+                result = await wait_for(self._fetch(request))  # type: ignore[misc]
+            finally:
+                self.wake()
+        result.request = request
+        return result
+
     def download(self, request: Request, spider: Spider | None = None) -> Deferred[Response]:
         return as_deferred(self.download_async(request))
 

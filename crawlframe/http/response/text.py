@@ -108,6 +108,18 @@ class TextResponse(Response):
     def jmespath(self, query: str, **kwargs: Any) -> SelectorList:
         return self.selector.jmespath(query, **kwargs)
 
+    def markdown(self, css: str | None = None) -> str:
+        """Return the page as Markdown with absolute links, or only the elements that `css` matches, each part once."""
+        from crawlframe.selector.content import markdown_of
+
+        return markdown_of(self, css)
+
+    def structured_data(self) -> dict[str, Any]:
+        """Return the data that the page declares, under the keys `json-ld`, `microdata` and `opengraph`."""
+        from crawlframe.selector.content import structured_data_of
+
+        return structured_data_of(self)
+
     def urljoin(self, url: str) -> str:
         """Make a link on this page absolute, heeding a `<base>` element."""
         return join_url(self._base_url or get_base_url(self), url)

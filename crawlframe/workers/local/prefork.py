@@ -110,7 +110,7 @@ def _workers_in(arguments: list[str]) -> int:
     parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("--workers", type=int, default=0)
     with suppress(ArgumentError):
-        if arguments[:1] in (["crawl"], ["runspider"]):
+        if arguments[:1] in (["crawl"], ["runspider"], ["site"]):
             return int(parser.parse_known_args(arguments)[0].workers)
     return 0
 
