@@ -19,6 +19,7 @@ class Command(CrawlCommand):
         "DEPTH_PRIORITY": 1,  # of a page's several URLs, the nearest to the start is the one to keep
         "ENDLESS_LIMIT": 50,
         "ENDING_MIN_ITEMS": 1,
+        "LOG_LEVEL": "INFO",  # DEBUG would show every page in full
     }
 
     def syntax(self) -> str:

@@ -29,6 +29,7 @@ _BOXES = _INLINE | {"aside", "center", "div", "footer", "form", "header", "nav",
 _MAIN = "main, [role=main]"
 _DECLARED_FURNITURE = "nav, [role=navigation], [role=search], [role=banner], [role=contentinfo]"
 _WORD = re.compile(r"\w")
+_PUNCTUATION = " ,.:;|-/()[]·•«»"
 _DIGIT = re.compile(r"\d")
 
 _OWN_SHARE = 0.1  # of its text, that furniture may have for itself
@@ -117,7 +118,9 @@ class Page:
                         yield _Text(hash_of(f"{below} {name}"), name, _IMAGE_SIZE, is_link, False, False)
                 elif isinstance(child, Text) and _WORD.search(text := _spaced(child.text)):
                     is_echo = not is_heading and text in titles
-                    yield _Text(hash_of(f"{tags} {text}"), text, len(text), is_link, is_heading, is_echo)
+                    yield _Text(
+                        hash_of(f"{tags} {text.strip(_PUNCTUATION)}"), text, len(text), is_link, is_heading, is_echo
+                    )
 
     def tally(self, element: Element, tags: str, known: _Known) -> _Tally:
         tally = _Tally(has_content=element.matches(_MAIN) or element.select_one(f"pre, {_MAIN}") is not None)
