@@ -53,3 +53,9 @@ def test_an_empty_page_has_at_most_its_host_as_a_source(text, source):
 def test_a_malformed_selector_is_refused_at_once(selector):
     with pytest.raises(ValueError, match=r"title=.* is neither a CSS selector nor an XPath"):
         ArticleExtractor(title=selector)
+
+
+@pytest.mark.usefixtures("either_tree")
+def test_nested_matches_give_their_text_once():
+    extractor = ArticleExtractor(title="h1", source="b", time="time", body="article div, article p")
+    assert extractor.extract(page()).body == f"{FIRST}\n{SECOND}"

@@ -51,7 +51,7 @@ def outermost(nodes: Sequence[Any]) -> list[int]:
 
 
 def _above(element: Any) -> Iterable[Any]:
-    return element.ancestors if isinstance(element, Element) else element.iterancestors()  # type: ignore[no-any-return]
+    return element.ancestors if isinstance(element, Element) else element.iterancestors()
 
 
 def markdown_of(response: TextResponse, css: str | None) -> str:

@@ -88,10 +88,10 @@ class SiteSpider(Spider):
                     sample.add(_page_of(response))
                     links = _links_of(response)
                 else:
-                    links, more = [], []
+                    links = []
                     with suppress(ValueError):  # the crawl reports a damaged sitemap
                         links, more = self._entries_of(response)
-                    unread += more
+                        unread += more
                 found |= {url: shape_of(url) for url in links if plan.covers(url) and url not in tried}
             if len(sample) >= SAMPLE_PAGES or len(tried) >= MOST_SAMPLE_REQUESTS or not (found or unread):
                 return sample.template()

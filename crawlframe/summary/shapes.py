@@ -11,7 +11,7 @@ from crawlframe.statkeys import SHAPE
 
 # So many requests are counted one by one. After that a sample is, since a shape takes microseconds to work out.
 EXACT_REQUESTS = 500
-_LONGEST_GAP = 63
+_WIDEST_GAP = 63
 _MAX_REMEMBERED_SHAPES = 10_000
 # A shape becomes a stat once it has had this share of the requests, so a broad crawl gets few stats.
 _LEAST_SHARE = 0.01
@@ -32,7 +32,7 @@ class ShapeCounter:
         self._left -= 1
         if not self._left:
             self._count_sample(url, self._gap)
-            self._gap = self._left = self._random.randint(1, min(_LONGEST_GAP, 1 + 2 * (self._total // EXACT_REQUESTS)))
+            self._gap = self._left = self._random.randint(1, min(_WIDEST_GAP, 1 + 2 * (self._total // EXACT_REQUESTS)))
 
     def _count_sample(self, url: str, weight: int) -> None:
         self._total += weight
