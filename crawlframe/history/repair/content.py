@@ -1,0 +1,163 @@
+"""What a page holds: the texts and attributes of its elements, each under a key that a change of format keeps."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+from lxml import etree
+
+from crawlframe.http.urls import join_url
+from crawlframe.selector import Selector
+from crawlframe.selector.css import css_to_xpath
+from crawlframe.selector.xpath import through_implied_tbody
+
+Element = Any  # of lxml
+# The parts of an element that a query can give. An attribute is `@name`.
+ELEMENT, TEXT, ALL_TEXT, STRING, TRIMMED = "element", "text", "all text", "string", "normalize-space"
+
+_NOT_WORD = re.compile(r"[\W_]+")
+_NUMBER = re.compile(r"\d(?:[\d.,\s]*\d)?")
+_WRAPPED = re.compile(r"\s*(string|normalize-space)\((.*)\)\s*", re.DOTALL)
+_LONGEST_AMOUNT = 60  # characters of a text whose one number may be all that a spider takes from it
+_AMOUNT = "# "  # begins the key of a number
+_URL_ATTRIBUTES = ("@href", "@src")
+_MARKUP_ATTRIBUTES = ("@class", "@style", "@id")
+
+
+class Found(NamedTuple):
+    """One result of a query: a part of an element, and its text."""
+
+    element: Element
+    part: str
+    text: str
+
+
+def key_of(text: str) -> str:
+    """Return a text without case, spaces and punctuation, unless it has nothing else."""
+    return _NOT_WORD.sub("", text.casefold()) or text.strip()
+
+
+def number_key(text: str) -> str | None:
+    """Return what `$1,299.50`, `1299.5` and `1 299,50 EUR` have in common, or None unless the text has one number."""
+    numbers = _NUMBER.findall(text) if len(text.strip()) <= _LONGEST_AMOUNT else ()
+    return f"{_AMOUNT}{key_of(numbers[0]).strip('0')}" if len(numbers) == 1 else None
+
+
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text.strip()) is not None
+
+
+def is_struck_out(element: Element) -> bool:
+    return any(each.tag in ("s", "del", "strike") for each in (element, *element.iterancestors()))
+
+
+def are_nested(one: Element, other: Element) -> bool:
+    return one is other or one in other.iterancestors() or other in one.iterancestors()
+
+
+def text_of(element: Element) -> str:
+    return str(element.xpath("string()"))
+
+
+@lru_cache(maxsize=4096)
+def _compiled(xpath: str) -> etree.XPath:
+    return etree.XPath(through_implied_tbody(xpath), namespaces=Selector(text="").namespaces)
+
+
+class Scope:
+    """An element that queries are put to, on the page at `url`."""
+
+    def __init__(self, root: Element, url: str) -> None:
+        self.root, self.url = root, url
+        self._atoms: dict[Element, frozenset[str]] = {}
+
+    def find(self, query: str, is_css: bool, variables: dict[str, Any] | None = None) -> list[Found]:
+        """Return the results of a query that are not blank. Unlike a selector's, each knows its element."""
+        xpath, variables = css_to_xpath(query) if is_css else query, variables or {}
+        results: Any = _compiled(xpath)(self.root, **variables)
+        if isinstance(results, list):
+            found = [self._found(each) for each in results]
+        else:
+            element, wrapped = self.root, _WRAPPED.fullmatch(xpath)
+            with suppress(etree.XPathError, IndexError):
+                element = self.find(wrapped[2] or ".", False, variables)[0].element if wrapped else element
+            found = [Found(element, wrapped[1] if wrapped else STRING, str(results))]
+        return [each for each in found if each.part == ELEMENT or each.text.strip()]
+
+    def _found(self, result: Any) -> Found:
+        if isinstance(getattr(result, "tag", None), str):
+            return Found(result, ELEMENT, "")
+        if (parent := result.getparent() if hasattr(result, "is_tail") else None) is None:
+            return Found(self.root, TEXT, str(result))
+        element = parent.getparent() if result.is_tail else parent
+        return Found(element, f"@{result.attrname}" if result.is_attribute else TEXT, str(result))
+
+    def absolute(self, link: str) -> str:
+        try:
+            return join_url(self.root.base_url or self.url, link.strip())
+        except ValueError:
+            return link
+
+    def key(self, found: Found) -> str:
+        """Return the key of a result. That of a link is its whole URL."""
+        return self.absolute(found.text) if found.part in _URL_ATTRIBUTES else key_of(found.text)
+
+    def keys(self, found: Found) -> set[str]:
+        """Return each key under which a spider might read a result."""
+        number = None if found.part in _URL_ATTRIBUTES else number_key(found.text)
+        return {self.key(found), key_of(found.text), *filter(None, [number])}
+
+    @cached_property
+    def index(self) -> dict[str, list[Found]]:
+        """The texts and attributes in the scope, by key."""
+        index = defaultdict(list)
+        for found in self._parts(self.root):
+            for key in self.keys(found):
+                index[key].append(found)
+        return dict(index)
+
+    @cached_property
+    def by_whole_text(self) -> dict[str, list[Element]]:
+        """The elements in the scope, by the key of all the text in them."""
+        index = defaultdict(list)
+        for element in self.root.iter(etree.Element):
+            index[key_of(text_of(element))].append(element)
+        return dict(index)
+
+    def atoms(self, element: Element) -> frozenset[str]:
+        """Return the keys of what an element says, whatever its markup."""
+        if element not in self._atoms:
+            parts = [each for each in self._parts(element) if each.part not in _MARKUP_ATTRIBUTES]
+            self._atoms[element] = frozenset(key for each in parts for key in self.keys(each))
+        return self._atoms[element]
+
+    def _parts(self, element: Element) -> Iterator[Found]:
+        for each in element.iter(etree.Element):
+            texts = (each.text, *(child.tail for child in each))
+            yield from (Found(each, TEXT, text) for text in texts if text and text.strip())
+            yield from (Found(each, f"@{name}", value) for name, value in each.items() if value.strip())
+
+
+def align(old: Sequence[frozenset[str]], new: Sequence[frozenset[str]]) -> dict[int, int]:
+    """Return which new row each old row has become, by the atoms that no other row has. Rows come, go and move."""
+    if len(old) == len(new) == 1:
+        return {0: 0}
+    olds, news = _owners(old), _owners(new)
+    votes = Counter((row, news[atom]) for atom, row in olds.items() if atom in news)
+    pairs: dict[int, int] = {}
+    taken = set()
+    for (was, now), _ in sorted(votes.items(), key=lambda vote: (-vote[1], vote[0])):
+        if was not in pairs and now not in taken:
+            pairs[was] = now
+            taken.add(now)
+    return pairs
+
+
+def _owners(rows: Sequence[frozenset[str]]) -> dict[str, int]:
+    counts = Counter(atom for row in rows for atom in row)
+    return {atom: number for number, row in enumerate(rows) for atom in row if counts[atom] == 1 and atom[:2] != _AMOUNT}

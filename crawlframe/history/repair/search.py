@@ -1,0 +1,215 @@
+"""Finding the successor of a broken query: proposing selectors where its old values are now, and choosing one."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import TypeVar
+
+from crawlframe.history.repair.content import ALL_TEXT, ELEMENT, STRING, TEXT, TRIMMED, Element, is_struck_out, key_of
+from crawlframe.history.repair.content import Found, text_of
+from crawlframe.history.repair.evidence import Evidence, Spot, is_same_place
+from crawlframe.history.repair.examples import Example, Examples, Kind, Value
+from crawlframe.history.repair.selectors import Writer, names_of, words_in
+
+_T = TypeVar("_T")
+
+_PROBES = 9  # examples that propose selectors, and sort them into groups before all are consulted
+_LABELS = 3  # of each of those
+_PLACES = 12  # of each label
+_RIVAL = 1 / 3  # a selector with this much of the best one's agreement may be the right one, whose values have changed
+_OTHER_PART = 2.0  # the cost of taking, say, an attribute where the text was taken
+_HEADING = re.compile(r"h[1-6]")
+
+
+class Declined(Exception):
+    """No successor can be proved. The message says why."""
+
+
+async def find_successor(
+    examples: Examples, quote: str, difference: Callable[[Evidence], Awaitable[str | None]]
+) -> Evidence:
+    """Return the one selector that the pages bear out, or raise Declined.
+
+    `difference` returns how the spider's output would change with a selector's results in place of the old ones.
+    """
+    costs = _proposals(examples, quote)
+    groups = [each for each in _groups(examples, costs) if each.agreed]
+    if not groups:
+        raise Declined("none of its old values is on the new pages")
+    groups.sort(key=lambda each: (each.likeness(), _kept_roles(each), -costs[each.text]), reverse=True)
+    excluded = {each: reason for each in groups if (reason := _exclusion(each))}
+    objections = []
+    for each in groups:
+        objection = excluded.get(each) or each.objection() or _lack_of_proof(each) or await difference(each)
+        if objection is None:
+            if rival := _rival(each, [other for other in groups if other not in excluded], list(excluded)):
+                raise Declined(f"the pages cannot tell {each.text} ({each}) from {rival.text} ({rival})")
+            return each
+        objections.append(f"the best selector, {each.text}, agrees on {each}, but {objection}")
+    raise Declined(objections[0])
+
+
+def spread(things: Sequence[_T], most: int) -> list[_T]:
+    """Return at most that many of some things, evenly from the first to the last."""
+    return [things[number * len(things) // most] for number in range(most)] if len(things) > most else list(things)
+
+
+def _probes(examples: Examples) -> list[Example]:
+    by_label = {example.labels[0].keys: example for example in examples.labelled}
+    return list(dict.fromkeys([*spread(list(by_label.values()), _PROBES), *spread(examples.labelled, 3)]))
+
+
+def _proposals(examples: Examples, quote: str) -> dict[str, float]:
+    """Return the selectors that lead to the old values, with their costs."""
+    query = examples.query
+    hints = words_in(f"{examples.field if examples.kind is not Kind.LINKS else ''} {query.text}") - {"text", "attr"}
+    is_relative = any(example.new.root.getparent() is not None for example in examples.all)
+    writer = Writer(query.is_css, is_relative, quote, hints)
+    wanted = ALL_TEXT if re.search(r"(\s\*?::text|//text\(\))\s*\Z", query.text) else min(examples.parts)
+    costs: dict[str, float] = {}
+    votes: Counter[str] = Counter()
+    probes = _probes(examples)
+    for example in probes:
+        own = {}
+        for element, part in dict.fromkeys(_places(examples, example, wanted)):
+            for text, cost in writer.queries(element, part, example.new.root):
+                own[text] = cost + _OTHER_PART * (part != wanted)
+        costs |= own
+        votes.update(own.keys())
+    least = 2 if len(probes) > 5 else 1  # what only one page proposes holds something of that page's own
+    return {text: cost for text, cost in costs.items() if votes[text] >= least and text.endswith(query.suffix)}
+
+
+def _places(examples: Examples, example: Example, wanted: str) -> Iterator[tuple[Element, str]]:
+    """Return where the labels of an example are now."""
+    scope = example.new
+    for label in spread(example.labels, _LABELS):
+        keys = sorted((key for key in label.keys if key in scope.index), key=lambda key: (len(scope.index[key]), key))
+        places = [found for key in keys[:_LABELS] for found in scope.index[key][:_PLACES]]
+        if examples.kind is Kind.LINKS:
+            yield from ((found.element, wanted) for found in places if found.part == "@href")
+        elif examples.kind is not Kind.VALUES:
+            for found in places[:_PLACES]:
+                around = (found.element, *found.element.iterancestors())
+                yield from ((each, ELEMENT) for each in around[: around.index(scope.root) + 1][:8])
+        else:
+            is_text = wanted in (TEXT, ALL_TEXT) or wanted.startswith("@")
+            yield from ((found.element, found.part if is_text or found.part != TEXT else wanted) for found in places)
+            texts = {*label.keys, key_of("".join(each.found.text for each in example.labels))}
+            wholes = [each for key in sorted(texts) for each in scope.by_whole_text.get(key, ())[-_PLACES:]]
+            if wanted == ALL_TEXT:
+                wholes += [each for found in places[:_LABELS] for each in list(found.element.iterancestors())[:4]]
+            parts = (ALL_TEXT, TRIMMED) if is_text else (STRING, TRIMMED)
+            yield from ((element, part) for element in wholes for part in parts)
+
+
+def _groups(examples: Examples, costs: dict[str, float]) -> Iterator[Evidence]:
+    """Return the evidence for the cheapest of each group of selectors that the pages do not tell apart."""
+    empty = [example for example in examples.all if not example.labels]
+    waiting = _split(examples, sorted(costs, key=lambda text: (costs[text], text)), _probes(examples) + empty[:2])
+    seen = set()
+    while waiting:
+        best, *others = waiting.pop(0)
+        evidence = Evidence(examples, best)
+        if (signature := (evidence.signature(), evidence.is_single, _ending(best))) not in seen:
+            seen.add(signature)
+            yield evidence
+        if evidence.share >= _RIVAL:  # where it fails, the others may do better
+            failures = spread([match.example for match in evidence.matches if not match.is_exact], _PROBES)
+            if not evidence.is_single and examples.is_single:
+                failures = examples.all
+            parts = _split(examples, [best, *others], failures, may_drop=False) if failures else []
+            waiting += [part for part in parts if part[0] != best]
+
+
+def _split(examples: Examples, texts: list[str], probes: list[Example], *, may_drop: bool = True) -> list[list[str]]:
+    groups = defaultdict(list)
+    for text in texts:
+        evidence = Evidence(examples, text, probes)
+        if not may_drop or evidence.share >= _RIVAL / 2:
+            groups[evidence.signature(), evidence.is_single, _ending(text)].append(text)
+    return list(groups.values())
+
+
+def _ending(text: str) -> bool:
+    """Return whether a selector takes all the text in an element, which may differ from its own by white space."""
+    return text.endswith((" ::text", "//text()"))
+
+
+def _exclusion(evidence: Evidence) -> str | None:
+    """Return why a selector's agreement is that of another thing than the one that the spider wants."""
+    labels = [example.labels[number].found for example, number in evidence.agreed]
+    struck = sum(is_struck_out(value.found.element) for value in evidence.agreed.values())
+    if struck * 2 > len(labels) and not any(is_struck_out(label.element) for label in labels):
+        return "that text is struck out"
+    before = Evidence(evidence.examples, evidence.text, in_baseline=True).agreed.items()
+    twins = sum(not is_same_place(example.labels[number].found, value.found) for (example, number), value in before)
+    return "that is a copy which was there before, beside the real one" if twins * 2 >= len(labels) else None
+
+
+def _lack_of_proof(evidence: Evidence) -> str | None:
+    """Few values, or one that never changes, are enough only where the new markup calls the thing what the old did."""
+    if not evidence.is_thin():
+        return None
+    field = words_in(evidence.examples.field or "") if evidence.examples.kind is not Kind.LINKS else set()
+    for (example, number), value in evidence.agreed.items():
+        old, new = example.labels[number].found, value.found
+        has_same_words = evidence.examples.kind is Kind.LINKS and _words(old) == _words(new) != ""
+        if evidence.share < 1 or not (has_same_words or (names_of(old.element) | field) & names_of(new.element)):
+            return "so few different values could agree by chance"
+    return None
+
+
+def _words(link: Found) -> str:
+    return key_of(text_of(link.element))
+
+
+def _role(found: Found) -> tuple[object, ...]:
+    """Return what a reader sees of a result apart from its value: whether it is shown, as a heading, or as a link."""
+    around = (found.element, *found.element.iterancestors())
+    is_heading = any(_HEADING.fullmatch(each.tag) for each in around)
+    is_in_head = any(each.tag == "head" for each in around)
+    attribute = found.part if found.part.startswith("@") else None
+    return attribute, is_in_head, _words(found) if found.part == "@href" else is_heading
+
+
+def _keeps_role(spot: Spot, value: Value) -> int:
+    example, number = spot
+    return sum(was == now for was, now in zip(_role(example.labels[number].found), _role(value.found), strict=True))
+
+
+def _kept_roles(evidence: Evidence) -> float:
+    return sum(_keeps_role(spot, value) for spot, value in evidence.agreed.items()) / len(evidence.agreed)
+
+
+def _rival(best: Evidence, others: list[Evidence], excluded: list[Evidence]) -> Evidence | None:
+    """Return a selector that finds the old values in other places, where they might as well belong."""
+    copies = {value.found[:2] for each in excluded for value in each.agreed.values()}
+    enough = len(best.telling()[0]) * _RIVAL
+    for other in others:
+        is_less_like = other.examples.kind is Kind.ROWS and other.likeness()[0] < 0.9 * best.likeness()[0]
+        if other is best or other.share < best.share * _RIVAL or is_less_like:
+            continue
+        apart = 0
+        for spot in other.telling()[0]:
+            ours, theirs = best.agreed.get(spot), other.agreed[spot]
+            if ours is None:
+                apart += 1
+            elif not (is_same_place(ours.found, theirs.found) or theirs.found[:2] in copies):
+                apart += _keeps_role(spot, theirs) >= _keeps_role(spot, ours) and not _share_a_row(best, spot, theirs)
+        if apart >= enough:
+            return other
+    return None
+
+
+def _share_a_row(best: Evidence, spot: Spot, other: Value) -> bool:
+    """Return whether two links to one page are in one row of a list, as a picture and a title are."""
+    example, number = spot
+    if best.examples.kind is not Kind.LINKS or len(example.labels) < 2:
+        return False
+    above = set(other.found.element.iterancestors())
+    row = next(each for each in best.agreed[spot].found.element.iterancestors() if each in above)
+    neighbours = (best.agreed.get((example, each)) for each in (number - 1, number + 1))
+    return not any(each and row in each.found.element.iterancestors() for each in neighbours)
