@@ -99,7 +99,7 @@ def _run(arguments: list[str], settings: Settings | None, start_report: StartRep
 def _prepare_for_user_code(name: str | None, arguments: list[str]) -> None:
     """Do what has to precede the import of the project's settings."""
     kind = enclosing_project_kind()
-    if kind is SCRAPY or (name in ("runspider", "check", "explain") and _names_a_scrapy_script(arguments)):
+    if kind is SCRAPY or (name in ("runspider", "check", "explain", "repair") and _names_a_scrapy_script(arguments)):
         from crawlframe import compat
 
         compat.install(scrapy_defaults=kind is not CRAWLFRAME)

@@ -1,0 +1,216 @@
+"""One repair from start to end: which queries are broken, their successors, and the proof by a replay."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from crawlframe.history import History, HistoryError
+from crawlframe.history.repair.content import ELEMENT
+from crawlframe.history.repair.evidence import AGREEMENT, Evidence
+from crawlframe.history.repair.examples import Baseline, Example, Examples, Kind
+from crawlframe.history.repair.replays import Replays
+from crawlframe.history.repair.search import Declined, find_successor
+from crawlframe.history.repair.source import Query, Source
+from crawlframe.history.repair.trace import LINKS, Answer, Call, Trace
+from crawlframe.replay.player import BasePlayer
+from crawlframe.selector import Selector, SelectorList
+from crawlframe.settings import Settings
+from crawlframe.spiders import Spider
+from crawlframe.waiting import taskless
+from crawlframe.wording import counted, one_line, printable
+
+Values = Counter[tuple[str, str]]  # of one field, by page and value
+
+
+@dataclass
+class Repair:
+    """What a repair has found. `source` has the edits, which are to be saved only if there are no `problems`."""
+
+    heading: str
+    source: Source
+    repaired: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        parts = [self.heading], list(self.source.diff()), self.repaired, self.notes, self.problems
+        text = "\n\n".join("\n".join(part) for part in parts if part)
+        return re.sub(r"[^\t\n]+", lambda run: printable(run[0]), text)
+
+
+class Repairer(BasePlayer):
+    """A crawl that runs the replays of one repair, and leaves the result in `repair`."""
+
+    repair: Repair | None = None
+
+    def __init__(
+        self, spidercls: type[Spider], settings: Settings, history: History, arguments: Mapping[str, Any]
+    ) -> None:
+        super().__init__(spidercls, settings)
+        latest = history.run()
+        if (baseline := history.baseline(before=latest.number)) is None:
+            raise HistoryError(f"A repair needs a good run before the latest, and run {latest.number} has none")
+        self._replays = Replays(baseline, latest, settings, arguments, lambda: self.engine.running)
+        self._source = Source.of(spidercls)
+
+    @taskless
+    async def drive(self) -> None:
+        self.repair = await _Work(self._replays, self._source).run()
+
+
+class _Work:
+    def __init__(self, replays: Replays, source: Source) -> None:
+        self._replays, self._original = replays, source
+        pages = counted(len(replays.chosen), "page")
+        heading = f"Compared {pages} of run {replays.latest.number} with the baseline, run {replays.baseline.number}."
+        self._repair = Repair(heading, source)
+        self._files: set[str] = set()  # to load anew for each replay
+        self._fields: set[str | None] = set()  # of the repaired queries. None stands for any
+        self._unsteady: set[str] = set()  # the fields that differ from one replay to the next, such as a time
+
+    async def run(self) -> Repair:
+        replays, repair = self._replays, self._repair
+        self._before = await replays.play(replays.baseline, Trace(self._original))
+        self._files |= self._before.callers
+        self._baseline = Baseline(self._before)
+        self._unsteady = {name for _, name in await self._changes(Query("", False), lambda call: [])}
+        now = await self._play_latest()
+        examined = set()
+        # A row's query comes before those that are put to the row, and an exception hides those after it.
+        while query := next((each for each in now.calls if each in self._before.calls and each not in examined), None):
+            examined.add(query)
+            if (kind := await self._examine(query, now)) and (kind is not Kind.VALUES or now.errors):
+                now = await self._play_latest()
+        self._prove(await self._play_latest() if repair.repaired else now)
+        if replays.unreached:
+            callbacks = ", ".join(replays.unreached)
+            repair.notes.append(f"Run {replays.latest.number} has no page for {callbacks}. Crawl again to check those.")
+        if not (repair.repaired or repair.problems or replays.latest.is_good):
+            repair.problems.append(f"Run {replays.latest.number} is not good, but these pages show no broken query.")
+        return repair
+
+    async def _play_latest(self) -> Trace:
+        return await self._replays.play(self._replays.latest, Trace(self._repair.source), self._files)
+
+    async def _changes(self, query: Query, answer: Answer) -> dict[tuple[str, str], tuple[list[str], list[str]]]:
+        """Replay the baseline with other answers to one query. Return the old and new values that differ by that."""
+        trace = await self._replays.play(self._replays.baseline, Trace(self._original, (query, answer)), self._files)
+        changes: dict[tuple[str, str], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for page, old in self._before.outputs.items():
+            new = trace.outputs.get(page, Counter())
+            for side, only in enumerate((old - new, new - old)):
+                for name, text in only:
+                    if name not in self._unsteady:
+                        changes[page, name][side].append(text)
+        return changes
+
+    async def _examine(self, query: Query, now: Trace) -> Kind | None:
+        """Repair a query if it is broken. Return its kind if that has been done."""
+        examples = Examples(query, self._baseline, now)
+        if not examples.labelled or (own := Evidence(examples, query.text)).share == 1:
+            return None
+        if examples.kind is not Kind.ROWS and not await self._changes(query, _with_one_more):
+            examples = Examples(query, self._baseline, now, takes_first=True)
+            own = Evidence(examples, query.text)
+        if not own.is_broken() or not await self._changes(query, _answers(query, query.text, examples.all)):
+            return None
+        what = examples.field or ("the rows" if examples.kind is Kind.ROWS else "a query")
+        subject = f"{what} ({self._original.where(query) or 'built by the program'}): {query.text}"
+        repair = self._repair
+        try:
+            found = await find_successor(examples, self._original.quote_for(query), self._difference)
+            repair.source = self._with(query, found)
+        except Declined as reason:
+            repair.problems.append(f"Cannot repair {subject} agrees on {own}, and {reason}.")
+            return None
+        self._fields.add(examples.field)
+        self._files |= repair.source.edited.keys()
+        (example, _), value = next(iter(found.agreed.items()))
+        shown = "" if value.found.part == ELEMENT else f" {one_line(value.found.text, 60)!r}"
+        repair.repaired += [
+            f"{subject} -> {found.text}",
+            f"  agrees on {found}, and the old query on {len(own.agreed):,}. For example{shown} on {example.new.url}",
+        ]
+        return examples.kind
+
+    def _with(self, query: Query, found: Evidence) -> Source:
+        try:
+            return self._repair.source.replacing(query, found.text)
+        except ValueError:
+            raise Declined(f"{found.text} agrees on {found}, but no one string in the source can take it") from None
+
+    async def _difference(self, evidence: Evidence) -> str | None:
+        """Return how the spider's output differs if it gets the values that agree in the form that they now have."""
+        if evidence.examples.kind in (Kind.LINKS, Kind.ROWS):
+            return None
+        query, is_text = evidence.examples.query, evidence.examples.kind is Kind.VALUES
+        same = [
+            match.example
+            for match in evidence.matches
+            if match.is_exact
+            and (is_text or all(match.example.labels[a].keys <= match.values[b].keys for a, b in match.pairs.items()))
+        ]
+        answer = _answers(query, evidence.text, same)
+        if all(SelectorList(answer(each.call)).getall() == each.call.results.getall() for each in same):
+            return None
+        for (page, name), values in (await self._changes(query, answer)).items():
+            was, now = (repr(each[0][:60]) if each else "nothing" for each in values)
+            return f"the spider then gives {now} for {name} in place of {was}, on {page}"
+        return None
+
+    def _prove(self, now: Trace) -> None:
+        """Enter as problems all that the edited spider still fails to give."""
+        repair, new = self._repair, _by_field(now)
+        if repair.problems:
+            return
+        errors = [(page, error) for page, error in now.errors.items() if page not in self._before.errors]
+        for page, error in errors[:1]:
+            repair.problems.append(f"The spider fails on {counted(len(errors), 'page')}, such as {page}: {error}")
+        for name, old in _by_field(self._before).items():
+            if name not in self._unsteady and not errors:
+                repair.problems += self._shortcomings(name, old, new[name])
+
+    def _shortcomings(self, name: str, old: Values, new: Values) -> Iterator[str]:
+        agreed, was, now = (old & new).total(), old.total(), new.total()
+        figures = f"{name}: the spider gives {counted(now, 'value')}, with {agreed:,} of the baseline's {was:,}"
+        is_constant = len({text for _, text in new}) == 1 and len({text for _, text in old}) > 2
+        if name in self._fields or (None in self._fields and name != LINKS):
+            if agreed < AGREEMENT * max(was, now):
+                yield f"Cannot prove {figures}."
+            else:
+                self._repair.notes.append(f"Replayed {figures}.")
+        elif now < AGREEMENT * was or is_constant:
+            yield f"Cannot repair {figures}, and no query that is left shows why."
+        elif agreed < AGREEMENT * was:
+            self._repair.notes.append(f"Left {figures}. Its markup is as it was.")
+
+
+def _by_field(trace: Trace) -> dict[str, Values]:
+    fields: dict[str, Values] = defaultdict(Counter)
+    for page, outputs in trace.outputs.items():
+        for (name, text), count in outputs.items():
+            fields[name][page, text] = count
+    return fields
+
+
+def _with_one_more(call: Call) -> list[Any]:
+    """Answer with a further result, which changes nothing if the spider takes only the first."""
+    extra = Selector(text='<a href="/one-more-987">one more 987</a>').css("a")
+    is_element = any(hasattr(each.root, "tag") for each in call.results)
+    return [*call.results, *(extra if is_element else extra.css("::attr(href)"))] if call.results else []
+
+
+def _answers(query: Query, text: str, examples: list[Example]) -> Answer:
+    """Return what answers the calls of some examples with a selector's results on the new pages."""
+    contexts = {(example.call.page, example.call.number): example.context for example in examples}
+
+    def answer(call: Call) -> list[Any]:
+        if (now := contexts.get((call.page, call.number))) is None:
+            return call.results
+        return now.context.css(text) if query.is_css else now.context.xpath(text, **now.variables)
+
+    return answer
