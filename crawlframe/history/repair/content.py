@@ -160,4 +160,6 @@ def align(old: Sequence[frozenset[str]], new: Sequence[frozenset[str]]) -> dict[
 
 def _owners(rows: Sequence[frozenset[str]]) -> dict[str, int]:
     counts = Counter(atom for row in rows for atom in row)
-    return {atom: number for number, row in enumerate(rows) for atom in row if counts[atom] == 1 and atom[:2] != _AMOUNT}
+    return {
+        atom: number for number, row in enumerate(rows) for atom in row if counts[atom] == 1 and atom[:2] != _AMOUNT
+    }

@@ -7,8 +7,18 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import TypeVar
 
-from crawlframe.history.repair.content import ALL_TEXT, ELEMENT, STRING, TEXT, TRIMMED, Element, is_struck_out, key_of
-from crawlframe.history.repair.content import Found, text_of
+from crawlframe.history.repair.content import (
+    ALL_TEXT,
+    ELEMENT,
+    STRING,
+    TEXT,
+    TRIMMED,
+    Element,
+    Found,
+    is_struck_out,
+    key_of,
+    text_of,
+)
 from crawlframe.history.repair.evidence import Evidence, Spot, is_same_place
 from crawlframe.history.repair.examples import Example, Examples, Kind, Value
 from crawlframe.history.repair.selectors import Writer, names_of, words_in

@@ -222,7 +222,7 @@ def _strings(node: ast.AST, names: frozenset[str]) -> Iterator[tuple[ast.Constan
         yield node, names
     elif isinstance(node, ast.Assign | ast.AnnAssign):
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-        names = frozenset(getattr(each, "id", None) or getattr(each, "attr", "") for each in targets)
+        names = frozenset(ast.unparse(each).rpartition(".")[2] for each in targets)
     elif isinstance(node, ast.Call):
         names = frozenset()
     elif isinstance(node, ast.keyword):
