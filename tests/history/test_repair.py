@@ -65,7 +65,7 @@ class Nights:
         return sorted(map(dict, items), key=str)
 
     async def night(self):
-        return await self.crawl(HISTORY_DIR=str(self.folder / "history"))
+        return await self.crawl(HISTORY_DIR=str(self.folder / "history"), ENDING_MIN_ITEMS=1)
 
     async def redesign(self, drift=("Assam", "Keemun"), **layouts):
         """Crawl before and after a change of layout, in which some prices change too, and return the repair."""
@@ -124,14 +124,14 @@ async def test_field_gets_a_stable_selector(nights, page, selector):
 
 
 def sometimes(usual, other):
-    return lambda number: NAME + (other if number in (4, 7) else usual)
+    return lambda number: NAME + (other if number in (0, 4) else usual)
 
 
 @pytest.mark.parametrize(
     ("page", "reason"),
     [
-        (NAME + '<span class="cost">4.99</span>', "none of its old values"),
-        (NAME + '<span class="cost">12.50</span>', "too little agreement"),
+        (NAME + '<span class="cost">4.99</span>', "too few of its old values"),
+        (NAME + '<span class="cost">12.50</span>', "too few of its old values"),
         (NAME + '<b class="list">{price}</b><b class="net">{price}</b>', "cannot tell"),
         (NAME + '<b class="was">{before}</b><b class="now">{price}</b>', "cannot tell"),
         (NAME + "<del>{before}</del>", "struck out"),

@@ -47,7 +47,7 @@ async def find_successor(
     costs = _proposals(examples, quote)
     groups = [each for each in _groups(examples, costs) if each.agreed]
     if not groups:
-        raise Declined("none of its old values is on the new pages")
+        raise Declined("too few of its old values are on the new pages")
     groups.sort(key=lambda each: (each.likeness(), _kept_roles(each), -costs[each.text]), reverse=True)
     excluded = {each: reason for each in groups if (reason := _exclusion(each))}
     objections = []
