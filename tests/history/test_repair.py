@@ -65,7 +65,7 @@ class Nights:
         return sorted(map(dict, items), key=str)
 
     async def night(self):
-        return await self.crawl(HISTORY_DIR=str(self.folder / "history"), ENDING_MIN_ITEMS=1)
+        return await self.crawl(HISTORY_DIR=str(self.folder / "history"))
 
     async def redesign(self, drift=("Assam", "Keemun"), **layouts):
         """Crawl before and after a change of layout, in which some prices change too, and return the repair."""
@@ -142,7 +142,7 @@ def sometimes(usual, other):
     ids=["gone", "fixed", "twins", "yesterdays", "struck", "form", "two-layouts", "sale"],
 )
 async def test_doubt_is_declined(nights, page, reason):
-    [problem] = (await nights.redesign(page=page)).problems
+    [problem] = (await nights.redesign(["Assam"], page=page)).problems
     assert "Cannot repair price" in problem
     assert reason in problem
 
@@ -260,6 +260,14 @@ async def test_link_to_the_next_page_is_known_by_its_words(nights):
     assert 'css=".onward"' in str(await nights.redesign(front=front))
 
 
+async def test_first_of_many_is_not_replaced_by_a_looser_first(nights):
+    nights.write(FOLLOW + PAGE.replace("span.price", "#buy > b"))
+    nights.page = NAME + '<div id="buy"><b>{price}</b><b>Tax</b><p><b>Free</b></p></div>'
+    repair = await nights.redesign(page=nights.page.replace('id="buy"', 'class="offer"'))
+    nights.page = nights.page.replace("<b>", "<p><b>New</b></p><b>", 1)
+    await nights.assert_right(repair)
+
+
 async def test_value_that_is_passed_to_the_next_page(nights):
     nights.write(
         """
@@ -288,7 +296,7 @@ async def test_query_that_the_program_builds_is_only_reported(nights):
 
 
 async def test_field_that_no_query_explains_is_not_passed_over(nights):
-    nights.write(FOLLOW + PAGE.replace('response.css("span.price::text").get()', 'response.text.partition("e\\">1")[2]'))
+    nights.write(FOLLOW + PAGE.replace('response.css("span.price::text").get()', "response.text.partition('span')[2]"))
     [problem] = (await nights.redesign(page="<h2>{name}</h2><b>{price}</b>")).problems
     assert "Cannot repair price" in problem
 
@@ -308,7 +316,7 @@ def test_command_in_a_scrapy_project_keeps_the_rest_of_the_file(nights, cli):
     cli.add_scrapy_project()
     queries = cli.folder / "shop/queries.py"
     queries.write_bytes(before := b"# coding: latin-1\r\nNOTE, PRICE = 'th\xe9', r'span.price::text'\r\n")
-    head = f"import scrapy\nfrom shop.queries import PRICE\nclass Shop(scrapy.Spider):\n    name = 'shop'\n"
+    head = "import scrapy\nfrom shop.queries import PRICE\nclass Shop(scrapy.Spider):\n    name = 'shop'\n"
     body = f"start_urls = [{nights.site.url!r}]" + FOLLOW + PAGE.replace('"span.price::text"', "PRICE")
     cli.write("shop/spiders/tea.py", head + indent(body, "    "))
     assert cli("crawl", "shop", "--history", "history").returncode == 0

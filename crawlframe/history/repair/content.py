@@ -14,7 +14,7 @@ from lxml import etree
 from crawlframe.http.urls import join_url
 from crawlframe.selector import Selector
 from crawlframe.selector.css import css_to_xpath
-from crawlframe.selector.xpath import through_implied_tbody
+from crawlframe.selector.xpath import attribute_first, through_implied_tbody
 
 Element = Any  # of lxml
 # The parts of an element that a query can give. An attribute is `@name`.
@@ -23,7 +23,7 @@ ELEMENT, TEXT, ALL_TEXT, STRING, TRIMMED = "element", "text", "all text", "strin
 _NOT_WORD = re.compile(r"[\W_]+")
 _NUMBER = re.compile(r"\d(?:[\d.,\s]*\d)?")
 _WRAPPED = re.compile(r"\s*(string|normalize-space)\((.*)\)\s*", re.DOTALL)
-_LONGEST_AMOUNT = 60  # characters of a text whose one number may be all that a spider takes from it
+_AMOUNT_LENGTH = 60  # characters of a text whose one number may be all that a spider takes from it
 _AMOUNT = "# "  # begins the key of a number
 _URL_ATTRIBUTES = ("@href", "@src")
 _MARKUP_ATTRIBUTES = ("@class", "@style", "@id")
@@ -37,14 +37,16 @@ class Found(NamedTuple):
     text: str
 
 
+@lru_cache(maxsize=2**16)
 def key_of(text: str) -> str:
     """Return a text without case, spaces and punctuation, unless it has nothing else."""
     return _NOT_WORD.sub("", text.casefold()) or text.strip()
 
 
+@lru_cache(maxsize=2**16)
 def number_key(text: str) -> str | None:
     """Return what `$1,299.50`, `1299.5` and `1 299,50 EUR` have in common, or None unless the text has one number."""
-    numbers = _NUMBER.findall(text) if len(text.strip()) <= _LONGEST_AMOUNT else ()
+    numbers = _NUMBER.findall(text) if len(text.strip()) <= _AMOUNT_LENGTH else ()
     return f"{_AMOUNT}{key_of(numbers[0]).strip('0')}" if len(numbers) == 1 else None
 
 
@@ -74,11 +76,12 @@ class Scope:
 
     def __init__(self, root: Element, url: str) -> None:
         self.root, self.url = root, url
+        self._base = root.base_url or url
         self._atoms: dict[Element, frozenset[str]] = {}
 
     def find(self, query: str, is_css: bool, variables: dict[str, Any] | None = None) -> list[Found]:
         """Return the results of a query that are not blank. Unlike a selector's, each knows its element."""
-        xpath, variables = css_to_xpath(query) if is_css else query, variables or {}
+        xpath, variables = attribute_first(css_to_xpath(query)) if is_css else query, variables or {}
         results: Any = _compiled(xpath)(self.root, **variables)
         if isinstance(results, list):
             found = [self._found(each) for each in results]
@@ -99,7 +102,7 @@ class Scope:
 
     def absolute(self, link: str) -> str:
         try:
-            return join_url(self.root.base_url or self.url, link.strip())
+            return join_url(self._base, link.strip())
         except ValueError:
             return link
 
@@ -126,7 +129,7 @@ class Scope:
         """The elements in the scope, by the key of all the text in them."""
         index = defaultdict(list)
         for element in self.root.iter(etree.Element):
-            index[key_of(text_of(element))].append(element)
+            index[key_of.__wrapped__(text_of(element))].append(element)
         return dict(index)
 
     def atoms(self, element: Element) -> frozenset[str]:

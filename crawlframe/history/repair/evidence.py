@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import islice
 
-from crawlframe.history.repair.content import Element, Found, align, are_nested, is_struck_out, key_of
+from crawlframe.history.repair.content import Element, Found, Scope, align, are_nested, is_struck_out, key_of
 from crawlframe.history.repair.examples import Example, Examples, Kind, Value
 from crawlframe.wording import counted
 
@@ -20,9 +21,11 @@ Spot = tuple[Example, int]  # one label of an example
 class Match:
     """The labels of an example beside the values that a query gives now. `pairs` maps the former to the latter."""
 
-    def __init__(self, kind: Kind, example: Example, values: list[Value]) -> None:
-        labels = example.labels
+    def __init__(self, examples: Examples, example: Example, scope: Scope, found: list[Found]) -> None:
+        kind, labels, values = examples.kind, example.labels, examples.read(example, scope, found)
         self.example, self.values = example, values
+        wants_one = (examples.is_single or examples.takes_first) and kind is not Kind.LINKS
+        self.is_single = not wants_one or len({each.element for each in found}) < 2  # as far as that matters
         if kind in (Kind.VALUES, Kind.LINKS):
             self.pairs = _pairs(labels, values)
             if kind is Kind.VALUES and len(self.pairs) < len(labels) and values and _joined(labels) == _joined(values):
@@ -48,24 +51,26 @@ class Evidence:
     ) -> None:
         self.examples, self.text = examples, text
         self.matches: list[Match] = []
-        self.is_single = True
         for example in examples.all if only is None else only:
             scope = example.old if in_baseline else example.new
             found = scope.find(text, examples.query.is_css, example.context.variables)
-            self.is_single &= len({each.element for each in found}) < 2
-            self.matches.append(Match(examples.kind, example, examples.read(example, scope, found)))
-        self.agreed: dict[Spot, Value] = {
-            (match.example, was): match.values[now] for match in self.matches for was, now in match.pairs.items()
-        }
+            if (key := (scope, example, tuple(found))) not in examples.matches:
+                examples.matches[key] = Match(examples, example, scope, found)
+            self.matches.append(examples.matches[key])
         self.total = sum(len(match.pairs) + max(len(match.lost), len(match.others)) for match in self.matches)
-        self.share = len(self.agreed) / max(self.total, 1)
+        self.share = sum(len(match.pairs) for match in self.matches) / max(self.total, 1)
+
+    @cached_property
+    def agreed(self) -> dict[Spot, Value]:
+        """The value that each label is found in."""
+        return {(match.example, was): match.values[now] for match in self.matches for was, now in match.pairs.items()}
 
     def __str__(self) -> str:
         return f"{len(self.agreed):,} of {counted(self.total, self.examples.kind.value)}"
 
-    def signature(self) -> tuple[tuple[Found, ...], ...]:
+    def signature(self) -> tuple[object, ...]:
         """Return what is equal for two queries just if they give the same parts of the same elements."""
-        return tuple(tuple(value.found for value in match.values) for match in self.matches)
+        return self.text.endswith((" ::text", "//text()")), *self.matches
 
     def likeness(self) -> tuple[float, float]:
         """Return how much the elements have of what was read from the old ones, and how little they have besides."""
@@ -87,8 +92,9 @@ class Evidence:
         empty = sum(not (match.values or match.example.labels) for match in self.matches)
         return len(labels) < 3 or len(set(labels)) + (empty >= 3) < 2
 
+    @cached_property
     def telling(self) -> tuple[set[Spot], int]:
-        """Return the agreed labels, and the count of all, without the commonest: any fixed text could equal that."""
+        """The agreed labels, and the count of all, without the commonest: any fixed text could equal that."""
         counts = Counter(label.keys for example in self.examples.all for label in example.labels)
         [(commonest, count)] = counts.most_common(1)
         if len(counts) == 1 or count == 1:
@@ -111,11 +117,11 @@ class Evidence:
 
     def objection(self) -> str | None:
         """Return why this cannot be taken for the query's successor, or None."""
-        telling, count = self.telling()
+        telling, count = self.telling
         differing = [match for match in self.matches if not match.is_exact]
         if self.share < AGREEMENT or len(telling) * 2 < count:
             return "that is too little agreement"
-        if self.examples.is_single and not self.is_single and self.examples.kind is not Kind.LINKS:
+        if not all(match.is_single for match in self.matches):
             return "it also finds other elements"
         if match := next(filter(self._overlooks, differing), None):
             return f"it overlooks a value that is still on {match.example.new.url}"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from crawlframe.history.repair.content import ELEMENT, Element, Found, Scope, align, is_number, key_of, number_key
 from crawlframe.history.repair.source import Query
@@ -72,6 +72,7 @@ class Examples:
     def __init__(self, query: Query, baseline: Baseline, now: Trace, *, takes_first: bool = False) -> None:
         self.query, self.takes_first = query, takes_first
         self._baseline = baseline
+        self.matches: dict[tuple[Scope, Example, tuple[Found, ...]], Any] = {}  # many selectors give the same results
         self.all = list(self._paired(baseline.trace.calls[query], now.calls[query]))
         results = [baseline.results(query, example.call) for example in self.all]
         self.parts = {found.part for each in results for found in each}
@@ -111,17 +112,22 @@ class Examples:
 
     def _field(self, results: list[list[Found]]) -> str | None:
         """Return the field whose values are most like the results, if there is one."""
-        likeness: Counter[str] = Counter()
+        likeness: dict[str, float] = defaultdict(float)
         for example, found in zip(self.all, results, strict=True):
-            for first in found[:1] if self.kind is not Kind.ROWS else ():
-                keys = example.old.atoms(first.element) if first.part == ELEMENT else example.old.keys(first)
-                best: Counter[str] = Counter()
-                for name, text in self._baseline.trace.outputs[example.call.page]:
-                    key = key_of(text)
-                    is_part = key in key_of(first.text) or (is_number(text) and number_key(text) in keys)
-                    best[name] = max(best[name], 1000 if keys & {key, text} else is_part * len(key))
-                likeness += best
-        return next((name for name, _ in likeness.most_common(1)), None)
+            if not found or self.kind is Kind.ROWS:
+                continue
+            first, whole = found[0], key_of("".join(each.text for each in found))
+            keys = example.old.atoms(first.element) if first.part == ELEMENT else example.old.keys(first)
+            best: dict[str, float] = defaultdict(float)
+            for name, text in self._baseline.trace.outputs[example.call.page]:
+                key = key_of(text)
+                is_same = key == whole or keys & {key, text} or (is_number(text) and number_key(text) in keys)
+                best[name] = max(best[name], 1 if is_same else len(key) / len(whole) if whole and key in whole else 0)
+            for name, share in best.items():
+                likeness[name] += share
+        beside = self._baseline.trace.source.words_beside(self.query)
+        alike = (name for name in likeness if likeness[name])
+        return max(alike, key=lambda name: likeness[name] * (1 + 2 * (name in beside)), default=None)
 
     def _label(self, example: Example, found: list[Found]) -> None:
         scope, page = example.old, example.call.page

@@ -15,7 +15,7 @@ from crawlframe.history.repair.examples import Baseline, Example, Examples, Kind
 from crawlframe.history.repair.replays import Replays
 from crawlframe.history.repair.search import Declined, find_successor
 from crawlframe.history.repair.source import Query, Source
-from crawlframe.history.repair.trace import LINKS, Answer, Call, Trace
+from crawlframe.history.repair.trace import Answer, Call, Trace
 from crawlframe.replay.player import BasePlayer
 from crawlframe.selector import Selector, SelectorList
 from crawlframe.settings import Settings
@@ -69,7 +69,6 @@ class _Work:
         heading = f"Compared {pages} of run {replays.latest.number} with the baseline, run {replays.baseline.number}."
         self._repair = Repair(heading, source)
         self._files: set[str] = set()  # to load anew for each replay
-        self._fields: set[str | None] = set()  # of the repaired queries. None stands for any
         self._unsteady: set[str] = set()  # the fields that differ from one replay to the next, such as a time
 
     async def run(self) -> Repair:
@@ -79,6 +78,7 @@ class _Work:
         self._baseline = Baseline(self._before)
         self._unsteady = {name for _, name in await self._changes(Query("", False), lambda call: [])}
         now = await self._play_latest()
+        self._unrepaired = _by_field(now)
         examined = set()
         # A row's query comes before those that are put to the row, and an exception hides those after it.
         while query := next((each for each in now.calls if each in self._before.calls and each not in examined), None):
@@ -113,29 +113,40 @@ class _Work:
         examples = Examples(query, self._baseline, now)
         if not examples.labelled or (own := Evidence(examples, query.text)).share == 1:
             return None
+        readings = [examples]
         if examples.kind is not Kind.ROWS and not await self._changes(query, _with_one_more):
-            examples = Examples(query, self._baseline, now, takes_first=True)
-            own = Evidence(examples, query.text)
+            # Where the spider took the first of many, the same many are a surer successor than any other first.
+            first = Examples(query, self._baseline, now, takes_first=True)
+            readings = [first] if examples.is_single else [examples, first]
+            examples, own = first, Evidence(first, query.text)
         if not own.is_broken() or not await self._changes(query, _answers(query, query.text, examples.all)):
             return None
         what = examples.field or ("the rows" if examples.kind is Kind.ROWS else "a query")
         subject = f"{what} ({self._original.where(query) or 'built by the program'}): {query.text}"
         repair = self._repair
         try:
-            found = await find_successor(examples, self._original.quote_for(query), self._difference)
+            found = await self._successor(*readings)
             repair.source = self._with(query, found)
         except Declined as reason:
             repair.problems.append(f"Cannot repair {subject} agrees on {own}, and {reason}.")
             return None
-        self._fields.add(examples.field)
         self._files |= repair.source.edited.keys()
         (example, _), value = next(iter(found.agreed.items()))
         shown = "" if value.found.part == ELEMENT else f" {one_line(value.found.text, 60)!r}"
         repair.repaired += [
             f"{subject} -> {found.text}",
-            f"  agrees on {found}, and the old query on {len(own.agreed):,}. For example{shown} on {example.new.url}",
+            f"  agrees on {found}, and the old query on {len(own.agreed):,}. See{shown and shown + ' on'} {example.new.url}",
         ]
         return examples.kind
+
+    async def _successor(self, examples: Examples, *others: Examples) -> Evidence:
+        """Return the successor by the first reading of a query that has one."""
+        try:
+            return await find_successor(examples, self._original.quote_for(examples.query), self._difference)
+        except Declined:
+            if not others:
+                raise
+        return await self._successor(*others)
 
     def _with(self, query: Query, found: Evidence) -> Source:
         try:
@@ -178,7 +189,7 @@ class _Work:
         agreed, was, now = (old & new).total(), old.total(), new.total()
         figures = f"{name}: the spider gives {counted(now, 'value')}, with {agreed:,} of the baseline's {was:,}"
         is_constant = len({text for _, text in new}) == 1 and len({text for _, text in old}) > 2
-        if name in self._fields or (None in self._fields and name != LINKS):
+        if new != self._unrepaired[name]:
             if agreed < AGREEMENT * max(was, now):
                 yield f"Cannot prove {figures}."
             else:

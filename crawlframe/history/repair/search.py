@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -19,7 +19,7 @@ from crawlframe.history.repair.content import (
     key_of,
     text_of,
 )
-from crawlframe.history.repair.evidence import Evidence, Spot, is_same_place
+from crawlframe.history.repair.evidence import AGREEMENT, Evidence, Spot, is_same_place
 from crawlframe.history.repair.examples import Example, Examples, Kind, Value
 from crawlframe.history.repair.selectors import Writer, names_of, words_in
 
@@ -28,6 +28,7 @@ _T = TypeVar("_T")
 _PROBES = 9  # examples that propose selectors, and sort them into groups before all are consulted
 _LABELS = 3  # of each of those
 _PLACES = 12  # of each label
+_SPARES = 12  # of the selectors that the first three of those examples do not tell apart
 _RIVAL = 1 / 3  # a selector with this much of the best one's agreement may be the right one, whose values have changed
 _OTHER_PART = 2.0  # the cost of taking, say, an attribute where the text was taken
 _HEADING = re.compile(r"h[1-6]")
@@ -68,7 +69,8 @@ def spread(things: Sequence[_T], most: int) -> list[_T]:
 
 def _probes(examples: Examples) -> list[Example]:
     by_label = {example.labels[0].keys: example for example in examples.labelled}
-    return list(dict.fromkeys([*spread(list(by_label.values()), _PROBES), *spread(examples.labelled, 3)]))
+    probes = dict.fromkeys([*spread(list(by_label.values()), _PROBES), *spread(examples.labelled, 3)])
+    return sorted(probes, key=lambda example: len(example.new.index))  # the small ones are the quickest to ask
 
 
 def _proposals(examples: Examples, quote: str) -> dict[str, float]:
@@ -88,7 +90,7 @@ def _proposals(examples: Examples, quote: str) -> dict[str, float]:
                 own[text] = cost + _OTHER_PART * (part != wanted)
         costs |= own
         votes.update(own.keys())
-    least = 2 if len(probes) > 5 else 1  # what only one page proposes holds something of that page's own
+    least = len(probes) // 4  # what only one page proposes holds something of that page's own
     return {text: cost for text, cost in costs.items() if votes[text] >= least and text.endswith(query.suffix)}
 
 
@@ -117,35 +119,39 @@ def _places(examples: Examples, example: Example, wanted: str) -> Iterator[tuple
 
 def _groups(examples: Examples, costs: dict[str, float]) -> Iterator[Evidence]:
     """Return the evidence for the cheapest of each group of selectors that the pages do not tell apart."""
+    probes, texts = _probes(examples), sorted(costs, key=lambda text: (costs[text], text))
+    first = _split(examples, texts, probes[:3]).items()
+    texts = [text for each, group in first if each.share >= _RIVAL / 4 for text in group[:_SPARES]]
     empty = [example for example in examples.all if not example.labels]
-    waiting = _split(examples, sorted(costs, key=lambda text: (costs[text], text)), _probes(examples) + empty[:2])
+    groups = _split(examples, sorted(texts, key=lambda text: (costs[text], text)), probes + empty[:2])
+    waiting: list[list[str]] = []
+    places: set[tuple[Element, str]] = set()
+    for each in sorted(groups, key=lambda each: -each.share):
+        own = {value.found[:2] for value in each.agreed.values()}
+        # One that agrees little, and only where a better one does, can neither win nor be a rival.
+        if each.share >= AGREEMENT or (each.share >= _RIVAL / 2 and not own <= places):
+            waiting.append(groups[each])
+            places |= own
     seen = set()
     while waiting:
         best, *others = waiting.pop(0)
         evidence = Evidence(examples, best)
-        if (signature := (evidence.signature(), evidence.is_single, _ending(best))) not in seen:
-            seen.add(signature)
+        if evidence.signature() not in seen:
+            seen.add(evidence.signature())
             yield evidence
-        if evidence.share >= _RIVAL:  # where it fails, the others may do better
-            failures = spread([match.example for match in evidence.matches if not match.is_exact], _PROBES)
-            if not evidence.is_single and examples.is_single:
-                failures = examples.all
-            parts = _split(examples, [best, *others], failures, may_drop=False) if failures else []
+        if evidence.share >= AGREEMENT / 2 and others:  # where it fails, the others may do better
+            failures = [match.example for match in evidence.matches if not match.is_exact or not match.is_single]
+            parts = _split(examples, [best, *others], spread(failures, _PROBES)).values()
             waiting += [part for part in parts if part[0] != best]
 
 
-def _split(examples: Examples, texts: list[str], probes: list[Example], *, may_drop: bool = True) -> list[list[str]]:
-    groups = defaultdict(list)
+def _split(examples: Examples, texts: list[str], probes: list[Example]) -> dict[Evidence, list[str]]:
+    """Return the selectors in groups that give the same on some examples, by the evidence for the first of each."""
+    groups: dict[object, tuple[Evidence, list[str]]] = {}
     for text in texts:
         evidence = Evidence(examples, text, probes)
-        if not may_drop or evidence.share >= _RIVAL / 2:
-            groups[evidence.signature(), evidence.is_single, _ending(text)].append(text)
-    return list(groups.values())
-
-
-def _ending(text: str) -> bool:
-    """Return whether a selector takes all the text in an element, which may differ from its own by white space."""
-    return text.endswith((" ::text", "//text()"))
+        groups.setdefault(evidence.signature(), (evidence, []))[1].append(text)
+    return dict(groups.values())
 
 
 def _exclusion(evidence: Evidence) -> str | None:
@@ -197,13 +203,13 @@ def _kept_roles(evidence: Evidence) -> float:
 def _rival(best: Evidence, others: list[Evidence], excluded: list[Evidence]) -> Evidence | None:
     """Return a selector that finds the old values in other places, where they might as well belong."""
     copies = {value.found[:2] for each in excluded for value in each.agreed.values()}
-    enough = len(best.telling()[0]) * _RIVAL
+    enough = len(best.telling[0]) * _RIVAL
     for other in others:
         is_less_like = other.examples.kind is Kind.ROWS and other.likeness()[0] < 0.9 * best.likeness()[0]
         if other is best or other.share < best.share * _RIVAL or is_less_like:
             continue
         apart = 0
-        for spot in other.telling()[0]:
+        for spot in other.telling[0]:
             ours, theirs = best.agreed.get(spot), other.agreed[spot]
             if ours is None:
                 apart += 1

@@ -16,8 +16,8 @@ _GENERATED = re.compile(r"\d|[A-Z].{0,2}[A-Z]")  # as in `css-1x9k`, `sc-bdVaJa`
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}")
 _TELLING_TAGS = ("h1", "title", "main", "article", "time", "address")
 _NAMING = re.compile(r"itemprop|property|name|rel|role|aria-label|data-[\w-]+")  # attributes that say what a thing is
-_MOST_CLASSES = 4
-_MOST_ANCESTORS = 8
+_CLASSES = 4  # of one element that are tried
+_ANCESTORS = 8  # that are tried as anchors
 _PLAIN, _UNSTABLE = 3.0, 6.0  # the costs of a tag such as `div`, and of a position or a generated name
 
 
@@ -57,7 +57,7 @@ class Writer:
         own = self._steps(element)
         yield from own
         inside = () if element is root else takewhile(lambda each: each is not root, element.iterancestors())
-        chain = [element, *islice(inside, _MOST_ANCESTORS)]
+        chain = [element, *islice(inside, _ANCESTORS)]
         direct = _tag(element)  # the way down from an ancestor, with no step left out
         own = [*sorted(own, key=lambda step: step.cost)[:3], direct, *_positions(element)]
         if element is not root:
@@ -77,7 +77,7 @@ class Writer:
     def _steps(self, element: Element) -> list[Path]:
         tag = _tag(element)
         classes = [name for name in element.get("class", "").split() if _is_plain(name)]
-        tests = sorted(map(self._class, classes), key=lambda test: test.cost)[:_MOST_CLASSES]
+        tests = sorted(map(self._class, classes), key=lambda test: test.cost)[:_CLASSES]
         tests += [Path(a.css + b.css, a.xpath + b.xpath, a.cost + b.cost) for a, b in combinations(tests, 2)]
         for name, value in element.items():
             if name == "id" and _NAME.fullmatch(value):

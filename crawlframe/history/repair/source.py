@@ -179,6 +179,11 @@ class Source:
         lines = ((path, self._original.files[path].literals[number].start[0]) for path, number in query.places)
         return ", ".join(f"{os.path.relpath(path)}:{line}" for path, line in lines)
 
+    def words_beside(self, query: Query) -> set[str]:
+        """Return the words on the lines of a query's literal, among which its field's name often is."""
+        files = ((self.files[path], number) for path, number in query.places)
+        return {word for file, at in files for word in re.findall(r"\w+", file.lines[file.literals[at].start[0] - 1])}
+
     def replacing(self, query: Query, text: str) -> Source:
         """Return the source with another query in place of one. Raise ValueError if that cannot be written."""
         if not query.places or not text.endswith(query.suffix):
