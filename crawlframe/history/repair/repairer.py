@@ -132,10 +132,10 @@ class _Work:
             return None
         self._files |= repair.source.edited.keys()
         (example, _), value = next(iter(found.agreed.items()))
-        shown = "" if value.found.part == ELEMENT else f" {one_line(value.found.text, 60)!r}"
+        shown = "" if value.found.part == ELEMENT else f" {one_line(value.found.text, 60)!r} on"
         repair.repaired += [
             f"{subject} -> {found.text}",
-            f"  agrees on {found}, and the old query on {len(own.agreed):,}. See{shown and shown + ' on'} {example.new.url}",
+            f"  agrees on {found}, and the old query on {len(own.agreed):,}. See{shown} {example.new.url}",
         ]
         return examples.kind
 
