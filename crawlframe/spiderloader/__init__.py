@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import builtins
+import sys
 import warnings
+from collections import UserDict
+from collections.abc import MutableMapping
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any, Protocol
@@ -13,6 +16,7 @@ from crawlframe.http import Request
 from crawlframe.interfaces import ISpiderLoader
 from crawlframe.settings import BaseSettings
 from crawlframe.settings.spelling import did_you_mean
+from crawlframe.spiderloader.index import SpiderIndex
 from crawlframe.spiders import Spider
 from crawlframe.tracebacks import blame, explain
 from crawlframe.utils.misc import load_object
@@ -41,14 +45,28 @@ def get_spider_loader(settings: BaseSettings) -> Any:
     return build(settings.frozencopy())
 
 
+class _Spiders(UserDict[str, Any]):
+    """Spider classes by name. A pair of a module's and a class's name stands for one until it is asked for."""
+
+    def __getitem__(self, name: str) -> Any:
+        if isinstance(place := self.data[name], tuple):
+            with blame(f"Cannot import the spider module {place[0]}"):
+                self.data[name] = getattr(import_module(place[0]), place[1])
+        return self.data[name]
+
+
 class SpiderLoader:
-    """Imports every module in and below SPIDER_MODULES."""
+    """Finds the spiders in and below SPIDER_MODULES.
+
+    In a large project, a module that only defines spiders is imported when one of them is asked for.
+    """
 
     def __init__(self, settings: BaseSettings) -> None:
         self.spider_modules = settings.getlist("SPIDER_MODULES")
         self.warn_only = settings.getbool("SPIDER_LOADER_WARN_ONLY")
-        self._spiders: dict[str, type[Spider]] = {}
+        self._spiders: MutableMapping[str, type[Spider]] = _Spiders()
         self._namesakes: dict[str, list[str]] = {}
+        self._index = SpiderIndex(self.spider_modules)
         for name in self.spider_modules:
             self._load_module(name)
         if clashes := [f"{name!r}: {', '.join(places)}" for name, places in self._namesakes.items() if len(places) > 1]:
@@ -70,11 +88,19 @@ class SpiderLoader:
             warnings.warn(explain(error), RuntimeWarning, stacklevel=2)
             return
         for spider in iter_spider_classes(module):
-            if self._spiders.get(spider.name) is not spider:
-                self._namesakes.setdefault(spider.name, []).append(f"{spider.__name__} in {name}")
-            self._spiders[spider.name] = spider
+            self._add(spider.name, spider, f"{spider.__name__} in {name}")
         for found in iter_modules(getattr(module, "__path__", [])):
-            self._load_module(f"{name}.{found.name}")
+            child = f"{name}.{found.name}"
+            if found.ispkg or child in sys.modules or (spiders := self._index.spiders_in(child)) is None:
+                self._load_module(child)
+            else:
+                for class_name, spider_name in spiders:
+                    self._add(spider_name, (child, class_name), f"{class_name} in {child}")
+
+    def _add(self, name: str, spider: Any, place: str) -> None:
+        if place not in (places := self._namesakes.setdefault(name, [])):
+            places.append(place)
+        self._spiders[name] = spider
 
     def load(self, spider_name: str) -> type[Spider]:
         if spider_name in self._spiders:
