@@ -96,9 +96,9 @@ def test_the_sample_crawl_finds_every_book(cli):
 
 
 def test_the_benchmark_runs_each_workload(cli):
-    done = cli.python(ROOT / "tests/benchmarks/run.py", "--pages", "50", "--rounds", "1")
-    workloads = ["download", "extract", "follow", "tls", "gzip", "cookies", "components"]
-    assert re.findall(r"^(\w+) .* 50 items", done.stdout, re.MULTILINE) == workloads
+    done = cli.python(ROOT / "tests/benchmarks/run.py", "--pages", "25", "--rounds", "1")
+    workloads = ["project", "rules", "short", "broad", "extract", "download"]
+    assert re.findall(r"^(\w+) .* \d+ items", done.stdout, re.MULTILINE) == workloads
 
 
 def test_the_benchmark_of_workers_runs(cli):

@@ -12,7 +12,7 @@ import time
 from contextlib import contextmanager
 
 import redis
-from run import HERE, SPIDERS, measure
+from run import HERE, measure
 
 SCRAPY_REDIS = ["SCHEDULER=scrapy_redis.scheduler.Scheduler", "DUPEFILTER_CLASS=scrapy_redis.dupefilter.RFPDupeFilter"]
 
@@ -79,8 +79,8 @@ def compare(workload, site, client, url, options):
     ]
     best = {name: min((each[name] for each in rounds), key=lambda result: result[0]) for name in runs}
     for name, (seconds, redis_seconds, traffic, items) in best.items():
-        if len(items) != options.pages or items != best["crawlframe"][3]:
-            sys.exit(f"{workload}: {name} gave {len(items)} items, which are not the right ones")
+        if items[0] != options.pages or items != best["crawlframe"][3]:
+            sys.exit(f"{workload}: {name} gave {items[0]} items, which are not the right ones")
         worker, server = (1000 * each / options.pages for each in (seconds, redis_seconds))
         ratio = f"{seconds / best['crawlframe'][0]:6.1f}x" if name != "crawlframe" else ""
         figures = f"worker{worker:6.2f} ms, Redis{server:6.3f} ms and{traffic / options.pages:6.0f} bytes a page"
@@ -110,7 +110,9 @@ def measure_memory(client, url, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--workload", action="append", choices=SPIDERS, help="repeatable; all by default")
+    parser.add_argument(
+        "--workload", action="append", choices=["download", "extract"], help="repeatable; all by default"
+    )
     parser.add_argument("--pages", type=int, default=4000, help="a multiple of 25")
     parser.add_argument("--queued", type=int, default=100_000, help="for the measure of memory; 0 leaves it out")
     parser.add_argument("--rounds", type=int, default=3, help="the cheapest round counts")
@@ -121,7 +123,7 @@ def main():
     with redis_server() as (client, url), subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
             site = f"http://127.0.0.1:{int(server.stdout.readline())}"
-            for workload in options.workload or SPIDERS:
+            for workload in options.workload or ["download", "extract"]:
                 compare(workload, site, client, url, options)
         finally:
             server.terminate()

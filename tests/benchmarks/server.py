@@ -12,6 +12,7 @@ import ssl
 import sys
 
 PER_LISTING = 25
+ROBOTS = b"User-agent: *\nDisallow: /basket\nDisallow: /*?sort=\n"
 UNCHANGED = b"HTTP/1.1 304 Not Modified\r\n\r\n"
 
 
@@ -73,8 +74,11 @@ class Server(asyncio.Protocol):
 
 async def main(count, conditions):
     replies = {path: reply(main, number, conditions) for number, (path, main) in enumerate(pages(count))}
+    replies["/robots.txt"] = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(ROBOTS), ROBOTS)
     context = tls_context() if "tls" in conditions else None
-    server = await asyncio.get_running_loop().create_server(lambda: Server(replies), "127.0.0.1", 0, ssl=context)
+    server = await asyncio.get_running_loop().create_server(
+        lambda: Server(replies), "127.0.0.1", 0, ssl=context, backlog=1024
+    )
     print(server.sockets[0].getsockname()[1], flush=True)
     await server.serve_forever()
 
