@@ -220,8 +220,10 @@ async def with_value(variable: ContextVar[_V], value: _V, work: Coroutine[Any, A
     try:
         return await work
     finally:
-        with suppress(ValueError):  # the garbage collector closes it from another context
+        try:  # noqa: SIM105 - `suppress` costs ten times as much, several times a request
             variable.reset(token)
+        except ValueError:  # the garbage collector closes it from another context
+            pass
 
 
 def wait_for(value: Any) -> Awaitable[Any]:

@@ -58,6 +58,7 @@ class _AliasLoader(Loader):
             return
         # Only the top is a module of its own: plugins choose their code by its version.
         vars(module).update(
+            {name: vars(crawlframe)[name] for name in crawlframe.__all__ if name in vars(crawlframe)},
             __version__=SCRAPY_VERSION,
             version_info=tuple(map(int, SCRAPY_VERSION.split("."))),
             __getattr__=partial(_attribute, crawlframe, partial(getattr, crawlframe)),

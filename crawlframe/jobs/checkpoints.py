@@ -17,6 +17,9 @@ CALM_SECONDS = 0.5
 _IMPATIENT_SECONDS = 5.0
 # Snapshots that take longer than this, such as a huge `spider.state`, get no more than a fifth of the time.
 _SLOW_SNAPSHOT_SECONDS = 0.1
+# Large snapshots, such as the cookies of many hosts, count on more pages between checkpoints, so that a page's share of
+# their cost does not grow with the crawl.
+_SMALL_SNAPSHOT_BYTES, _SNAPSHOT_BYTES_A_PAGE = 64 * 1024, 200
 
 
 class Checkpoints:
@@ -97,7 +100,8 @@ class Checkpoints:
             self._ended, self._late = 0, []
             await self._job.participants.flush()
             began = self._clock.seconds()
-            self._job.participants.snapshot()
+            size = self._job.participants.snapshot()
+            self._ended -= max(size - _SMALL_SNAPSHOT_BYTES, 0) // _SNAPSHOT_BYTES_A_PAGE
             took = self._clock.seconds() - began
             self._not_before = began + 5 * took if took > _SLOW_SNAPSHOT_SECONDS else 0.0
             self._job.save("running")

@@ -83,15 +83,19 @@ class Participants:
             with blame(f"Cannot flush {name}"):
                 await wait_for(member.flush())
 
-    def snapshot(self, *, closed: bool = False) -> None:
+    def snapshot(self, *, closed: bool = False) -> int:
+        """Store each member's snapshot, and return their size in bytes."""
+        size = 0
         for name, member in self._having["snapshot"]:
             if closed and not getattr(member, "snapshots_when_closed", False):
                 continue
             with blame(f"Cannot store {name}"):
                 data = self._codec.dumps(member.snapshot())
+            size += len(data)
             if self._database and self._written.get(name) != (digest := hash(data)):
                 self._written[name] = digest
                 self._database.run("REPLACE INTO snapshots VALUES (?, ?)", (name, data))
+        return size
 
     def committed(self) -> None:
         for name, member in self._having["committed"]:

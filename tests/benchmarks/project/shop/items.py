@@ -10,9 +10,12 @@ class Product(Item):
     reviews = Field(output_processor=Join(", "))
 
 
+class ProductLoader(ItemLoader):
+    default_output_processor = TakeFirst()
+
+
 def load_product(response):
-    loader = ItemLoader(Product(), response=response)
-    loader.default_output_processor = TakeFirst()
+    loader = ProductLoader(Product(), response=response)
     loader.add_value("url", response.url)
     loader.add_xpath("name", "//h1/text()")
     loader.add_xpath("price", "//b[@class='price']/text()")
