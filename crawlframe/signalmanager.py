@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from operator import itemgetter
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ Results = list[tuple[Receiver, Any]]
 class _Connection(NamedTuple):
     receiver: Receiver
     wanted: frozenset[str] | None  # None: every argument
-    order: tuple[str, ...] | None  # the same names, if they can be given by position, which is faster
+    pick: Callable[[dict[str, Any]], Iterable[Any]] | None  # gets them in order, if they can be given by position
 
 
 class SignalManager:
@@ -48,7 +49,7 @@ class SignalManager:
         by_position = _is_plain(receiver) and all(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters)
         self.disconnect(receiver, signal)
         self._connections[signal] += (
-            _Connection(receiver, None if takes_all else frozenset(names), names if by_position else None),
+            _Connection(receiver, None if takes_all else frozenset(names), _picker(names) if by_position else None),
         )
 
     def disconnect(self, receiver: Receiver, signal: Any, **kwargs: Any) -> None:
@@ -110,14 +111,13 @@ class SignalManager:
         arguments["signal"] = signal
         arguments.setdefault("sender", self.sender)
         results: Results = []
-        for receiver, wanted, order in self._connections.get(signal, ()):
+        for receiver, wanted, pick in self._connections.get(signal, ()):
             try:
-                if order == ():
-                    result = receiver()
-                elif order and wanted is not None and arguments.keys() >= wanted:
-                    result = receiver(*map(arguments.__getitem__, order))
-                else:
-                    result = receiver(**_given(arguments, wanted))
+                in_order = pick and pick(arguments)
+            except KeyError:  # the receiver may have a default for it
+                in_order = None
+            try:
+                result = receiver(**_given(arguments, wanted)) if in_order is None else receiver(*in_order)
                 results.append((receiver, result))
             except USER_ERRORS as error:
                 results.append((receiver, self._report(receiver, error, arguments)))
@@ -139,6 +139,12 @@ class SignalManager:
             if signal is not signals.error_caught:
                 self.send_catch_log(signals.error_caught, error=error, doing=f"sending {signal!r}", during=signal)
         return Failure(error)  # type: ignore[no-untyped-call]
+
+
+def _picker(names: tuple[str, ...]) -> Callable[[dict[str, Any]], Iterable[Any]]:
+    if len(names) > 1:
+        return itemgetter(*names)
+    return (lambda arguments: (arguments[names[0]],)) if names else lambda arguments: ()
 
 
 def _given(arguments: dict[str, Any], wanted: frozenset[str] | None) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from crawlframe import signals
 from crawlframe.capabilities import ignores_repeats
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request
-from crawlframe.http.urls import ascii_domain, origin_of
+from crawlframe.http.urls import ascii_domain, origin_of, root_length
 from crawlframe.middleware import tracer_of
 from crawlframe.statkeys import keep_example
 from crawlframe.utils.misc import arg_to_iter
@@ -32,6 +32,7 @@ class OffsiteMiddleware:
 
     crawler: Crawler
     _faults: tuple[str, ...] = ()
+    _last_allowed: tuple[object, str] = None, ""  # a pattern, and how the last URL that it let pass begins
 
     def __init__(self, stats: Any) -> None:
         self.stats = stats
@@ -82,7 +83,14 @@ class OffsiteMiddleware:
         regex = self.host_regex
         if regex is None or getattr(spider, "allowed_domains", None) != self._compiled_for:
             regex = self._compile(spider)
-        return not regex.pattern or regex.search(origin_of(request.url).host) is not None
+        url = request.url
+        if not regex.pattern or (regex is self._last_allowed[0] and url.startswith(self._last_allowed[1])):
+            return True
+        if regex.search(origin_of(url).host) is None:
+            return False
+        if length := root_length(url):
+            self._last_allowed = regex, url[: length + 1]
+        return True
 
     def _compile(self, spider: Spider) -> re.Pattern[str]:
         domains = getattr(spider, "allowed_domains", None)

@@ -7,6 +7,7 @@ shortcut for the plain URLs that make up most of a crawl, and property tests hol
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -43,7 +44,7 @@ _HASH_ROUTE = re.compile(r"(?![!/]*\Z|:~:)(?:!|.*[/=?])")
 
 LONGEST_REMEMBERED_URL = 500
 _MAX_RESOLVED = 8192
-# What `resolve_link` gave lately, so that a request for it need not check it again.
+# What `link_resolver` gave lately, so that a request for it need not check it again.
 _resolved: set[str] = set()
 
 
@@ -211,22 +212,33 @@ def join_url(base: str, reference: str) -> str:
     return _join_any(base, reference)
 
 
-def resolve_link(base: str, reference: str, encoding: str) -> str:
-    """Return `safe_url` of `join_url`. It is cached, since a site's pages have most links in common."""
-    address, mark, fragment = reference.partition("#")
-    folders = _folders(base)
-    if folders and 0 < len(reference) < LONGEST_REMEMBERED_URL and (not mark or _PLAIN_TEXT.fullmatch(fragment)):
-        if address[:1] in "?":
-            near = base.partition("#")[0]
-        else:
-            near = folders[-1 if address.startswith(("/", "https://", "http://")) else 0]
-        if (url := _plain_target(near, address)) is not None:
-            url = f"{url}#{fragment}" if mark else url
-            if len(_resolved) >= _MAX_RESOLVED:
-                _resolved.clear()
-            _resolved.add(url)
-            return url
-    return safe_url(join_url(base, reference), encoding)
+def link_resolver(base: str, encoding: str) -> Callable[[str], str]:
+    """Return what gives `safe_url` of `join_url` for the links of one page, many of which differ only in a fragment."""
+    targets: dict[str, str | None] = {}
+    is_plain, remember = _PLAIN_TEXT.fullmatch, _resolved.add
+    if len(_resolved) >= _MAX_RESOLVED:
+        _resolved.clear()
+
+    def resolve(reference: str) -> str:
+        address, mark, fragment = reference.partition("#")
+        if address not in targets:
+            targets[address] = _target(base, address)
+        url = targets[address]
+        if url is None or not (is_plain(fragment) if mark else address):
+            return safe_url(join_url(base, reference), encoding)
+        remember(url := f"{url}{mark}{fragment}")
+        return url
+
+    return resolve
+
+
+def _target(base: str, address: str) -> str | None:
+    """Return where a link with no fragment leads, if it is plain. A site's pages have most of them in common."""
+    if not (folders := _folders(base)) or len(address) >= LONGEST_REMEMBERED_URL:
+        return None
+    if address[:1] in "?":
+        return _plain_target(base.partition("#")[0], address)
+    return _plain_target(folders[-1 if address.startswith(("/", "https://", "http://")) else 0], address)
 
 
 @lru_cache(maxsize=4096)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlparse
@@ -11,7 +11,7 @@ from urllib.parse import urlparse
 from crawlframe.http import TextResponse
 from crawlframe.http.navigation import get_base_url
 from crawlframe.http.response.text import HTML_WHITESPACE
-from crawlframe.http.urls import canonical_url, join_url, resolve_link
+from crawlframe.http.urls import canonical_url, join_url, link_resolver
 from crawlframe.link import Link
 from crawlframe.utils.misc import arg_to_iter
 from crawlframe.utils.url import url_is_from_any_domain
@@ -71,8 +71,8 @@ class LxmlLinkExtractor:
         self.unique = unique
         self.strip = strip
         self.process_value = process_value
-        self._tags = [prefix + tag for tag in arg_to_iter(tags) for prefix in ("", _XHTML)]
-        self._denied_tags = {prefix + tag for tag in arg_to_iter(deny_tags) for prefix in ("", _XHTML)}
+        self._tags = list(arg_to_iter(tags))
+        self._denied_tags = list(arg_to_iter(deny_tags))
         self._attrs = set(arg_to_iter(attrs))
         self._denied_attrs = set(arg_to_iter(deny_attrs))
 
@@ -94,57 +94,53 @@ class LxmlLinkExtractor:
         from crawlframe.selector import readable
 
         root, library = readable(selector)
+        attribute, text_of, strip, unique = library.attribute, library.text_of, self.strip, self.unique
+        resolve = link_resolver(response_url if self.process_value else base_url, response_encoding)
         links = []
-        values: set[str] = set()
         urls: set[str] = set()
-        # Most links repeat one above them. Those are dropped at once, unless `process_value` is to hear of them.
-        drops_repeats = self.unique and self.process_value is None
-        for element, value in self._candidates(root, library):
-            if drops_repeats:
-                if value in values:
-                    continue
-                values.add(value)
-            url = self._resolve(value, response_url, response_encoding, base_url)
-            if url is None or (self.unique and url in urls):
+        for element, value in self._candidates(root, library, is_xml=getattr(selector, "type", None) != "html"):
+            reference: Any = value.strip(HTML_WHITESPACE) if strip else value
+            if self.process_value and (reference := self._processed(base_url, reference)) is None:
                 continue
-            urls.add(url)
-            rel = library.attribute(element, "rel")
+            try:
+                url = resolve(reference)
+            except ValueError:  # it is malformed
+                continue
+            if unique:
+                if url in urls:
+                    continue
+                urls.add(url)
+            rel = attribute(element, "rel")
             nofollow = rel is not None and "nofollow" in rel.lower().replace(",", " ").split()
-            links.append(Link(url, library.text_of(element), "", nofollow))
+            links.append(Link(url, text_of(element), "", nofollow))
         return links
 
-    def _candidates(self, root: Node, library: type[Document]) -> Iterator[tuple[Node, str]]:
+    def _candidates(self, root: Node, library: type[Document], *, is_xml: bool) -> Iterable[tuple[Node, str]]:
         """Return each element that may be a link, with each value that may be its URL."""
         if not self._tags or not hasattr(root, "tag"):
-            return
-        attrs, any_attr = self._attrs, "*" in self._attrs
-        only = next(iter(attrs - self._denied_attrs), None) if len(attrs) == 1 and not any_attr else None
-        attribute = library.attribute
-        for element in library.elements(root, self._tags):
-            if self._denied_tags and element.tag in self._denied_tags:
-                continue
-            if only is not None:  # the usual case, in which the other attributes need not be read
-                if (value := attribute(element, only)) is not None:
-                    yield element, value
-                continue
-            for name, value in library.attributes(element).items():
-                if (any_attr or name in attrs) and name not in self._denied_attrs:
-                    yield element, value
+            return ()
+        elements: Iterable[Node] = library.elements(root, _with_xhtml(self._tags) if is_xml else self._tags)
+        if denied := _with_xhtml(self._denied_tags):
+            elements = [element for element in elements if element.tag not in denied]
+        names, any_name = self._attrs - self._denied_attrs, "*" in self._attrs
+        if len(names) == 1 and not any_name:  # the usual case, in which the other attributes need not be read
+            [name], attribute = names, library.attribute
+            return ((element, value) for element in elements if (value := attribute(element, name)) is not None)
+        return (
+            (element, value)
+            for element in elements
+            for name, value in library.attributes(element).items()
+            if name in names or (any_name and name not in self._denied_attrs)
+        )
 
-    def _resolve(self, value: str, response_url: str, encoding: str, base_url: str) -> str | None:
-        """Return the absolute URL, or None for one that is malformed or that `process_value` turns down."""
-        reference = value.strip(HTML_WHITESPACE) if self.strip else value
+    def _processed(self, base_url: str, reference: str) -> str | None:
+        """Return what `process_value` makes of a link, or None for one that is malformed."""
+        assert self.process_value is not None
         try:
-            if self.process_value is None:
-                return resolve_link(base_url, reference, encoding)
-            joined = join_url(base_url, reference)
+            url = join_url(base_url, reference)
         except ValueError:
             return None
-        url = self.process_value(joined)
-        try:
-            return None if url is None else resolve_link(response_url, url, encoding)
-        except ValueError:
-            return None
+        return self.process_value(url)
 
     def _process_links(self, links: list[Link]) -> list[Link]:
         kept = list(filter(self._link_allowed, links))
@@ -170,6 +166,10 @@ class LxmlLinkExtractor:
             or (self.allow_domains and not url_is_from_any_domain(url, self.allow_domains))
             or (self.deny_domains and url_is_from_any_domain(url, self.deny_domains))
         )
+
+
+def _with_xhtml(tags: list[str]) -> list[str]:
+    return [prefix + tag for tag in tags for prefix in ("", _XHTML)]
 
 
 def _any_matches(patterns: list[re.Pattern[str]], text: str) -> bool:

@@ -11,7 +11,7 @@ import turbohtml
 from turbohtml import Element, Markdown, MicrodataItem
 
 from crawlframe.http.navigation import get_base_url
-from crawlframe.http.urls import resolve_link
+from crawlframe.http.urls import link_resolver
 
 if TYPE_CHECKING:
     from crawlframe.http import TextResponse
@@ -82,6 +82,7 @@ def render(response: TextResponse, elements: Iterable[Element]) -> str:
 
 def _resolve_links(root: Element, base: str, encoding: str) -> None:
     """Make links and images absolute. One with no address becomes its text, and a heading's "¶" goes."""
+    resolve = link_resolver(base, encoding)
     for element in root.select("a[href], img[src]"):
         name = "href" if element.tag == "a" else "src"
         target = (element.attr(name) or "").strip()
@@ -90,7 +91,7 @@ def _resolve_links(root: Element, base: str, encoding: str) -> None:
             element.extract()
             continue
         try:
-            url = resolve_link(base, target, encoding)
+            url = resolve(target)
         except ValueError:
             url = ""
         if url and not url.lower().startswith(_NO_ADDRESS):

@@ -98,6 +98,8 @@ def is_for_a_browser(markup: str) -> bool:
 
     That parser would drop the tags of rows that lack their table, and would not close the empty elements of XML.
     """
+    if markup.startswith(("<!doctype html", "<!DOCTYPE html")):
+        return True
     first = next((found[1].lower() for found in _FIRST_TAG.finditer(markup) if found[1]), "html")
     if first in ("html", "head", "body") or first.startswith("!"):
         return True

@@ -11,7 +11,7 @@ from w3lib.url import canonicalize_url, safe_url_string
 
 from crawlframe import Request
 from crawlframe.http import HtmlResponse, Response
-from crawlframe.http.urls import canonical_url, join_url, origin_of, resolve_link, safe_url
+from crawlframe.http.urls import canonical_url, join_url, link_resolver, origin_of, safe_url
 from crawlframe.linkextractors import LinkExtractor
 from crawlframe.utils.request import fingerprint
 from tests.support.crawling import fetch
@@ -109,7 +109,9 @@ def test_an_absolute_link_leads_where_it_would_by_itself(base, reference):
 def test_a_resolved_link_is_the_joined_one_made_safe_whatever_page_had_it_before(bases, reference, encoding):
     for base in bases:
         expected = outcome(lambda base: safe_url(join_url(base, reference), encoding), base)
-        assert outcome(resolve_link, base, reference, encoding) == expected
+        resolve = link_resolver(base, encoding)
+        outcome(resolve, reference.partition("#")[0] + "#top")
+        assert outcome(resolve, reference) == expected
 
 
 @given(

@@ -111,7 +111,7 @@ class ExecutionEngine(Lifecycle):
             return self._refuse(request, None, refusal)
         send, spider = self.signals.send_catch_log, self.spider
         for receiver, result in send(signals.request_scheduled, request=request, spider=spider, dont_log=IgnoreRequest):
-            if isinstance(result, Failure) and isinstance(result.value, IgnoreRequest):
+            if result is not None and isinstance(result, Failure) and isinstance(result.value, IgnoreRequest):
                 return self._refuse(request, receiver, result.value)
         return self.enqueue(request)
 
