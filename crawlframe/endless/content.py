@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 from zlib import crc32
 
 from turbohtml import PlainText
@@ -54,14 +54,25 @@ def content_of(response: Response) -> Content:
 
 
 def _read(response: HtmlResponse) -> tuple[list[str], list[str]]:
-    """Return a page's lines, and the paths that it links to."""
+    """Return a page's lines, and what it links to."""
     root = own_tree(response)
     data = [script.text for script in root.select("script[type*=json]")]
     drop_unread(root)
     root.remove(_AROUND_CONTENT)
     images = [image.attr("src") or "" for image in root.select("img[src]")]
-    targets = [(link.attr("href") or "").partition("?")[0].partition(";")[0] for link in root.select("a[href]")]
+    own = {name for name, _ in _parameters_of(response.url)}
+    targets = [_target(link.attr("href") or "", own) for link in root.select("a[href]")]
     return [*root.to_text(_LINES).splitlines(), *images, *data], targets
+
+
+def _target(link: str, left_out: set[str]) -> str:
+    """Return a link without the parameters that its page has too, since a session id is handed on in that way."""
+    kept = [f"{name}={value}" for name, value in _parameters_of(link) if name not in left_out]
+    return "&".join([link.partition("?")[0].partition(";")[0], *kept])
+
+
+def _parameters_of(url: str) -> list[tuple[str, str]]:
+    return parse_qsl(url.partition("#")[0].partition("?")[2], keep_blank_values=True)
 
 
 def _undated(line: str, echoes: set[str]) -> str:

@@ -140,5 +140,5 @@ def test_stored_requests_keep_no_host_in_memory_while_they_are_delayed():
     frontier = sqlite_frontier(Ordering())
     for number in range(2500):
         frontier.add(Request("data:,", meta={"download_not_before": 5}), str(number))
-    assert not frontier._rota.hosts
+    assert not frontier._ready_hosts.hosts
     assert [frontier.admit_due(5) for _ in range(3)] == [5, 5, None]

@@ -41,7 +41,10 @@ def test_a_repeated_exception_is_shown_once_and_the_whole_crawl_is_counted(cli, 
     assert head.endswith(" s: 14 pages, 2 items, 12 errors")
     assert lines[:2] == ["  Too few items: 2, and the least allowed is 3", "  2 items in items.csv"]
     assert lines[2].startswith(f"  failed: 12 callbacks with KeyError at tea.py:13, such as {site / 'bad'}")
-    assert lines[3:] == [f"  left out: 13 duplicate requests, such as {site / 'tea'}"]
+    assert lines[3:] == [
+        f"  left out: 13 duplicate requests, such as {site / 'tea'}",
+        f"  most requests: 12 to 127.0.0.1:{site.port}/{{*}}",
+    ]
 
 
 def test_too_many_errors_in_the_workers_stop_the_crawl_and_say_so_with_no_log(cli, site):

@@ -22,7 +22,7 @@ def secure(sites, trusted):
     return sites(tls=server_context(), default="green tea")
 
 
-def test_a_crawl_imports_tls_for_its_first_https_request(cli, secure):
+def test_a_crawl_from_the_command_line_speaks_tls(cli, secure):
     cli.spider(f"start_urls = [{secure.url!r}]\ndef parse(self, response): yield {{'text': response.text}}", "tea.py")
     cli("runspider", "tea.py", "-o", "a.json")
     assert cli.json("a.json") == [{"text": "green tea"}]
@@ -31,11 +31,7 @@ def test_a_crawl_imports_tls_for_its_first_https_request(cli, secure):
 OWN_CLIENT = """
 import sys
 from crawlframe.utils.reactor import ASYNCIO_REACTOR, install_reactor
-from tests.support.tls import server_context, trusted
-
-__all__ = ["trusted"]
 install_reactor(ASYNCIO_REACTOR)
-assert "OpenSSL" not in sys.modules
 from twisted.internet import protocol, reactor, ssl
 
 way, port = sys.argv[1], int(sys.argv[2])

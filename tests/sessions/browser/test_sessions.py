@@ -124,7 +124,8 @@ async def test_a_login_and_a_queued_action_outlast_a_pause(site, tmp_path, monke
 
 
 def errors_in(caplog):
-    return [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
+    """asyncio logs of Playwright's futures whenever they are collected, which may be in a later test."""
+    return [each.getMessage() for each in caplog.records if each.levelname == "ERROR" and each.name != "asyncio"]
 
 
 @pytest.mark.parametrize(("kind", "package"), [(BrowserSession, "chromium"), (SeleniumSession, "chromium-driver")])
