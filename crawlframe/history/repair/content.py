@@ -6,23 +6,25 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 from lxml import etree
 
+from crawlframe.history.repair.steps import CHILD, NEXT, Element, Steps, Walker, steps_of
 from crawlframe.http.urls import join_url
 from crawlframe.selector import Selector
 from crawlframe.selector.css import css_to_xpath
 from crawlframe.selector.xpath import attribute_first, through_implied_tbody
 
-Element = Any  # of lxml
 # The parts of an element that a query can give. An attribute is `@name`.
 ELEMENT, TEXT, ALL_TEXT, STRING, TRIMMED = "element", "text", "all text", "string", "normalize-space"
 
 _NOT_WORD = re.compile(r"[\W_]+")
 _NUMBER = re.compile(r"\d(?:[\d.,\s]*\d)?")
 _WRAPPED = re.compile(r"\s*(string|normalize-space)\((.*)\)\s*", re.DOTALL)
+_ATTRIBUTE = re.compile(r"(?:/@|::attr\()([\w-]+)\)?")
+_ROW = re.compile(r"tr\b")
 _AMOUNT_LENGTH = 60  # characters of a text whose one number may be all that a spider takes from it
 _AMOUNT = "# "  # begins the key of a number
 _URL_ATTRIBUTES = ("@href", "@src")
@@ -54,6 +56,7 @@ def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text.strip()) is not None
 
 
+@lru_cache(maxsize=2**16)
 def is_struck_out(element: Element) -> bool:
     return any(each.tag in ("s", "del", "strike") for each in (element, *element.iterancestors()))
 
@@ -71,6 +74,11 @@ def _compiled(xpath: str) -> etree.XPath:
     return etree.XPath(through_implied_tbody(xpath), namespaces=Selector(text="").namespaces)
 
 
+@lru_cache(maxsize=2**14)
+def _xpath_of(query: str, is_css: bool) -> str:
+    return attribute_first(css_to_xpath(query)) if is_css else query
+
+
 class Scope:
     """An element that queries are put to, on the page at `url`."""
 
@@ -78,10 +86,61 @@ class Scope:
         self.root, self.url = root, url
         self._base = root.base_url or url
         self._atoms: dict[Element, frozenset[str]] = {}
+        self._walkers: dict[str, Walker] = {}
+        self._reached: dict[Steps, frozenset[Element]] = {}
+        self._results: dict[tuple[tuple[Element, ...], str], list[Found]] = {}
 
     def find(self, query: str, is_css: bool, variables: dict[str, Any] | None = None) -> list[Found]:
         """Return the results of a query that are not blank. Unlike a selector's, each knows its element."""
-        xpath, variables = attribute_first(css_to_xpath(query)) if is_css else query, variables or {}
+        steps = steps_of(query, is_css)
+        if steps is None or not self._can_walk(steps):
+            return self.evaluate(query, is_css, variables)
+        key = self.walk(steps), steps.ending
+        if key not in self._results:
+            self._results[key] = self._read(*key)
+        return self._results[key]
+
+    def walk(self, steps: Steps) -> tuple[Element, ...]:
+        """Return the elements that some steps lead to, whatever their ending."""
+        if steps.start not in self._walkers:
+            self._walkers[steps.start] = Walker(partial(self._search, steps.start))
+        return self._walkers[steps.start].walk(steps.steps)
+
+    def reaches(self, steps: Steps, element: Element) -> bool:
+        if steps not in self._reached:
+            self._reached[steps] = frozenset(self.walk(steps))
+        return element in self._reached[steps]
+
+    def _can_walk(self, steps: Steps) -> bool:
+        """A sibling may lie outside the scope, and `table > tr` reaches through a `tbody`."""
+        is_page = self.root.getparent() is None
+        return all((is_page or sign != NEXT) and (sign != CHILD or not _ROW.match(test)) for sign, test in steps.steps)
+
+    def _search(self, start: str, test: str) -> list[Element]:
+        found: Any = _compiled(_xpath_of(start + test, not start))(self.root)
+        return list(found)
+
+    def _read(self, elements: tuple[Element, ...], ending: str) -> list[Found]:
+        """Return the parts of some elements that the ending of a query asks for."""
+        if not ending:
+            return [Found(each, ELEMENT, "") for each in elements]
+        if attribute := _ATTRIBUTE.fullmatch(ending):
+            found = (Found(each, f"@{attribute[1]}", each.get(attribute[1], "")) for each in elements)
+            return [each for each in found if each.text.strip()]
+        wanted = set(elements)
+        outermost = [each for each in elements if wanted.isdisjoint(each.iterancestors())]
+        texts = [found for each in outermost for found in self._texts(each)]
+        return texts if ending.startswith((" ", "//")) else [each for each in texts if each.element in wanted]
+
+    def _texts(self, element: Element) -> list[Found]:
+        if (key := ((element,), ALL_TEXT)) not in self._results:
+            found = map(self._found, element.xpath("descendant::text()"))
+            self._results[key] = [each for each in found if each.text.strip()]
+        return self._results[key]
+
+    def evaluate(self, query: str, is_css: bool, variables: dict[str, Any] | None = None) -> list[Found]:
+        """Return what `find` does, by giving the whole query to libxml2."""
+        xpath, variables = _xpath_of(query, is_css), variables or {}
         results: Any = _compiled(xpath)(self.root, **variables)
         if isinstance(results, list):
             found = [self._found(each) for each in results]

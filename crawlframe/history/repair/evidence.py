@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
 
-from crawlframe.history.repair.content import Element, Found, Scope, align, are_nested, is_struck_out, key_of
+from crawlframe.history.repair.content import Found, Scope, align, are_nested, is_struck_out, key_of
 from crawlframe.history.repair.examples import Example, Examples, Kind, Value
+from crawlframe.history.repair.steps import Element
 from crawlframe.wording import counted
 
 AGREEMENT = 0.7  # the share of the baseline's values that must be found again. The others may have changed overnight
@@ -51,7 +52,7 @@ class Evidence:
     ) -> None:
         self.examples, self.text = examples, text
         self.matches: list[Match] = []
-        for example in examples.all if only is None else only:
+        for example in examples.sample if only is None else only:
             scope = example.old if in_baseline else example.new
             found = scope.find(text, examples.query.is_css, example.context.variables)
             if (key := (scope, example, tuple(found))) not in examples.matches:
@@ -95,7 +96,7 @@ class Evidence:
     @cached_property
     def telling(self) -> tuple[set[Spot], int]:
         """The agreed labels, and the count of all, without the commonest: any fixed text could equal that."""
-        counts = Counter(label.keys for example in self.examples.all for label in example.labels)
+        counts = Counter(label.keys for match in self.matches for label in match.example.labels)
         [(commonest, count)] = counts.most_common(1)
         if len(counts) == 1 or count == 1:
             return set(self.agreed), counts.total()
@@ -126,7 +127,7 @@ class Evidence:
         if match := next(filter(self._overlooks, differing), None):
             return f"it overlooks a value that is still on {match.example.new.url}"
         empty = [match for match in differing if not match.values]
-        if len(self.examples.labelled) == len(self.matches) and len(empty) > len(self.matches) // _ONE_IN:
+        if len(self.examples.labelled) == len(self.examples.all) and len(empty) > len(self.matches) // _ONE_IN:
             return f"it finds nothing on {empty[0].example.new.url}"
         agreed = [value.found for value in self.agreed.values()]
         ways = set(map(_way, agreed))

@@ -7,11 +7,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from crawlframe.history.repair.content import ELEMENT, Element, Found, Scope, align, is_number, key_of, number_key
+from crawlframe.history.repair.content import ELEMENT, Found, Scope, align, is_number, key_of, number_key
 from crawlframe.history.repair.source import Query
+from crawlframe.history.repair.steps import Element, steps_of
 from crawlframe.history.repair.trace import LINKS, Call, Trace
+
+_T = TypeVar("_T")
+
+_SAMPLE_LABELS = 2000  # about so many are consulted to choose among selectors. The chosen one must then agree on all
+_SAMPLE_EXAMPLES = 8  # but never fewer examples
 
 
 class Kind(Enum):
@@ -82,6 +88,20 @@ class Examples:
         for example, found in zip(self.all, results, strict=True):
             self._label(example, found)
         self.labelled = [example for example in self.all if example.labels]
+        self.sample = self._sample()
+        steps = steps_of(query.text, query.is_css)
+        self.tails = steps.tails() if steps else []  # a redesign often changes only the frame around the content
+
+    def _sample(self) -> list[Example]:
+        """Return all examples or, of a query with many results such as a page's whole text, some smaller ones."""
+        by_size = sorted(self.labelled, key=lambda example: len(example.labels))
+        if sum(len(example.labels) for example in by_size) <= _SAMPLE_LABELS:
+            return self.all
+        small = [each for each in by_size if len(each.labels) * _SAMPLE_EXAMPLES <= _SAMPLE_LABELS * 2]
+        small = max(small, by_size[:_SAMPLE_EXAMPLES], key=len)
+        most = len(small) * _SAMPLE_LABELS // sum(len(example.labels) for example in small)
+        chosen = set(spread(small, max(most, _SAMPLE_EXAMPLES)))
+        return [example for example in self.all if example in chosen or not example.labels]
 
     def _paired(self, old: Sequence[Call], new: Sequence[Call]) -> Iterator[Example]:
         pages: dict[str, tuple[list[Call], list[Call]]] = defaultdict(lambda: ([], []))
@@ -157,6 +177,11 @@ class Examples:
         if self.kind is Kind.VALUES:
             return [Value(each, frozenset(scope.keys(each))) for each in found]
         return [Value(each, scope.atoms(each.element)) for each in found]
+
+
+def spread(things: Sequence[_T], most: int) -> list[_T]:
+    """Return at most that many of some things, evenly from the first to the last."""
+    return [things[number * len(things) // most] for number in range(most)] if len(things) > most else list(things)
 
 
 def _links(scope: Scope, results: list[Found], call: Call) -> dict[str, Found]:

@@ -15,7 +15,7 @@ from crawlframe.history.repair.examples import Baseline, Example, Examples, Kind
 from crawlframe.history.repair.replays import Replays
 from crawlframe.history.repair.search import Declined, find_successor
 from crawlframe.history.repair.source import Query, Source
-from crawlframe.history.repair.trace import Answer, Call, Trace
+from crawlframe.history.repair.trace import LINKS, Answer, Call, Trace
 from crawlframe.replay.player import BasePlayer
 from crawlframe.selector import Selector, SelectorList
 from crawlframe.settings import Settings
@@ -70,6 +70,7 @@ class _Work:
         self._repair = Repair(heading, source)
         self._files: set[str] = set()  # to load anew for each replay
         self._unsteady: set[str] = set()  # the fields that differ from one replay to the next, such as a time
+        self._postponed: set[str] = set()  # the broken fields of which the latest run has too few pages
 
     async def run(self) -> Repair:
         replays, repair = self._replays, self._repair
@@ -83,12 +84,19 @@ class _Work:
         # A row's query comes before those that are put to the row, and an exception hides those after it.
         while query := next((each for each in now.calls if each in self._before.calls and each not in examined), None):
             examined.add(query)
-            if (kind := await self._examine(query, now)) and (kind is not Kind.VALUES or now.errors):
+            if (kind := await self._examine(query, now)) and (kind in (Kind.ROWS, Kind.LINKS) or now.errors):
                 now = await self._play_latest()
         self._prove(await self._play_latest() if repair.repaired else now)
         if replays.unreached:
             callbacks = ", ".join(replays.unreached)
             repair.notes.append(f"Run {replays.latest.number} has no page for {callbacks}. Crawl again to check those.")
+        if self._postponed:
+            fields = ", ".join(sorted(self._postponed))
+            few = f"Run {replays.latest.number} has too few of the baseline's pages to repair {fields}."
+            if repair.repaired:
+                repair.notes.append(f"{few} Crawl again with the links repaired, and then repair again.")
+            else:
+                repair.problems.append(few)
         if not (repair.repaired or repair.problems or replays.latest.is_good):
             repair.problems.append(f"Run {replays.latest.number} is not good, but these pages show no broken query.")
         return repair
@@ -111,15 +119,20 @@ class _Work:
     async def _examine(self, query: Query, now: Trace) -> Kind | None:
         """Repair a query if it is broken. Return its kind if that has been done."""
         examples = Examples(query, self._baseline, now)
-        if not examples.labelled or (own := Evidence(examples, query.text)).share == 1:
+        if not examples.labelled or (own := Evidence(examples, query.text, examples.all)).share == 1:
             return None
         readings = [examples]
         if examples.kind is not Kind.ROWS and not await self._changes(query, _with_one_more):
             # Where the spider took the first of many, the same many are a surer successor than any other first.
             first = Examples(query, self._baseline, now, takes_first=True)
             readings = [first] if examples.is_single else [examples, first]
-            examples, own = first, Evidence(first, query.text)
-        if not own.is_broken() or not await self._changes(query, _answers(query, query.text, examples.all)):
+            examples, own = first, Evidence(first, query.text, first.all)
+        if not own.is_broken():
+            return None
+        if not (harm := await self._changes(query, _answers(query, query.text, examples.all))):
+            return None
+        if all(name != LINKS and page in self._replays.scarce for page, name in harm):
+            self._postponed |= {name for _, name in harm}
             return None
         what = examples.field or ("the rows" if examples.kind is Kind.ROWS else "a query")
         subject = f"{what} ({self._original.where(query) or 'built by the program'}): {query.text}"
@@ -178,11 +191,12 @@ class _Work:
         repair, new = self._repair, _by_field(now)
         if repair.problems:
             return
-        errors = [(page, error) for page, error in now.errors.items() if page not in self._before.errors]
+        excused = self._before.errors.keys() | (self._replays.scarce if self._postponed else set())
+        errors = [(page, error) for page, error in now.errors.items() if page not in excused]
         for page, error in errors[:1]:
             repair.problems.append(f"The spider fails on {counted(len(errors), 'page')}, such as {page}: {error}")
         for name, old in _by_field(self._before).items():
-            if name not in self._unsteady and not errors:
+            if name not in self._unsteady | self._postponed and not errors:
                 repair.problems += self._shortcomings(name, old, new[name])
 
     def _shortcomings(self, name: str, old: Values, new: Values) -> Iterator[str]:

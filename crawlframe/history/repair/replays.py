@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
 from crawlframe.exceptions import NotSupported
 from crawlframe.history import Page, Run
-from crawlframe.history.repair.search import spread
+from crawlframe.history.repair.examples import spread
 from crawlframe.history.repair.trace import Trace
 from crawlframe.http import Request, Response
 from crawlframe.replay.player import BasePlayer
@@ -19,7 +19,9 @@ from crawlframe.spiders import Spider
 from crawlframe.tracebacks import describe
 from crawlframe.waiting import Turn, taskless
 
-MOST_PAGES = 200  # of each callback
+# The sample of each callback's pages. Large pages make it smaller, but not below the last figure.
+_SAMPLE_PAGES, _SAMPLE_BYTES, _SAMPLE_LEAST = 200, 4_000_000, 20
+_FEW_PAGES = 5  # fewer prove nothing about the others, if the baseline had more than twice as many
 
 
 class Replays:
@@ -34,8 +36,11 @@ class Replays:
         by_callback = defaultdict(list)
         for name in sorted(old.keys() & new.keys()):
             by_callback[old[name].callback].append(name)
-        self.chosen = {name for names in by_callback.values() for name in spread(names, MOST_PAGES)}
-        self.unreached = sorted({page.callback for page in old.values()} - by_callback.keys())
+        self.chosen = {name for names in by_callback.values() for name in _sample(names, new)}
+        counts = Counter(page.callback for page in old.values())
+        self.unreached = sorted(counts.keys() - by_callback.keys())
+        few = (names for callback, names in by_callback.items() if len(names) < min(_FEW_PAGES, counts[callback] / 2))
+        self.scarce = {name for names in few for name in names}
         self._pages = {
             run: {name: page for name, page in pages.items() if name in self.chosen}
             for run, pages in ((baseline, old), (latest, new))
@@ -98,6 +103,12 @@ class _RunPlayer(BasePlayer):
         if (page := self._run.page(request.url)) is None:
             raise NotSupported(f"A repair downloads nothing, and {request.url} is not in run {self._run.number}")
         return page.response(request)
+
+
+def _sample(names: list[str], pages: dict[str, Page]) -> list[str]:
+    sizes = [len(pages[name].response().body) for name in spread(names, _SAMPLE_LEAST)]
+    fitting = _SAMPLE_BYTES * len(sizes) // max(sum(sizes), 1)
+    return spread(names, max(_SAMPLE_LEAST, min(_SAMPLE_PAGES, fitting)))
 
 
 def _pages_of(run: Run) -> dict[str, Page]:

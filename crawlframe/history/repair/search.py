@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Iterator
+from functools import lru_cache
+from math import inf
 
 from crawlframe.history.repair.content import (
     ALL_TEXT,
@@ -13,17 +14,15 @@ from crawlframe.history.repair.content import (
     STRING,
     TEXT,
     TRIMMED,
-    Element,
     Found,
     is_struck_out,
     key_of,
     text_of,
 )
 from crawlframe.history.repair.evidence import AGREEMENT, Evidence, Spot, is_same_place
-from crawlframe.history.repair.examples import Example, Examples, Kind, Value
+from crawlframe.history.repair.examples import Example, Examples, Kind, Value, spread
 from crawlframe.history.repair.selectors import Writer, names_of, words_in
-
-_T = TypeVar("_T")
+from crawlframe.history.repair.steps import Element
 
 _PROBES = 9  # examples that propose selectors, and sort them into groups before all are consulted
 _LABELS = 3  # of each of those
@@ -53,23 +52,22 @@ async def find_successor(
     excluded = {each: reason for each in groups if (reason := _exclusion(each))}
     objections = []
     for each in groups:
-        objection = excluded.get(each) or each.objection() or _lack_of_proof(each) or await difference(each)
+        whole, objection = each, excluded.get(each) or each.objection() or _lack_of_proof(each)
+        if objection is None:
+            whole = Evidence(examples, each.text, examples.all)
+            objection = whole.objection() or await difference(whole)
         if objection is None:
             if rival := _rival(each, [other for other in groups if other not in excluded], list(excluded)):
                 raise Declined(f"the pages cannot tell {each.text} ({each}) from {rival.text} ({rival})")
-            return each
-        objections.append(f"the best selector, {each.text}, agrees on {each}, but {objection}")
+            return whole
+        objections.append(f"the best selector, {each.text}, agrees on {whole}, but {objection}")
     raise Declined(objections[0])
 
 
-def spread(things: Sequence[_T], most: int) -> list[_T]:
-    """Return at most that many of some things, evenly from the first to the last."""
-    return [things[number * len(things) // most] for number in range(most)] if len(things) > most else list(things)
-
-
 def _probes(examples: Examples) -> list[Example]:
-    by_label = {example.labels[0].keys: example for example in examples.labelled}
-    probes = dict.fromkeys([*spread(list(by_label.values()), _PROBES), *spread(examples.labelled, 3)])
+    labelled = [example for example in examples.sample if example.labels]
+    by_label = {example.labels[0].keys: example for example in labelled}
+    probes = dict.fromkeys([*spread(list(by_label.values()), _PROBES), *spread(labelled, 3)])
     return sorted(probes, key=lambda example: len(example.new.index))  # the small ones are the quickest to ask
 
 
@@ -86,8 +84,9 @@ def _proposals(examples: Examples, quote: str) -> dict[str, float]:
     for example in probes:
         own = {}
         for element, part in dict.fromkeys(_places(examples, example, wanted)):
-            for text, cost in writer.queries(element, part, example.new.root):
-                own[text] = cost + _OTHER_PART * (part != wanted)
+            tails = [tail for tail in examples.tails if example.new.reaches(tail, element)]
+            for text, cost in writer.queries(element, part, example.new.root, tails):
+                own[text] = min(cost + _OTHER_PART * (part != wanted), own.get(text, inf))
         costs |= own
         votes.update(own.keys())
     least = len(probes) // 4  # what only one page proposes holds something of that page's own
@@ -182,6 +181,7 @@ def _words(link: Found) -> str:
     return key_of(text_of(link.element))
 
 
+@lru_cache(maxsize=2**16)
 def _role(found: Found) -> tuple[object, ...]:
     """Return what a reader sees of a result apart from its value: whether it is shown, as a heading, or as a link."""
     around = (found.element, *found.element.iterancestors())
@@ -191,13 +191,16 @@ def _role(found: Found) -> tuple[object, ...]:
     return attribute, is_in_head, _words(found) if found.part == "@href" else is_heading
 
 
-def _keeps_role(spot: Spot, value: Value) -> int:
+def _keeps_role(examples: Examples, spot: Spot, value: Value) -> int:
+    """Return in how many ways a value is like its label. One is that the end of the old query still leads to it."""
     example, number = spot
-    return sum(was == now for was, now in zip(_role(example.labels[number].found), _role(value.found), strict=True))
+    roles = zip(_role(example.labels[number].found), _role(value.found), strict=True)
+    is_reached = any(example.new.reaches(tail, value.found.element) for tail in examples.tails)
+    return sum(was == now for was, now in roles) + is_reached
 
 
 def _kept_roles(evidence: Evidence) -> float:
-    return sum(_keeps_role(spot, value) for spot, value in evidence.agreed.items()) / len(evidence.agreed)
+    return sum(_keeps_role(evidence.examples, *each) for each in evidence.agreed.items()) / len(evidence.agreed)
 
 
 def _rival(best: Evidence, others: list[Evidence], excluded: list[Evidence]) -> Evidence | None:
@@ -214,7 +217,8 @@ def _rival(best: Evidence, others: list[Evidence], excluded: list[Evidence]) -> 
             if ours is None:
                 apart += 1
             elif not (is_same_place(ours.found, theirs.found) or theirs.found[:2] in copies):
-                apart += _keeps_role(spot, theirs) >= _keeps_role(spot, ours) and not _share_a_row(best, spot, theirs)
+                is_as_like = _keeps_role(best.examples, spot, theirs) >= _keeps_role(best.examples, spot, ours)
+                apart += is_as_like and not _share_a_row(best, spot, theirs)
         if apart >= enough:
             return other
     return None

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Set
-from itertools import combinations, islice, takewhile
+from collections.abc import Iterator, Sequence, Set
+from itertools import chain, combinations, islice, takewhile
 from typing import NamedTuple
 
-from crawlframe.history.repair.content import ALL_TEXT, ELEMENT, STRING, TEXT, TRIMMED, Element, text_of
+from crawlframe.history.repair.content import ALL_TEXT, ELEMENT, STRING, TEXT, TRIMMED, text_of
+from crawlframe.history.repair.steps import AXES, CHILD, INSIDE, NEXT, Element, Steps
 
 # A name or a value from a page is used only if it needs no escape in CSS, in XPath or in a format string.
 _NAME = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
@@ -29,9 +30,8 @@ class Path(NamedTuple):
     cost: float
 
     def then(self, step: Path, combinator: str) -> Path:
-        axis = {" ": "//", " > ": "/", " + ": "/following-sibling::*[1]/self::"}[combinator]
         cost = self.cost + min(step.cost, 1.0 if step.cost == _PLAIN else step.cost) + len(combinator) / 100
-        return Path(f"{self.css}{combinator}{step.css}", f"{self.xpath}{axis}{step.xpath}", cost)
+        return Path(f"{self.css}{combinator}{step.css}", f"{self.xpath}{AXES[combinator]}{step.xpath}", cost)
 
 
 class Writer:
@@ -40,11 +40,16 @@ class Writer:
     def __init__(self, is_css: bool, is_relative: bool, quote: str, hints: Set[str]) -> None:
         self._is_css, self._is_relative, self._quote, self._hints = is_css, is_relative, quote, hints
 
-    def queries(self, element: Element, part: str, root: Element) -> Iterator[tuple[str, float]]:
-        """Return the queries, with their costs, that give a part of an element when they are put to `root`."""
+    def queries(
+        self, element: Element, part: str, root: Element, tails: Sequence[Steps]
+    ) -> Iterator[tuple[str, float]]:
+        """Return the queries, with their costs, that give a part of an element when they are put to `root`.
+
+        `tails` are those ends of the old query that still lead to the element.
+        """
         if (part.startswith("@") and not _NAME.fullmatch(part[1:])) or (self._is_css and part in (STRING, TRIMMED)):
             return
-        for path in self._paths(element, root):
+        for path in chain(self._paths(element, root, part), self._reframed(element, root, tails)):
             if self._is_css:
                 endings = {ELEMENT: "", TEXT: "::text", ALL_TEXT: " ::text"}
                 yield path.css + endings.get(part, f"::attr({part[1:]})"), path.cost
@@ -53,37 +58,52 @@ class Writer:
             endings = {ELEMENT: "", TEXT: "/text()", ALL_TEXT: "//text()"}
             yield f"{part}({xpath})" if part in (STRING, TRIMMED) else xpath + endings.get(part, f"/{part}"), path.cost
 
-    def _paths(self, element: Element, root: Element) -> Iterator[Path]:
-        own = self._steps(element)
+    def _reframed(self, element: Element, root: Element, tails: Sequence[Steps]) -> Iterator[Path]:
+        """Return the ways that keep an end of the old query. The more they keep, the cheaper: its author chose it."""
+        if not tails or element is root:
+            return
+        ancestors = takewhile(lambda each: each is not root, element.iterancestors())
+        anchors = [step for each in ancestors for step in sorted(self._steps(each), key=lambda step: step.cost)[:2]]
+        for tail in tails:
+            first, *others = (Path(test, test, 0) for _, test in tail.steps)  # only one of the languages is used
+            for (sign, _), step in zip(tail.steps[1:], others, strict=True):
+                first = first.then(step, sign)
+            kept = -2.0 * len(tail.steps)
+            yield first._replace(cost=kept + 0.5)
+            yield from (anchor.then(first, INSIDE)._replace(cost=kept + anchor.cost / 4) for anchor in anchors)
+
+    def _paths(self, element: Element, root: Element, part: str) -> Iterator[Path]:
+        own = self._steps(element, but=part)
         yield from own
         inside = () if element is root else takewhile(lambda each: each is not root, element.iterancestors())
-        chain = [element, *islice(inside, _ANCESTORS)]
+        line = [element, *islice(inside, _ANCESTORS)]
         direct = _tag(element)  # the way down from an ancestor, with no step left out
         own = [*sorted(own, key=lambda step: step.cost)[:3], direct, *_positions(element)]
         if element is not root:
             yield from (*_positions(element), *self._labelled(element))
-        for depth, ancestor in enumerate(chain[1:], 1):
+        for depth, ancestor in enumerate(line[1:], 1):
             anchors = sorted(self._steps(ancestor), key=lambda step: step.cost)[:4]
             for anchor in (*anchors, *(self._labelled(ancestor) if depth < 3 else ())):
-                yield from (anchor.then(step, " ") for step in own)
+                yield from (anchor.then(step, INSIDE) for step in own)
                 if depth == 1:
-                    yield from (anchor.then(step, " > ") for step in own)
+                    yield from (anchor.then(step, CHILD) for step in own)
                 elif depth < 5:
-                    yield anchor.then(direct, " > ")
+                    yield anchor.then(direct, CHILD)
             if depth < 3:
-                yield from (position.then(direct, " > ") for position in _positions(ancestor))
-            direct = _tag(ancestor).then(direct, " > ")
+                yield from (position.then(direct, CHILD) for position in _positions(ancestor))
+            direct = _tag(ancestor).then(direct, CHILD)
 
-    def _steps(self, element: Element) -> list[Path]:
+    def _steps(self, element: Element, but: str = "") -> list[Path]:
+        """Return the tests that an element passes. None looks at the value of `but`, which is what the query gives."""
         tag = _tag(element)
-        classes = [name for name in element.get("class", "").split() if _is_plain(name)]
+        classes = [name for name in element.get("class", "").split() if _is_plain(name) and but != "@class"]
         tests = sorted(map(self._class, classes), key=lambda test: test.cost)[:_CLASSES]
         tests += [Path(a.css + b.css, a.xpath + b.xpath, a.cost + b.cost) for a, b in combinations(tests, 2)]
         for name, value in element.items():
-            if name == "id" and _NAME.fullmatch(value):
+            if name == "id" and but != "@id" and _NAME.fullmatch(value):
                 tests.append(Path(f"#{value}", f"[@id={self._quoted(value)}]", self._cost(value)))
             elif _NAMING.fullmatch(name) and _NAME.fullmatch(name):
-                if _is_plain(value):
+                if _is_plain(value) and but != f"@{name}":
                     test = f"{name}={self._quoted(value)}"
                     tests.append(Path(f"[{test}]", f"[@{test}]", self._cost(value) + (name != "itemprop") * 0.3 - 0.1))
                 if name.startswith("data-"):
@@ -101,7 +121,7 @@ class Writer:
         if label is not None and _is_plain(text := text_of(label).strip()) and not _GENERATED.search(text.lower()):
             tag, text = _tag(label), self._quoted(text)
             by_text = Path(f"{tag.css}:contains({text})", f"{tag.xpath}[contains(., {text})]", 1.5)
-            yield by_text.then(_tag(element), " + ")
+            yield by_text.then(_tag(element), NEXT)
 
     def _cost(self, name: str) -> float:
         if _GENERATED.search(name):

@@ -85,7 +85,7 @@ class Trace:
             page, self._page = self._page, None  # `css` calls `xpath`
             try:
                 results = method(context, query, *args, **variables)
-                if page is None or context.type != "html" or not hasattr(context.root, "tag"):
+                if page is None or context.type != "html":
                     return results
                 return self._enter(query, is_css, Call(page[0], 0, page[1], context, results, variables, None))
             finally:
@@ -108,7 +108,8 @@ class Trace:
         call = call._replace(number=self._counts[query], extractor=extractor)
         self._counts[query] += 1
         if self._swap is None:
-            self.calls[query].append(call._replace(results=SelectorList(call.results)))
+            if hasattr(call.context.root, "tag"):  # this copies the page for lxml, which an experiment is spared
+                self.calls[query].append(call._replace(results=SelectorList(call.results)))
         elif query == self._swap[0]:
             return SelectorList(self._swap[1](call))
         return call.results
