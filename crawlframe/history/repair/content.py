@@ -217,6 +217,12 @@ def align(old: Sequence[frozenset[str]], new: Sequence[frozenset[str]]) -> dict[
         if was not in pairs and now not in taken:
             pairs[was] = now
             taken.add(now)
+    equal = defaultdict(list)  # rows with no atom of their own are paired with their equals, in order
+    for now in sorted(set(range(len(new))) - taken, reverse=True):
+        equal[new[now]].append(now)
+    for was, atoms in enumerate(old):
+        if was not in pairs and equal[atoms]:
+            pairs[was] = equal[atoms].pop()
     return pairs
 
 

@@ -122,9 +122,15 @@ class Examples:
     def _kind(self, results: list[list[Found]]) -> Kind:
         if any(each.part == ELEMENT and each.element in self._baseline.contexts for found in results for each in found):
             return Kind.ROWS
+        followed = stored = 0
         for example, found in zip(self.all, results, strict=True):
-            if any(url in self._followed(example) for url in _links(example.old, found, example.call)):
-                return Kind.LINKS
+            if not (links := _links(example.old, found, example.call)):
+                continue
+            fields = {text for name, text in self._baseline.trace.outputs[example.call.page] if name != LINKS}
+            followed += not self._followed(example).isdisjoint(links)
+            stored += any(url in fields or link.text in fields for url, link in links.items())
+        if followed and followed * 2 >= stored:  # a field's link may be one that another query has the spider follow
+            return Kind.LINKS
         return Kind.ELEMENTS if ELEMENT in self.parts else Kind.VALUES
 
     def _followed(self, example: Example) -> set[str]:

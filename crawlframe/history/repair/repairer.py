@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from crawlframe.history import History, HistoryError
 from crawlframe.history.repair.content import ELEMENT
 from crawlframe.history.repair.evidence import AGREEMENT, Evidence
-from crawlframe.history.repair.examples import Baseline, Example, Examples, Kind
+from crawlframe.history.repair.examples import Baseline, Example, Examples, Kind, spread
 from crawlframe.history.repair.replays import Replays
 from crawlframe.history.repair.search import Declined, find_successor
 from crawlframe.history.repair.source import Query, Source
@@ -24,6 +24,10 @@ from crawlframe.waiting import taskless
 from crawlframe.wording import counted, one_line, printable
 
 Values = Counter[tuple[str, str]]  # of one field, by page and value
+Changes = dict[tuple[str, str], tuple[list[str], list[str]]]  # the old and the new values, by page and field
+
+_TRIAL_PAGES = 6  # on which it is tried out what a query's results do to the spider's output
+_NO_QUERY = Query("", False)
 
 
 @dataclass
@@ -71,13 +75,14 @@ class _Work:
         self._files: set[str] = set()  # to load anew for each replay
         self._unsteady: set[str] = set()  # the fields that differ from one replay to the next, such as a time
         self._postponed: set[str] = set()  # the broken fields of which the latest run has too few pages
+        self._trials: dict[frozenset[str], Collection[str]] = {}
 
     async def run(self) -> Repair:
         replays, repair = self._replays, self._repair
         self._before = await replays.play(replays.baseline, Trace(self._original))
         self._files |= self._before.callers
         self._baseline = Baseline(self._before)
-        self._unsteady = {name for _, name in await self._changes(Query("", False), lambda call: [])}
+        self._unsteady = {name for _, name in await self._changes(_NO_QUERY, _unchanged)}
         now = await self._play_latest()
         self._unrepaired = _by_field(now)
         examined = set()
@@ -104,12 +109,20 @@ class _Work:
     async def _play_latest(self) -> Trace:
         return await self._replays.play(self._replays.latest, Trace(self._repair.source), self._files)
 
-    async def _changes(self, query: Query, answer: Answer) -> dict[tuple[str, str], tuple[list[str], list[str]]]:
+    async def _trial_pages(self, examples: Iterable[Example]) -> Collection[str]:
+        """Return a few pages of some examples to experiment on, or all if the spider needs the others for them."""
+        few = frozenset(spread(list(dict.fromkeys(example.call.page for example in examples)), _TRIAL_PAGES))
+        if few not in self._trials:
+            self._trials[few] = () if await self._changes(_NO_QUERY, _unchanged, few) else few
+        return self._trials[few]
+
+    async def _changes(self, query: Query, answer: Answer, only: Collection[str] = ()) -> Changes:
         """Replay the baseline with other answers to one query. Return the old and new values that differ by that."""
-        trace = await self._replays.play(self._replays.baseline, Trace(self._original, (query, answer)), self._files)
-        changes: dict[tuple[str, str], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-        for page, old in self._before.outputs.items():
-            new = trace.outputs.get(page, Counter())
+        trace = Trace(self._original, (query, answer))
+        await self._replays.play(self._replays.baseline, trace, self._files, only)
+        changes: Changes = defaultdict(lambda: ([], []))
+        for page in only or self._before.outputs:
+            old, new = (each.outputs.get(page, Counter()) for each in (self._before, trace))
             for side, only in enumerate((old - new, new - old)):
                 for name, text in only:
                     if name not in self._unsteady:
@@ -122,15 +135,17 @@ class _Work:
         if not examples.labelled or (own := Evidence(examples, query.text, examples.all)).share == 1:
             return None
         readings = [examples]
-        if examples.kind is not Kind.ROWS and not await self._changes(query, _with_one_more):
+        pages = await self._trial_pages(examples.labelled)
+        if examples.kind is not Kind.ROWS and not await self._changes(query, _with_one_more, pages):
             # Where the spider took the first of many, the same many are a surer successor than any other first.
             first = Examples(query, self._baseline, now, takes_first=True)
             readings = [first] if examples.is_single else [examples, first]
             examples, own = first, Evidence(first, query.text, first.all)
         if not own.is_broken():
             return None
-        if not (harm := await self._changes(query, _answers(query, query.text, examples.all))):
-            return None
+        as_now = _answers(query, query.text, examples.all)
+        if not (harm := await self._changes(query, as_now, pages) or await self._changes(query, as_now)):
+            return None  # the spider has another way to these values, or does not use them
         if all(name != LINKS and page in self._replays.scarce for page, name in harm):
             self._postponed |= {name for _, name in harm}
             return None
@@ -220,6 +235,10 @@ def _by_field(trace: Trace) -> dict[str, Values]:
         for (name, text), count in outputs.items():
             fields[name][page, text] = count
     return fields
+
+
+def _unchanged(call: Call) -> list[Any]:
+    return call.results
 
 
 def _with_one_more(call: Call) -> list[Any]:

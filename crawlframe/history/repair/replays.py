@@ -46,9 +46,10 @@ class Replays:
             for run, pages in ((baseline, old), (latest, new))
         }
 
-    async def play(self, run: Run, trace: Trace, also: Collection[str] = ()) -> Trace:
-        """Fill a trace with what its source does on a run's pages. `also` names further files to load anew."""
-        player = _RunPlayer(trace.source.load(also), self._settings, run, self._pages[run], trace, self._goes_on)
+    async def play(self, run: Run, trace: Trace, also: Collection[str] = (), only: Collection[str] = ()) -> Trace:
+        """Fill a trace with what its source does on a run's pages, or `only` some. `also` names files to load anew."""
+        pages = {name: page for name, page in self._pages[run].items() if not only or name in only}
+        player = _RunPlayer(trace.source.load(also), self._settings, run, pages, trace, self._goes_on)
         await player.crawl_async(**self._arguments)
         player.raise_error()
         return trace

@@ -15,7 +15,7 @@ _NAME = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
 _VALUE = re.compile(r"""[^"'\\{}%]{1,40}""")
 _GENERATED = re.compile(r"\d|[A-Z].{0,2}[A-Z]")  # as in `css-1x9k`, `sc-bdVaJa` and `col-6`
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}")
-_TELLING_TAGS = ("h1", "title", "main", "article", "time", "address")
+_TAG_COSTS = {"article": 0.9, "main": 1.0, "h1": 1.5, "title": 1.5, "time": 1.5, "address": 1.5}
 _NAMING = re.compile(r"itemprop|property|name|rel|role|aria-label|data-[\w-]+")  # attributes that say what a thing is
 _CLASSES = 4  # of one element that are tried
 _ANCESTORS = 8  # that are tried as anchors
@@ -150,7 +150,7 @@ def _is_plain(value: str) -> bool:
 
 def _tag(element: Element) -> Path:
     name = element.tag if _NAME.fullmatch(element.tag) else "*"
-    return Path(name, name, 1.5 if name in _TELLING_TAGS else _PLAIN)
+    return Path(name, name, _TAG_COSTS.get(name, _PLAIN))
 
 
 def _positions(element: Element) -> Iterator[Path]:

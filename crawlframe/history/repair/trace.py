@@ -71,27 +71,24 @@ class Trace:
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Hear of every query that is put to a selector meanwhile."""
-        methods = {name: vars(Selector)[name] for name in ("css", "xpath")}
-        try:
-            for name, method in methods.items():
-                setattr(Selector, name, self._watched(method, is_css=name == "css"))
-            yield
-        finally:
-            for name, method in methods.items():
-                setattr(Selector, name, method)
+        # Both `css` and `xpath` begin with `_select`. A patch of those two would switch off the fast ways to query.
+        select = Selector._select
 
-    def _watched(self, method: Callable[..., SelectorList], is_css: bool) -> Callable[..., SelectorList]:
-        def ask(context: Selector, query: str, *args: Any, **variables: Any) -> SelectorList:
-            page, self._page = self._page, None  # `css` calls `xpath`
+        def ask(context: Selector, query: str, is_css: bool, variables: dict[str, Any]) -> SelectorList | None:
+            if self._page is None or context.type != "html":
+                return select(context, query, is_css, variables)
+            page, self._page = self._page, None  # the query comes here again on its way to an answer
             try:
-                results = method(context, query, *args, **variables)
-                if page is None or context.type != "html":
-                    return results
+                results = context.css(query) if is_css else context.xpath(query, **variables)
                 return self._enter(query, is_css, Call(page[0], 0, page[1], context, results, variables, None))
             finally:
                 self._page = page
 
-        return ask
+        Selector._select = ask  # type: ignore[assignment,method-assign]
+        try:
+            yield
+        finally:
+            Selector._select = select  # type: ignore[method-assign]
 
     def _enter(self, text: str, is_css: bool, call: Call) -> SelectorList:
         callers, extractor = [], None
