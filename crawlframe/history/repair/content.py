@@ -52,13 +52,22 @@ def number_key(text: str) -> str | None:
     return f"{_AMOUNT}{key_of(numbers[0]).strip('0')}" if len(numbers) == 1 else None
 
 
+def has_words(text: str) -> bool:
+    """Return whether a text is more than signs, such as the `¶` or the `»` of a theme."""
+    return any(map(str.isalnum, text))
+
+
 def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text.strip()) is not None
 
 
-@lru_cache(maxsize=2**16)
+@lru_cache(maxsize=2**12)
 def is_struck_out(element: Element) -> bool:
     return any(each.tag in ("s", "del", "strike") for each in (element, *element.iterancestors()))
+
+
+def is_url(found: Found) -> bool:
+    return found.part in _URL_ATTRIBUTES
 
 
 def are_nested(one: Element, other: Element) -> bool:
@@ -167,11 +176,11 @@ class Scope:
 
     def key(self, found: Found) -> str:
         """Return the key of a result. That of a link is its whole URL."""
-        return self.absolute(found.text) if found.part in _URL_ATTRIBUTES else key_of(found.text)
+        return self.absolute(found.text) if is_url(found) else key_of(found.text)
 
     def keys(self, found: Found) -> set[str]:
         """Return each key under which a spider might read a result."""
-        number = None if found.part in _URL_ATTRIBUTES else number_key(found.text)
+        number = None if is_url(found) else number_key(found.text)
         return {self.key(found), key_of(found.text), *filter(None, [number])}
 
     @cached_property

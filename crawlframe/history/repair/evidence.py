@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
 
-from crawlframe.history.repair.content import Found, Scope, align, are_nested, is_struck_out, key_of
+from crawlframe.history.repair.content import Found, Scope, align, are_nested, has_words, is_struck_out, is_url, key_of
 from crawlframe.history.repair.examples import Example, Examples, Kind, Value
-from crawlframe.history.repair.steps import Element
+from crawlframe.history.repair.selectors import counted_steps
+from crawlframe.history.repair.steps import Element, steps_of
 from crawlframe.wording import counted
 
 AGREEMENT = 0.7  # the share of the baseline's values that must be found again. The others may have changed overnight
 _LEAST_CONTENT = 1 / 3  # of what was read from an element, for another to count as the same
+_SURE_URLS = 10  # different ones, all found again, show that a selector has the right links wherever they stand
 _ONE_IN = 50  # so rarely may a page lack a value that every page had
 
 Spot = tuple[Example, int]  # one label of an example
@@ -85,6 +87,11 @@ class Evidence:
             overlap += len(atoms & value.keys) / len(atoms | value.keys) / self.total
         return content, round(overlap, 1)
 
+    def is_sure(self) -> bool:
+        """Return whether it gives exactly the old URLs, and many. Two links to one page are as good as each other."""
+        urls = {value.keys for value in self.agreed.values() if is_url(value.found)}
+        return self.share == 1 and len(urls) >= _SURE_URLS
+
     def is_thin(self) -> bool:
         """Return whether the values are too few, or too alike, to show that the query follows them."""
         labels = [example.labels[number].keys for example, number in self.agreed]
@@ -129,6 +136,8 @@ class Evidence:
         empty = [match for match in differing if not match.values]
         if len(self.examples.labelled) == len(self.examples.all) and len(empty) > len(self.matches) // _ONE_IN:
             return f"it finds nothing on {empty[0].example.new.url}"
+        if self._counts_in_changing_lists():
+            return "it goes by a position in a list whose length differs from page to page"
         agreed = [value.found for value in self.agreed.values()]
         ways = set(map(_way, agreed))
         children = {child.tag for found in agreed for child in found.element}
@@ -138,10 +147,19 @@ class Evidence:
             if _way(value.found) not in ways or (own and children and not own & children):
                 return f"it finds something of another kind on {example.new.url}"
         if self.examples.kind in (Kind.VALUES, Kind.LINKS):
+            others = [(example, value) for example, value in others if has_words(value.found.text)]
             known = [example for example, value in others if example.old.key(value.found) in example.old.index]
             if len(known) * 2 > len(others) or any(not example.labels for example in known):
                 return f"where it differs, it takes what the spider used to pass over, as on {known[0].new.url}"
         return None
+
+    def _counts_in_changing_lists(self) -> bool:
+        steps = steps_of(self.text, self.examples.query.is_css)
+        for beginning in counted_steps(steps) if steps else ():
+            elements = (each for match in self.matches for each in match.example.new.walk(beginning))
+            if len({sum(1 for _ in each.itersiblings(each.tag)) for each in elements}) > 1:
+                return True
+        return False
 
     def _overlooks(self, match: Match) -> bool:
         """Return whether a label that the query has lost is still there, so that it has not changed overnight."""
@@ -150,6 +168,8 @@ class Evidence:
             if self.examples.kind in (Kind.ROWS, Kind.ELEMENTS):
                 if label.keys <= new.atoms(new.root):
                     return True
+                continue
+            if not has_words(label.found.text):
                 continue
             was, now = (
                 {each for key in label.keys for each in scope.index.get(key, ()) if each.part == label.found.part}

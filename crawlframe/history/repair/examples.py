@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from crawlframe.history.repair.content import ELEMENT, Found, Scope, align, is_number, key_of, number_key
@@ -53,11 +53,10 @@ class Baseline:
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        self.scope = cache(Scope)
         self.contexts = {call.context.root for calls in trace.calls.values() for call in calls}
 
     def results(self, query: Query, call: Call) -> list[Found]:
-        return self.scope(call.context.root, call.url).find(query.text, query.is_css, call.variables)
+        return self.trace.scope_of(call).find(query.text, query.is_css, call.variables)
 
     @cached_property
     def used(self) -> dict[str, set[str]]:
@@ -68,7 +67,7 @@ class Baseline:
         for query, calls in self.trace.calls.items():
             for call in calls:
                 texts = (each for each in self.results(query, call) if each.part != ELEMENT)
-                used[call.page].update(*map(self.scope(call.context.root, call.url).keys, texts))
+                used[call.page].update(*map(self.trace.scope_of(call).keys, texts))
         return used
 
 
@@ -79,7 +78,7 @@ class Examples:
         self.query, self.takes_first = query, takes_first
         self._baseline = baseline
         self.matches: dict[tuple[Scope, Example, tuple[Found, ...]], Any] = {}  # many selectors give the same results
-        self.all = list(self._paired(baseline.trace.calls[query], now.calls[query]))
+        self.all = list(self._paired(baseline.trace, now))
         results = [baseline.results(query, example.call) for example in self.all]
         self.parts = {found.part for each in results for found in each}
         self.is_single = all(len({found.element for found in each}) < 2 for each in results)
@@ -103,14 +102,12 @@ class Examples:
         chosen = set(spread(small, max(most, _SAMPLE_EXAMPLES)))
         return [example for example in self.all if example in chosen or not example.labels]
 
-    def _paired(self, old: Sequence[Call], new: Sequence[Call]) -> Iterator[Example]:
-        pages: dict[str, tuple[list[Call], list[Call]]] = defaultdict(lambda: ([], []))
-        for night, calls in enumerate((old, new)):
-            for call in calls:
-                pages[call.page][night].append(call)
-        for nights in pages.values():
-            # A query may be put to one context twice.
-            was, now = ({self._baseline.scope(call.context.root, call.url): call for call in each} for each in nights)
+    def _paired(self, *traces: Trace) -> Iterator[Example]:
+        pages: dict[str, tuple[dict[Scope, Call], dict[Scope, Call]]] = defaultdict(lambda: ({}, {}))
+        for night, trace in enumerate(traces):
+            for call in trace.calls[self.query]:
+                pages[call.page][night][trace.scope_of(call)] = call  # of two calls on one scope, the last is kept
+        for was, now in pages.values():
             olds, news = list(was), list(now)
             if len(olds) == len(news) == 1:
                 pairs = {0: 0}

@@ -123,8 +123,8 @@ class _Work:
         changes: Changes = defaultdict(lambda: ([], []))
         for page in only or self._before.outputs:
             old, new = (each.outputs.get(page, Counter()) for each in (self._before, trace))
-            for side, only in enumerate((old - new, new - old)):
-                for name, text in only:
+            for side, values in enumerate((old - new, new - old)):
+                for name, text in values:
                     if name not in self._unsteady:
                         changes[page, name][side].append(text)
         return changes

@@ -49,7 +49,7 @@ async def find_successor(
     if not groups:
         raise Declined("too few of its old values are on the new pages")
     groups.sort(key=lambda each: (each.likeness(), _kept_roles(each), -costs[each.text]), reverse=True)
-    excluded = {each: reason for each in groups if (reason := _exclusion(each))}
+    excluded = _exclusions(groups)
     objections = []
     for each in groups:
         whole, objection = each, excluded.get(each) or each.objection() or _lack_of_proof(each)
@@ -57,7 +57,8 @@ async def find_successor(
             whole = Evidence(examples, each.text, examples.all)
             objection = whole.objection() or await difference(whole)
         if objection is None:
-            if rival := _rival(each, [other for other in groups if other not in excluded], list(excluded)):
+            others = [] if each.is_sure() else [other for other in groups if other not in excluded]
+            if rival := _rival(each, others, list(excluded)):
                 raise Declined(f"the pages cannot tell {each.text} ({each}) from {rival.text} ({rival})")
             return whole
         objections.append(f"the best selector, {each.text}, agrees on {whole}, but {objection}")
@@ -82,7 +83,7 @@ def _proposals(examples: Examples, quote: str) -> dict[str, float]:
     votes: Counter[str] = Counter()
     probes = _probes(examples)
     for example in probes:
-        own = {}
+        own: dict[str, float] = {}
         for element, part in dict.fromkeys(_places(examples, example, wanted)):
             tails = [tail for tail in examples.tails if example.new.reaches(tail, element)]
             for text, cost in writer.queries(element, part, example.new.root, tails):
@@ -153,6 +154,17 @@ def _split(examples: Examples, texts: list[str], probes: list[Example]) -> dict[
     return dict(groups.values())
 
 
+def _exclusions(groups: list[Evidence]) -> dict[Evidence, str]:
+    """Return the selectors that find the wrong thing, with the reason. Another way to that thing is as wrong."""
+    excluded = {each: reason for each in groups if not each.is_sure() and (reason := _exclusion(each))}
+    for known, reason in list(excluded.items()):
+        places = {value.found for value in known.agreed.values()}
+        for each in groups:
+            if not each.is_sure() and all(value.found in places for value in each.agreed.values()):
+                excluded.setdefault(each, reason)
+    return excluded
+
+
 def _exclusion(evidence: Evidence) -> str | None:
     """Return why a selector's agreement is that of another thing than the one that the spider wants."""
     labels = [example.labels[number].found for example, number in evidence.agreed]
@@ -181,7 +193,7 @@ def _words(link: Found) -> str:
     return key_of(text_of(link.element))
 
 
-@lru_cache(maxsize=2**16)
+@lru_cache(maxsize=2**12)
 def _role(found: Found) -> tuple[object, ...]:
     """Return what a reader sees of a result apart from its value: whether it is shown, as a heading, or as a link."""
     around = (found.element, *found.element.iterancestors())

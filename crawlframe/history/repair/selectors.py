@@ -16,7 +16,9 @@ _VALUE = re.compile(r"""[^"'\\{}%]{1,40}""")
 _GENERATED = re.compile(r"\d|[A-Z].{0,2}[A-Z]")  # as in `css-1x9k`, `sc-bdVaJa` and `col-6`
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}")
 _TAG_COSTS = {"article": 0.9, "main": 1.0, "h1": 1.5, "title": 1.5, "time": 1.5, "address": 1.5}
-_NAMING = re.compile(r"itemprop|property|name|rel|role|aria-label|data-[\w-]+")  # attributes that say what a thing is
+# The attributes that say what a thing is.
+_NAMING = re.compile(r"itemprop|property|name|rel|role|accesskey|aria-label|data-[\w-]+")
+_POSITION = re.compile(r"[\w-]+(?::nth-of-type\(\d+\)|\[\d+\])")
 _CLASSES = 4  # of one element that are tried
 _ANCESTORS = 8  # that are tried as anchors
 _PLAIN, _UNSTABLE = 3.0, 6.0  # the costs of a tag such as `div`, and of a position or a generated name
@@ -142,6 +144,13 @@ def names_of(element: Element) -> set[str]:
     both = (element, *islice(element.iterancestors(), 1))
     items = (each for node in both for each in node.items())
     return words_in(" ".join(value for name, value in items if name in ("class", "id") or _NAMING.fullmatch(name)))
+
+
+def counted_steps(steps: Steps) -> Iterator[Steps]:
+    """Return each beginning of a selector that ends with a position, such as `td:nth-of-type(3)`."""
+    for number, (_, test) in enumerate(steps.steps, 1):
+        if _POSITION.fullmatch(test):
+            yield Steps(steps.start, steps.steps[:number], "")
 
 
 def _is_plain(value: str) -> bool:

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from types import FrameType
 from typing import Any, NamedTuple
 
 from itemadapter import ItemAdapter, is_item
 from w3lib.html import remove_tags
 
+from crawlframe.history.repair.content import Scope
 from crawlframe.history.repair.source import Query, Source
 from crawlframe.http import Request, Response
 from crawlframe.linkextractors import LinkExtractor
 from crawlframe.selector import Selector, SelectorList
 
 LINKS = "the links to follow"  # stands among the fields
+_PROSE = 100  # characters from which a value counts by its words alone
 _OUR_META = ("rule", "link_text", "depth", "download_latency", "download_slot", "download_timeout")
 
 Outputs = Counter[tuple[str, str]]  # how often a page gave each value of each field
@@ -48,9 +52,14 @@ class Trace:
         self.outputs: dict[str, Outputs] = {}
         self.errors: dict[str, str] = {}
         self.callers: set[str] = set()  # the files that made queries
+        self._scope = cache(Scope)
         self._swap = swap
         self._page: tuple[str, str] | None = None
         self._counts: Counter[Query] = Counter()
+
+    def scope_of(self, call: Call) -> Scope:
+        """Return the page or the row that a call was put to. It remembers what it has been asked."""
+        return self._scope(call.context.root, call.url)
 
     def begin(self, page: str, response: Response) -> None:
         """Say that the queries and outputs from now on are those of this page."""
@@ -115,7 +124,8 @@ class Trace:
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
     """Return the values in a field, as text in which what any redesign changes is left out.
 
-    That is the tags of a value that is markup, and the extent of white space in a value that the spider has not tidied.
+    That is the tags of a value that is markup, the extent of white space in a value that the spider has not tidied,
+    and the signs in a long text, such as the `¶` after each heading.
     """
     if is_item(value):
         for key, each in ItemAdapter(value).items():
@@ -127,4 +137,5 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
         if text.startswith("<") and text.endswith(">"):
             text = f"{remove_tags(text)} " if remove_tags(text).strip() else text
         tidy = " ".join(text.split())
-        yield name, text if text == tidy else f"{tidy} "
+        words = " ".join(re.findall(r"\w+", tidy)) if len(tidy) > _PROSE and " " in tidy else tidy
+        yield name, words if text == tidy else f"{words} "
