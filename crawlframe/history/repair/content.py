@@ -1,4 +1,8 @@
-"""What a page holds: the texts and attributes of its elements, each under a key that a change of format keeps."""
+"""Querying a page, and finding a known value on it.
+
+Values are compared by their *key*, which leaves out case, spaces and punctuation. The *atoms* of an element are the
+keys of all the texts and attributes in it. They let a row be recognised in new markup.
+"""
 
 from __future__ import annotations
 
@@ -89,7 +93,7 @@ def _xpath_of(query: str, is_css: bool) -> str:
 
 
 class Scope:
-    """An element that queries are put to, on the page at `url`."""
+    """A whole page or a row of one: the element `root` that queries are put to, on the page at `url`."""
 
     def __init__(self, root: Element, url: str) -> None:
         self.root, self.url = root, url
@@ -179,7 +183,7 @@ class Scope:
         return self.absolute(found.text) if is_url(found) else key_of(found.text)
 
     def keys(self, found: Found) -> set[str]:
-        """Return each key under which a spider might read a result."""
+        """Return the keys of a result: those of its text, of its URL and of the one number in it."""
         number = None if is_url(found) else number_key(found.text)
         return {self.key(found), key_of(found.text), *filter(None, [number])}
 

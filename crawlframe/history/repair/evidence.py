@@ -47,7 +47,10 @@ class Match:
 
 
 class Evidence:
-    """What the pages say of one query. With `in_baseline`, it is put to the baseline's pages, and not to today's."""
+    """How well the selector `text` gives the labels again, on the sample of examples or on `only` some.
+
+    `share` is the agreement, from 0 to 1. With `in_baseline`, the selector is put to the old pages, not to today's.
+    """
 
     def __init__(
         self, examples: Examples, text: str, only: Sequence[Example] | None = None, *, in_baseline: bool = False
@@ -76,7 +79,7 @@ class Evidence:
         return self.text.endswith((" ::text", "//text()")), *self.matches
 
     def likeness(self) -> tuple[float, float]:
-        """Return how much the elements have of what was read from the old ones, and how little they have besides."""
+        """Return a score to sort by. Elements score by how much old content they have, then by how little else."""
         if self.examples.kind in (Kind.VALUES, Kind.LINKS):
             return self.share, 0
         content = overlap = 0.0
@@ -102,7 +105,7 @@ class Evidence:
 
     @cached_property
     def telling(self) -> tuple[set[Spot], int]:
-        """The agreed labels, and the count of all, without the commonest: any fixed text could equal that."""
+        """The labels found again, and the count of all. Both omit the commonest value, which a fixed text may equal."""
         counts = Counter(label.keys for match in self.matches for label in match.example.labels)
         [(commonest, count)] = counts.most_common(1)
         if len(counts) == 1 or count == 1:
@@ -111,7 +114,7 @@ class Evidence:
         return spots, counts.total() - count
 
     def is_broken(self) -> bool:
-        """Return, of the spider's own query, whether it has lost its place. Other values in the old markup are news."""
+        """Return whether the spider's own query needs a repair. It does not if only the site's values have changed."""
         markup = {_markup(label.found) for example in self.examples.all for label in example.labels}
         astray = 0
         for match in self.matches:
@@ -154,6 +157,7 @@ class Evidence:
         return None
 
     def _counts_in_changing_lists(self) -> bool:
+        """Return whether the selector takes the nth of some elements whose number varies."""
         steps = steps_of(self.text, self.examples.query.is_css)
         for beginning in counted_steps(steps) if steps else ():
             elements = (each for match in self.matches for each in match.example.new.walk(beginning))
@@ -162,7 +166,7 @@ class Evidence:
         return False
 
     def _overlooks(self, match: Match) -> bool:
-        """Return whether a label that the query has lost is still there, so that it has not changed overnight."""
+        """Return whether the selector misses a label that is still on the page, and so has not changed."""
         old, new = match.example.old, match.example.new
         for label in match.lost:
             if self.examples.kind in (Kind.ROWS, Kind.ELEMENTS):
@@ -189,6 +193,7 @@ def is_same_place(one: Found, other: Found) -> bool:
 
 
 def _pairs(labels: list[Value], values: list[Value]) -> dict[int, int]:
+    """Return, by their positions, which value has a key of each label. A value serves one label."""
     by_key = defaultdict(list)
     for number, value in reversed(list(enumerate(values))):
         for key in value.keys:
@@ -221,4 +226,5 @@ def _markup(found: Found) -> tuple[tuple[str, str | None], ...]:
 
 
 def _way(found: Found) -> tuple[str, ...]:
+    """Return the tags from a result up to the top of its page."""
     return found.element.tag, *(each.tag for each in found.element.iterancestors())

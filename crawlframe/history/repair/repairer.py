@@ -67,6 +67,8 @@ class Repairer(BasePlayer):
 
 
 class _Work:
+    """The state of one repair. `_before` is the trace of the baseline, and `now` always one of the latest run."""
+
     def __init__(self, replays: Replays, source: Source) -> None:
         self._replays, self._original = replays, source
         pages = counted(len(replays.chosen), "page")
@@ -168,7 +170,7 @@ class _Work:
         return examples.kind
 
     async def _successor(self, examples: Examples, *others: Examples) -> Evidence:
-        """Return the successor by the first reading of a query that has one."""
+        """Return the successor for some examples or, if that is declined, for the next of `others`."""
         try:
             return await find_successor(examples, self._original.quote_for(examples.query), self._difference)
         except Declined:
@@ -183,7 +185,7 @@ class _Work:
             raise Declined(f"{found.text} agrees on {found}, but no one string in the source can take it") from None
 
     async def _difference(self, evidence: Evidence) -> str | None:
-        """Return how the spider's output differs if it gets the values that agree in the form that they now have."""
+        """Return how the spider's output changes if it gets the old values in their new form, as in `9 EUR`."""
         if evidence.examples.kind in (Kind.LINKS, Kind.ROWS):
             return None
         query, is_text = evidence.examples.query, evidence.examples.kind is Kind.VALUES
@@ -202,7 +204,7 @@ class _Work:
         return None
 
     def _prove(self, now: Trace) -> None:
-        """Enter as problems all that the edited spider still fails to give."""
+        """Compare the edited spider's output with the baseline's, and note each shortfall as a problem."""
         repair, new = self._repair, _by_field(now)
         if repair.problems:
             return

@@ -66,6 +66,7 @@ async def find_successor(
 
 
 def _probes(examples: Examples) -> list[Example]:
+    """Return a few examples with different labels, on which selectors are proposed and first tried."""
     labelled = [example for example in examples.sample if example.labels]
     by_label = {example.labels[0].keys: example for example in labelled}
     probes = dict.fromkeys([*spread(list(by_label.values()), _PROBES), *spread(labelled, 3)])
@@ -166,7 +167,7 @@ def _exclusions(groups: list[Evidence]) -> dict[Evidence, str]:
 
 
 def _exclusion(evidence: Evidence) -> str | None:
-    """Return why a selector's agreement is that of another thing than the one that the spider wants."""
+    """Return why a selector finds only a copy of the value, such as a struck-out price, or None."""
     labels = [example.labels[number].found for example, number in evidence.agreed]
     struck = sum(is_struck_out(value.found.element) for value in evidence.agreed.values())
     if struck * 2 > len(labels) and not any(is_struck_out(label.element) for label in labels):
@@ -177,7 +178,7 @@ def _exclusion(evidence: Evidence) -> str | None:
 
 
 def _lack_of_proof(evidence: Evidence) -> str | None:
-    """Few values, or one that never changes, are enough only where the new markup calls the thing what the old did."""
+    """Return an objection if the values are few or alike, unless the new markup has the old name for them."""
     if not evidence.is_thin():
         return None
     field = words_in(evidence.examples.field or "") if evidence.examples.kind is not Kind.LINKS else set()
