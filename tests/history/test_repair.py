@@ -329,3 +329,12 @@ def test_command_in_a_scrapy_project_keeps_the_rest_of_the_file(nights, cli):
     assert "12 of 12 values" in shown.stdout
     assert cli("repair", "shop", "--history", "history", "--apply").returncode == 0
     assert queries.read_bytes() == before.replace(b"span.price", b'[itemprop="price"]')
+
+
+async def test_script_that_starts_the_command_is_not_run_again(nights, cli):
+    await nights.redesign(page=NAME + '<b class="cost">{price}</b>')
+    script = nights.folder / "launch.py"
+    script.write_text("from crawlframe.cmdline import execute\nprint('launched')\nexecute()\n")
+    done = cli.python(script, "repair", nights.path, "--history", nights.folder / "history", "--apply")
+    assert (done.returncode, done.stdout.count("launched")) == (0, 1), done.stderr
+    assert ".cost::text" in nights.path.read_text()

@@ -114,7 +114,9 @@ class Source:
     @classmethod
     def of(cls, spidercls: type[Spider]) -> Source:
         root = Path(_path_of(sys.modules[spidercls.__module__.partition(".")[0]]) or _path_of_class(spidercls)).parent
-        paths = {path for path in map(_path_of, list(sys.modules.values())) if Path(path).is_relative_to(root)}
+        # A script that has started the command must not be loaded anew, which would run it again.
+        modules = [module for name, module in list(sys.modules.items()) if name != "__main__"]
+        paths = {path for path in map(_path_of, modules) if Path(path).is_relative_to(root)}
         paths = {path for path in paths if path.endswith((".py", ".pyw")) and is_users_file(path)}
         return cls(spidercls, {path: File(path, Path(path).read_bytes()) for path in sorted(paths)})
 
