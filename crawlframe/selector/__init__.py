@@ -24,12 +24,13 @@ from crawlframe.selector import stock
 from crawlframe.selector.css import css_to_xpath
 from crawlframe.selector.document import Document, Evaluate, Node, Tree, is_for_a_browser
 from crawlframe.selector.libxml2 import LxmlDocument
-from crawlframe.selector.xpath import attribute_first, through_implied_tbody
+from crawlframe.selector.xpath import attribute_first, in_one_step, through_implied_tbody
 
 # Some shortcuts take time in the square of their matches, and a larger page can have many thousands.
 _SMALL_PAGE_BYTES = 256 * 1024
+_new = object.__new__
 _NO_ROOT: Any = object()  # None is a root too: the null of JSON
-_SCALARS = (str, float, bool, tuple)  # the results of a query that are no nodes
+_SCALARS = frozenset({str, float, bool, tuple})  # the results of a query that are no nodes
 _TYPES = ((HtmlResponse, "html"), (XmlResponse, "xml"), (JsonResponse, "json"))
 _XML_DECLARATION = re.compile(r"[\s\ufeff]*<\?xml\s")
 _JSON_START = re.compile(r"\s*[\[{]")
@@ -76,11 +77,14 @@ class Selector(parsel.Selector):
         if response is not None:
             if text is not None:
                 raise ValueError("A Selector takes a response or text, not both")
-            type = type or next((name for cls, name in _TYPES if isinstance(response, cls)), None)
+            for cls, name in _TYPES:
+                if not type and isinstance(response, cls):
+                    type = name
             if type != "json" and isinstance(response, TextResponse):
                 self._is_small_page = response.body_size <= _SMALL_PAGE_BYTES
                 document = self._document_of(response, type, kwargs)
-                kwargs.setdefault("base_url", get_base_url(response))
+                if document is None:
+                    kwargs.setdefault("base_url", get_base_url(response))
             if document is None:
                 kwargs["text"] = response.text
         else:
@@ -197,7 +201,10 @@ class Selector(parsel.Selector):
         if document is None and not isinstance(self.root, etree._Element):
             return None
         library = type(document) if document else LxmlDocument
-        xpath, evaluate = _compiled(query, is_css, library, self._is_small_page, uses_browser_tree())
+        tree, is_small_page = self._tree, self._is_small_page
+        xpath, evaluate = _compiled(
+            query, is_css, library, is_small_page, library is not LxmlDocument or uses_browser_tree()
+        )
         nodes = document.select(self._node, query) if document and is_css else None
         if nodes is None and evaluate:
             nodes = evaluate(self._node, **variables)
@@ -205,11 +212,12 @@ class Selector(parsel.Selector):
             return None
         found = SelectorList()
         for node in nodes if type(nodes) is list else (nodes,):
-            each = Selector.__new__(Selector)
-            each._node, each._tree = node, None if type(node) in _SCALARS else self._tree
+            each = _new(Selector)
+            each._node, each._tree = node, None if type(node) in _SCALARS else tree
             each.type, each.namespaces = "html", stock.NAMESPACES.copy()
-            each._expr, each._huge_tree, each._text = xpath, True, None
-            each._response, each._is_small_page, each._is_stock = None, self._is_small_page, True
+            each._expr, each._is_small_page = xpath, is_small_page
+            each._text = each._response = None
+            each._huge_tree = each._is_stock = True
             found.append(each)
         return found
 
@@ -232,9 +240,8 @@ def _compiled(
 ) -> tuple[str, Evaluate | None]:
     """Return a query's XPath, and that compiled in its fastest form."""
     xpath = css_to_xpath(query) if is_css else query
-    fastest = attribute_first(xpath) if is_css and is_small_page else xpath
-    is_browser = implies_tbody or library is not LxmlDocument
-    return xpath, library.compile(through_implied_tbody(fastest) if is_browser else fastest)
+    fastest = in_one_step(attribute_first(xpath) if is_css and is_small_page else xpath)
+    return xpath, library.compile(through_implied_tbody(fastest) if implies_tbody else fastest)
 
 
 def _browser_document(text: str, type: str | None, base_url: str | None) -> Document | None:

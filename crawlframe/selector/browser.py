@@ -48,11 +48,11 @@ _EXTENSIONS: Any = {
 class BrowserDocument(Document):
     """A page that is parsed by the HTML standard, with the content of `<noscript>` and `<template>` in reach."""
 
-    __slots__ = ("_base_url", "_written", "markup")
+    __slots__ = ("_base_url", "_is_standard", "_written", "markup")
 
     def __init__(self, markup: str, base_url: str | None) -> None:
         self.markup, self._base_url = markup.strip(), base_url
-        self._written = 0
+        self._written, self._is_standard = 0, _STANDARDS_MODE.match(self.markup) is not None
         # With scripting off, the tracking pixel in a <noscript> would end the <head>.
         page = turbohtml.parse(self.markup, scripting=True, allow_declarative_shadow_roots=False)
         for noscript in list(page.iter_elements("noscript")):
@@ -73,7 +73,7 @@ class BrowserDocument(Document):
 
     def select(self, node: Node, css: str) -> list[Any] | None:
         # In quirks mode turbohtml ignores the case of classes, and below the top it matches ancestors outside the node.
-        plain = _plain_selector(css) if node == self.top and _STANDARDS_MODE.match(self.markup) else None
+        plain = _plain_selector(css) if self._is_standard and node == self.top else None
         if plain is None:
             return None
         selector, ending = plain

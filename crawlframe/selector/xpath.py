@@ -42,6 +42,14 @@ _BY_ATTRIBUTE = re.compile(
     r")\](?=/|\Z)"
 )
 
+# `//div[@class="a"]`, or `//div[contains(@class, "a")]`: a predicate that does not ask where the element stands.
+_BY_VALUE = re.compile(
+    rf"""{_STRING} | // (?= [a-z*][\w-]* \[ \s*
+    (?: @[\w-]+ (?: \s*=\s*{_STRING} )? | (?:contains|starts-with) \( @[\w-]+ \s*,\s* {_STRING} \) )
+    \s* \] (?!\s*\[) )""",
+    re.VERBOSE,
+)
+
 set_xpathfunc(IMPLIED, lambda context: context.context_node.sourceline is None)
 
 
@@ -57,6 +65,11 @@ def through_implied_tbody(xpath: str) -> str:
         return _DOWN if step["down"] else _UP if step["up"] else step[0]
 
     return _ROW_STEP.sub(widen, xpath)
+
+
+def in_one_step(xpath: str) -> str:
+    """Return the same query, in which `//div[@id="a"]` does not collect each node of the page to try its children."""
+    return _BY_VALUE.sub(lambda found: "/descendant::" if found[0] == "//" else found[0], xpath)
 
 
 def attribute_first(xpath: str) -> str:

@@ -37,6 +37,13 @@ css_queries = st.builds(
 )
 XPATHS = [".", "//p", ".//text()", "//@id", "count(//p)", "boolean(//b)", "string(.)", "//comment()", "id('a')", ".."]
 XPATHS += ["//*[re:test(@class, '^a')]", "//*[has-class('a')]", "set:difference(//p, //p[@id])"]
+XPATHS += [
+    "//p[@class]",
+    ".//*[@id='a']//text()",
+    "//p[@class][1]",
+    "(//*[contains(@class, 'a')])[2]",
+    "//b[@x='//a[@b]']",
+]
 
 
 def state(selectors):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 from urllib.parse import ParseResult
 
@@ -33,6 +34,11 @@ def checked_sid(sid: object) -> str | None:
     if sid is None or isinstance(sid, str):
         return sid or None
     raise TypeError(f"A request's sid must be the name of a session, not {type(sid).__name__}")
+
+
+def read_only(name: str) -> Any:
+    """Return a property that gives an attribute. It runs no Python code, and a request's URL is read 25 times."""
+    return property(attrgetter(name), doc="")
 
 
 class Request:
@@ -109,17 +115,9 @@ class Request:
             raise TypeError(f"A request's body must be bytes or str, not {type(body).__name__}")
         self._body = body.encode(self._encoding) if isinstance(body, str) else body
 
-    @property
-    def url(self) -> str:
-        return self._url
-
-    @property
-    def body(self) -> bytes:
-        return self._body
-
-    @property
-    def encoding(self) -> str:
-        return self._encoding
+    url: str = read_only("_url")
+    body: bytes = read_only("_body")
+    encoding: str = read_only("_encoding")
 
     @property
     def headers(self) -> Headers:

@@ -11,7 +11,7 @@ from urllib.parse import ParseResult
 
 from crawlframe.exceptions import NotSupported
 from crawlframe.http.headers import Headers
-from crawlframe.http.request import Callback, Request
+from crawlframe.http.request import Callback, Request, read_only
 from crawlframe.http.spool import Spool
 from crawlframe.http.urls import join_url
 from crawlframe.link import Link
@@ -76,13 +76,8 @@ class Response:
         for name in cached:
             vars(self).pop(name, None)
 
-    @property
-    def url(self) -> str:
-        return self._url
-
-    @property
-    def body(self) -> bytes:
-        return self._body
+    url: str = read_only("_url")
+    body: bytes = read_only("_body")
 
     @cached_property
     def _body(self) -> bytes:
