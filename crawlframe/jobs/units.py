@@ -69,7 +69,6 @@ def current_step() -> Step | None:
     return step if step is not None and step.is_open else None
 
 
-async def within(step: Step | None, work: Coroutine[Any, Any, _T]) -> _T:
-    """Run a coroutine that needs no task as part of a step."""
-    result: _T = await with_value(_current, step, work)
-    return result
+def within(step: Step | None, work: Coroutine[Any, Any, _T]) -> Coroutine[Any, Any, _T]:
+    """Return a coroutine that needs no task, to run as part of a step."""
+    return with_value(_current, step, work)
