@@ -30,7 +30,7 @@ _REQUEST_ATTRIBUTES = frozenset(
 )
 
 
-class Unstorable(ValueError):
+class Unserializable(ValueError):
     """The value cannot be written, or would not come back."""
 
 
@@ -78,14 +78,14 @@ class Codec:
             if pickler.kind is _OBJECTS:  # many an exception, for one, is written and then cannot be read
                 self.loads(data)
         except Exception as error:
-            raise Unstorable(describe(error)) from None
+            raise Unserializable(describe(error)) from None
         return data
 
     def dumps_item(self, item: Any) -> bytes:
         """An item whose class is local to a function comes back as a dict."""
         try:
             return self.dumps(item)
-        except Unstorable:
+        except Unserializable:
             from itemadapter import ItemAdapter
 
             return self.dumps(ItemAdapter(item).asdict())
@@ -93,7 +93,7 @@ class Codec:
     def can_store(self, value: Any) -> bool:
         try:
             return type(value) in (int, float, str) or bool(self.dumps(value))
-        except Unstorable:
+        except Unserializable:
             return False
 
     def loads(self, data: bytes) -> Any:
@@ -146,7 +146,7 @@ class Codec:
             if name:
                 self._names[id(function)] = name
         if not name or getattr(spider, name) != callback:
-            raise Unstorable(f"{getattr(callback, '__qualname__', callback)} is not a method of the spider")
+            raise Unserializable(f"{getattr(callback, '__qualname__', callback)} is not a method of the spider")
         return name
 
 
@@ -157,7 +157,7 @@ def _path_of(cls: type) -> str:
             return path
     except (ImportError, NameError):
         pass
-    raise Unstorable(f"its class {path} cannot be imported")
+    raise Unserializable(f"its class {path} cannot be imported")
 
 
 def _slots_of(request: Request) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from importlib import import_module
 from types import FunctionType, MemberDescriptorType, MethodType
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.frontier.codec import Codec, Record, Unstorable
+from crawlframe.frontier.codec import Codec, Record, Unserializable
 from crawlframe.http import Request
 from crawlframe.item import Item
 from crawlframe.tracebacks import describe
@@ -63,7 +63,7 @@ _FIELD_TYPES: dict[str, Any] = {
 
 
 class TaggedJson:
-    """Writes and reads values. `name_of` returns the name of a method of the spider, or raises Unstorable."""
+    """Writes and reads values. `name_of` returns the name of a method of the spider, or raises Unserializable."""
 
     def __init__(self, spider: object, name_of: Callable[[Any], str | None]) -> None:
         self._spider = spider
@@ -71,22 +71,22 @@ class TaggedJson:
         self._read = json.JSONDecoder(object_hook=self._build).decode
 
     def loads(self, data: bytes) -> Any:
-        """Return a value. Raise Unstorable for a class or method that is missing here, else ValueError."""
+        """Return a value. Raise Unserializable for a class or method that is missing here, else ValueError."""
         try:
             return self._read(data.decode())
-        except Unstorable:
+        except Unserializable:
             raise
         except Exception as error:  # each type's constructor has its own way to refuse its parts
             raise ValueError(f"its stored text is damaged ({describe(error):.200})") from None
 
     def dumps(self, value: Any) -> str:
-        """Return a value as ASCII text, or raise Unstorable."""
+        """Return a value as ASCII text, or raise Unserializable."""
         try:
             return _write(self._plain(value))
         except RecursionError:
-            raise Unstorable("it holds itself, or is nested too deeply") from None
+            raise Unserializable("it holds itself, or is nested too deeply") from None
         except ValueError as error:  # also an integer too long to print
-            raise Unstorable(str(error)) from None
+            raise Unserializable(str(error)) from None
 
     def _plain(self, value: Any) -> Any:
         cls = type(value)
@@ -105,7 +105,7 @@ class TaggedJson:
             return {_TAG: ["enum", path_of(cls, _is_enum), value.name]}
         if _is_request_or_item(cls):
             return {_TAG: ["object", path_of(cls), self._plain(state_of(value))]}
-        raise Unstorable(f"a {cls.__qualname__} cannot be stored in Redis")
+        raise Unserializable(f"a {cls.__qualname__} cannot be stored in Redis")
 
     def _build(self, members: dict[str, Any]) -> Any:
         if _TAG not in members:
@@ -126,7 +126,7 @@ class TaggedJson:
         """Return a method that the spider's classes define. A property, say, is not even read."""
         member = next((vars(cls)[name] for cls in type(self._spider).__mro__ if name in vars(cls)), None)
         if name.startswith("__") or not isinstance(member, FunctionType | staticmethod | classmethod):
-            raise Unstorable(f"{name} is not a method of the spider")
+            raise Unserializable(f"{name} is not a method of the spider")
         return getattr(self._spider, name)
 
 
@@ -140,19 +140,19 @@ def _is_request_or_item(cls: type) -> bool:
 def path_of(cls: type, kind: Callable[[type], bool] = _is_request_or_item) -> str:
     path = class_path(cls)
     if class_at(path, kind) is not cls:
-        raise Unstorable(f"{path} names another class")
+        raise Unserializable(f"{path} names another class")
     return path
 
 
 def class_at(path: str, kind: Callable[[type], bool] = _is_request_or_item) -> type:
-    """Return a class that is imported and of the right kind, or raise Unstorable."""
+    """Return a class that is imported and of the right kind, or raise Unserializable."""
     if path.startswith("crawlframe.http."):
         with suppress(ImportError, ValueError):
             import_module(path.partition(":")[0])
     if (found := imported_class(path)) is None:
-        raise Unstorable(f"the class {path} is not at the top of a module that the spider has imported")
+        raise Unserializable(f"the class {path} is not at the top of a module that the spider has imported")
     if not kind(found):
-        raise Unstorable(f"{path} is {'no enum' if kind is _is_enum else 'neither a request nor an item class'}")
+        raise Unserializable(f"{path} is {'no enum' if kind is _is_enum else 'neither a request nor an item class'}")
     return found
 
 
@@ -182,7 +182,7 @@ def instance_of(cls: type, state: dict[str, Any]) -> Any:
 
 
 class SafeCodec(Codec):
-    """The codec for Redis. A value's bytes are ASCII JSON, and one with no tagged form is Unstorable."""
+    """The codec for Redis. A value's bytes are ASCII JSON, and one with no tagged form is Unserializable."""
 
     def __init__(self, spider: Spider | None) -> None:
         super().__init__(spider)

@@ -10,7 +10,7 @@ from zope.interface import implementer
 
 from crawlframe.exceptions import JobError
 from crawlframe.frontier import Lease, Ordering, Rank
-from crawlframe.frontier.codec import Codec, Record, Unstorable
+from crawlframe.frontier.codec import Codec, Record, Unserializable
 from crawlframe.frontier.database import Database, as_text
 from crawlframe.frontier.delays import BATCH, NOT_BEFORE, DueHeap
 from crawlframe.frontier.hosts import Host, ReadyHosts, Ticket
@@ -71,7 +71,7 @@ class SqliteFrontier:
         is_start, due = request.meta.get("is_start_request"), request.meta.get(NOT_BEFORE)
         try:
             self.store(host, self._codec.encode(request), request.priority, is_start, due)
-        except Unstorable:
+        except Unserializable:
             self.hold(request, host)
 
     def store(

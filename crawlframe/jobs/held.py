@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
-from crawlframe.frontier.codec import Codec, Unstorable
+from crawlframe.frontier.codec import Codec, Unserializable
 
 SPILL_BYTES = 256 * 1024
 
@@ -33,7 +33,7 @@ class HeldItems:
         self.count += 1
         try:
             data = self._codec.dumps(item)
-        except Unstorable:
+        except Unserializable:
             self._entries.append(len(self._objects))
             self._objects.append(_copy_of(item))
             return

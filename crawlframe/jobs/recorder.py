@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe.exceptions import IgnoreRequest, JobError, is_failure
 from crawlframe.frontier import Lease
-from crawlframe.frontier.codec import Unstorable
+from crawlframe.frontier.codec import Unserializable
 from crawlframe.frontier.delays import NOT_BEFORE
 from crawlframe.http import Request
 from crawlframe.jobs.base import BaseRecorder
@@ -128,7 +128,7 @@ class Recorder(BaseRecorder):
         problem = self._mark_shared(step, request) if may_share else None
         try:
             record = job.request_codec.encode(request)
-        except Unstorable as error:
+        except Unserializable as error:
             self._warn(request, error)
             unit.open_steps += 1
             spawn(self._hold(Lease(request, host, unit), fingerprints))
@@ -155,7 +155,7 @@ class Recorder(BaseRecorder):
         marked, problem = step.siblings.mark(request, self._crawler.spider)
         for at, (child, earlier) in enumerate(step.waiting) if marked else ():
             if earlier in marked:
-                with suppress(Unstorable):
+                with suppress(Unserializable):
                     step.waiting[at] = child._replace(record=self._job.request_codec.encode(earlier)), earlier
         return problem
 
@@ -186,7 +186,7 @@ class Recorder(BaseRecorder):
             self._crawler.engine.scheduler.expect(due)
         self._crawler.engine.wake()
 
-    def _warn(self, request: Request, error: Unstorable) -> None:
+    def _warn(self, request: Request, error: Unserializable) -> None:
         self._crawler.stats.inc_value("scheduler/unserializable")
         if not self._has_warned:
             self._has_warned = True

@@ -12,7 +12,7 @@ from contextlib import suppress
 from numbers import Number
 from typing import Any, NamedTuple
 
-from crawlframe.frontier.codec import Codec, Unstorable
+from crawlframe.frontier.codec import Codec, Unserializable
 
 _ABSENT: Any = object()
 _ATOMS = frozenset({str, bytes, int, float, bool, type(None)})
@@ -36,7 +36,7 @@ class _Pickled:
         self.codec = codec
         try:
             self.data = codec.dumps(value)
-        except Unstorable:  # the next checkpoint reports it
+        except Unserializable:  # the next checkpoint reports it
             self.data = b""
 
     def __eq__(self, other: object) -> bool:

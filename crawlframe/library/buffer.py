@@ -15,7 +15,7 @@ from zope.interface import implementer
 
 from crawlframe import signals
 from crawlframe.exceptions import JobError
-from crawlframe.frontier.codec import Unstorable
+from crawlframe.frontier.codec import Unserializable
 from crawlframe.interfaces import ICheckpointed
 from crawlframe.item import Item
 from crawlframe.tracebacks import blame
@@ -55,7 +55,7 @@ class KeptItems:
     def add(self, number: int, item: Any) -> None:
         try:
             self._job.database.run("INSERT INTO results VALUES (?, ?)", (number, self._job.codec.dumps(item)))
-        except Unstorable as error:
+        except Unserializable as error:
             if not self._has_warned:
                 self._has_warned = True
                 message = "The job cannot keep an item for a later run, since it cannot be pickled: %s"

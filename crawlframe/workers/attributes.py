@@ -17,7 +17,7 @@ from time import monotonic
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
-from crawlframe.frontier.codec import Codec, Unstorable
+from crawlframe.frontier.codec import Codec, Unserializable
 from crawlframe.jobs.digest import Digest, can_change, digest_of
 from crawlframe.utils.misc import arg_to_iter
 
@@ -226,7 +226,7 @@ class SharedAttributes:
     def _pack(self, key: Key) -> bytes | None:
         try:
             return self._codec.dumps([] if (value := self._value(key)) is _ABSENT else [value])
-        except Unstorable:
+        except Unserializable:
             return None
 
     def _note_change(self, key: Key, data: bytes | None, *, is_in_place: bool = False) -> None:

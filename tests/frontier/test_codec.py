@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawlframe import FormRequest, Request, Spider
-from crawlframe.frontier.codec import Codec, Unstorable
+from crawlframe.frontier.codec import Codec, Unserializable
 from crawlframe.http import JsonRequest
 from crawlframe.spidermiddlewares.httperror import HttpError
 
@@ -85,7 +85,7 @@ def test_a_subclass_keeps_attributes_that_it_does_not_declare():
     ],
 )
 def test_what_would_not_come_back_is_refused(request_):
-    with pytest.raises(Unstorable):
+    with pytest.raises(Unserializable):
         Codec(Shop()).encode(request_)
 
 

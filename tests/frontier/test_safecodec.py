@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawlframe import Field, FormRequest, Item, Request, Spider
-from crawlframe.frontier.codec import Record, Unstorable
+from crawlframe.frontier.codec import Record, Unserializable
 from crawlframe.frontier.safecodec import SafeCodec, url_in
 from crawlframe.http import Headers, JsonRequest
 from crawlframe.link import Link
@@ -192,7 +192,7 @@ def holding_itself():
     ids=lambda each: type(each).__name__,
 )
 def test_what_has_no_safe_form_is_unstorable(codec, value, cause):
-    with pytest.raises(Unstorable, match=cause):
+    with pytest.raises(Unserializable, match=cause):
         codec.encode(Request("data:,", meta={"value": value}))
 
 

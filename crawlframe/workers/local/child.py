@@ -21,7 +21,7 @@ from crawlframe.core.engine import ExecutionEngine
 from crawlframe.crawler import Crawler
 from crawlframe.exporters.values import cause_of, pack_item
 from crawlframe.frontier import Lease
-from crawlframe.frontier.codec import Record, Unstorable
+from crawlframe.frontier.codec import Record, Unserializable
 from crawlframe.frontier.safecodec import SafeCodec
 from crawlframe.jobs.outcome import Outcome, Task
 from crawlframe.jobs.store import JobStore
@@ -198,7 +198,7 @@ class PipeCoordinator(RemoteCoordinator):
             return None
 
     def share(self, update: Update) -> None:
-        with suppress(Unstorable):  # no request with such a jar's key can leave this process either
+        with suppress(Unserializable):  # no request with such a jar's key can leave this process either
             self.channel.send("update", self.codec.dumps(tuple(update)))
 
     def _add_stats(self) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from crawlframe import signals
 from crawlframe.core.downloader import Slot
 from crawlframe.exceptions import IgnoreRequest
-from crawlframe.frontier.codec import Unstorable
+from crawlframe.frontier.codec import Unserializable
 from crawlframe.jobs.coordinator import refuse
 from crawlframe.jobs.outcome import Task
 from crawlframe.jobs.units import within
@@ -160,7 +160,7 @@ class WorkerHandle:
 
     def share(self, update: Update) -> None:
         """A pipe keeps its order, so the worker has the update before any request that follows from it."""
-        with suppress(Unstorable):
+        with suppress(Unserializable):
             self.channel.send("update", self._pool.codec.dumps(tuple(update)))
 
     def on_update(self, data: bytes) -> None:

@@ -13,7 +13,7 @@ from crawlframe.core.engine import ExecutionEngine, State
 from crawlframe.crawler import Crawler
 from crawlframe.exceptions import JobError
 from crawlframe.frontier import Lease
-from crawlframe.frontier.codec import Record, Unstorable
+from crawlframe.frontier.codec import Record, Unserializable
 from crawlframe.http import Request
 from crawlframe.jobs.coordinator import Coordinator, refuse
 from crawlframe.jobs.outcome import Outcome, Task
@@ -79,7 +79,7 @@ class ParentEngine(ExecutionEngine):
         return super().schedule(request)
 
     def _record_of(self, request: Request) -> Record | None:
-        with suppress(Unstorable):
+        with suppress(Unserializable):
             return self.pool.codec.encode(request)
         return None
 

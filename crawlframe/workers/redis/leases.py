@@ -11,7 +11,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from crawlframe.core.start import StartReader
-from crawlframe.frontier.codec import Record, Unstorable
+from crawlframe.frontier.codec import Record, Unserializable
 from crawlframe.frontier.redis.entries import Entry, from_word, key_text, milliseconds
 from crawlframe.frontier.redis.messages import Batch, Reply
 from crawlframe.frontier.safecodec import SafeCodec
@@ -200,6 +200,6 @@ class StartLease:
         return blake2b(b"%d %b" % (occurrence, key), digest_size=15).digest()
 
     def _is_storable(self, output: Any) -> bool:
-        with suppress(Unstorable):
+        with suppress(Unserializable):
             return isinstance(output, Request) and bool(self._codec.encode(output))
         return False

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
 from crawlframe.exceptions import JobError
-from crawlframe.frontier.codec import Unstorable
+from crawlframe.frontier.codec import Unserializable
 from crawlframe.frontier.database import as_text
 from crawlframe.frontier.redis.crawls import MOST_SHARDS, Crawl
 from crawlframe.frontier.redis.entries import milliseconds, word
@@ -205,7 +205,7 @@ class StatsReports:
     def _texts(self, values: dict[str, Any]) -> dict[str, str]:
         texts = {}
         for name, value in values.items():
-            with suppress(Unstorable):
+            with suppress(Unserializable):
                 texts[as_text(name)] = self._codec.dumps(value).decode()
         return texts
 

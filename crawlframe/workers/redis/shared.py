@@ -9,7 +9,7 @@ import logging
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.frontier.codec import Unstorable
+from crawlframe.frontier.codec import Unserializable
 from crawlframe.frontier.redis.messages import Batch, Reply
 from crawlframe.workers.attributes import Change
 from crawlframe.workers.replica import Update
@@ -49,7 +49,7 @@ class SharedValues:
         dumps = self._job.request_codec.dumps
         try:
             pending[dumps(identity).decode()] = dumps(value).decode()
-        except Unstorable as error:
+        except Unserializable as error:
             if not self._has_warned:
                 self._has_warned = True
                 self._job.log(logging.WARNING, "A cookie jar is not shared with the other workers: %s", error)
@@ -71,7 +71,7 @@ class SharedValues:
                 if pending.get(identity) == text:
                     del pending[identity]
         for identity, text in reply.get("cookies", {}).items():
-            with suppress(Unstorable):  # it needs a class that this process lacks
+            with suppress(Unserializable):  # it needs a class that this process lacks
                 update = self._read(self._job.request_codec.loads(text.encode()))
                 if identity not in self._unsent or update.kind == "attribute":  # an unsent cookie is the later one
                     self._job.replica.receive(update, self._job)
