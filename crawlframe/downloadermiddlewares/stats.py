@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crawlframe.exceptions import IgnoreRequest, NotConfigured
@@ -189,9 +188,8 @@ def get_header_size(headers: Headers) -> int:
 
 
 def _size(headers: Headers) -> int:
-    """Return the bytes of the header lines, each with its line break."""
-    lists = dict.values(headers)
-    values: list[bytes] = [*chain.from_iterable(lists)]
-    if len(values) == len(headers) and all(lists):  # each name is on one line, as usual
-        return len(b"".join(headers)) + len(b"".join(values)) + 4 * len(values)
-    return sum(len(name) + len(value) + 4 for name, each in headers.items() for value in each)
+    size = 0
+    for name, values in headers.items():
+        for value in values:
+            size += len(name) + len(value) + 4
+    return size

@@ -24,6 +24,8 @@ INDEX = "history.sqlite"
 _OUR_FILES = r"history\.(sqlite.*|lock)|warc"
 _RUNS = "SELECT number, began, ended, outcome, exit_status, problem, is_accepted FROM runs"
 
+_compact = json.JSONEncoder(separators=(",", ":")).encode
+
 
 class History:
     """An open history, to be closed or used in `with`. It raises `HistoryError` for any fault of the folder.
@@ -218,8 +220,8 @@ class Run:
         self, fingerprint: bytes, status: int, request: dict[str, Any], traits: dict[str, Any], record: int
     ) -> int:
         """Store a page whose response is that record of the archive. Return its id, for `visit`."""
-        rest = json.dumps({name: value for name, value in request.items() if name != "url"}, separators=(",", ":"))
-        values = fingerprint, as_text(request["url"]), status, rest, json.dumps(traits, separators=(",", ":")), record
+        rest = _compact({name: value for name, value in request.items() if name != "url"})
+        values = fingerprint, as_text(request["url"]), status, rest, _compact(traits), record
         return self._database.insert("INSERT INTO pages VALUES (NULL, ?, ?, ?, ?, ?, ?)", *values)
 
     def visit(self, page: int) -> None:

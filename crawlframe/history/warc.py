@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from base64 import b32encode
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timezone
@@ -10,7 +9,7 @@ from hashlib import sha1
 from http.client import responses
 from itertools import chain
 from typing import IO, NamedTuple
-from uuid import UUID
+from uuid import uuid4
 
 from crawlframe.extras import require
 from crawlframe.http import Headers
@@ -63,7 +62,7 @@ def labelled(digest: bytes) -> str:
 
 
 def new_id() -> str:
-    return f"<urn:uuid:{UUID(bytes=os.urandom(16), version=4)}>"
+    return f"<urn:uuid:{uuid4()}>"
 
 
 def http_head(first_line: str, headers: dict[bytes, list[bytes]]) -> bytes:

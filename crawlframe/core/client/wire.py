@@ -48,12 +48,8 @@ def respelt(fields: Fields, headers: Headers) -> Fields:
 
 def head_fields(request: Request, route: Route) -> Fields:
     """Return the request's headers in their order, after a Host if they have none."""
-    headers = request.headers
-    left_out = _FRAMING if route.tunnel_to is None else _NOT_IN_TUNNEL
-    is_plain = left_out.isdisjoint(headers) and not _NOT_IN_NAME.search(b"".join(headers)) and all(headers)
-    sent = headers.items() if is_plain else sent_headers(request, route)
-    fields = [(name, value) for name, values in sent for value in values]
-    if b"Host" not in headers:
+    fields = [(name, value) for name, values in sent_headers(request, route) for value in values]
+    if b"Host" not in request.headers:
         fields.insert(0, (b"Host", origin_of(request.url).authority.encode()))
     return fields
 
