@@ -80,9 +80,11 @@ def write_record(file: IO[bytes], fields: dict[str, str], length: int, block: It
     fields = fields | {"WARC-Date": date, "Content-Length": str(length)}
     if "WARC-Record-ID" not in fields:
         fields["WARC-Record-ID"] = new_id()
-    lines = "".join(f"{name}: {' '.join(value.splitlines())}\r\n" for name, value in fields.items())
+    if not "".join(fields.values()).isprintable():
+        fields = {name: " ".join(value.splitlines()) for name, value in fields.items()}
+    lines = "\r\n".join(map(": ".join, fields.items()))
     packer = zlib.compressobj(wbits=_GZIP)
-    for piece in chain([f"WARC/1.1\r\n{lines}\r\n".encode(errors="backslashreplace")], block, [b"\r\n\r\n"]):
+    for piece in chain([f"WARC/1.1\r\n{lines}\r\n\r\n".encode(errors="backslashreplace")], block, [b"\r\n\r\n"]):
         file.write(packer.compress(piece))
     file.write(packer.flush())
 

@@ -15,8 +15,6 @@ from enum import Enum
 from typing import Any
 
 import parsel
-from itemadapter import ItemAdapter
-from itemloaders import ItemLoader
 
 from crawlframe.crawler.inspection import rules_of
 from crawlframe.http import Headers, Request
@@ -156,6 +154,12 @@ class Values(Names):
             return {"$captured": store(value.parts())}
         if isinstance(value, Request):
             return {"$request": self.store_request(value, store)}
+        if cls is dict and all(type(key) is str and not key.startswith("$") for key in value):
+            return {key: store(each) for key, each in value.items()}
+        # These are slow to import, and most crawls never come here.
+        from itemadapter import ItemAdapter
+        from itemloaders import ItemLoader
+
         if not isinstance(value, dict | type) and ItemAdapter.is_item(value):
             return {"$class": class_path(cls), "$fields": store(dict(ItemAdapter(value)))}
         if isinstance(value, Mapping):
@@ -231,6 +235,9 @@ class Values(Names):
 
     def _restore_instance(self, cls: Any, stored: dict[str, Any]) -> Any:
         """Return an instance, if the class is of the kind that the form is for: a recording can name any class."""
+        from itemadapter import ItemAdapter
+        from itemloaders import ItemLoader
+
         match stored:
             case {"$enum": name} if issubclass(cls, Enum):
                 return cls[name]

@@ -13,8 +13,6 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from itemadapter import ItemAdapter
-
 from crawlframe.valuetypes import forms_of
 
 MAX_DEPTH = 100  # MongoDB's limit. It also ends a cycle
@@ -59,6 +57,8 @@ def _plain(value: Any, depth: int) -> Any:
         return _well_formed(str(value))
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
+    from itemadapter import ItemAdapter  # slow to import
+
     return _plain(dict(ItemAdapter(value)), depth - 1) if ItemAdapter.is_item(value) else value
 
 
