@@ -72,7 +72,7 @@ class Capturer:
     def response(self, request: Request, response: Response, asked: dict[str, Any]) -> Capture:
         """Return the response to a request, for which `request()` has returned `asked`."""
         redactor, is_plain = self._redactor, _is_plain(request, response)
-        traits: dict[str, Any] = {name: value for name in ("flags", "protocol") if (value := getattr(response, name))}
+        traits: dict[str, Any] = {name: value for name, value in (("flags", response.flags[:]), ("protocol", response.protocol)) if value}
         if response.url != request.url:
             traits["url"] = redactor.text(response.url)
         if not is_plain and isinstance(response, TextResponse):
@@ -98,7 +98,7 @@ class Capturer:
 
     def _without_credentials(self, headers: Headers) -> dict[bytes, list[bytes]]:
         """Return a copy of a response's headers. Only those that can hold a credential pass the slow redactor."""
-        kept = dict(headers.items())
+        kept = {name: values.copy() for name, values in headers.items()}
         for name in kept.keys() - _HARMLESS:
             [hidden] = self._redactor.hide({bytes_to_text(name): list(map(bytes_to_text, kept[name]))}).values()
             kept[name] = list(map(text_to_bytes, hidden))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 # How many responses a process that has the history to itself writes in one transaction.
 _BATCH = 200
+_WAITING_BYTES = 512 * 1024
 _NEW_JOB = "To start afresh, remove the job directory. JOBDIR_CLEAR_ON_FINISH does that after each run"
 
 
@@ -48,7 +49,8 @@ class Keeper:
         _check(crawler)
         settings, self._is_worker = crawler.settings, crawler.worker is not None
         self._is_shared = self._is_worker or hasattr(crawler, "worker_count")
-        self._uncommitted = 0
+        self._uncommitted = self._waiting_bytes = 0
+        self._waiting: list[Callable[[], None]] = []
         self._has_given_up = self._has_begun = self._has_concluded = False
         if not self._is_worker:
             self._comparison = Comparison(settings.getlist("HISTORY_IGNORE_FIELDS"))
@@ -109,7 +111,26 @@ class Keeper:
 
     # During the crawl
 
-    def wrote(self) -> None:
+    def write_soon(self, write: Callable[[], None], size: int) -> None:
+        """Have a response of that size archived, in its order and before the run is next saved.
+
+        Several at a time take less CPU, since compressing one pushes the crawl's own code out of the processor's cache.
+        """
+        self._waiting.append(write)
+        self._waiting_bytes += size
+        if self._is_shared or self._waiting_bytes > _WAITING_BYTES or len(self._waiting) >= _BATCH:
+            try:
+                self._write_waiting()
+            except (HistoryError, OSError) as error:
+                self.give_up(error)
+
+    def _write_waiting(self) -> None:
+        waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        for write in waiting:
+            write()
+            self._wrote()
+
+    def _wrote(self) -> None:
         """Commit what was written, at once if other processes wait for the index."""
         self._uncommitted += 1
         if self._is_shared or self._uncommitted >= _BATCH:
@@ -119,7 +140,7 @@ class Keeper:
     def _note_failure(self, step: int) -> None:
         try:
             self.run.note_failure(step)
-            self.wrote()
+            self._wrote()
         except HistoryError as error:
             self.give_up(error)
 
@@ -143,6 +164,7 @@ class Keeper:
     def save(self) -> None:
         """Put all that the run has so far on the disk."""
         if self._has_begun:
+            self._write_waiting()
             self._items.flush()
             self.history.save()
 
@@ -150,6 +172,7 @@ class Keeper:
 
     def _finish(self) -> None:
         try:
+            self._write_waiting()
             if self._has_begun:
                 self._items.flush()
             self.history.archive.finish()
@@ -164,6 +187,7 @@ class Keeper:
         """Replace the file of changes, and make the run the baseline. A job's changes wait for its end."""
         counts, is_unfinished = Counter[str](), self._is_job_unfinished()
         rows = () if is_unfinished else self._changes(counts)
+        self._write_waiting()
         self._items.flush()
         with blame(f"Cannot write the changes to {self._file.path}" if self._file else ""):
             draft = self._file and Draft(self._file.path)

@@ -6,6 +6,7 @@ import logging
 import re
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -16,7 +17,7 @@ from crawlframe.history.database import HistoryError
 from crawlframe.history.keeper import Keeper
 from crawlframe.history.pages import Page
 from crawlframe.history.steps import step_of
-from crawlframe.history.warc import Record, labelled
+from crawlframe.history.warc import Message, Record, labelled
 from crawlframe.http import Headers, Request, Response
 from crawlframe.tracebacks import blame
 
@@ -36,6 +37,14 @@ class _Stored(NamedTuple):
     page: Page
     record: Record
     condition: bytes | None = None  # the header that was added to ask whether it still holds
+
+
+class _NewPage(NamedTuple):
+    fingerprint: bytes
+    status: int
+    asked: dict[str, Any]
+    traits: dict[str, Any]
+    record: int | Message  # the id of one that the archive has, or a new one
 
 
 class ArchiveMiddleware:
@@ -109,30 +118,38 @@ class ArchiveMiddleware:
             self._crawler.stats.inc_value("history/not_modified")
             response = _confirmed(stored, response, request)
         try:
-            if request.url.startswith("http"):
-                keeper.run.visit(self._page(request, response, stored, is_confirmed))
-            keeper.run.note_step(*step_of(request, self._crawler))
-            keeper.wrote()
+            page = self._page(request, response, stored, is_confirmed) if request.url.startswith("http") else None
         except (HistoryError, OSError) as error:
             keeper.give_up(error)
+        else:
+            size = page.record.size if isinstance(page, _NewPage) and isinstance(page.record, Message) else 0
+            keeper.write_soon(partial(self._write, page, step_of(request, self._crawler)), size)
         return response
 
-    def _page(self, request: Request, response: Response, stored: _Stored | None, is_confirmed: bool) -> int:
-        """Return the id of the page, which is stored unless the history has it."""
-        run, asked = self._keeper.run, self._capturer.request(request)
+    def _page(self, request: Request, response: Response, stored: _Stored | None, is_confirmed: bool) -> int | _NewPage:
+        """Return the id of the page if the history has it, or else all that is to be stored."""
+        asked = self._capturer.request(request)
+        record: int | Message
         if stored and is_confirmed:
             traits, record = stored.page.traits, stored.page.record
         else:
             capture = self._capturer.response(request, response, asked)
             traits = capture.traits
-            if stored and _is_same(capture, stored.record):
-                record = stored.page.record
-            else:
-                record = self._keeper.history.archive.add(run.number, capture.message, asked)
+            record = stored.page.record if stored and _is_same(capture, stored.record) else capture.message
         if stored and (record, traits, asked) == (stored.page.record, stored.page.traits, stored.page.stored_request):
             return stored.page.id
-        fingerprint = self._crawler.request_fingerprinter.fingerprint(request)
-        return run.add_page(fingerprint, response.status, asked, traits, record)
+        return _NewPage(self._crawler.request_fingerprinter.fingerprint(request), response.status, asked, traits, record)
+
+    def _write(self, page: int | _NewPage | None, step: tuple[int, int | None]) -> None:
+        run = self._keeper.run
+        if isinstance(page, _NewPage):
+            record = page.record
+            if isinstance(record, Message):
+                record = self._keeper.history.archive.add(run.number, record, page.asked)
+            page = run.add_page(page.fingerprint, page.status, page.asked, page.traits, record)
+        if page is not None:
+            run.visit(page)
+        run.note_step(*step)
 
 
 def _condition(headers: Headers) -> tuple[bytes, bytes] | None:
