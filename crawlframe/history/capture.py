@@ -72,7 +72,9 @@ class Capturer:
     def response(self, request: Request, response: Response, asked: dict[str, Any]) -> Capture:
         """Return the response to a request, for which `request()` has returned `asked`."""
         redactor, is_plain = self._redactor, _is_plain(request, response)
-        traits: dict[str, Any] = {name: value for name, value in (("flags", response.flags[:]), ("protocol", response.protocol)) if value}
+        traits: dict[str, Any] = {
+            name: value for name, value in (("flags", response.flags[:]), ("protocol", response.protocol)) if value
+        }
         if response.url != request.url:
             traits["url"] = redactor.text(response.url)
         if not is_plain and isinstance(response, TextResponse):

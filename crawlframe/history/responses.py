@@ -138,7 +138,9 @@ class ArchiveMiddleware:
             record = stored.page.record if stored and _is_same(capture, stored.record) else capture.message
         if stored and (record, traits, asked) == (stored.page.record, stored.page.traits, stored.page.stored_request):
             return stored.page.id
-        return _NewPage(self._crawler.request_fingerprinter.fingerprint(request), response.status, asked, traits, record)
+        return _NewPage(
+            self._crawler.request_fingerprinter.fingerprint(request), response.status, asked, traits, record
+        )
 
     def _write(self, page: int | _NewPage | None, step: tuple[int, int | None]) -> None:
         run = self._keeper.run

@@ -5,7 +5,10 @@ import subprocess
 import sys
 from textwrap import dedent, indent
 
+from tests.support import forkserver
+
 COMMAND = [sys.executable, "-m", "crawlframe"]
+TIMEOUT = 60
 
 
 class Cli:
@@ -13,10 +16,12 @@ class Cli:
         self.folder = folder
 
     def __call__(self, *args, cwd=".", **options):
+        if not options and forkserver.can_run():
+            return forkserver.run(args, self.folder / cwd, TIMEOUT)
         return self.python(*COMMAND[1:], *args, cwd=cwd, **options)
 
     def python(self, *args, cwd=".", **options):
-        options = {"capture_output": True, "text": True, "timeout": 60, **options}
+        options = {"capture_output": True, "text": True, "timeout": TIMEOUT, **options}
         return subprocess.run([sys.executable, *args], cwd=self.folder / cwd, check=False, **options)
 
     def start(self, *args):
