@@ -103,9 +103,10 @@ async def test_a_parameter_that_changes_nothing_is_ignored(site):
 
 
 async def test_a_parameter_that_turns_out_to_matter_costs_no_page(site):
-    site["/"] = on(*(f"/tea?id={n}" for n in reversed(range(30))))
+    site["/"] = on(*(f"/tea?id={n}" for n in range(30)))
     site.default = lambda hit: word(hit.path) if number_in(hit) >= 8 else "No such tea"
-    result = await crawl(Follower, LIMIT, start_urls=[site / ""])
+    in_order = {"SCHEDULER_MEMORY_QUEUE": "crawlframe.squeues.FifoMemoryQueue"}
+    result = await crawl(Follower, LIMIT | in_order, start_urls=[site / ""])
     assert ("parameter", "tea?id") in left_out(result)
     assert sorted(paths(result)) == sorted(["/", *(f"/tea?id={n}" for n in range(30))])
 

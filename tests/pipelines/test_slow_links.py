@@ -86,7 +86,8 @@ async def test_writes_shrink_when_the_link_slows_down(database, slow):
                 while item["n"] == 600 and len(database.read()) < 600:
                     await delay(get_reactor(), 0.1)
                 if item["n"] == 600:
-                    link.rate = BYTES_A_SECOND
+                    link.rate = BYTES_A_SECOND / 50  # too slow for a write of any size that it has come to
+                    get_reactor().callLater(2 * REPLY_SECONDS, setattr, link, "rate", BYTES_A_SECOND)
                 yield item
 
     result = await crawl(Slowed, {database.setting: url, "LOG_LEVEL": "INFO"})

@@ -24,6 +24,8 @@ _PING_SECONDS = 0.5
 _READ_PAGE = script("read.js")
 # The network counts as idle when the page has had no request under way for this long.
 IDLE_SECONDS = 0.5
+# A navigation that a page has asked for may never begin, as with a `mailto:` link.
+_BEGIN_SECONDS = 2
 
 
 @dataclass
@@ -101,6 +103,7 @@ class Visit:
         if self._document.status < 400 or options.wait_on_errors:
             for action in options.actions:
                 self._results.append(await self._bounded(f"running the action {action}", self._perform(action)))
+                await self._loading.catch_up()
                 await self._settle(until_idle=False)
             if selector := options.wait_selector:
                 state = options.wait_selector_state
@@ -242,10 +245,11 @@ async def _end(*tasks: asyncio.Task[Any]) -> None:
 class Loading:
     def __init__(self, tab: Tab, main_frame: str) -> None:
         self.navigations = 0
-        self._main_frame = main_frame
-        self._committed = self._parsed = self._loaded = False
+        self._tab, self._main_frame = tab, main_frame
+        self._committed = self._parsed = self._loaded = self._is_asked_for = False
         self._requests: set[str] = set()
         self._changed = asyncio.Event()
+        self._listen(tab, "Page.frameRequestedNavigation", self._asked_for)
         self._listen(tab, "Page.frameStartedLoading", self._started)
         self._listen(tab, "Page.frameStartedNavigating", self._started)
         self._listen(tab, "Page.frameNavigated", self._navigated)
@@ -254,6 +258,17 @@ class Loading:
         self._listen(tab, "Network.requestWillBeSent", self._requested)
         self._listen(tab, "Network.loadingFinished", self._answered)
         self._listen(tab, "Network.loadingFailed", self._answered)
+
+    async def catch_up(self) -> None:
+        """Wait until a navigation that an action has set off has begun. A form is sent some time after its click."""
+        with suppress(DevToolsError):
+            await self._tab.send("Page.getFrameTree")  # events come before a later command's answer
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_BEGIN_SECONDS):
+                while self._is_asked_for:
+                    self._changed.clear()
+                    await self._changed.wait()
+        self._is_asked_for = False
 
     async def reached(self, state: str) -> None:
         while True:
@@ -273,7 +288,12 @@ class Loading:
 
         tab.on(event, listener)
 
+    def _asked_for(self, event: Message) -> None:
+        if event["frameId"] == self._main_frame and event.get("disposition") == "currentTab":
+            self._is_asked_for = self._loaded  # otherwise it has begun
+
     def _started(self, event: Message) -> None:
+        self._is_asked_for &= event["frameId"] != self._main_frame
         if event["frameId"] == self._main_frame and "samedocument" not in event.get("navigationType", "").lower():
             self._loaded = False
             if "navigationType" in event:
