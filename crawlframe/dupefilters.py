@@ -84,7 +84,10 @@ class RFPDupeFilter(BaseDupeFilter):
             replace_file(self._file, seen_file_content(self._seen))
 
     def request_seen(self, request: Request) -> bool:
-        fingerprint = self._fingerprint(request)
+        if self._has_own_keys:
+            fingerprint = _as_fingerprint(self.request_fingerprint(request))
+        else:
+            fingerprint = self.fingerprinter.fingerprint(request)
         if fingerprint in self._seen:
             return True
         self._seen.add(fingerprint)
@@ -107,12 +110,6 @@ class RFPDupeFilter(BaseDupeFilter):
     @cached_property
     def _has_own_keys(self) -> bool:
         return not predictable.holds_for(self, "request_fingerprint")
-
-    def _fingerprint(self, request: Request) -> bytes:
-        if self._has_own_keys:
-            return _as_fingerprint(self.request_fingerprint(request))
-        fingerprint: bytes = self.fingerprinter.fingerprint(request)
-        return fingerprint
 
     def log(self, request: Request, spider: Spider) -> None:
         if self.logdupes:

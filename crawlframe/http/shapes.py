@@ -8,6 +8,7 @@ from functools import lru_cache
 _PARTS = re.compile(r"((?:[^:/?#]+:)?)(?://(?:[^/?#]*@)?([^/?#]*))?([^?#]*)(?:\?([^#]*))?")
 _EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{0,4}\Z")
 _IS_VARIABLE = re.compile(r"\d|-[^-]*-").search
+_NUMBER = re.compile(r"(?<=/)\d+")  # which number it is makes no difference to a shape
 _NAMED_FOLDERS = 2
 _DEEPEST = 6
 
@@ -20,6 +21,12 @@ def shape_of(url: str) -> str:
     Query names are sorted, and each is given once. The scheme, a password and the fragment are left out.
     """
     _, host, path, query = _PARTS.match(url).groups("")  # type: ignore[union-attr]
+    names = [pair.partition("=")[0] for pair in query.split("&") if pair] if query else ()
+    return host + _shape_of_path(_NUMBER.sub("0", path), *names)
+
+
+@lru_cache(maxsize=256)
+def _shape_of_path(path: str, *query_names: str) -> str:
     segments = path.partition(";")[0].split("/")[1:]
     end = "/" if len(segments) > 1 and not segments[-1] else ""
     if end:
@@ -28,8 +35,8 @@ def shape_of(url: str) -> str:
     parts = [_shape_of_segment(segment, index < named) for index, segment in enumerate(segments[:_DEEPEST])]
     if len(segments) > _DEEPEST:
         end = "/..."
-    names = sorted({_shape_of_segment(pair.partition("=")[0], True) for pair in query.split("&") if pair})
-    return f"{host}/{'/'.join(parts)}{end}{'?' if names else ''}{'&'.join(names)}"
+    names = sorted({_shape_of_segment(name, True) for name in query_names})
+    return f"/{'/'.join(parts)}{end}{'?' if names else ''}{'&'.join(names)}"
 
 
 @lru_cache(maxsize=1024)

@@ -50,6 +50,8 @@ _BY_VALUE = re.compile(
     re.VERBOSE,
 )
 
+_TEXT_OF_FIRST = re.compile(r"((?:string|normalize-space)\(\.?)//([a-z][a-z\d]*)\)")
+
 set_xpathfunc(IMPLIED, lambda context: context.context_node.sourceline is None)
 
 
@@ -68,7 +70,12 @@ def through_implied_tbody(xpath: str) -> str:
 
 
 def in_one_step(xpath: str) -> str:
-    """Return the same query, in which `//div[@id="a"]` does not collect each node of the page to try its children."""
+    """Return the same query, in which `//div[@id="a"]` does not collect each node of the page to try its children.
+
+    One that wants only the text of the first element of a name stops there.
+    """
+    if first := _TEXT_OF_FIRST.fullmatch(xpath):
+        return f"{first[1]}/descendant::{first[2]}[1])"
     return _BY_VALUE.sub(lambda found: "/descendant::" if found[0] == "//" else found[0], xpath)
 
 

@@ -167,7 +167,7 @@ class RefererMiddleware(BaseSpiderMiddleware):
     """The policy is the request's `referrer_policy`, else the response's Referrer-Policy, else REFERRER_POLICY."""
 
     # The URL and headers stand for the response, whose body is not to be kept alive.
-    _last: tuple[str, object, str, str | bytes | None] = "", None, "", None
+    _last: tuple[str, object, str, bytes | None] = "", None, "", None
     _by_origin: frozenset[Any] = frozenset()  # the policies that look at no more of a link than its origin
 
     def __init__(self, settings: BaseSettings | None = None) -> None:
@@ -217,19 +217,24 @@ class RefererMiddleware(BaseSpiderMiddleware):
         return policy
 
     def get_processed_request(self, request: Request, response: Response | None) -> Request | None:
-        if response is not None and (referrer := self._remembered_referrer(response, request)) is not None:
+        if response is None:
+            return request
+        # Most links of a page share their origin, and so their referrer, with the one before.
+        url, headers, root, stored = self._last
+        is_alike = headers is response.headers and url is response.url and request.url.startswith(root)
+        if is_alike and "referrer_policy" not in request.meta:
+            if stored is not None:
+                dict.setdefault(request.headers, b"Referer", [stored])
+        elif (referrer := self._referrer(response, request)) is not None:
             request.headers.setdefault(b"Referer", referrer)
         return request
 
-    def _remembered_referrer(self, response: Response, request: Request) -> str | bytes | None:
-        """Return the referrer. Most links of a page share their origin, and so their referrer, with the one before."""
-        url, headers, root, referrer = self._last
-        has_own_policy = "referrer_policy" in request.meta
-        if headers is response.headers and url is response.url and not has_own_policy and request.url.startswith(root):
-            return referrer
+    def _referrer(self, response: Response, request: Request) -> str | None:
+        """Return the referrer, and remember it if it holds for all the page's links to that origin."""
         policy = self.policy(response, request)
         found = policy.referrer(response.url, request.url)
-        goes_by_origin = not has_own_policy and type(policy) in self._by_origin
+        goes_by_origin = "referrer_policy" not in request.meta and type(policy) in self._by_origin
         if goes_by_origin and (length := root_length(request.url)) and (found or "").isascii():
-            self._last = response.url, response.headers, request.url[: length + 1], found and found.encode()
+            stored = None if found is None else found.encode()
+            self._last = response.url, response.headers, request.url[: length + 1], stored
         return found

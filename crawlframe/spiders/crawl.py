@@ -184,7 +184,7 @@ class CrawlSpider(Spider):
                 request = self._build_request(index, link)
                 if sid is not None and request is not None and request.sid is None:
                     request.sid = sid
-                yield rule.process_request(request, response)
+                yield request if rule.process_request is _keep else rule.process_request(request, response)
                 if shortcut is not None:
                     shortcut.went_ahead(request)
 

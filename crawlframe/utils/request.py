@@ -96,7 +96,7 @@ class RequestFingerprinter:
         crawler, sid = self.crawler, request.sid
         is_default = sid is None or (crawler is not None and crawler.sessions.is_default(sid))
         digest = _without_session(request) if is_default else fingerprint(request)
-        is_routed = "#" in request.url and crawler and crawler.has_sessions and crawler.sessions.has_hash_routes(sid)
+        is_routed = crawler and crawler.has_sessions and "#" in request.url and crawler.sessions.has_hash_routes(sid)
         if is_routed and (route := hash_route(request.url)):
             return sha1(digest + route.encode(), usedforsecurity=False).digest()
         return digest

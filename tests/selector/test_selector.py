@@ -36,6 +36,7 @@ css_queries = st.builds(
     st.sampled_from(["", "::text", " ::text", "::attr(class)"]),
 )
 XPATHS = [".", "//p", ".//text()", "//@id", "count(//p)", "boolean(//b)", "string(.)", "//comment()", "id('a')", ".."]
+XPATHS += ["string(//p)", "normalize-space(.//b)"]
 XPATHS += ["//*[re:test(@class, '^a')]", "//*[has-class('a')]", "set:difference(//p, //p[@id])"]
 XPATHS += [
     "//p[@class]",

@@ -135,7 +135,8 @@ class ExecutionEngine(Lifecycle):
             self.recorder.note_failure(error)
             taken = False
         if not taken:
-            self.signals.send_catch_log(signals.request_dropped, request=request, spider=self.spider)
+            if self.signals.has_receivers(signals.request_dropped):
+                self.signals.send_catch_log(signals.request_dropped, request=request, spider=self.spider)
             return False
         self.wake()
         return True
