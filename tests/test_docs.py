@@ -5,6 +5,7 @@ import json
 import os
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -13,6 +14,8 @@ from pathlib import Path
 import pytest
 
 from crawlframe.demo.bookshop import Bookshop
+from tests.support import forkserver
+from tests.support.cli import TIMEOUT
 from tests.support.servers import MongoServer, RedisServer
 
 ROOT = Path(__file__).parent.parent
@@ -39,17 +42,20 @@ def examples(page, bookshop, tmp_path_factory):
         yield BLOCK.findall(blocks)
 
 
+def run_command(command, folder):
+    if command.startswith("crawlframe ") and not re.search(r"[|&<>;$*`\\#]", command) and forkserver.can_run():
+        return forkserver.run(shlex.split(command)[1:], folder, TIMEOUT)
+    return subprocess.run(command, shell=True, cwd=folder, capture_output=True, text=True, timeout=TIMEOUT)
+
+
 def run_session(session, folder):
     """Run each `$` line, check for the lines under it, and give the folder that the session ends in."""
-    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for step in re.split(r"^\$ ", session, flags=re.MULTILINE)[1:]:
         command, *expected = step.splitlines()
         if command.startswith("cd "):
             folder /= command[3:]
             continue
-        done = subprocess.run(
-            command, shell=True, cwd=folder, env=environment, capture_output=True, text=True, timeout=60
-        )
+        done = run_command(command, folder)
         shows_failure = any("FAILED" in line for line in expected)
         shows_interrupt = any(": interrupted" in line for line in expected)
         assert bool(done.returncode) == (shows_failure or shows_interrupt), done.stderr
@@ -59,7 +65,8 @@ def run_session(session, folder):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
-def test_the_examples_give_what_the_page_shows(page, examples, tmp_path):
+def test_the_examples_give_what_the_page_shows(page, examples, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     folder = tmp_path
     for kind, options, text in examples:
         if kind == "console":

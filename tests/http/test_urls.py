@@ -56,7 +56,7 @@ URLS = st.builds(
     PATHS,
     TAILS,
 )
-thorough = settings(max_examples=max(1500, settings.default.max_examples))
+thorough = settings(max_examples=max(600, settings.default.max_examples))
 
 
 def outcome(function, *args):

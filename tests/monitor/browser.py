@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import wraps
+from functools import cache, wraps
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -13,12 +13,31 @@ CUT_OFF = "Failed to load resource: net::"
 expect.set_options(timeout=30_000)
 
 
+@cache
+def browser_thread():
+    return ThreadPoolExecutor(1)
+
+
+@cache
+def _chromium():
+    playwright, flags = sync_playwright().start(), usual_flags(headless=True, verify_certificates=True)
+    return playwright, playwright.chromium.launch(executable_path=find_chromium(None), args=flags)
+
+
+def close_chromium():
+    """End the browser that a module's tests have shared, and its thread."""
+    if _chromium.cache_info().currsize:
+        browser_thread().submit(_chromium()[0].stop).result()
+    browser_thread().shutdown()
+    _chromium.cache_clear()
+    browser_thread.cache_clear()
+
+
 @contextmanager
 def opened(url, expected=()):
     """Give the page. It may load nothing from elsewhere, and have no error but those that begin as `expected`."""
-    with sync_playwright() as playwright:
-        flags = usual_flags(headless=True, verify_certificates=True)
-        page = playwright.chromium.launch(executable_path=find_chromium(None), args=flags).new_context().new_page()
+    with _chromium()[1].new_context() as context:
+        page = context.new_page()
         urls, faults = [], []
         page.on("request", lambda request: urls.append(request.url))
         page.on("pageerror", lambda error: faults.append(error))
@@ -34,8 +53,7 @@ def on_own_thread(test):
 
     @wraps(test)
     def run(**fixtures):
-        with ThreadPoolExecutor(1) as thread:
-            thread.submit(test, **fixtures).result()
+        browser_thread().submit(test, **fixtures).result()
 
     return run
 

@@ -1,9 +1,16 @@
 import pytest
 
+from tests.monitor.browser import close_chromium
 from tests.support.servers import carbon, redis_server
 from tests.workers.redis.conftest import fleet, fleets
 
 __all__ = ["carbon", "fleet", "fleets", "redis_server"]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _one_browser_a_module():
+    yield
+    close_chromium()
 
 
 @pytest.fixture(autouse=True)

@@ -1,12 +1,11 @@
 """The dashboard's page, in a real browser."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from playwright.sync_api import expect
 
-from tests.monitor.browser import CUT_OFF, card, figure, opened
+from tests.monitor.browser import CUT_OFF, browser_thread, card, figure, opened
 from tests.monitor.support import client_of, grow_endlessly, total, watched
 from tests.support.crawling import Follower
 from tests.support.fleet import until
@@ -123,7 +122,7 @@ async def test_the_page_shows_and_steers_a_crawl_of_hostile_pages(site, monkeypa
 
     async with watched(Hostile, {"CONCURRENT_REQUESTS": 1}, name=MARKUP, start_urls=[grow_endlessly(site)]) as hostile:
         await until(lambda: len(hostile.items) > 3)
-        await hostile.visit(use)
+        await hostile.visit(lambda client: browser_thread().submit(use, client).result())
 
 
 async def test_a_page_at_a_fixed_address_keeps_the_last_figures_and_then_shows_the_next_run(site, monkeypatch):
@@ -131,10 +130,10 @@ async def test_a_page_at_a_fixed_address_keeps_the_last_figures_and_then_shows_t
     monkeypatch.setattr("crawlframe.monitor.dashboard.board.LINGER_SECONDS", 30)  # a busy machine's page is late
     settings = {"MONITOR_DASHBOARD_PORT": unused_port(), "MONITOR_DASHBOARD_TOKEN": "t+&", "DOWNLOAD_DELAY": 0.2}
     reason, start_urls = "blocked at http://shop.test/" + "a" * 400, [grow_endlessly(site)]
-    browser, thread = ExitStack(), ThreadPoolExecutor(1)  # Playwright keeps to one thread
+    browser = ExitStack()
 
     def in_browser(function, *args):
-        return elsewhere(lambda: thread.submit(function, *args).result())
+        return elsewhere(lambda: browser_thread().submit(function, *args).result())
 
     def shows(name, status):
         expect(page.get_by_role("status")).to_have_text(status)
@@ -151,4 +150,3 @@ async def test_a_page_at_a_fixed_address_keeps_the_last_figures_and_then_shows_t
             await in_browser(shows, "second", "Running")
     finally:
         await in_browser(browser.close)
-        thread.shutdown()

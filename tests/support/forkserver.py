@@ -19,7 +19,11 @@ from functools import cache
 from importlib import import_module
 
 LIBRARIES = ["crawlframe.cmdline", "twisted.internet.asyncioreactor", "httptools", "parsel", "turbohtml", "sqlite3"]
-LIBRARIES += ["itemadapter", "itemloaders", "protego"]
+LIBRARIES += ["itemadapter", "itemloaders", "protego", "crawlframe.checks", "crawlframe.crawler"]
+LIBRARIES += ["crawlframe.core.downloader.handlers.http11", "crawlframe.jobs.sqlite", "crawlframe.selector.browser"]
+LIBRARIES += [
+    f"crawlframe.downloadermiddlewares.{name}" for name in ("cookies", "httpcompression", "redirect", "retry")
+]
 
 
 def read_at_start(environment):

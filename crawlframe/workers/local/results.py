@@ -89,7 +89,7 @@ class Results:
 
 def _filtering(dupefilter: Any) -> str:
     """See `WorkerConfig.filtering`."""
-    methods = [getattr(type(dupefilter), name, None) for name in ("request_seen", "_fingerprint")]
-    if methods == [RFPDupeFilter.request_seen, RFPDupeFilter._fingerprint]:
+    method = getattr(type(dupefilter), "request_seen", None)
+    if method is RFPDupeFilter.request_seen:
         return "here"
-    return "none" if methods[0] is BaseDupeFilter.request_seen else "parent"
+    return "none" if method is BaseDupeFilter.request_seen else "parent"
