@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
+import zlib
 from collections import Counter
 from dataclasses import dataclass
 from time import monotonic
@@ -47,6 +48,8 @@ MAX_BYTES = 512 * 1024  # the RFC asks for 500 KiB at least
 MAX_REDIRECTS = 5
 KEPT_SECONDS = 24 * 60 * 60
 UNREACHABLE_SECONDS = 60
+# Parsed rules take many times the memory of their text, so those of other sites are kept compressed.
+MOST_PARSED = 2000
 
 
 class RobotsTxtMiddleware:
@@ -60,7 +63,8 @@ class RobotsTxtMiddleware:
         self.crawler = crawler
         self._robots_agent = crawler.settings["ROBOTSTXT_USER_AGENT"]
         self._default_agent = crawler.settings["USER_AGENT"] or "*"
-        self._parsers: dict[str, Any] = {}
+        self._parsers: dict[str, Any] = {}  # bytes are rules that are compressed
+        self._texts: dict[str, bytes] = {}  # of those that are parsed, with the earliest first
         self._is_strict = crawler.settings.getbool("ROBOTSTXT_STRICT")
         self._expiries: dict[str, float] = {}
         self._fetches: dict[str, Latch] = {}
@@ -130,7 +134,19 @@ class RobotsTxtMiddleware:
             spawn(self._learn(url, request))  # apart from the request, so that those who wait go on in their order
         if url in self._fetches:
             await self._fetches[url].wait()
-        return self._parsers.get(url)
+        if type(parser := self._parsers.get(url)) is bytes:
+            parser = self._keep(url, zlib.decompress(parser))
+        return parser
+
+    def _keep(self, url: str, rules: bytes) -> Any:
+        """Put a site's rules in force, and return their parser."""
+        parser = self._parsers[url] = self._parse(rules)
+        self._texts.pop(url, None)
+        self._texts[url] = rules
+        if len(self._texts) > MOST_PARSED:
+            earliest = next(iter(self._texts))
+            self._parsers[earliest] = zlib.compress(self._texts.pop(earliest))
+        return parser
 
     def _is_known(self, url: str, request: Request) -> bool:
         known = self._parsers.get(url, _LATER)
@@ -149,7 +165,9 @@ class RobotsTxtMiddleware:
             if parser is _LATER:
                 self._parsers.pop(url, None)
                 return
-            self._parsers[url] = parser
+            if parser is None or has_failed:
+                self._parsers[url] = parser
+                self._texts.pop(url, None)
             if has_failed:
                 message = "%s is unreachable (%s), which forbids the site for now. See ROBOTSTXT_STRICT"
                 logger.warning(message, url, parser.cause, extra={"spider": self.crawler.spider})
@@ -171,7 +189,7 @@ class RobotsTxtMiddleware:
                 return _LATER
             if is_strict and 500 <= response.status < 600:
                 return Unreachable(response_status_message(response.status), _own_proxy(cause))
-            parser = self._parse(rules_in(response) if is_strict else response.body)
+            parser = self._keep(url, rules_in(response) if is_strict else response.body)
         except Exception as error:
             if not isinstance(error, IgnoreRequest):
                 logger.error("Error downloading <GET %s>: %s", url, describe(error), extra={"spider": crawler.spider})

@@ -93,3 +93,13 @@ async def test_a_dead_proxy_does_not_forbid_the_site_to_other_requests(site):
     site.default = "tea"
     result = await fetch(Request(site / "a", meta={"proxy": f"http://127.0.0.1:{unused_port()}"}), site / "b")
     assert (len(result.errors), site.paths) == (1, ["/robots.txt", "/b"])
+
+
+async def test_rules_that_were_put_away_still_hold_and_are_not_fetched_again(site, other_site, monkeypatch):
+    monkeypatch.setattr(robotstxt, "MOST_PARSED", 1)
+    site["/robots.txt"], other_site["/robots.txt"] = RULES, RULES.replace("staff", "tea")
+    site.default = other_site.default = "tea"
+    urls = [each.url + path for path in ("/tea", "/staff", "/tea2", "/staff2") for each in (site, other_site)]
+    await fetch(*urls, CONCURRENT_REQUESTS=1)
+    assert sorted(site.paths) == ["/robots.txt", "/tea", "/tea2"]
+    assert sorted(other_site.paths) == ["/robots.txt", "/staff", "/staff2"]
