@@ -75,6 +75,25 @@ async def test_a_kill_costs_little_more_than_the_pages_between_two_checkpoints(j
     assert read_paths() == paths
 
 
+@pytest.mark.parametrize(("size", "least", "most"), [(0, 10, 40), (1_000_000, 1, 3)])
+async def test_a_large_state_is_saved_after_more_pages(jobs, site, size, least, most):
+    snapshots = []
+
+    class Ballast:
+        def snapshot(self):
+            snapshots.append(size)
+            return bytes(size)
+
+        def restore(self, snapshot):
+            pass
+
+    paths = grow_tree(site, 60)
+    settings = {"JOBDIR_CHECKPOINT_INTERVAL": 0, "CONCURRENT_REQUESTS": 1, "EXTENSIONS": {Ballast: 0}}
+    await jobs.run(Follower, settings, start_urls=[site / "0"])
+    assert least <= len(snapshots) <= most
+    assert read_paths() == paths
+
+
 async def test_a_slow_crawl_is_saved_by_the_clock(jobs, site):
     site["/0"], site["/1"] = links(1), Page("slow", seconds=0.4)
     settings = {"JOBDIR_CHECKPOINT_INTERVAL": 0.02, "JOBDIR_CHECKPOINT_PAGES": 0}
