@@ -98,7 +98,7 @@ def measure_memory(client, url, count):
         with open(f"{folder}/filler.py", "w") as file:
             file.write(FILLER)
         command = [sys.executable, "-m", "crawlframe", "runspider", "filler.py", "-a", f"count={count}", "-L", "ERROR"]
-        subprocess.run([*command, "-s", f"FRONTIER_URL={url}"], cwd=folder, check=True)
+        subprocess.run([*command, "-s", f"FRONTIER_URL={url}"], cwd=folder, check=False)  # a pause gives status 6
     (queue,) = client.keys("*:queue")
     if client.zcard(queue) != count:
         sys.exit(f"{client.zcard(queue)} requests were queued, not {count}")
