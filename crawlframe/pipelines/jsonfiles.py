@@ -23,7 +23,7 @@ from crawlframe.files.locks import Locked, take_lock
 from crawlframe.pipelines.storage.batches import Record, StoragePipeline
 from crawlframe.pipelines.storage.keys import by_class_name, for_class, is_empty, key_of
 from crawlframe.pipelines.storage.server import REPLY_SECONDS, Server
-from crawlframe.pipelines.storage.values import Unserializable, as_json, as_text
+from crawlframe.pipelines.storage.values import Unstorable, as_json, as_text
 from crawlframe.pipelines.stores import BAD_PATH
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.waiting import taskless
@@ -53,7 +53,7 @@ class PathPattern:
             name = found[1]
             if is_empty(fields.get(name)):
                 hint = "" if name in fields else did_you_mean(name, list(fields))
-                raise Unserializable(f"it has no value for {name!r}, which names its file.{hint}")
+                raise Unstorable(f"it has no value for {name!r}, which names its file.{hint}")
             return safe_name(as_text(fields[name]))
 
         return os.path.join(self.folder, _FIELD.sub(fill, self._rest))

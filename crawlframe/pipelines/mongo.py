@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from crawlframe.extras import require
 from crawlframe.pipelines.storage.batches import Record, StoragePipeline
 from crawlframe.pipelines.storage.server import CONNECT_SECONDS, REPLY_SECONDS, Server
-from crawlframe.pipelines.storage.values import Unserializable, as_text
+from crawlframe.pipelines.storage.values import Unstorable, as_text
 
 pymongo, bson = require("pymongo", "mongo"), require("bson", "mongo")
 RawDocument = require("bson.raw_bson", "mongo").RawBSONDocument
@@ -129,7 +129,7 @@ class MongoPipeline(StoragePipeline[MongoServer]):
                 fields[name] = own
         data = as_bson({"_id": identifier, **fields})
         if len(data) + len(key.encode()) > MAX_DOCUMENT_BYTES:  # the key is sent twice
-            raise Unserializable(f"it has {len(data):,} bytes, and a document can have {MAX_DOCUMENT_BYTES:,}")
+            raise Unstorable(f"it has {len(data):,} bytes, and a document can have {MAX_DOCUMENT_BYTES:,}")
         return Record(collection, identifier, data)
 
     async def _write(self, records: list[Record]) -> list[tuple[Record, str]]:

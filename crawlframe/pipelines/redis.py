@@ -13,7 +13,7 @@ from crawlframe.frontier.redis.link import drop_demoted, will_pass
 from crawlframe.pipelines.storage.batches import Record, StoragePipeline
 from crawlframe.pipelines.storage.keys import FORMAT
 from crawlframe.pipelines.storage.server import CONNECT_SECONDS, REPLY_SECONDS, Server
-from crawlframe.pipelines.storage.values import Unserializable, as_json
+from crawlframe.pipelines.storage.values import Unstorable, as_json
 
 redis = require("redis.asyncio", "redis")
 errors = require("redis.exceptions", "redis")
@@ -132,7 +132,7 @@ class RedisPipeline(StoragePipeline[RedisServer]):
     def _encode(self, collection: str, key: str, fields: dict[str, Any]) -> Record:
         data = as_json(fields, sort=False).encode()
         if len(data) + len(key) >= self.server.max_bytes:
-            raise Unserializable(f"it has {len(data):,} bytes, and the server takes under {self.server.max_bytes:,}")
+            raise Unstorable(f"it has {len(data):,} bytes, and the server takes under {self.server.max_bytes:,}")
         return Record(collection, key, data)
 
     async def _write(self, records: list[Record]) -> list[tuple[Record, str]]:

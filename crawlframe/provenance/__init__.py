@@ -66,8 +66,7 @@ class Provenance:
     def admit(self, request: Request) -> None:
         """Take note of a request that has just been made. Raise IgnoreRequest if its page may not lead there."""
         at_hand = self._at_hand.get()
-        # Spiders start from `data:,` only to get into a callback.
-        if not at_hand or ("is_start_request" in (page := at_hand[0]).meta and _is_spiders_text(page)):
+        if not at_hand or _is_spiders_text(page := at_hand[0]):
             self.sites.add(request.url)
             return
         if "http_user" in page.meta or "http_pass" in page.meta or "ftp_password" in page.meta:
@@ -104,4 +103,5 @@ class Provenance:
 
 
 def _is_spiders_text(page: Request) -> bool:
+    """Spiders start from `data:,` only to get into a callback."""
     return page.url.startswith("data:") and bool(page.meta.get("is_start_request"))

@@ -154,18 +154,16 @@ class Values(Names):
             return {"$captured": store(value.parts())}
         if isinstance(value, Request):
             return {"$request": self.store_request(value, store)}
-        if cls is dict and all(type(key) is str and not key.startswith("$") for key in value):
-            return {key: store(each) for key, each in value.items()}
+        if isinstance(value, dict):
+            return _stored_mapping(value, store)
         # These are slow to import, and most crawls never come here.
         from itemadapter import ItemAdapter
         from itemloaders import ItemLoader
 
-        if not isinstance(value, dict | type) and ItemAdapter.is_item(value):
+        if not isinstance(value, type) and ItemAdapter.is_item(value):
             return {"$class": class_path(cls), "$fields": store(dict(ItemAdapter(value)))}
         if isinstance(value, Mapping):
-            if all(isinstance(key, str) and not key.startswith("$") for key in value):
-                return {str(key): store(each) for key, each in value.items()}
-            return {"$pairs": [[store(key), store(each)] for key, each in value.items()]}
+            return _stored_mapping(value, store)
         if isinstance(value, Link):
             return {"$link": [value.url, value.text, value.fragment, value.nofollow]}
         if isinstance(value, parsel.Selector) and value.type in ("html", "xml"):
@@ -273,6 +271,12 @@ def _is_users_own(cls: type) -> bool:
         return False
     file = getattr(sys.modules.get(cls.__module__), "__file__", None)
     return file is not None and is_users_file(file) and "<locals>" not in cls.__qualname__
+
+
+def _stored_mapping(value: Mapping[Any, Any], store: Callable[[Any], Any]) -> dict[str, Any]:
+    if all(isinstance(key, str) and not key.startswith("$") for key in value):
+        return {str(key): store(each) for key, each in value.items()}
+    return {"$pairs": [[store(key), store(each)] for key, each in value.items()]}
 
 
 def _item_of(cls: Any, fields: dict[str, Any]) -> Any:

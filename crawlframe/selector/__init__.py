@@ -28,7 +28,6 @@ from crawlframe.selector.xpath import attribute_first, in_one_step, through_impl
 
 # Some shortcuts take time in the square of their matches, and a larger page can have many thousands.
 _SMALL_PAGE_BYTES = 256 * 1024
-_new = object.__new__
 _NO_ROOT: Any = object()  # None is a root too: the null of JSON
 _SCALARS = frozenset({str, float, bool, tuple})  # the results of a query that are no nodes
 _TYPES = ((HtmlResponse, "html"), (XmlResponse, "xml"), (JsonResponse, "json"))
@@ -77,9 +76,7 @@ class Selector(parsel.Selector):
         if response is not None:
             if text is not None:
                 raise ValueError("A Selector takes a response or text, not both")
-            for cls, name in _TYPES:
-                if not type and isinstance(response, cls):
-                    type = name
+            type = type or next((name for cls, name in _TYPES if isinstance(response, cls)), None)
             if type != "json" and isinstance(response, TextResponse):
                 self._is_small_page = response.body_size <= _SMALL_PAGE_BYTES
                 document = self._document_of(response, type, kwargs)
@@ -212,7 +209,7 @@ class Selector(parsel.Selector):
             return None
         found = SelectorList()
         for node in nodes if type(nodes) is list else (nodes,):
-            each = _new(Selector)
+            each = Selector.__new__(Selector)
             each._node, each._tree = node, None if type(node) in _SCALARS else tree
             each.type, each.namespaces = "html", stock.NAMESPACES.copy()
             each._expr, each._is_small_page = xpath, is_small_page

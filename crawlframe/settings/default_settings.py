@@ -91,7 +91,7 @@ FRONTIER_WAIT = False
 JOBDIR: kinds.Text = None
 # The most seconds between two checkpoints of a job. 0: no limit.
 JOBDIR_CHECKPOINT_INTERVAL = 1.0
-# The most requests done between two checkpoints, and so about what a kill costs. 0: no limit.
+# Requests between two checkpoints, and so about what a kill costs. A state over 64 KiB adds more. 0: no limit.
 JOBDIR_CHECKPOINT_PAGES = 64
 # Remove the job from JOBDIR when it finishes, so that the next run starts afresh.
 JOBDIR_CLEAR_ON_FINISH = False

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from crawlframe.pipelines.mongo import as_bson
 from crawlframe.pipelines.storage.keys import content_key
-from crawlframe.pipelines.storage.values import Unserializable, as_json, plain_fields
+from crawlframe.pipelines.storage.values import Unstorable, as_json, plain_fields
 
 texts = st.text(st.characters(exclude_categories=[], exclude_characters="\0"), max_size=4)
 singles = st.none() | st.integers() | texts | st.binary(max_size=4) | st.dates() | st.datetimes() | st.times()
@@ -43,5 +43,5 @@ def test_the_keys_of_format_1_stay_as_they_are():
 
 
 def test_fields_that_would_merge_are_refused():
-    with pytest.raises(Unserializable, match="the same name"):
+    with pytest.raises(Unstorable, match="the same name"):
         plain_fields({1: "a", "1": "b"})

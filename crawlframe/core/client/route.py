@@ -28,15 +28,12 @@ class Route(NamedTuple):
         return self.forwards or self.tunnel_to is not None
 
 
-_direct_route = lru_cache(maxsize=256)(Route)  # building one costs more than finding it
-
-
 def route_of(request: Request, default_bind_address: Any = None) -> Route:
     server = _http_origin(request.url)
     bind = bind_address_of(request, default_bind_address)
     proxy_url = request.meta.get("proxy")
     if not proxy_url:
-        return _direct_route(server, bind)
+        return Route(server, bind)
     proxy = proxy_origin(proxy_url)
     if server.scheme == "http" and proxy.scheme not in SOCKS_SCHEMES:
         return Route(proxy, bind, forwards=True)

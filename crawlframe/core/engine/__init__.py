@@ -111,7 +111,7 @@ class ExecutionEngine(Lifecycle):
             return self._refuse(request, None, refusal)
         send, spider = self.signals.send_catch_log, self.spider
         for receiver, result in send(signals.request_scheduled, request=request, spider=spider, dont_log=IgnoreRequest):
-            if result is not None and isinstance(result, Failure) and isinstance(result.value, IgnoreRequest):
+            if isinstance(result, Failure) and isinstance(result.value, IgnoreRequest):
                 return self._refuse(request, receiver, result.value)
         return self.enqueue(request)
 
@@ -135,8 +135,7 @@ class ExecutionEngine(Lifecycle):
             self.recorder.note_failure(error)
             taken = False
         if not taken:
-            if self.signals.has_receivers(signals.request_dropped):
-                self.signals.send_catch_log(signals.request_dropped, request=request, spider=self.spider)
+            self.signals.send_catch_log(signals.request_dropped, request=request, spider=self.spider)
             return False
         self.wake()
         return True

@@ -37,7 +37,7 @@ def checked_sid(sid: object) -> str | None:
 
 
 def read_only(name: str) -> Any:
-    """Return a property that gives an attribute. It runs no Python code, and a request's URL is read 25 times."""
+    """Return a read-only property for a private attribute. It is faster than one written with `def`."""
     return property(attrgetter(name), doc="")
 
 

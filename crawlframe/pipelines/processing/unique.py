@@ -11,7 +11,7 @@ from crawlframe.pipelines.processing.base import Rejected, Rule, RulePipeline
 from crawlframe.pipelines.processing.fields import EVERY, is_blank, value_at
 from crawlframe.pipelines.processing.options import Options, paths_in
 from crawlframe.pipelines.storage.keys import content_key
-from crawlframe.pipelines.storage.values import Unserializable, as_json, as_text, plain_fields
+from crawlframe.pipelines.storage.values import Unstorable, as_json, as_text, plain_fields
 from crawlframe.waiting import Latch, taskless
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class _Unique(Rule):
         """Return the item's key. One that lacks a part of it is like no other."""
         try:
             parts = [self._part(item, path) for path in sorted(self.paths)]
-        except Unserializable as error:
+        except Unstorable as error:
             self.tally.warn("without_key", f"an item is kept without being compared, since {error}")
             return None
         text = as_json([*self._scope, type(item).__name__, parts])
@@ -40,7 +40,7 @@ class _Unique(Rule):
         if path == EVERY:
             return content_key(plain_fields(item))
         if is_blank(value := value_at(item, path)):
-            raise Unserializable(f"it has no value for {path}")
+            raise Unstorable(f"it has no value for {path}")
         return as_text(plain_fields({"value": value})["value"])
 
 

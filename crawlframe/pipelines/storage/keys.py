@@ -10,7 +10,7 @@ from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from crawlframe.pipelines.media import FileInfo
-from crawlframe.pipelines.storage.values import Unserializable, as_json, as_text
+from crawlframe.pipelines.storage.values import Unstorable, as_json, as_text
 from crawlframe.settings.spelling import did_you_mean
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Keys:
             return
         for other, hashes in self._used.items():
             if mark in hashes and not (issubclass(kind, other) or issubclass(other, kind)):
-                raise Unserializable(
+                raise Unstorable(
                     f"it would replace the {other.__name__} item that has the same key in {collection}. To keep "
                     "classes apart, put %(item)s in ITEMSTORE_COLLECTION, or give each its own JSONFILES_PATH"
                 )

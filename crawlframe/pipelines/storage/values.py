@@ -21,7 +21,7 @@ _NATIVE = (Decimal, datetime.date)  # MongoDB has types for these, so only `as_j
 _UNCHANGED = frozenset({int, bool, type(None), bytes, Decimal, datetime.datetime})
 
 
-class Unserializable(ValueError):
+class Unstorable(ValueError):
     """An item, or a value in it, that a store has no form for."""
 
 
@@ -29,7 +29,7 @@ def plain_fields(item: Any) -> dict[str, Any]:
     """Copy an item into dicts with text keys, lists and single values. Those of unknown types stay as they are."""
     fields = _plain(item, 0)
     if type(fields) is not dict:
-        raise Unserializable(f"a {type(item).__name__} is not an item")
+        raise Unstorable(f"a {type(item).__name__} is not an item")
     return fields
 
 
@@ -40,12 +40,12 @@ def _plain(value: Any, depth: int) -> Any:
     if kind in _UNCHANGED or kind is float:
         return value
     if depth >= MAX_DEPTH:
-        raise Unserializable(f"it is nested over {MAX_DEPTH} levels deep, or contains itself")
+        raise Unstorable(f"it is nested over {MAX_DEPTH} levels deep, or contains itself")
     depth += 1
     if kind is dict or isinstance(value, Mapping):
         fields = {as_text(_plain(name, depth)): _plain(each, depth) for name, each in value.items()}
         if len(fields) < len(value):
-            raise Unserializable('two of its fields have the same name as text, as 1 and "1" do')
+            raise Unstorable('two of its fields have the same name as text, as 1 and "1" do')
         return fields
     if isinstance(value, list | tuple | deque):
         return [_plain(each, depth) for each in value]
@@ -80,7 +80,7 @@ def _json_value(value: Any) -> str:
     bson = sys.modules.get("bson")
     if bson and isinstance(value, bson.ObjectId | bson.Decimal128):
         return str(value)
-    raise Unserializable(f"it holds a value of the type {type(value).__name__}")
+    raise Unstorable(f"it holds a value of the type {type(value).__name__}")
 
 
 def _finite(value: Any) -> Any:
