@@ -64,25 +64,38 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def imports_scrapy(path: Path) -> bool:
-    """Return whether a script or a module beside it imports Scrapy. Nothing is run."""
+    """Return whether a script imports Scrapy, itself or through the modules and packages beside it.
+
+    Nothing is run, since the alias has to be there before any library finds the real Scrapy.
+    """
     seen, waiting = {path}, [path]
     while waiting:
-        names = {name.partition(".")[0] for name in _imported_modules(waiting.pop())}
-        if "scrapy" in names:
-            return True
-        neighbours = {path.with_name(f"{name}.py") for name in names}
-        waiting += neighbours - seen
-        seen |= neighbours
+        file = waiting.pop()
+        for level, name in _imports_in(file):
+            place, parts = file.absolute().parents[level - 1] if level else path.parent, name.split(".")
+            if parts[0] == "scrapy" and not level:
+                return True
+            for part in filter(None, parts):
+                place /= part
+                found = {place.with_suffix(".py"), place / "__init__.py"} - seen
+                waiting += found
+                seen |= found
     return False
 
 
-def _imported_modules(path: Path) -> Iterator[str]:
+def _imports_in(file: Path) -> Iterator[tuple[int, str]]:
+    """Yield the dots and the name of each module that a file may import when it runs."""
     try:
-        tree = ast.parse(path.read_bytes())
+        nodes: list[ast.AST] = [ast.parse(file.read_bytes())]
     except (OSError, SyntaxError, ValueError):  # if it is imported, that will say what is wrong
         return
-    for node in ast.walk(tree):
+    for node in nodes:
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module
+            yield from ((0, alias.name) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            if node.level <= len(file.absolute().parents):
+                yield from ((node.level, f"{node.module or ''}.{alias.name}") for alias in node.names)
+        elif isinstance(node, ast.If) and ast.unparse(node.test) in ("TYPE_CHECKING", "typing.TYPE_CHECKING"):
+            nodes += node.orelse
+        else:
+            nodes += ast.iter_child_nodes(node)

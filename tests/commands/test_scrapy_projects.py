@@ -58,17 +58,23 @@ def test_a_config_file_that_names_no_settings_gives_the_defaults(cli):
     assert "Cannot read scrapy.cfg" in refusal(cli("version"))
 
 
-@pytest.mark.parametrize("script", ["tea.py", "indirect.py"])
+@pytest.mark.parametrize("script", ["tea.py", "indirect.py", "packaged.py"])
 def test_runspider_takes_a_file_that_imports_scrapy(cli, site, script):
     site["/"] = "<title>Home</title>"
     cli.write("tea.py", SPIDER)
     cli.write("indirect.py", "import tea\nclass Green(tea.Tea):\n    pass")
+    cli.write("packaged.py", "from common import base\nclass Green(base.Tea):\n    pass")
+    cli.write("common/base.py", "from .inner.tea import Tea")
+    cli.write("common/inner/tea.py", SPIDER)
     assert cli("runspider", "-a", f"url={site.url}", script, "-o", "items.json").returncode == 0
     assert cli.json("items.json") == [{"title": "Home", "agent": "Scrapy"}]
 
 
-def test_runspider_keeps_our_defaults_for_a_file_that_only_mentions_scrapy(cli):
-    cli.spider('"""\nimport scrapy\n"""\nasync def start(self):\n    yield {"bot": self.settings["BOT_NAME"]}', "t.py")
+@pytest.mark.parametrize(
+    "mention", ['"""\nimport scrapy\n"""', "import typing\nif typing.TYPE_CHECKING: import scrapy"]
+)
+def test_runspider_keeps_our_defaults_for_a_file_that_only_mentions_scrapy(cli, mention):
+    cli.spider(mention + '\nasync def start(self):\n    yield {"bot": self.settings["BOT_NAME"]}', "t.py")
     assert cli("runspider", "t.py", "-o", "-").stdout == '{"bot": "crawlframebot"}\n'
 
 
