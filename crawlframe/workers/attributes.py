@@ -1,7 +1,8 @@
 """Keeping the spider's attributes alike in several processes, or saying which one cannot be.
 
-Those of its classes count too, and the plain variables of their modules. An assignment travels as a `Change`, ahead of
-the requests that follow from it. Its vector clock tells whether two processes have assigned at once.
+Those of its classes count too, as do the plain variables of their modules and the attributes of the user's spider
+middlewares. An assignment travels as a `Change`, ahead of the requests that follow from it. Its vector clock tells
+whether two processes have assigned at once.
 """
 
 from __future__ import annotations
@@ -17,9 +18,12 @@ from time import monotonic
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
+from crawlframe.components import is_built_in
 from crawlframe.frontier.codec import Codec, Unserializable
 from crawlframe.jobs.digest import Digest, can_change, digest_of
+from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
 from crawlframe.utils.misc import arg_to_iter
+from crawlframe.utils.python import global_object_name
 
 # A larger value is not sent again each time that it is changed in place, and is looked at only now and then.
 LARGEST_FOLLOWED_BYTES = 64 * 1024
@@ -28,7 +32,7 @@ _UNUSABLE = "has been changed by another process, and is too large to follow or 
 _ABSENT: Any = object()
 _VARIABLES = (type(None), int, float, str, bytes, tuple, list, dict, set, deque)
 
-# Whose it is: "" for the spider's own, or the name of a class or a module. Then its name.
+# Whose it is: "" for the spider's own, or the name of a class, a module or a middleware. Then its name.
 Key = tuple[str, str]
 
 
@@ -40,11 +44,13 @@ class Change(NamedTuple):
 
 
 class _Scope:
-    """The spider, a class or a module, with the values that it had when last looked at."""
+    """A component, or one of its classes or modules, with the values that it had when last looked at."""
 
-    def __init__(self, owner: Any, is_data: Callable[[Any], bool]) -> None:
+    def __init__(self, owner: Any, is_data: Callable[[Any], bool], component: Any) -> None:
         self.owner = owner
         self.is_data = is_data
+        self.component = component  # the spider or a middleware
+        self.local = local_attributes(component)
         self.values: Mapping[str, Any] = vars(owner)
         self.known = dict(self.values)
 
@@ -73,13 +79,23 @@ def _is_class_data(value: Any) -> bool:
     return not (isinstance(value, type) or hasattr(type(value), "__get__"))
 
 
-def _scopes_of(spider: Any, *, with_modules: bool) -> dict[str, _Scope]:
-    scopes = {"": _Scope(spider, lambda value: True)}
-    for cls in type(spider).__mro__:
-        if cls.__module__.partition(".")[0] not in ("crawlframe", *sys.stdlib_module_names):
-            scopes[cls.__qualname__] = _Scope(cls, _is_class_data)
-            if with_modules and (module := sys.modules.get(cls.__module__)):
-                scopes[f"{cls.__module__} "] = _Scope(module, lambda value: isinstance(value, _VARIABLES))
+def _own_classes(component: Any) -> list[type]:
+    others = "crawlframe", *sys.stdlib_module_names
+    return [cls for cls in type(component).__mro__ if cls.__module__.partition(".")[0] not in others]
+
+
+def _scopes_of(spider: Any, *, with_helpers: bool) -> dict[str, _Scope]:
+    scopes = {"": _Scope(spider, lambda value: True, spider)}
+    for cls in _own_classes(spider):
+        scopes[cls.__qualname__] = _Scope(cls, _is_class_data, spider)
+        if with_helpers and (module := sys.modules.get(cls.__module__)):
+            scopes[f"{cls.__module__} "] = _Scope(module, lambda value: isinstance(value, _VARIABLES), spider)
+    for each in spider.crawler.engine.scraper.spidermw.middlewares if with_helpers else ():
+        if (classes := _own_classes(each)) and hasattr(each, "__dict__"):
+            scopes[f"{global_object_name(classes[0])}()"] = scope = _Scope(each, lambda value: True, each)
+            if any(is_built_in(cls) and cls is not BaseSpiderMiddleware for cls in type(each).__mro__):
+                scope.local |= {name for name in dir(each) if name.startswith("_")}  # a built-in's caches
+            scopes |= {global_object_name(cls): _Scope(cls, _is_class_data, each) for cls in classes}
     return scopes
 
 
@@ -107,15 +123,16 @@ def _watch_reads(spider: Any) -> dict[str, Any]:
     return _reads_of.setdefault(id(spider), {})
 
 
-def local_attributes(spider: Any) -> frozenset[str]:
+def local_attributes(component: Any) -> frozenset[str]:
     """Return the names of the attributes that each process has its own of."""
-    return frozenset({"crawler", "settings", *arg_to_iter(getattr(spider, "local_attributes", None))})
+    return frozenset({"crawler", "settings", *arg_to_iter(getattr(component, "local_attributes", None))})
 
 
 class SharedAttributes:
     """One process's side. `send` tells the others of a change, and `refuse` stops the crawl with a message.
 
-    With `may_change_in_place`, such a change is sent like an assignment. Otherwise it is refused.
+    With `may_change_in_place`, such a change is sent like an assignment. Otherwise it is refused. Without
+    `with_helpers`, modules and middlewares are left to each process.
     """
 
     def __init__(
@@ -126,14 +143,13 @@ class SharedAttributes:
         refuse: Callable[[str], None],
         *,
         may_change_in_place: bool,
-        with_modules: bool = True,
+        with_helpers: bool = True,
     ) -> None:
         self._spider, self._codec, self._send, self._refuse = spider, codec, send, refuse
         self._may_change_in_place = may_change_in_place
         self._process = os.urandom(6).hex()
-        self._local = local_attributes(spider)
         self._reads = _watch_reads(spider)
-        self._scopes = _scopes_of(spider, with_modules=with_modules)
+        self._scopes = _scopes_of(spider, with_helpers=with_helpers)
         self._changes: dict[Key, Change] = {}  # the latest of each
         self._unusable: dict[str, str] = {}  # why this process may not read these
         self._digests = {key: digest_of(value) for key, value in self._all() if can_change(value)}
@@ -150,15 +166,17 @@ class SharedAttributes:
 
     def _is_shared(self, scope: _Scope, name: str) -> bool:
         value = scope.values.get(name)
-        return name not in self._local and not name.endswith("__") and scope.is_data(value)
+        return name not in scope.local and not name.endswith("__") and scope.is_data(value)
 
     def _value(self, key: Key) -> Any:
         return self._scopes[key[0]].values.get(key[1], _ABSENT)
 
-    def _stop(self, name: str, fault: str) -> None:
+    def _stop(self, key: Key, fault: str) -> None:
+        component, name = self._scopes[key[0]].component, key[1]
+        whose = "spider" if component is self._spider else f"middleware {type(component).__name__}"
         self._refuse(
-            f"The spider's {name} {fault}, so the result would differ from that of one process. Keep such data in a "
-            f"pipeline, the stats or cb_kwargs. If each process may have its own, give the spider "
+            f"The {whose}'s {name} {fault}, so the result would differ from that of one process. Keep such data in a "
+            f"pipeline, the stats or cb_kwargs. If each process may have its own, give the {whose} "
             f"local_attributes = [{name!r}]"
         )
 
@@ -166,16 +184,23 @@ class SharedAttributes:
 
     def refuse_open_files(self) -> None:
         """Call this before another process builds the spider, and so opens its files again."""
-        for (_, name), value in self._all():
+        for key, value in self._all():
             is_file = isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO)
             if is_file and not value.closed and value.writable() and value not in (sys.stdout, sys.stderr):
-                self._stop(name, "is a file that each process would open and write")
+                self._stop(key, "is a file that each process would open and write")
 
     def forbid_transactions(self) -> None:
         """Call this in a process that will not run `closed()`, where a spider often commits."""
-        for (_, name), value in self._all():
+        for key, value in self._all():
             if any(hasattr(type(value), method) for method in ("commit", "executemany")):
-                self._unusable[name] = "is a connection to a database, with a transaction in each process"
+                self._forbid(key, "is a connection to a database, with a transaction in each process")
+
+    def _forbid(self, key: Key, fault: str) -> None:
+        """Stop the crawl when this process reads an attribute. A middleware's reads are not seen, so it stops now."""
+        if self._scopes[key[0]].component is self._spider:
+            self._unusable[key[1]] = fault
+        else:
+            self._stop(key, fault)
 
     def summary(self) -> dict[Key, bytes]:
         """Return the digests for another process's `catch_up`."""
@@ -200,7 +225,7 @@ class SharedAttributes:
                 if self._is_shared(scope, name):
                     self._note_change((owner, name), self._pack((owner, name)))
         for name in self._unusable.keys() & self._reads.keys() if self._unusable else ():
-            self._stop(name, self._unusable.pop(name))
+            self._stop(("", name), self._unusable.pop(name))
 
     def collect(self, *, thoroughly: bool = False) -> None:
         """Like `collect_assignments`, and look for changes in place too. In large values, only now and then."""
@@ -218,7 +243,7 @@ class SharedAttributes:
             return
         if not self._may_change_in_place:
             del self._digests[key]
-            self._stop(key[1], "is changed in place by a worker, which has only a copy")
+            self._stop(key, "is changed in place by a worker, which has only a copy")
         else:
             is_followed = max(before.size, digest.size) <= LARGEST_FOLLOWED_BYTES
             self._note_change(key, self._pack(key) if is_followed else None, is_in_place=True)
@@ -234,7 +259,7 @@ class SharedAttributes:
         # Only reads of the spider's own attributes are seen, so the others count as read.
         was_read = self._reads.pop(key[1], value) is not value or is_in_place or bool(key[0])
         if was_read and key[1] in self._unusable:
-            self._stop(key[1], self._unusable[key[1]])
+            self._stop(key, self._unusable[key[1]])
         if last is None or data != last.data:
             clock = dict(last.clock if last else {})
             clock[self._process] = clock.get(self._process, 0) + 1
@@ -251,7 +276,7 @@ class SharedAttributes:
     # The other processes' changes
 
     def merge(self, change: Change) -> None:
-        key, name = change.key, change.key[1]
+        key = change.key
         if key[0] not in self._scopes or not self._may_assign(key):
             return
         self.collect_assignments()
@@ -264,17 +289,18 @@ class SharedAttributes:
                 clock = {each: max(count, own.clock.get(each, 0)) for each, count in change.clock.items()}
                 self._changes[key] = own._replace(clock=own.clock | clock)
             else:
-                self._stop(name, "is changed by several processes at once")
+                self._stop(key, "is changed by several processes at once")
 
     def _may_assign(self, key: Key) -> bool:
         """Whoever can write to a Redis must not replace a method."""
-        is_method = not _is_class_data(inspect.getattr_static(type(self._spider), key[1], None))
-        return self._is_shared(self._scopes[key[0]], key[1]) and (key[1] in vars(self._spider) or not is_method)
+        scope, name = self._scopes[key[0]], key[1]
+        is_method = not _is_class_data(inspect.getattr_static(type(scope.component), name, None))
+        return self._is_shared(scope, name) and (name in vars(scope.component) or not is_method)
 
     def _agree(self, own: Change, other: Change) -> bool:
         """Two that count from one value also assign the same, so it is harmless only if neither has read that."""
         if own.data is None or other.data is None:
-            self._unusable[own.key[1]] = _UNUSABLE
+            self._forbid(own.key, _UNUSABLE)
             return True
         if own.was_read or other.was_read:
             return False
@@ -284,7 +310,7 @@ class SharedAttributes:
         key, name = change.key, change.key[1]
         self._changes[key] = change
         if change.data is None:
-            self._unusable[name] = _UNUSABLE
+            self._forbid(key, _UNUSABLE)
             return
         self._scopes[key[0]].put(name, self._codec.loads(change.data))
         self._reads.pop(name, None)

@@ -12,7 +12,10 @@ from crawlframe.http.spool import MAX_BYTES_IN_MEMORY
 from crawlframe.jobs.report import read_report
 from crawlframe.pipelines.stores import FSFilesStore
 from tests.support.jobs import read_items
+from tests.support.servers import redis_server, redis_servers
 from tests.support.site import Page, links
+
+__all__ = ["redis_server", "redis_servers"]
 
 FILES = {"ITEM_PIPELINES": {"crawlframe.pipelines.files.FilesPipeline": 1}, "FILES_STORE": "files"}
 
@@ -75,10 +78,14 @@ async def test_a_job_has_each_file_on_the_disk_before_it_has_its_name(jobs, shop
     assert [file in synced and file not in synced[file] for file in files] == [in_job] * 2
 
 
-def test_under_workers_a_file_that_could_not_be_stored_comes_with_the_next_run(cli, shop):
+@pytest.mark.parametrize(("store", "workers"), [("job", "2"), ("redis", "1"), ("redis", "2")])
+def test_with_several_processes_a_file_that_could_not_be_stored_comes_with_the_next_run(
+    cli, shop, redis_server, store, workers
+):
+    kept = {"JOBDIR": "job"} if store == "job" else {"FRONTIER_URL": redis_server.url, "FRONTIER_SHARDS": 3}
     body = f"""
         start_urls = [{shop.url!r}]
-        custom_settings = {FILES | {"JOBDIR": "job"}}
+        custom_settings = {FILES | kept}
 
         def __init__(self, _disk="", **arguments):
             from crawlframe.pipelines.files import FilesPipeline, FSFilesStore
@@ -95,7 +102,25 @@ def test_under_workers_a_file_that_could_not_be_stored_comes_with_the_next_run(c
             yield dict(file_urls=[response.urljoin(response.text)])
     """
     cli.spider(body, "tea.py")
-    command = "runspider", "tea.py", "--workers", "2", "-o", "a.jsonl"
+    command = "runspider", "tea.py", "--workers", workers, "-o", "a.jsonl"
     assert (cli(*command, "-a", "_disk=full").returncode, len(read_items(cli.folder / "a.jsonl"))) == (1, 1)
     assert cli(*command).returncode == 0
     assert sorted(len(item["files"]) for item in read_items(cli.folder / "a.jsonl")) == [0, 1, 1, 1]
+
+
+def test_in_redis_an_item_of_start_whose_file_could_not_be_stored_comes_with_the_next_run(cli, shop, redis_server):
+    body = f"""
+        custom_settings = {FILES | {"FRONTIER_URL": redis_server.url}}
+
+        async def start(self):
+            from crawlframe.pipelines.files import FSFilesStore
+
+            if hasattr(self, "_full"):
+                FSFilesStore.persist_file = lambda *args: open("no/such/folder")
+            yield dict(file_urls=[])
+            yield dict(file_urls=[{shop / "small"!r}])
+    """
+    cli.spider(body, "tea.py")
+    command = "runspider", "tea.py", "-o", "a.jsonl"
+    assert [cli(*command, "-a", "_full=yes").returncode, cli(*command).returncode] == [1, 0]
+    assert [len(item["files"]) for item in read_items(cli.folder / "a.jsonl")] == [0, 1]

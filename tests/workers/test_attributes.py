@@ -13,7 +13,7 @@ class Process:
         self.spider = type("Counter", (Spider,), {"name": "counter", "count": 0, "__module__": "absent"})()
         self.sent, self.received = [], 0
         self.shared = SharedAttributes(
-            self.spider, Codec(None), self.sent.append, problems.append, may_change_in_place=False
+            self.spider, Codec(None), self.sent.append, problems.append, may_change_in_place=False, with_helpers=False
         )
 
     def hear(self, other):

@@ -195,6 +195,54 @@ def test_what_processes_cannot_share_fails_the_run_by_its_name(crawl, cli, openi
     assert (log.count(problem), "Traceback" in log, crawl.paths) == (1, False, ["yesterday"]), log
 
 
+FILTERS = """
+from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
+from crawlframe.spidermiddlewares.depth import DepthMiddleware
+from crawlframe.spidermiddlewares.referer import RefererMiddleware
+
+
+class Once(BaseSpiderMiddleware):
+    def __init__(self, crawler):
+        super().__init__(crawler)
+        self.seen, self.stats = set(), crawler.stats
+
+    def get_processed_item(self, item, response):
+        self.stats.inc_value("looked_at")
+        if item["path"] not in self.seen:
+            self.seen.add(item["path"])
+            return item
+
+
+class OncePerProcess(Once):
+    local_attributes = ["seen"]
+
+
+class Referer(RefererMiddleware):
+    pass
+
+
+class Depth(DepthMiddleware):
+    pass
+"""
+
+
+@pytest.mark.usefixtures("fan")
+def test_a_spider_middleware_that_remembers_fails_the_run_unless_it_says_that_each_process_may(crawl, cli):
+    cli.write("filters.py", FILTERS)
+    body = FAN + "\n    def page(self, response):\n        yield {'path': 'same'}"
+    log = crawl(body, status=1, SPIDER_MIDDLEWARES='{"filters.Once": 1}')
+    assert "The middleware Once's seen is changed in place" in log
+    crawl(body, SPIDER_MIDDLEWARES='{"filters.OncePerProcess": 1}')
+    assert crawl.paths == ["same", "same"]
+
+
+def test_subclasses_of_built_in_spider_middlewares_run_in_workers(crawl, cli, site):
+    cli.write("filters.py", FILTERS)
+    pages = slow_tree(site, 30)
+    crawl(SHARED, SPIDER_MIDDLEWARES='{"filters.Referer": 1, "filters.Depth": 2}')
+    assert crawl.paths == pages
+
+
 @pytest.mark.usefixtures("fan")
 def test_a_large_value_that_the_parent_changes_may_not_be_read_by_a_callback(crawl):
     start = BOTH_UP.replace(

@@ -6,7 +6,8 @@ import json
 import secrets
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from crawlframe.exceptions import JobError
@@ -162,15 +163,21 @@ async def add(crawl: Crawl, requests: Iterable[Request]) -> None:
 
 async def retry_failed(crawl: Crawl) -> tuple[int, int]:
     """Return the number of failed requests that are queued again, and of those that were never stored."""
-    queued = found = 0
-    for shard in range(crawl.shards):
-        ids = await crawl.link.client.hkeys(crawl.key(shard, "failed"))
-        found += len(ids)
-        for first in range(0, len(ids), _AT_ONCE):
-            queued += (await crawl.ask(shard, {"retry": ids[first : first + _AT_ONCE]}))["retried"]
+    client = crawl.link.client
+    failed = [(shard, id) for shard in range(crawl.shards) for id in await client.hkeys(crawl.key(shard, "failed"))]
+    queued = await retry(crawl, failed, "retry_failed")
+    return queued, len(failed) - queued
+
+
+async def retry(crawl: Crawl, failed: list[tuple[int, str]], reason: str) -> int:
+    """Queue failed requests again, each a shard and an id, and return how many. A finished crawl becomes stopped."""
+    queued = 0
+    for shard, of_shard in groupby(sorted(failed), itemgetter(0)):
+        while ids := [id for _, id in islice(of_shard, _AT_ONCE)]:
+            queued += (await crawl.ask(shard, {"retry": ids}))["retried"]
     if queued:
-        await crawl.ask(0, {"control": {"reopen": "retry_failed"}})
-    return queued, found - queued
+        await crawl.ask(0, {"control": {"reopen": reason}})
+    return queued
 
 
 async def set_paused(crawl: Crawl, is_paused: bool) -> None:

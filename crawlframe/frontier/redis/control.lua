@@ -81,6 +81,7 @@ local function control(orders)
   if orders.member then call('HSET', key.members, me, orders.member) end
   if orders.watch then set('watched', math.max(tonumber(state.watched or 0), now + orders.watch)) end
   if orders.stop then set('dismissed', now) end
+  if orders.reopen then advance('number') end  -- no vote counts that was cast before another shard got its requests
   if orders.reopen and state.finished then
     set('finished', nil)
     set('stopped', orders.reopen)

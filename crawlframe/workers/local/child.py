@@ -112,7 +112,7 @@ class PipeCoordinator(RemoteCoordinator):
         super().__init__(crawler)
         self.config = config
         self.resuming, self.restores = config.resuming, config.restores
-        self.can_postpone = config.job_directory is not None
+        self.can_postpone = config.job_directory is not None or bool(crawler.settings["FRONTIER_URL"])
         self._items: defaultdict[Outcome, list[SentItem]] = defaultdict(list)
         self._questions: dict[int, Waiter] = {}
         self._numbers = count()

@@ -76,7 +76,10 @@ class Commit:
         if self.receipt:
             ack["receipt"] = self.receipt
         if not outcome.is_complete:
-            ack["incomplete"] = True
+            if leased is None or outcome.reason is None:
+                ack["incomplete"] = True
+            else:  # it is set aside as it was leased
+                ack["reason"], ack["payload"] = outcome.reason, leased.text()
         elif leased is not None and outcome.reason is not None:
             known = tuple((Counter(outcome.item_keys) | Counter(leased.known_items)).elements())
             ack["reason"] = as_text(outcome.reason)

@@ -19,7 +19,7 @@ from crawlframe.jobs.coordinator import refuse
 from crawlframe.jobs.outcome import Outcome, Task
 from crawlframe.waiting import Waiter, begin, get_reactor, spawn, taskless, wait_for
 from crawlframe.workers.attributes import SharedAttributes
-from crawlframe.workers.messages import RateLimit
+from crawlframe.workers.messages import RateLimit, Vote
 from crawlframe.workers.redis.commits import Claims, Commit, has_ack
 from crawlframe.workers.redis.leases import StartLease
 from crawlframe.workers.redis.member import Member
@@ -36,12 +36,14 @@ if TYPE_CHECKING:
     from crawlframe.monitor.redis import Reporter
 
 _SHORTEST_BACK_OFF_SECONDS = 0.1  # it has to last until the downloader has looked
+_POSTPONED = "A worker could not finish it, and queues it again when it leaves"
 
 
 class RedisCoordinator(RemoteCoordinator):
     """Commits each outcome to Redis, and writes to the feeds the items of those that Redis accepts."""
 
     request_codec: SafeCodec
+    can_postpone = True
     # From `open` on
     crawl: Crawl
     start: StartLease
@@ -58,6 +60,7 @@ class RedisCoordinator(RemoteCoordinator):
         self.shards: list[Shard] = []
         self._limit = crawler.settings.getint("CONCURRENT_REQUESTS")
         self._receipts: dict[Outcome, str] = {}  # of outcomes that are logged, and not yet sent
+        self._postponed: list[Task] = []  # they count as failed until this worker leaves
         self._reporter: Reporter | None = None  # while a monitor watches the crawl
         self._running: Waiter | None = None
         self._failure: Exception | None = None  # why Redis was given up
@@ -131,10 +134,10 @@ class RedisCoordinator(RemoteCoordinator):
 
     @taskless
     async def begin(self) -> None:
-        """A module's variables stay each worker's own, as its pipelines do, unless those run in a parent."""
+        """Modules and middlewares stay each worker's own, as its pipelines do, unless those run in a parent."""
         spider, is_parent = self.crawler.spider, hasattr(self.crawler, "worker_count")
         build = partial(SharedAttributes, spider, self.request_codec, refuse=self.refuse, may_change_in_place=True)
-        self.attributes = self.replica.share_attributes(partial(build, with_modules=is_parent))
+        self.attributes = self.replica.share_attributes(partial(build, with_helpers=is_parent))
         await super().begin()
 
     def refuse(self, problem: str) -> None:
@@ -165,6 +168,8 @@ class RedisCoordinator(RemoteCoordinator):
             self.attributes.collect()
         if self._failure is None:
             outcome.is_complete &= not self._has_refused
+            if not outcome.is_complete:  # handed back at once, a postponed request would come here again and again
+                outcome.reason = None if self.is_closing or self._has_refused else _POSTPONED
             super().commit(outcome)
 
     def _settle(self, outcomes: list[Outcome]) -> None:
@@ -194,6 +199,8 @@ class RedisCoordinator(RemoteCoordinator):
         self._claims.end(commit, is_accepted=is_accepted)
         if not is_accepted:
             self.seen.clear()  # that run may be here, and has to make the unit's unserializable requests again
+        elif commit.outcome.task is not None and commit.outcome.reason is _POSTPONED:
+            self._postponed.append(commit.outcome.task)
         if commit.receipt and (log := self._directory.log) is not None:
             log.answered.append((commit.shard, commit.receipt, commit.outcome if is_accepted else None))
             self._send_soon()
@@ -268,6 +275,13 @@ class RedisCoordinator(RemoteCoordinator):
     def _is_free(self) -> bool:
         return super()._is_free() and not self._sync.has_commits
 
+    def vote(self) -> Vote:
+        """A worker that has postponed something leaves in place of voting, so the crawl cannot finish without it."""
+        if self._postponed and self.crawler.engine.running and self._is_free():
+            spawn(self.crawler.engine.stop_async("job_error"))
+            return Vote(is_busy=True)
+        return super().vote()
+
     def start_over(self, gap: Gap) -> None:
         """Forget what Redis was told, since a shard has forgotten some of it."""
         if gap is Gap.WORK:
@@ -301,6 +315,9 @@ class RedisCoordinator(RemoteCoordinator):
             return
         if state.get("dismissed", 0) > self._member.dismissed:
             spawn(engine.stop_async())
+            return
+        if self.start.has_gap and self._is_free() and not any(shard.last["open"] for shard in self.shards):
+            spawn(engine.stop_async("job_error"))  # no vote is held until another worker has read `start()`
             return
         self._be_watched("watched" in state)
         if self._is_paused != ("paused" in state):
@@ -359,6 +376,7 @@ class RedisCoordinator(RemoteCoordinator):
     async def _leave(self, reason: str) -> None:
         crawl, queued = self.crawl, sum(shard.last["open"] for shard in self.shards)
         try:
+            queued += await admin.retry(crawl, [task.id for task in self._postponed], "job_error")
             failed, owing = await admin.count_failed(crawl), await admin.undelivered(crawl) if self._is_over else []
             self.crawl_stats = await admin.read_stats(crawl)
             await self._member.leave(reason, is_over=self._is_over)

@@ -147,6 +147,11 @@ class StartLease:
             return ""
         return "failed" if reader.failed else "done"
 
+    @property
+    def has_gap(self) -> bool:
+        """Whether `start()` is read to its end, but an output of it is left undone."""
+        return self._has_gap and self._reader is not None and self._reader.finished
+
     def follow(self, *, is_mine: bool, runs: int) -> None:
         """Begin or stop reading, as Redis says."""
         if not is_mine:
