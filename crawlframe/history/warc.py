@@ -11,14 +11,13 @@ from itertools import chain
 from typing import IO, NamedTuple
 from uuid import uuid4
 
-from crawlframe.extras import require
+from isal import isal_zlib as zlib  # even the fastest level of the standard zlib takes five times as long
+
 from crawlframe.http import Headers
 from crawlframe.http.spool import PIECE_BYTES, Spool, gather, pieces_of
 
 REVISIT_PROFILE = "http://netpreserve.org/warc/1.1/revisit/identical-payload-digest"
 
-# Even zlib's fastest level takes five times as long, which is half as much as the rest of a crawl.
-zlib = require("isal.isal_zlib", "history")
 _GZIP = zlib.MAX_WBITS + 16
 
 
@@ -112,7 +111,7 @@ def _unpacked(file: IO[bytes], length: int) -> Iterator[bytes]:
             length -= len(packed)
         try:
             piece = unpacker.decompress(packed, PIECE_BYTES)
-        except zlib.error as error:
+        except zlib.error as error:  # type: ignore[misc]
             raise ValueError(str(error)) from None
         if not (packed or piece):
             raise ValueError("it is cut short")

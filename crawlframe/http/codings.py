@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from io import BytesIO
@@ -71,6 +70,8 @@ class _Source:
 
 def _inflate(source: _Source) -> Iterator[bytes]:
     """Unpack one raw deflate stream."""
+    from isal import isal_zlib as zlib  # well over twice as fast as the standard library's
+
     stream = zlib.decompressobj(-15)
     try:
         while not stream.eof:
@@ -80,7 +81,7 @@ def _inflate(source: _Source) -> Iterator[bytes]:
             if not data and not piece:
                 return
             yield piece
-    except zlib.error as error:
+    except zlib.error as error:  # type: ignore[misc]  # its stub makes the class an instance
         raise ValueError(error) from None
 
 

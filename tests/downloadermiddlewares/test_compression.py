@@ -30,7 +30,13 @@ def gzip_with_a_name(data):
     return packed.getvalue()
 
 
+def gzip_that_never_ends(data):
+    stream = zlib.compressobj(wbits=31)
+    return stream.compress(data) + stream.flush(zlib.Z_SYNC_FLUSH)
+
+
 PACKERS = [
+    ("gzip", gzip_that_never_ends),
     ("gzip", gzip.compress),
     ("X-Gzip", gzip_with_a_name),
     ("gzip", lambda data: gzip.compress(data[:3]) + gzip.compress(data[3:]) + b"junk"),
