@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from inspect import isawaitable
+from types import GeneratorType
 from typing import Any
 
 from crawlframe.utils.misc import arg_to_iter
@@ -11,6 +12,8 @@ from crawlframe.waiting import AWAITABLE, wait_for
 
 
 def is_asynchronous(output: Any) -> bool:
+    if type(output) is GeneratorType:  # what most callbacks give
+        return False
     return isinstance(output, AWAITABLE) or hasattr(output, "__aiter__")
 
 

@@ -63,7 +63,7 @@ class Headers(dict[bytes, Any]):
             return [value.encode()]
         if value is None:
             return []
-        if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        if type(value) is not list and (isinstance(value, str | bytes) or not isinstance(value, Iterable)):
             return [self._encode(value)]
         return [self._encode(each) for each in value]
 
@@ -126,7 +126,7 @@ class Headers(dict[bytes, Any]):
         if type(seq) is type(self) is Headers:  # in stored form already
             given = {name: values.copy() for name, values in seq.items()}
         else:
-            for key, value in seq.items() if isinstance(seq, Mapping) else seq:
+            for key, value in seq.items() if isinstance(seq, (dict, Mapping)) else seq:
                 name = stored_names[key]
                 given.setdefault(name if name == key else self._note_spelling(key), []).extend(self.normvalue(value))
         dict.update(self, given)

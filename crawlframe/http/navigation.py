@@ -22,10 +22,12 @@ _INERT_TAGS = frozenset({"noscript", "script", "template"})
 def get_base_url(response: TextResponse) -> str:
     """Return the URL that the page's relative links start from."""
     if response._base_url is None:
-        markup, encoding = response._encoded_text()
-        found = _navigation(markup, response.url, encoding, meta_refresh=False)
-        response._base_url = found.base_url or response.url
+        response._base_url = base_url_in(*response._encoded_text(), response.url)
     return response._base_url
+
+
+def base_url_in(markup: bytes, encoding: str, url: str) -> str:
+    return _navigation(markup, url, encoding, meta_refresh=False).base_url or url
 
 
 def get_meta_refresh(response: TextResponse, ignore_tags: Iterable[str] = ("script", "noscript")) -> Refresh:

@@ -222,13 +222,13 @@ class Recorder(BaseRecorder):
     async def work_on_item(self, item: Any, work: Coroutine[Any, Any, bool], key: bytes | None = None) -> None:
         step = current_step()
         if step is None or step.unit.outcome.task is None or not self._job.keeps_failures:
-            await within(step, claiming(work))
+            await claiming(work)
             return
         unit, key = step.unit, key or item_key(item)
         if unit.known_items and unit.known_items[key]:
             unit.known_items[key] -= 1
             work.close()
-        elif not await within(step, claiming(work)):
+        elif not await claiming(work):
             return
         unit.outcome.item_keys.append(key)
 

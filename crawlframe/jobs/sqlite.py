@@ -240,7 +240,8 @@ class SqliteCoordinator(Coordinator):
             self.seen.save((*outcome.claimed, *outcome.keys))
             for child in outcome.children:
                 self._store(child)
-            self._done.update(outcome.done_hosts)
+            for host in outcome.done_hosts:
+                self._done[host] += 1
             for failure in outcome.failures:
                 self.queue.note_failure(*failure)
             if outcome.task is not None:

@@ -125,7 +125,13 @@ class LxmlLinkExtractor:
         names, any_name = self._attrs - self._denied_attrs, "*" in self._attrs
         if len(names) == 1 and not any_name:  # the usual case, in which the other attributes need not be read
             [name], attribute = names, library.attribute
-            return ((element, value) for element in elements if (value := attribute(element, name)) is not None)
+            if not self.unique or self.process_value:
+                return ((element, value) for element in elements if (value := attribute(element, name)) is not None)
+            first: dict[Any, Node] = {}  # a value that comes again would give the same link
+            for element in elements:
+                first.setdefault(attribute(element, name), element)
+            first.pop(None, None)
+            return zip(first.values(), first, strict=True)
         return (
             (element, value)
             for element in elements

@@ -10,7 +10,7 @@ import re
 import weakref
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import parsel
@@ -19,10 +19,10 @@ from lxml import etree
 from crawlframe.http import HtmlResponse, JsonResponse, TextResponse, XmlResponse
 from crawlframe.http.htmlparser import uses_browser_tree
 from crawlframe.http.mediatype import content_type_of
-from crawlframe.http.navigation import get_base_url
+from crawlframe.http.navigation import base_url_in, get_base_url
 from crawlframe.selector import stock
 from crawlframe.selector.css import css_to_xpath
-from crawlframe.selector.document import Document, Evaluate, Node, Tree, is_for_a_browser
+from crawlframe.selector.document import BaseUrl, Document, Evaluate, Node, Tree, is_for_a_browser
 from crawlframe.selector.libxml2 import LxmlDocument
 from crawlframe.selector.xpath import attribute_first, in_one_step, through_implied_tbody
 
@@ -106,11 +106,14 @@ class Selector(parsel.Selector):
         may_share = self._is_stock and not options
         document = response._document if may_share and type in ("html", None) else None
         if document is None or document.top is None or (type is None and isinstance(document, LxmlDocument)):
-            document, base_url = None, options.get("base_url", get_base_url(response))
+            document, encoded = None, response._encoded_text()
             if uses_browser_tree() and not _is_xml(response):
+                base_url = (
+                    options["base_url"] if "base_url" in options else partial(base_url_in, *encoded, response.url)
+                )
                 document = _browser_document(response.text, type, base_url)
             if document is None and may_share and type == "html":
-                document = LxmlDocument.of_plain_body(*response._encoded_text(), base_url)
+                document = LxmlDocument.of_plain_body(*encoded, get_base_url(response))
             if may_share and document is not None:
                 response._document = document
         return document
@@ -241,7 +244,7 @@ def _compiled(
     return xpath, library.compile(through_implied_tbody(fastest) if implies_tbody else fastest)
 
 
-def _browser_document(text: str, type: str | None, base_url: str | None) -> Document | None:
+def _browser_document(text: str, type: str | None, base_url: BaseUrl) -> Document | None:
     """Return a browser's tree of the text, if that is the tree to use."""
     is_html = type == "html" or (type is None and not (_JSON_START.match(text) or _XML_DECLARATION.match(text)))
     if not (is_html and uses_browser_tree() and is_for_a_browser(text)):

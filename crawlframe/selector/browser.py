@@ -13,7 +13,7 @@ from lxml import etree
 from parsel.xpathfuncs import has_class
 from turbohtml import Comment, Element, Namespace
 
-from crawlframe.selector.document import Document, Evaluate, Node
+from crawlframe.selector.document import BaseUrl, Document, Evaluate, Node
 from crawlframe.selector.libxml2 import serialize
 from crawlframe.selector.tolxml import copy_element, copy_page
 from crawlframe.selector.xpath import CORE_FUNCTIONS, IMPLIED, calls_only
@@ -50,7 +50,7 @@ class BrowserDocument(Document):
 
     __slots__ = ("_base_url", "_is_standard", "_written", "markup")
 
-    def __init__(self, markup: str, base_url: str | None) -> None:
+    def __init__(self, markup: str, base_url: BaseUrl) -> None:
         self.markup, self._base_url = markup.strip(), base_url
         self._written, self._is_standard = 0, _STANDARDS_MODE.match(self.markup) is not None
         # With scripting off, the tracking pixel in a <noscript> would end the <head>.
@@ -69,7 +69,7 @@ class BrowserDocument(Document):
         super().__init__(page.root)
 
     def to_lxml(self) -> dict[Node, Any]:
-        return copy_page(self.top, self._base_url)
+        return copy_page(self.top, self._base_url() if callable(self._base_url) else self._base_url)
 
     def select(self, node: Node, css: str) -> list[Any] | None:
         # In quirks mode turbohtml ignores the case of classes, and below the top it matches ancestors outside the node.

@@ -11,6 +11,7 @@ from lxml.html import defs
 
 Node = Any  # an element of the library that parsed the page
 Evaluate = Callable[..., Any]  # takes a node and XPath variables
+BaseUrl = str | Callable[[], str] | None  # finding it scans the page, and only lxml's tree needs it
 
 _FIRST_TAG = re.compile(r"<!--.*?(?:-->|\Z)|<(!doctype\s+html|[a-z][^\s/>]*)", re.DOTALL | re.IGNORECASE)
 _TABLE_TAG = re.compile(r"<(table|caption|col|colgroup|tbody|td|tfoot|th|thead|tr)[\s/>]", re.IGNORECASE)

@@ -32,7 +32,8 @@ class ShapeCounter:
         self._left -= 1
         if not self._left:
             self._count_sample(url, self._gap)
-            self._gap = self._left = self._random.randint(1, min(_WIDEST_GAP, 1 + 2 * (self._total // EXACT_REQUESTS)))
+            widest = min(_WIDEST_GAP, 1 + 2 * (self._total // EXACT_REQUESTS))
+            self._gap = self._left = 1 + int(self._random.random() * widest)
 
     def _count_sample(self, url: str, weight: int) -> None:
         self._total += weight

@@ -134,7 +134,7 @@ class TextResponse(Response):
             return super()._href(target)
         if isinstance(target, list):
             raise ValueError("Cannot follow a list of selectors: pick one, or use follow_all")
-        href = _selected_href(target) if hasattr(target, "xpath") else super()._href(target)
+        href = next(_selected_hrefs([target]), None) if hasattr(target, "xpath") else super()._href(target)
         if href is None:
             raise ValueError(f"Cannot follow {target!r}: it is neither text nor an <a> or <link> with an href")
         return href
@@ -155,7 +155,7 @@ class TextResponse(Response):
             raise ValueError("follow_all takes exactly one of urls, css and xpath")
         found: Any = self.css(css) if css is not None else self.xpath(xpath) if xpath is not None else urls
         if hasattr(found, "getall") and isinstance(found, list):
-            found = [href for href in map(_selected_href, found) if href is not None]
+            found = list(_selected_hrefs(found))
         if isinstance(found, Iterable) and not isinstance(found, str):
             found = (href for href in found if _leads_to_a_page(self, href))
         return super().follow_all(found, *args, **kwargs)
@@ -176,13 +176,15 @@ class JsonResponse(TextResponse):
     """A response that selectors read as JSON."""
 
 
-def _selected_href(selector: Any) -> str | None:
+def _selected_hrefs(selectors: Iterable[Any]) -> Iterator[str]:
+    """Yield the text or the link that each selector stands for, and pass over any other."""
     from crawlframe.selector import readable
 
-    node, library = readable(selector)
-    is_link = getattr(node, "tag", None) in _LINKS
-    href = node if isinstance(node, str) else library.attribute(node, "href") if is_link else None
-    return None if href is None else href.strip(HTML_WHITESPACE)
+    for node, library in map(readable, selectors):
+        is_link = getattr(node, "tag", None) in _LINKS
+        href = node if isinstance(node, str) else library.attribute(node, "href") if is_link else None
+        if href is not None:
+            yield href.strip(HTML_WHITESPACE)
 
 
 def _leads_to_a_page(response: TextResponse, href: Any) -> bool:
