@@ -5,11 +5,11 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.components import load_component, name_of
+from crawlframe._internal.components import load_component, name_of
+from crawlframe._internal.tracebacks import blame
 from crawlframe.exceptions import NotConfigured
 from crawlframe.interfaces import IAddon
 from crawlframe.settings import BaseSettings
-from crawlframe.tracebacks import blame
 from crawlframe.utils.misc import load_object
 
 if TYPE_CHECKING:

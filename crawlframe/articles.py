@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from cssselect import SelectorError
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
 from crawlframe.http import TextResponse
 from crawlframe.pipelines.processing.markup import text_of
 from crawlframe.selector import Selector, readable

@@ -14,15 +14,15 @@ from pathlib import Path
 from pkgutil import iter_modules
 from typing import Any, NoReturn
 
+from crawlframe._internal.components import check_contract
+from crawlframe._internal.tracebacks import blame, explain, is_from_framework_fault
 from crawlframe.commands import ScrapyCommand, ScrapyHelpFormatter, require_project
 from crawlframe.commands._startreport import StartReport
-from crawlframe.components import check_contract
 from crawlframe.exceptions import UsageError
 from crawlframe.interfaces import ICommand
 from crawlframe.redaction import redact
 from crawlframe.settings import Settings
 from crawlframe.settings.spelling import did_you_mean
-from crawlframe.tracebacks import blame, explain, is_from_framework_fault
 from crawlframe.utils.conf import CRAWLFRAME, KINDS, SCRAPY, enclosing_project_kind, init_env, project_kind
 from crawlframe.utils.project import get_project_settings, inside_project
 from crawlframe.utils.reactor import ASYNCIO_REACTOR

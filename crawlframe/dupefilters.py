@@ -10,12 +10,12 @@ from hashlib import sha1
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.capabilities import ignores_repeats, predictable, stateless
-from crawlframe.files import replace_file
+from crawlframe._internal.capabilities import ignores_repeats, predictable, stateless
+from crawlframe._internal.files import replace_file
+from crawlframe._internal.statkeys import keep_example
 from crawlframe.frontier.seen import read_seen_file, seen_file_content
 from crawlframe.http import Request
 from crawlframe.http.urls import hash_route
-from crawlframe.statkeys import keep_example
 from crawlframe.utils.request import RequestFingerprinter, fingerprint_of_get, referer_str
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from typing import IO, Any
 from twisted.internet.defer import Deferred
 from twisted.internet.threads import deferToThread
 
-from crawlframe.tracebacks import describe
+from crawlframe._internal.tracebacks import describe
 from crawlframe.utils.misc import arg_to_iter
 from crawlframe.utils.python import to_bytes, to_unicode
 

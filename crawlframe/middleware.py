@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from pprint import pformat
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
-from crawlframe.components import bind_hook, load_components, name_of
-from crawlframe.outputs import iterate
+from crawlframe._internal.components import bind_hook, load_components, name_of
+from crawlframe._internal.outputs import iterate
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -15,10 +15,10 @@ from twisted.internet.interfaces import IHostnameResolver, IHostResolution
 from twisted.internet.threads import deferToThread
 from zope.interface import implementer
 
-from crawlframe.capabilities import predictable
-from crawlframe.components import name_of
-from crawlframe.tracebacks import user_exc_info
-from crawlframe.waiting import Latch, as_deferred, begin, spawn, wait_for
+from crawlframe._internal.capabilities import predictable
+from crawlframe._internal.components import name_of
+from crawlframe._internal.tracebacks import user_exc_info
+from crawlframe._internal.waiting import Latch, as_deferred, begin, spawn, wait_for
 
 logger = logging.getLogger(__name__)
 

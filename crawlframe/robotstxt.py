@@ -7,7 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
 from crawlframe.utils.python import to_unicode
 
 if TYPE_CHECKING:

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 from twisted.internet.threads import blockingCallFromThread
 from twisted.python.threadable import isInIOThread
 
+from crawlframe._internal.tracebacks import describe
+from crawlframe._internal.waiting import as_deferred, get_reactor, taskless
 from crawlframe.http import Request, Response
-from crawlframe.tracebacks import describe
 from crawlframe.utils.conf import get_config, project_kind
 from crawlframe.utils.console import start_python_console
 from crawlframe.utils.misc import load_object
 from crawlframe.utils.response import open_in_browser
-from crawlframe.waiting import as_deferred, get_reactor, taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -13,9 +13,9 @@ from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
 from crawlframe import signals
+from crawlframe._internal.tracebacks import user_exc_info
+from crawlframe._internal.waiting import AWAITABLE, Waiter, as_deferred, begin, taskless
 from crawlframe.exceptions import USER_ERRORS, StopDownload
-from crawlframe.tracebacks import user_exc_info
-from crawlframe.waiting import AWAITABLE, Waiter, as_deferred, begin, taskless
 
 logger = logging.getLogger(__name__)
 

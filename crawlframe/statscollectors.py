@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pprint import pformat
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.components import bind_hook
-from crawlframe.statkeys import BREAKDOWN, PREFIX
+from crawlframe._internal.components import bind_hook
+from crawlframe._internal.statkeys import BREAKDOWN, PREFIX
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

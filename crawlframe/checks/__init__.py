@@ -10,11 +10,11 @@ import logging
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from crawlframe._internal.tracebacks import add_detail, blame, explain
 from crawlframe.checks.findings import Finding
 from crawlframe.checks.settings import bad_values, idle_variables, review
 from crawlframe.checks.spider import check_start_urls, misspelt_names, wrong_attributes
 from crawlframe.settings import BaseSettings
-from crawlframe.tracebacks import add_detail, blame, explain
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

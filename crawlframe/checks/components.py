@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import Any
 
 from crawlframe import interfaces
+from crawlframe._internal.components import accepts, bind_hook, check_contract, name_of, required_methods
 from crawlframe.checks.findings import Finding, Place, Report
 from crawlframe.checks.imports import left_out
-from crawlframe.components import accepts, bind_hook, check_contract, name_of, required_methods
 from crawlframe.exceptions import ContractError
 from crawlframe.settings import BaseSettings, default_settings
 from crawlframe.utils.misc import load_object

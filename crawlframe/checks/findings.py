@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from crawlframe.tracebacks import describe
+from crawlframe._internal.tracebacks import describe
 
 
 class Place(NamedTuple):

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.components import is_built_in, name_of
+from crawlframe._internal.components import is_built_in, name_of
 from crawlframe.crawler.shortforms import OLD_ATTRIBUTES, SHORT_FORMS
 from crawlframe.settings import SETTINGS_PRIORITIES, BaseSettings
 from crawlframe.utils.conf import settings_module

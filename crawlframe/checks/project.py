@@ -13,13 +13,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import iter_modules
 
+from crawlframe._internal.components import name_of
+from crawlframe._internal.tracebacks import describe
 from crawlframe.addons import AddonManager
 from crawlframe.checks.components import ComponentCheck, check_orders
 from crawlframe.checks.findings import Finding, Place, Report
 from crawlframe.checks.imports import check_imports
 from crawlframe.checks.settings import bad_values, review
 from crawlframe.checks.sources import Sources, project_sources
-from crawlframe.components import name_of
 from crawlframe.crawler import Crawler
 from crawlframe.feeds.feed import misspelt_options, plan_feed
 from crawlframe.redaction import redact
@@ -27,7 +28,6 @@ from crawlframe.sessions.declarations import read_entry
 from crawlframe.settings import BaseSettings, Settings, iter_default_settings, source_of
 from crawlframe.spiderloader import get_spider_loader
 from crawlframe.spiders import Spider
-from crawlframe.tracebacks import describe
 from crawlframe.utils.conf import project_config_file, settings_module
 from crawlframe.utils.project import get_project_settings
 from crawlframe.utils.reactor import is_reactor_installed, verify_installed_reactor

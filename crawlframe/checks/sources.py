@@ -14,10 +14,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crawlframe.components import is_built_in, name_of
+from crawlframe._internal.components import is_built_in, name_of
+from crawlframe._internal.tracebacks import is_users_file
 from crawlframe.crawler.inspection import held_by_rules
 from crawlframe.settings import BaseSettings
-from crawlframe.tracebacks import is_users_file
 from crawlframe.utils.conf import project_config_file, settings_module
 from crawlframe.utils.misc import load_object
 from crawlframe.utils.project import inside_project

@@ -9,8 +9,10 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
+from crawlframe._internal.components import is_built_in
+from crawlframe._internal.tracebacks import blame
+from crawlframe._internal.wording import one_line
 from crawlframe.checks.findings import Finding
-from crawlframe.components import is_built_in
 from crawlframe.crawler.inspection import is_sitemap_spider, plain_value, rules_of, starts_from_urls
 from crawlframe.crawler.shortforms import OLD_ATTRIBUTES, SHORT_FORMS
 from crawlframe.downloadermiddlewares.offsite import domain_fault, domain_faults, host_pattern
@@ -19,8 +21,6 @@ from crawlframe.http.urls import origin_of, safe_url
 from crawlframe.settings import SETTINGS_PRIORITIES
 from crawlframe.settings.spelling import did_you_mean, nearest
 from crawlframe.spiders import Spider
-from crawlframe.tracebacks import blame
-from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

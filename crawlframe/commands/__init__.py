@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from crawlframe._internal.waiting import Waiter, begin, spawn
 from crawlframe.commands._flags import add_flags, flag_settings
 from crawlframe.exceptions import USER_ERRORS, UsageError
 from crawlframe.settings import SETTINGS_PRIORITIES, Settings
 from crawlframe.utils.conf import arglist_to_dict
 from crawlframe.utils.project import inside_project
-from crawlframe.waiting import Waiter, begin, spawn
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

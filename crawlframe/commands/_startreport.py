@@ -7,12 +7,12 @@ import sys
 from datetime import datetime, timezone
 from typing import Any
 
+from crawlframe._internal.tracebacks import explain
 from crawlframe.commands import CrawlCommand
 from crawlframe.commands._flags import named_in
 from crawlframe.redaction import learn_settings
 from crawlframe.settings import BaseSettings
 from crawlframe.summary import Ending
-from crawlframe.tracebacks import explain
 
 
 class StartReport:

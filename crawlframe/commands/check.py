@@ -10,19 +10,19 @@ from pathlib import Path
 from time import monotonic
 from unittest import TestResult, TextTestResult, TextTestRunner
 
+from crawlframe._internal.components import check_contract, name_of
+from crawlframe._internal.tracebacks import blame
+from crawlframe._internal.wording import counted
 from crawlframe.commands import require_project
 from crawlframe.commands._trial import TrialCommand, is_file_name, show
-from crawlframe.components import check_contract, name_of
 from crawlframe.contracts import ContractsManager
 from crawlframe.exceptions import UsageError
 from crawlframe.http import Request
 from crawlframe.interfaces import ISpiderContract
 from crawlframe.settings import BaseSettings
 from crawlframe.spiders import Spider
-from crawlframe.tracebacks import blame
 from crawlframe.utils.conf import arglist_to_dict
 from crawlframe.utils.misc import load_object
-from crawlframe.wording import counted
 
 
 class Command(TrialCommand):

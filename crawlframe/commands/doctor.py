@@ -8,6 +8,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from crawlframe import compat
+from crawlframe._internal.wording import counted
 from crawlframe.checks.project import examine
 from crawlframe.checks.sources import project_root
 from crawlframe.commands import ScrapyCommand
@@ -15,7 +16,6 @@ from crawlframe.compat.finder import AliasFinder
 from crawlframe.exceptions import UsageError
 from crawlframe.redaction import learn_settings, redact
 from crawlframe.utils.project import inside_project
-from crawlframe.wording import counted
 
 
 class Command(ScrapyCommand):

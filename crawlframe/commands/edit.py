@@ -7,12 +7,12 @@ import subprocess
 from argparse import Namespace
 from pathlib import Path
 
+from crawlframe._internal.tracebacks import blame
 from crawlframe.addons import AddonManager
 from crawlframe.commands import ScrapyCommand
 from crawlframe.exceptions import UsageError
 from crawlframe.settings import SETTINGS_PRIORITIES, BaseSettings
 from crawlframe.spiderloader import get_spider_loader
-from crawlframe.tracebacks import blame
 
 
 class Command(ScrapyCommand):

@@ -7,12 +7,12 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
+from crawlframe._internal.tracebacks import describe
 from crawlframe.commands._trial import UrlCommand
 from crawlframe.exceptions import CloseSpider
 from crawlframe.http import Headers, Response
 from crawlframe.redaction import redact
 from crawlframe.spiders import Spider
-from crawlframe.tracebacks import describe
 from crawlframe.utils.spider import DefaultSpider
 
 

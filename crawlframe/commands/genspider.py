@@ -6,12 +6,12 @@ from argparse import ArgumentParser, Namespace
 from importlib import import_module
 from pathlib import Path
 
+from crawlframe._internal.tracebacks import blame
 from crawlframe.commands import ScrapyCommand
 from crawlframe.commands.edit import open_in_editor
 from crawlframe.exceptions import UsageError
 from crawlframe.http.urls import origin_of, safe_url
 from crawlframe.spiderloader import get_spider_loader
-from crawlframe.tracebacks import blame
 from crawlframe.utils.conf import project_kind
 from crawlframe.utils.template import render, render_templatefile, string_camelcase
 

@@ -5,9 +5,9 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from crawlframe._internal.wording import counted, printable
 from crawlframe.commands import ScrapyCommand
 from crawlframe.exceptions import UsageError
-from crawlframe.wording import counted, printable
 
 if TYPE_CHECKING:
     from crawlframe.history import History, Run

@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from crawlframe._internal.statkeys import after_requeueing
+from crawlframe._internal.wording import printable
 from crawlframe.commands import ScrapyCommand
 from crawlframe.exceptions import UsageError
 from crawlframe.http import Request
 from crawlframe.jobs.report import read_report, retry_failed
 from crawlframe.redaction import learn_settings, redact
-from crawlframe.statkeys import after_requeueing
-from crawlframe.wording import printable
 
 _HOSTS_SHOWN = 20
 _FAILURES_SHOWN = 10

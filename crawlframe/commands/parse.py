@@ -14,12 +14,12 @@ from typing import Any
 
 from twisted.python.failure import Failure
 
+from crawlframe._internal.outputs import is_asynchronous, iterate
 from crawlframe.commands import BaseRunSpiderCommand
 from crawlframe.commands._trial import UrlCommand, json_object
 from crawlframe.crawler.switches import PIPELINE_SWITCHES
 from crawlframe.exceptions import CloseSpider, UsageError
 from crawlframe.http import Request
-from crawlframe.outputs import is_asynchronous, iterate
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.spiders import Spider
 from crawlframe.utils.misc import arg_to_iter

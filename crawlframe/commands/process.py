@@ -8,13 +8,13 @@ from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
+from crawlframe._internal.statkeys import all_stats
+from crawlframe._internal.tracebacks import blame
 from crawlframe.commands import BaseRunSpiderCommand
 from crawlframe.crawler.isolated import NO_STORES
 from crawlframe.exceptions import UsageError
 from crawlframe.reprocess.files import InputGuard, convert_to_utf8, identity_of
 from crawlframe.settings import SETTINGS_PRIORITIES, default_settings
-from crawlframe.statkeys import all_stats
-from crawlframe.tracebacks import blame
 from crawlframe.utils.misc import load_object
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
+from crawlframe._internal.tracebacks import blame
 from crawlframe.commands import require_project
 from crawlframe.commands._trial import TrialCommand, is_file_name, show
 from crawlframe.exceptions import UsageError
-from crawlframe.tracebacks import blame
 
 
 class Command(TrialCommand):

@@ -9,10 +9,10 @@ from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
 
+from crawlframe._internal.tracebacks import blame
 from crawlframe.commands import CrawlCommand
 from crawlframe.exceptions import UsageError
 from crawlframe.spiders import Spider
-from crawlframe.tracebacks import blame
 from crawlframe.utils.spider import iter_spider_classes
 
 

@@ -9,12 +9,12 @@ from concurrent.futures import Future
 from threading import Thread
 from typing import TYPE_CHECKING, Any
 
+from crawlframe._internal.waiting import Waiter, get_reactor
 from crawlframe.commands.fetch import DownloadCommand
 from crawlframe.shell import Shell
 from crawlframe.spiders import Spider
 from crawlframe.utils.spider import DefaultSpider
 from crawlframe.utils.url import guess_scheme
-from crawlframe.waiting import Waiter, get_reactor
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -2,12 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
+from crawlframe._internal.wording import one_line
 from crawlframe.commands import CrawlCommand
 from crawlframe.exceptions import UsageError
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of
 from crawlframe.site.chunks import SMALLEST_CHUNK
-from crawlframe.wording import one_line
 
 
 class Command(CrawlCommand):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
-from crawlframe.components import is_built_in
+from crawlframe._internal.components import is_built_in
 
 
 class OldBaseDupeFilter:

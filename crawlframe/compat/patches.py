@@ -8,9 +8,9 @@ from functools import partial, wraps
 from typing import Any
 
 from crawlframe import exceptions
+from crawlframe._internal.components import is_built_in
 from crawlframe.compat import dispatcher, dupefilters, startup
 from crawlframe.compat.members import crawl, exporters, media, middlewares
-from crawlframe.components import is_built_in
 from crawlframe.utils.python import global_object_name
 
 

@@ -6,11 +6,11 @@ import logging
 from functools import wraps
 from typing import Any
 
-from crawlframe.components import load_component
+from crawlframe._internal.components import load_component
+from crawlframe._internal.waiting import reactor_loop
 from crawlframe.interfaces import IStatsCollector
 from crawlframe.settings import Settings
 from crawlframe.utils.reactor import ASYNCIO_REACTOR, install_reactor, is_reactor_installed
-from crawlframe.waiting import reactor_loop
 
 logger = logging.getLogger("crawlframe.crawler")
 

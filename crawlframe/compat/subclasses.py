@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from crawlframe.components import accepts, is_built_in
+from crawlframe._internal.components import accepts, is_built_in
 
 Method = Callable[..., Any]
 

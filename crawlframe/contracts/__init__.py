@@ -9,12 +9,12 @@ from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 from unittest import TestCase, TestResult
 
-from crawlframe.components import name_of
+from crawlframe._internal.components import name_of
+from crawlframe._internal.outputs import is_asynchronous, iterate
+from crawlframe._internal.tracebacks import user_traceback
 from crawlframe.exceptions import ContractError
 from crawlframe.http import Request
-from crawlframe.outputs import is_asynchronous, iterate
 from crawlframe.settings.spelling import did_you_mean
-from crawlframe.tracebacks import user_traceback
 from crawlframe.utils.misc import arg_to_iter
 
 if TYPE_CHECKING:

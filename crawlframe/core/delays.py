@@ -7,9 +7,9 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 
+from crawlframe._internal.waiting import Waiter, delay
 from crawlframe.frontier.delays import NOT_BEFORE, WAIT
 from crawlframe.http import Request
-from crawlframe.waiting import Waiter, delay
 
 # The longest wait in `engine.download()` once the crawl is closing.
 _SECONDS_WHILE_CLOSING = 1.0

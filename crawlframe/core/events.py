@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from crawlframe.utils.log import is_heard, logformatter_adapter
 
 if TYPE_CHECKING:
+    from crawlframe._internal.tracebacks import ExcInfo
     from crawlframe.crawler import Crawler
-    from crawlframe.tracebacks import ExcInfo
 
 
 class EventLog:

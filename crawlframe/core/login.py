@@ -13,7 +13,11 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 from crawlframe import signals
-from crawlframe.components import accepts
+from crawlframe._internal.components import accepts
+from crawlframe._internal.outputs import iterate
+from crawlframe._internal.statkeys import keep_example
+from crawlframe._internal.tracebacks import describe, user_exc_info
+from crawlframe._internal.waiting import Latch, Waiter, spawn, taskless, wait_for, with_value
 from crawlframe.core.engine.lifecycle import State
 from crawlframe.exceptions import USER_ERRORS, IgnoreRequest, NotSupported
 from crawlframe.frontier.hops import REFRESH_CACHE
@@ -23,10 +27,6 @@ from crawlframe.http.response.captured import FINDINGS
 from crawlframe.http.urls import origin_of
 from crawlframe.jobs.coordinator import refuse
 from crawlframe.jobs.units import within
-from crawlframe.outputs import iterate
-from crawlframe.statkeys import keep_example
-from crawlframe.tracebacks import describe, user_exc_info
-from crawlframe.waiting import Latch, Waiter, spawn, taskless, wait_for, with_value
 
 if TYPE_CHECKING:
     from crawlframe.core.engine import ExecutionEngine

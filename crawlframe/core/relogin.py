@@ -6,6 +6,9 @@ import logging
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
+from crawlframe._internal.outputs import iterate
+from crawlframe._internal.tracebacks import describe, user_exc_info
+from crawlframe._internal.waiting import spawn, taskless, wait_for
 from crawlframe.core.spidermw import OutputChain
 from crawlframe.exceptions import USER_ERRORS, CloseSpider
 from crawlframe.frontier.codec import Codec
@@ -14,10 +17,7 @@ from crawlframe.jobs.logins import Hop, Logins, hop_of
 from crawlframe.jobs.outcome import Outcome
 from crawlframe.jobs.statecopy import StateCopy, without
 from crawlframe.jobs.units import within
-from crawlframe.outputs import iterate
 from crawlframe.redaction.names import may_be_secret
-from crawlframe.tracebacks import describe, user_exc_info
-from crawlframe.waiting import spawn, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.core.engine import ExecutionEngine

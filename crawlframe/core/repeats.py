@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from crawlframe import signals
-from crawlframe.capabilities import ignores_repeats
+from crawlframe._internal.capabilities import ignores_repeats
 from crawlframe.http import Request
 from crawlframe.http.urls import LONGEST_REMEMBERED_URL, root_length, safe_url
 

@@ -6,8 +6,9 @@ import time
 from abc import ABCMeta
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.capabilities import ignores_repeats
-from crawlframe.components import load_component, name_of, required_methods
+from crawlframe._internal.capabilities import ignores_repeats
+from crawlframe._internal.components import load_component, name_of, required_methods
+from crawlframe._internal.tracebacks import blame
 from crawlframe.frontier import Lease, Ordering
 from crawlframe.frontier.delays import NOT_BEFORE
 from crawlframe.frontier.memory import MemoryFrontier
@@ -15,7 +16,6 @@ from crawlframe.http import Request
 from crawlframe.http.urls import origin_of
 from crawlframe.interfaces import IDupeFilter, IScheduler
 from crawlframe.settings import BaseSettings, Settings
-from crawlframe.tracebacks import blame
 from crawlframe.utils.misc import load_object
 
 if TYPE_CHECKING:

@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any
 from twisted.python.failure import Failure
 
 from crawlframe import signals
-from crawlframe.components import load_component
+from crawlframe._internal.components import load_component
+from crawlframe._internal.outputs import is_asynchronous, iterate
+from crawlframe._internal.tracebacks import describe, user_exc_info, user_traceback
+from crawlframe._internal.waiting import AWAITABLE, Turn, Waiter, spawn, wait_for
 from crawlframe.core.events import EventLog
 from crawlframe.core.repeats import RepeatedLinks
 from crawlframe.core.spidermw import OutputChain, SpiderMiddlewareManager
@@ -26,10 +29,7 @@ from crawlframe.exceptions import (
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import IItemProcessor
 from crawlframe.jobs.base import BaseRecorder, Postponed
-from crawlframe.outputs import is_asynchronous, iterate
-from crawlframe.tracebacks import describe, user_exc_info, user_traceback
 from crawlframe.utils.misc import arg_to_iter
-from crawlframe.waiting import AWAITABLE, Turn, Waiter, spawn, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

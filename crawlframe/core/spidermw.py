@@ -14,15 +14,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.capabilities import predictable
-from crawlframe.components import name_of
+from crawlframe._internal.capabilities import predictable
+from crawlframe._internal.components import name_of
+from crawlframe._internal.outputs import is_asynchronous, iterate
+from crawlframe._internal.waiting import AWAITABLE, wait_for
 from crawlframe.core.startchain import StartChain
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import ISpiderMiddleware
 from crawlframe.middleware import Hook, MiddlewareManager, as_async_generator, replay
-from crawlframe.outputs import is_asynchronous, iterate
 from crawlframe.utils.misc import arg_to_iter
-from crawlframe.waiting import AWAITABLE, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

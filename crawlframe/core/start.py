@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
+from crawlframe._internal.waiting import Turn, Waiter, begin, spawn
 from crawlframe.exceptions import USER_ERRORS
 from crawlframe.http import Request
-from crawlframe.waiting import Turn, Waiter, begin, spawn
 
 if TYPE_CHECKING:
     from crawlframe.core.engine import ExecutionEngine

@@ -9,8 +9,8 @@ from functools import partial
 from itertools import chain, groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from crawlframe.capabilities import predictable
-from crawlframe.components import bind_hook, is_built_in, name_of
+from crawlframe._internal.capabilities import predictable
+from crawlframe._internal.components import bind_hook, is_built_in, name_of
 from crawlframe.http import Request
 from crawlframe.middleware import Hook, Tracing, as_async_generator, replay
 from crawlframe.spiders.base import start_method

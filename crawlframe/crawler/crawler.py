@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from twisted.internet.defer import Deferred
 
 from crawlframe import checks, signals
+from crawlframe._internal.components import load_component, name_of
+from crawlframe._internal.tracebacks import blame
+from crawlframe._internal.waiting import as_deferred, get_reactor, reactor_loop, taskless, wait_for
 from crawlframe.addons import AddonManager
-from crawlframe.components import load_component, name_of
 from crawlframe.core.engine import ExecutionEngine, State
 from crawlframe.crawler.shortforms import OLD_ATTRIBUTES, SHORT_FORMS, apply_old_attributes, apply_short_forms
 from crawlframe.crawler.switches import switch_on_components
@@ -27,12 +29,10 @@ from crawlframe.spiders import Spider
 from crawlframe.spiders.offered import building
 from crawlframe.summary import Ending
 from crawlframe.summary.verdict import Verdict
-from crawlframe.tracebacks import blame
 from crawlframe.utils.log import get_root_log_handler, install_root_log_handler
 from crawlframe.utils.misc import load_object
 from crawlframe.utils.python import global_object_name
 from crawlframe.utils.reactor import install_reactor, verify_installed_asyncio_event_loop, verify_installed_reactor
-from crawlframe.waiting import as_deferred, get_reactor, reactor_loop, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.core.login import Login

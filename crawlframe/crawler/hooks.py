@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
-from crawlframe.components import accepts
+from crawlframe._internal.components import accepts
+from crawlframe._internal.tracebacks import blame
+from crawlframe._internal.waiting import spawn, taskless, wait_for
 from crawlframe.crawler.inspection import held_by_rules
 from crawlframe.exceptions import CloseSpider, DropItem
 from crawlframe.http import Request
-from crawlframe.tracebacks import blame
-from crawlframe.waiting import spawn, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -6,7 +6,7 @@ import sys
 from inspect import getattr_static
 from typing import Any
 
-from crawlframe.capabilities import predictable
+from crawlframe._internal.capabilities import predictable
 from crawlframe.spiders import CrawlSpider
 
 

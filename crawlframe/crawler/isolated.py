@@ -6,11 +6,11 @@ from collections.abc import Awaitable
 from typing import Any
 
 from crawlframe import signals
+from crawlframe._internal.waiting import begin, spawn, taskless
 from crawlframe.core.engine import ExecutionEngine
 from crawlframe.crawler.crawler import Crawler
 from crawlframe.crawler.hooks import SpiderHooks
 from crawlframe.settings import Settings, default_settings
-from crawlframe.waiting import begin, spawn, taskless
 
 _ABOVE_ALL = 100  # a priority of settings
 # A trial neither replaces the project's report nor is held to its thresholds.

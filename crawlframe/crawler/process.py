@@ -9,18 +9,18 @@ import threading
 from types import FrameType
 from typing import Any
 
-from crawlframe.components import check_contract, name_of
+from crawlframe._internal.components import check_contract, name_of
+from crawlframe._internal.tracebacks import blame
+from crawlframe._internal.waiting import as_deferred, delay, get_reactor, spawn
 from crawlframe.crawler.crawler import Crawler
 from crawlframe.crawler.runner import AsyncCrawlerRunner, Crawlable, CrawlerRunner, CrawlerRunnerBase
 from crawlframe.interfaces import IResolver
 from crawlframe.settings import Settings
-from crawlframe.tracebacks import blame
 from crawlframe.utils.log import configure_logging, is_heard
 from crawlframe.utils.misc import build_from_crawler, load_object
 from crawlframe.utils.reactor import ASYNCIO_REACTOR, install_reactor, is_reactor_installed, verify_installed_reactor
 from crawlframe.utils.versions import get_versions
 from crawlframe.version import __version__
-from crawlframe.waiting import as_deferred, delay, get_reactor, spawn
 
 logger = logging.getLogger("crawlframe.crawler")
 

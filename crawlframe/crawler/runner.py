@@ -8,12 +8,12 @@ from typing import Any
 
 from twisted.internet.defer import Deferred
 
+from crawlframe._internal.waiting import Latch, as_deferred, begin, reactor_loop, taskless
 from crawlframe.addons import AddonManager
 from crawlframe.crawler.crawler import Crawler
 from crawlframe.settings import Settings
 from crawlframe.spiderloader import get_spider_loader
 from crawlframe.spiders import Spider
-from crawlframe.waiting import Latch, as_deferred, begin, reactor_loop, taskless
 
 Crawlable = type[Spider] | str | Crawler
 

@@ -7,10 +7,10 @@ from collections.abc import Awaitable
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+from crawlframe._internal.waiting import taskless, wait_for
 from crawlframe.exceptions import DownloadCancelledError, NotConfigured
 from crawlframe.http import Request, Response
 from crawlframe.http.spool import DOWNLOAD_TO, target_path
-from crawlframe.waiting import taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
@@ -67,7 +67,7 @@ class DownloadToMiddleware:
 def _copy(body: IO[bytes], target: str) -> None:
     from shutil import copyfileobj
 
-    from crawlframe.files import replacing
+    from crawlframe._internal.files import replacing
 
     with replacing(Path(target).resolve(), is_shared=True) as file:
         copyfileobj(body, file)

@@ -10,7 +10,8 @@ from weakref import WeakKeyDictionary
 from twisted.internet.error import ConnectError, ConnectionDone, ConnectionLost
 
 from crawlframe import signals
-from crawlframe.components import check_contract, name_of
+from crawlframe._internal.components import check_contract, name_of
+from crawlframe._internal.tracebacks import blame, describe
 from crawlframe.exceptions import (
     CannotResolveHostError,
     CloseSpider,
@@ -25,7 +26,6 @@ from crawlframe.http import Request, Response
 from crawlframe.interfaces import ICachePolicy, ICacheStorage
 from crawlframe.middleware import tracer_of
 from crawlframe.settings import BaseSettings
-from crawlframe.tracebacks import blame, describe
 from crawlframe.utils.misc import load_object
 
 if TYPE_CHECKING:

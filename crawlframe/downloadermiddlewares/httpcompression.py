@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from twisted.internet.defer import DeferredLock
 
+from crawlframe._internal.waiting import taskless, wait_for
 from crawlframe.exceptions import DownloadFailedError, IgnoreRequest, NotConfigured
 from crawlframe.http import Request, Response
 from crawlframe.http.codings import DECODERS, MAX_CODINGS, TooLarge, unpack
 from crawlframe.http.sizes import WAY_OUT, SizeLimits
 from crawlframe.http.spool import DOWNLOAD_TO, ENOUGH_BYTES, MAX_BYTES_IN_MEMORY, Spool, gather, pieces_of
 from crawlframe.responsetypes import responsetypes
-from crawlframe.waiting import taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

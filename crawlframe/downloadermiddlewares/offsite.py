@@ -8,14 +8,14 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
-from crawlframe.capabilities import ignores_repeats
+from crawlframe._internal.capabilities import ignores_repeats
+from crawlframe._internal.statkeys import keep_example
+from crawlframe._internal.wording import one_line
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request
 from crawlframe.http.urls import ascii_domain, origin_of, root_length
 from crawlframe.middleware import tracer_of
-from crawlframe.statkeys import keep_example
 from crawlframe.utils.misc import arg_to_iter
-from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

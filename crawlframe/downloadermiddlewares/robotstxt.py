@@ -11,7 +11,9 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
-from crawlframe.components import load_component
+from crawlframe._internal.components import load_component
+from crawlframe._internal.tracebacks import describe
+from crawlframe._internal.waiting import Latch, spawn, taskless, wait_for
 from crawlframe.downloadermiddlewares.backoff import honour_retry_after, seconds_setting
 from crawlframe.downloadermiddlewares.redirect import redirect_target
 from crawlframe.exceptions import (
@@ -31,10 +33,8 @@ from crawlframe.interfaces import IRobotParser
 from crawlframe.middleware import tracer_of
 from crawlframe.provenance.sites import was_led_away
 from crawlframe.settings import default_settings
-from crawlframe.tracebacks import describe
 from crawlframe.utils.misc import build_from_crawler
 from crawlframe.utils.response import response_status_message
-from crawlframe.waiting import Latch, spawn, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from crawlframe._internal.statkeys import BREAKDOWN, EXAMPLE, all_stats
+from crawlframe._internal.wording import one_line
 from crawlframe.exceptions import IgnoreRequest, NotConfigured
 from crawlframe.http import Headers, Request, Response
 from crawlframe.http.urls import origin_of, root_length
-from crawlframe.statkeys import BREAKDOWN, EXAMPLE, all_stats
 from crawlframe.summary.shapes import ShapeCounter
 from crawlframe.utils.python import global_object_name
 from crawlframe.utils.response import reason_phrase
-from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

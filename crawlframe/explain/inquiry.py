@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from crawlframe.components import is_built_in, name_of
+from crawlframe._internal.components import is_built_in, name_of
+from crawlframe._internal.waiting import taskless
+from crawlframe._internal.wording import counted
 from crawlframe.core.engine import ExecutionEngine
 from crawlframe.crawler.isolated import IsolatedCrawler
 from crawlframe.exceptions import UsageError
@@ -25,8 +27,6 @@ from crawlframe.settings import Settings, default_settings
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.spiders import SitemapSpider, Spider
 from crawlframe.utils.misc import load_object
-from crawlframe.waiting import taskless
-from crawlframe.wording import counted
 
 # A dupe filter that has one of these of its own may keep what it has seen in a file or a server.
 _SIGNS_OF_A_STORE = ("__init__", "from_crawler", "from_settings", "open", "close")

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any, NamedTuple
 
+from crawlframe._internal.tracebacks import describe
+from crawlframe._internal.wording import counted
 from crawlframe.exceptions import CloseSpider
 from crawlframe.explain.narrator import Narrator, Step
 from crawlframe.explain.pipelines import Pipelines
@@ -12,8 +14,6 @@ from crawlframe.explain.stepper import Stepper, Visit
 from crawlframe.explain.tracer import Trail
 from crawlframe.http import Request
 from crawlframe.spiders import CrawlSpider, Spider
-from crawlframe.tracebacks import describe
-from crawlframe.wording import counted
 
 _MOST_SHOWN = 5
 _MOST_ATTEMPTS = 60

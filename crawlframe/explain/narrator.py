@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any
 
-from crawlframe.components import is_built_in, name_of
+from crawlframe._internal.components import is_built_in, name_of
+from crawlframe._internal.tracebacks import frames_of
+from crawlframe._internal.wording import printable
 from crawlframe.http import Request, Response
 from crawlframe.redaction import redact
 from crawlframe.redaction.redactor import Redactor
@@ -15,8 +17,6 @@ from crawlframe.replay import pages
 from crawlframe.replay.differences import changes, shown
 from crawlframe.replay.values import Values
 from crawlframe.spiders import Spider
-from crawlframe.tracebacks import frames_of
-from crawlframe.wording import printable
 
 Snapshot = dict[str, Any]
 

@@ -12,7 +12,9 @@ from types import CodeType
 from typing import Any
 
 from crawlframe import signals
-from crawlframe.components import is_built_in, load_component, name_of
+from crawlframe._internal.components import is_built_in, load_component, name_of
+from crawlframe._internal.tracebacks import describe
+from crawlframe._internal.waiting import wait_for
 from crawlframe.crawler.isolated import IsolatedCrawler
 from crawlframe.exceptions import DropItem, NotConfigured
 from crawlframe.explain.narrator import Narrator, Step, label
@@ -21,9 +23,7 @@ from crawlframe.pipelines import ItemPipelineManager
 from crawlframe.pipelines.media import MediaPipeline
 from crawlframe.pipelines.storage.batches import StoragePipeline
 from crawlframe.signalmanager import SignalManager
-from crawlframe.tracebacks import describe
 from crawlframe.utils.misc import load_object
-from crawlframe.waiting import wait_for
 
 # A pipeline whose connection was refused may wait for it without end.
 _PATIENCE_SECONDS = 20

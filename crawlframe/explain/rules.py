@@ -7,13 +7,13 @@ from html import escape
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from crawlframe._internal.tracebacks import describe
 from crawlframe.http import HtmlResponse, Request, Response
 from crawlframe.http.urls import canonical_url
 from crawlframe.link import Link
 from crawlframe.linkextractors import LinkExtractor
 from crawlframe.replay.values import Names
 from crawlframe.spiders import CrawlSpider, SitemapSpider, Spider
-from crawlframe.tracebacks import describe
 from crawlframe.utils.sitemap import Sitemap
 from crawlframe.utils.url import url_is_from_any_domain
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from crawlframe._internal.tracebacks import describe
+from crawlframe._internal.wording import counted
 from crawlframe.explain import rules
 from crawlframe.explain.narrator import Narrator
 from crawlframe.explain.stepper import Stepper, Visit
 from crawlframe.explain.tracer import Trail
 from crawlframe.http import Request, Response
 from crawlframe.spiders import CrawlSpider, SitemapSpider, Spider
-from crawlframe.tracebacks import describe
-from crawlframe.wording import counted
 
 _MOST_SETBACKS = 5
 

@@ -11,17 +11,17 @@ from typing import Any
 from twisted.python.failure import Failure
 
 from crawlframe import signals
-from crawlframe.components import load_component
+from crawlframe._internal.components import load_component
+from crawlframe._internal.outputs import iterate
+from crawlframe._internal.tracebacks import describe
+from crawlframe._internal.waiting import Waiter, taskless, wait_for
 from crawlframe.core.spidermw import OutputChain
 from crawlframe.crawler.isolated import DrivenEngine, IsolatedCrawler, Overdue
 from crawlframe.explain.narrator import Step, label
 from crawlframe.explain.tracer import Download, Passage, Tracer, Trail
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import IDupeFilter
-from crawlframe.outputs import iterate
 from crawlframe.pipelines import ItemPipelineManager
-from crawlframe.tracebacks import describe
-from crawlframe.waiting import Waiter, taskless, wait_for
 
 # `start()` may go on for ever.
 _MOST_START_OUTPUTS = 10_000

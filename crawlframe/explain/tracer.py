@@ -9,12 +9,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crawlframe import signals
+from crawlframe._internal.tracebacks import describe
+from crawlframe._internal.waiting import taskless, wait_for
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.explain.narrator import Narrator, Snapshot, Step, label
 from crawlframe.http import Request, Response
 from crawlframe.middleware import Hook
-from crawlframe.tracebacks import describe
-from crawlframe.waiting import taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import IO, TYPE_CHECKING, Any
 
-from crawlframe.capabilities import predictable
+from crawlframe._internal.capabilities import predictable
+from crawlframe._internal.tracebacks import blame
 from crawlframe.settings import default_settings
-from crawlframe.tracebacks import blame
 
 if TYPE_CHECKING:
     from crawlframe.settings import BaseSettings

@@ -12,7 +12,7 @@ from itertools import chain, islice
 from numbers import Number
 from typing import IO, TYPE_CHECKING, Any
 
-from crawlframe.capabilities import predictable, self_contained
+from crawlframe._internal.capabilities import predictable, self_contained
 from crawlframe.exporters.base import MAX_CHECKED_BYTES, TextWriter, field_names
 from crawlframe.exporters.table import TOP_ROWS, Columns, TableExporter, first_filled, header_among
 from crawlframe.exporters.values import name_the_field

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import IO, Any
 
-from crawlframe.capabilities import predictable, self_contained
+from crawlframe._internal.capabilities import predictable, self_contained
 from crawlframe.exporters.base import MAX_CHECKED_BYTES, BaseItemExporter, TextWriter
 from crawlframe.exporters.values import name_the_field
 from crawlframe.utils.serialize import ScrapyJSONEncoder

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from tempfile import TemporaryFile
 from typing import IO, Any
 
-from crawlframe.capabilities import self_contained
+from crawlframe._internal.capabilities import self_contained
+from crawlframe._internal.extras import require
 from crawlframe.exporters.base import BaseItemExporter
 from crawlframe.exporters.shapes import Shape, plain, plain_fields, record
 from crawlframe.exporters.values import UnwritableValue, name_the_field
-from crawlframe.extras import require
 
 MAX_COLUMNS = 4096
 

@@ -6,7 +6,7 @@ import marshal
 from pprint import pformat
 from typing import IO, Any
 
-from crawlframe.capabilities import self_contained
+from crawlframe._internal.capabilities import self_contained
 from crawlframe.exporters.base import BaseItemExporter, is_listlike, nested_fields
 from crawlframe.exporters.values import pack_item
 

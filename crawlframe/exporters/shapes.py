@@ -10,10 +10,10 @@ from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
+from crawlframe._internal.valuetypes import forms_of
 from crawlframe.exporters.base import is_listlike, nested_fields
 from crawlframe.exporters.json import with_nulls
 from crawlframe.exporters.values import require_data, slip_behind
-from crawlframe.valuetypes import forms_of
 
 # A dict with more names than this, over all items, is no record but a lookup table.
 MAX_MEMBERS = 256

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from crawlframe._internal.valuetypes import forms_of
 from crawlframe.exporters.base import BaseItemExporter, is_listlike, nested_fields
 from crawlframe.exporters.json import with_nulls
 from crawlframe.exporters.values import require_data, slip_behind
-from crawlframe.valuetypes import forms_of
 
 # How many rows at the top of a file may be its header.
 TOP_ROWS = 20

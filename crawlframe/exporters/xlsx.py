@@ -14,11 +14,11 @@ from numbers import Integral
 from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple
 
-from crawlframe.capabilities import self_contained
+from crawlframe._internal.capabilities import self_contained
+from crawlframe._internal.extras import require
 from crawlframe.exporters.base import field_names
 from crawlframe.exporters.table import Columns, TableExporter
 from crawlframe.exporters.values import UnwritableValue, name_the_field
-from crawlframe.extras import require
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from io import TextIOBase
 from typing import IO, Any
 
-from crawlframe.capabilities import predictable, self_contained
+from crawlframe._internal.capabilities import predictable, self_contained
 from crawlframe.exporters.base import BaseItemExporter, TextWriter, as_text, is_listlike, nested_fields
 from crawlframe.exporters.values import name_the_field, require_data, slip_behind
 

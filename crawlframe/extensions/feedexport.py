@@ -7,14 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
-from crawlframe.components import bind_hook
+from crawlframe._internal.components import bind_hook
+from crawlframe._internal.waiting import taskless
 from crawlframe.exceptions import CloseSpider, NotConfigured, ScrapyDeprecationWarning
 from crawlframe.feeds.delivery import Delivery
 from crawlframe.feeds.feed import Feed, ItemFilter, UnavailableFeed
 from crawlframe.feeds.slot import FeedSlot
 from crawlframe.feeds.storages import FileFeedStorage, StdoutFeedStorage
 from crawlframe.interfaces import IFeedStorage
-from crawlframe.waiting import taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

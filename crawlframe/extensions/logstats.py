@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from twisted.internet.task import LoopingCall
 
 from crawlframe import signals
-from crawlframe.components import bind_hook
+from crawlframe._internal.components import bind_hook
 from crawlframe.exceptions import NotConfigured
 from crawlframe.extensions.periodic import start_repeating, stop_repeating
 

@@ -9,10 +9,10 @@ from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
+from crawlframe._internal.statkeys import all_stats
 from crawlframe.exceptions import NotConfigured
 from crawlframe.extensions.periodic import repeat_while_open
 from crawlframe.settings import BaseSettings
-from crawlframe.statkeys import all_stats
 from crawlframe.utils.misc import arg_to_iter
 from crawlframe.utils.serialize import ScrapyJSONEncoder
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import IO, Any
 
-from crawlframe.capabilities import self_contained
+from crawlframe._internal.capabilities import self_contained
 from crawlframe.feeds.postprocessing import PostProcessingManager
 
 __all__ = ["Bz2Plugin", "GzipPlugin", "LZMAPlugin", "PostProcessingManager"]

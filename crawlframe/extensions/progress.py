@@ -12,10 +12,10 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
+from crawlframe._internal.wording import counted
 from crawlframe.exceptions import NotConfigured
 from crawlframe.extensions.periodic import repeat_while_open
 from crawlframe.utils.log import shows_progress
-from crawlframe.wording import counted
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -55,7 +55,7 @@ class SpiderState:
         self._spider.state, self._restored = self._restored, None
 
     def spider_closed(self, spider: Spider) -> None:
-        from crawlframe.files.private import replace_privately
+        from crawlframe._internal.files.private import replace_privately
         from crawlframe.frontier.codec import Codec
 
         if self.jobdir and self._spider is not None:

@@ -6,7 +6,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from crawlframe import signals
-from crawlframe.components import bind_hook
+from crawlframe._internal.components import bind_hook
 from crawlframe.exceptions import NotConfigured
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
+from crawlframe._internal.files import sync
 from crawlframe.feeds.postprocessing import can_read_back, read_back
-from crawlframe.files import sync
 
 if TYPE_CHECKING:
     from crawlframe.feeds.feed import Feed

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
 from crawlframe.feeds.uris import shown
 
 if TYPE_CHECKING:

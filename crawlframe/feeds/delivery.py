@@ -7,10 +7,10 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
+from crawlframe._internal.statkeys import UNWRITTEN, keep_example
+from crawlframe._internal.tracebacks import describe, explain, user_traceback
+from crawlframe._internal.waiting import Waiter, begin, taskless
 from crawlframe.exporters.values import cause_of
-from crawlframe.statkeys import UNWRITTEN, keep_example
-from crawlframe.tracebacks import describe, explain, user_traceback
-from crawlframe.waiting import Waiter, begin, taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -9,15 +9,15 @@ from datetime import datetime, timezone
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.capabilities import self_contained
-from crawlframe.components import build_component, check_contract
+from crawlframe._internal.capabilities import self_contained
+from crawlframe._internal.components import build_component, check_contract
+from crawlframe._internal.tracebacks import blame
 from crawlframe.exceptions import NotConfigured
 from crawlframe.feeds.slot import FeedSlot
 from crawlframe.feeds.uris import PARAMETER, UriTemplate, shown, with_password_of
 from crawlframe.interfaces import IFeedStorage, IItemExporter, IItemFilter, IPostProcessor
 from crawlframe.settings import BaseSettings
 from crawlframe.settings.spelling import did_you_mean
-from crawlframe.tracebacks import blame
 from crawlframe.utils.misc import arg_to_iter, load_object
 
 if TYPE_CHECKING:

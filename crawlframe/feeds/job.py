@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 from twisted.internet.threads import deferToThread
 
+from crawlframe._internal.files import copy_file, sync
+from crawlframe._internal.waiting import taskless, wait_for
 from crawlframe.exceptions import JobError
 from crawlframe.feeds.journal import partial_of
 from crawlframe.feeds.snapshots import Batch, Snapshot
 from crawlframe.feeds.uris import identity, shown
 from crawlframe.feeds.writers import FeedWriter
-from crawlframe.files import copy_file, sync
-from crawlframe.waiting import taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.feeds.delivery import Delivery

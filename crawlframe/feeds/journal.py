@@ -17,10 +17,10 @@ from io import BufferedWriter, FileIO
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
+from crawlframe._internal.files import adopt_permissions, replacing
+from crawlframe._internal.files.locks import Locked, WriterLock
 from crawlframe.feeds.appending import Mark, chunks
 from crawlframe.feeds.postprocessing import PostProcessingManager, convert_processed, read_back
-from crawlframe.files import adopt_permissions, replacing
-from crawlframe.files.locks import Locked, WriterLock
 
 if TYPE_CHECKING:
     from crawlframe.exporters.widening import Widening

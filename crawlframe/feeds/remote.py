@@ -15,12 +15,12 @@ from urllib.parse import unquote, urlsplit
 from twisted.internet.defer import Deferred
 from twisted.internet.threads import deferToThread
 
-from crawlframe.capabilities import predictable
-from crawlframe.extras import require
+from crawlframe._internal.capabilities import predictable
+from crawlframe._internal.extras import require
+from crawlframe._internal.tracebacks import describe
 from crawlframe.feeds.clients import GCS_CHUNK_BYTES, FtpAccount, gcs_library, s3_client, s3_options, split_uri
 from crawlframe.feeds.storages import temporary_folder
 from crawlframe.feeds.uris import shown
-from crawlframe.tracebacks import describe
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -12,13 +12,13 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from crawlframe.capabilities import predictable
+from crawlframe._internal.capabilities import predictable
+from crawlframe._internal.files import adopt_permissions, sync, sync_name
+from crawlframe._internal.files.locks import WriterLock
+from crawlframe._internal.waiting import wait_for
 from crawlframe.feeds.appending import holds_items
 from crawlframe.feeds.journal import partial_of
 from crawlframe.feeds.storages import temporary_folder
-from crawlframe.files import adopt_permissions, sync, sync_name
-from crawlframe.files.locks import WriterLock
-from crawlframe.waiting import wait_for
 
 if TYPE_CHECKING:
     from crawlframe.feeds.slot import FeedSlot

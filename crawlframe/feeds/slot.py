@@ -12,16 +12,16 @@ from io import BytesIO
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal
 
-from crawlframe.capabilities import predictable
-from crawlframe.components import build_component
+from crawlframe._internal.capabilities import predictable
+from crawlframe._internal.components import build_component
+from crawlframe._internal.files import Draft, is_stream
+from crawlframe._internal.files.locks import Locked
+from crawlframe._internal.waiting import wait_for
 from crawlframe.feeds.appending import Mark, Nowhere, can_continue, take_up
 from crawlframe.feeds.journal import Journal, repair_file
 from crawlframe.feeds.postprocessing import PostProcessingManager, can_read_back, convert_processed
 from crawlframe.feeds.storages import check_folder
 from crawlframe.feeds.uris import PARAMETER, identity, shown
-from crawlframe.files import Draft, is_stream
-from crawlframe.files.locks import Locked
-from crawlframe.waiting import wait_for
 
 if TYPE_CHECKING:
     from crawlframe.exporters.widening import Widening

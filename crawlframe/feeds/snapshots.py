@@ -13,11 +13,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar
 
+from crawlframe._internal.files import replacing
 from crawlframe.exceptions import JobError
 from crawlframe.feeds.appending import Mark
 from crawlframe.feeds.journal import drop_second_name, partial_of
 from crawlframe.feeds.uris import shown
-from crawlframe.files import replacing
 
 logger = logging.getLogger(__name__)
 

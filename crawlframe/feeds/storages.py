@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from w3lib.url import file_uri_to_path
 
-from crawlframe.capabilities import predictable
+from crawlframe._internal.capabilities import predictable
 
 if TYPE_CHECKING:
     from crawlframe.settings import BaseSettings

@@ -14,13 +14,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, ClassVar
 
+from crawlframe._internal.files import copy_file, sync, sync_name
+from crawlframe._internal.waiting import Turn, Waiter, begin, taskless
 from crawlframe.exporters.values import pack_item
 from crawlframe.feeds.appending import Mark
 from crawlframe.feeds.slot import FeedReport, FeedSlot
 from crawlframe.feeds.snapshots import Batch, FileSnapshot, Snapshot, SpoolSnapshot
 from crawlframe.feeds.uris import shown
-from crawlframe.files import copy_file, sync, sync_name
-from crawlframe.waiting import Turn, Waiter, begin, taskless
 
 if TYPE_CHECKING:
     from crawlframe.feeds.delivery import Delivery

@@ -8,8 +8,8 @@ from io import BytesIO
 from types import MemberDescriptorType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from crawlframe._internal.tracebacks import describe
 from crawlframe.http import Request
-from crawlframe.tracebacks import describe
 from crawlframe.utils.misc import load_object
 from crawlframe.utils.python import global_object_name
 

@@ -15,11 +15,11 @@ from importlib import import_module
 from types import FunctionType, MemberDescriptorType, MethodType
 from typing import TYPE_CHECKING, Any
 
+from crawlframe._internal.tracebacks import describe
+from crawlframe._internal.valuetypes import TYPES, class_path, imported_class
 from crawlframe.frontier.codec import Codec, Record, Unserializable
 from crawlframe.http import Request
 from crawlframe.item import Item
-from crawlframe.tracebacks import describe
-from crawlframe.valuetypes import TYPES, class_path, imported_class
 
 if TYPE_CHECKING:
     from crawlframe.spiders import Spider

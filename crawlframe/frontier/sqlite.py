@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from zope.interface import implementer
 
+from crawlframe._internal.tracebacks import describe
 from crawlframe.exceptions import JobError
 from crawlframe.frontier import Lease, Ordering, Rank
 from crawlframe.frontier.codec import Codec, Record, Unserializable
@@ -16,7 +17,6 @@ from crawlframe.frontier.delays import BATCH, NOT_BEFORE, DueHeap
 from crawlframe.frontier.hosts import Host, ReadyHosts, Ticket
 from crawlframe.http import Request
 from crawlframe.interfaces import IFrontier
-from crawlframe.tracebacks import describe
 
 # Beyond this many hosts, those with no open lease are parked in the database.
 HOSTS_IN_MEMORY = 10_000

@@ -8,8 +8,8 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from crawlframe.files import sync, sync_name
-from crawlframe.files.private import make_private, private_folder
+from crawlframe._internal.files import sync, sync_name
+from crawlframe._internal.files.private import make_private, private_folder
 from crawlframe.history import warc
 from crawlframe.history.database import Database, HistoryError
 from crawlframe.http.spool import PIECE_BYTES

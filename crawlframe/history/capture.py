@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from crawlframe._internal.valuetypes import bytes_to_text, text_to_bytes
 from crawlframe.history import warc
 from crawlframe.history.pages import KINDS
 from crawlframe.http import Headers, Request, Response, TextResponse
@@ -16,7 +17,6 @@ from crawlframe.http.spool import ENOUGH_BYTES, Spool, gather, pieces_of
 from crawlframe.redaction.redactor import Redactor
 from crawlframe.replay.values import Values, stored_headers
 from crawlframe.responsetypes import responsetypes
-from crawlframe.valuetypes import bytes_to_text, text_to_bytes
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

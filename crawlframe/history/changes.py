@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from crawlframe.components import build_component
+from crawlframe._internal.components import build_component
+from crawlframe._internal.files import Draft
 from crawlframe.feeds.feed import Feed
 from crawlframe.feeds.postprocessing import PostProcessingManager
-from crawlframe.files import Draft
 from crawlframe.history.runs import History, Run
 from crawlframe.history.steps import UNKNOWN
 from crawlframe.pipelines.storage.keys import content_key

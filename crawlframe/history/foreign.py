@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
 from crawlframe.history.archive import Damaged
 from crawlframe.history.database import HistoryError
 from crawlframe.http import Headers, Request, Response

@@ -10,7 +10,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
 from crawlframe import signals
-from crawlframe.files import Draft
+from crawlframe._internal.files import Draft
+from crawlframe._internal.tracebacks import blame, explain
+from crawlframe._internal.waiting import spawn
 from crawlframe.history.changes import Change, ChangesFile, Comparison, carry_over, changes
 from crawlframe.history.collector import ItemCollector
 from crawlframe.history.database import HistoryError
@@ -19,8 +21,6 @@ from crawlframe.history.steps import FailureWatch
 from crawlframe.jobs.sqlite import SqliteCoordinator
 from crawlframe.summary import Ending
 from crawlframe.summary.health import Figures
-from crawlframe.tracebacks import blame, explain
-from crawlframe.waiting import spawn
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

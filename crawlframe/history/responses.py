@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from crawlframe._internal.tracebacks import blame
 from crawlframe.exceptions import NotConfigured
 from crawlframe.history.archive import Damaged
 from crawlframe.history.capture import Capture, Capturer, variant_of
@@ -19,7 +20,6 @@ from crawlframe.history.pages import Page
 from crawlframe.history.steps import step_of
 from crawlframe.history.warc import Message, Record, labelled
 from crawlframe.http import Headers, Request, Response
-from crawlframe.tracebacks import blame
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

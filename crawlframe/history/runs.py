@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from crawlframe.files import sync
-from crawlframe.files.locks import Locked, take_lock
-from crawlframe.files.private import make_private, private_folder
+from crawlframe._internal.files import sync
+from crawlframe._internal.files.locks import Locked, take_lock
+from crawlframe._internal.files.private import make_private, private_folder
 from crawlframe.frontier.database import as_text
 from crawlframe.history import pages
 from crawlframe.history.archive import Archive

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from twisted.python.failure import Failure
 
 from crawlframe import signals
-from crawlframe.capabilities import ignores_repeats
+from crawlframe._internal.capabilities import ignores_repeats
 from crawlframe.http import Request, Response
 from crawlframe.http.request import NO_CALLBACK
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware

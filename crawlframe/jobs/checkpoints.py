@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from crawlframe._internal.waiting import Latch, Waiter, delay, spawn, taskless
 from crawlframe.jobs.outcome import Outcome
 from crawlframe.jobs.units import Step
-from crawlframe.waiting import Latch, Waiter, delay, spawn, taskless
 
 if TYPE_CHECKING:
     from crawlframe.jobs.sqlite import SqliteCoordinator

@@ -6,8 +6,8 @@ from collections.abc import Coroutine
 from contextvars import ContextVar
 from typing import Any
 
+from crawlframe._internal.waiting import taskless, with_value
 from crawlframe.jobs.base import BaseRecorder
-from crawlframe.waiting import taskless, with_value
 
 _of_item: ContextVar[list[tuple[Claims, bytes]] | None] = ContextVar("claims of the item", default=None)
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
-from crawlframe.capabilities import stateless
-from crawlframe.components import name_of
+from crawlframe._internal.capabilities import stateless
+from crawlframe._internal.components import name_of
+from crawlframe._internal.waiting import spawn
 from crawlframe.frontier import Lease, Ordering
 from crawlframe.frontier.codec import Codec
 from crawlframe.http import Request
@@ -19,7 +20,6 @@ from crawlframe.jobs.base import Job
 from crawlframe.jobs.outcome import Child, Outcome, Task
 from crawlframe.jobs.recorder import Recorder
 from crawlframe.jobs.units import Step
-from crawlframe.waiting import spawn
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -6,12 +6,12 @@ import inspect
 from collections.abc import Iterable
 from typing import Any
 
-from crawlframe.components import accepts, check_contract, name_of
+from crawlframe._internal.components import accepts, check_contract, name_of
+from crawlframe._internal.tracebacks import blame
+from crawlframe._internal.waiting import taskless, wait_for
 from crawlframe.frontier.codec import Codec
 from crawlframe.frontier.database import Database
 from crawlframe.interfaces import ICheckpointed
-from crawlframe.tracebacks import blame
-from crawlframe.waiting import taskless, wait_for
 
 
 def is_checkpointed(component: Any) -> bool:

@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
+from crawlframe._internal.tracebacks import describe
+from crawlframe._internal.waiting import begin, spawn, wait_for
 from crawlframe.exceptions import IgnoreRequest, JobError, is_failure
 from crawlframe.frontier import Lease
 from crawlframe.frontier.codec import Unserializable
@@ -20,8 +22,6 @@ from crawlframe.jobs.outputs import item_key
 from crawlframe.jobs.sharing import Siblings, has_objects
 from crawlframe.jobs.units import Step, Unit, current_step, within
 from crawlframe.redaction import redact
-from crawlframe.tracebacks import describe
-from crawlframe.waiting import begin, spawn, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.jobs.coordinator import Coordinator

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from crawlframe._internal.tracebacks import blame, explain
+from crawlframe._internal.waiting import get_reactor, spawn, switch_observers, taskless
 from crawlframe.exceptions import JobError
 from crawlframe.frontier import Lease, Ordering
 from crawlframe.frontier.database import as_text
@@ -29,8 +31,6 @@ from crawlframe.jobs.startlist import check_start_list
 from crawlframe.jobs.stats import KeptStats
 from crawlframe.jobs.store import JobStore
 from crawlframe.jobs.units import Step, current_step
-from crawlframe.tracebacks import blame, explain
-from crawlframe.waiting import get_reactor, spawn, switch_observers, taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

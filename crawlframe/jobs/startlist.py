@@ -6,9 +6,9 @@ import logging
 import os
 from typing import TYPE_CHECKING, Any
 
+from crawlframe._internal.wording import counted
 from crawlframe.jobs.outputs import START
 from crawlframe.jobs.participants import Constant
-from crawlframe.wording import counted
 
 if TYPE_CHECKING:
     from crawlframe.jobs.sqlite import SqliteCoordinator

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from crawlframe._internal.statkeys import OF_ONE_RUN, all_stats
 from crawlframe.frontier.codec import Codec
-from crawlframe.statkeys import OF_ONE_RUN, all_stats
 
 
 class KeptStats:

@@ -9,10 +9,10 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from crawlframe._internal.files import sync, sync_name
+from crawlframe._internal.files.locks import Locked, take_lock
+from crawlframe._internal.files.private import is_exposed, make_private, private_folder
 from crawlframe.exceptions import JobError
-from crawlframe.files import sync, sync_name
-from crawlframe.files.locks import Locked, take_lock
-from crawlframe.files.private import is_exposed, make_private, private_folder
 from crawlframe.frontier.database import Database
 from crawlframe.settings.spelling import did_you_mean
 

@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from crawlframe.waiting import with_value
+from crawlframe._internal.waiting import with_value
 
 if TYPE_CHECKING:
     from crawlframe.frontier import Lease

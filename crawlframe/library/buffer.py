@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 from zope.interface import implementer
 
 from crawlframe import signals
+from crawlframe._internal.tracebacks import blame
+from crawlframe._internal.waiting import Latch, get_reactor, taskless
 from crawlframe.exceptions import JobError
 from crawlframe.frontier.codec import Unserializable
 from crawlframe.interfaces import ICheckpointed
 from crawlframe.item import Item
-from crawlframe.tracebacks import blame
-from crawlframe.waiting import Latch, get_reactor, taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

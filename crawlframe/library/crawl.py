@@ -14,8 +14,9 @@ from concurrent.futures import Future, wait
 from typing import Any
 
 from crawlframe import signals
+from crawlframe._internal.components import name_of
+from crawlframe._internal.waiting import Latch, as_deferred, get_reactor, spawn, taskless
 from crawlframe.addons import AddonManager
-from crawlframe.components import name_of
 from crawlframe.crawler import Crawler
 from crawlframe.library.buffer import ItemBuffer
 from crawlframe.library.log import CrawlLog
@@ -25,7 +26,6 @@ from crawlframe.library.thread import is_reactor_thread, running_reactor, stop_o
 from crawlframe.settings import Settings, default_settings
 from crawlframe.spiders import Spider
 from crawlframe.summary import Outcome
-from crawlframe.waiting import Latch, as_deferred, get_reactor, spawn, taskless
 
 GivenSettings = Mapping[str, Any] | None
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, ClassVar
 
 from crawlframe import signals
-from crawlframe.tracebacks import blame
+from crawlframe._internal.tracebacks import blame
 from crawlframe.utils.log import LogCounterHandler, fold_repeats, level_number
 
 if TYPE_CHECKING:

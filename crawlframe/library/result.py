@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from crawlframe import exporters
+from crawlframe._internal.files import replace_file
+from crawlframe._internal.tracebacks import describe
 from crawlframe.exporters import CsvItemExporter, JsonItemExporter, JsonLinesItemExporter, XmlItemExporter
 from crawlframe.exporters.base import BaseItemExporter, field_names
-from crawlframe.files import replace_file
 from crawlframe.library.stats import CrawlStats
 from crawlframe.summary import Ending
-from crawlframe.tracebacks import describe
 
 Target = str | os.PathLike[str]
 

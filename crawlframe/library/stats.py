@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from crawlframe._internal.statkeys import BREAKDOWN, CATALOGUE, STATUS, all_stats
 from crawlframe.extensions.corestats import CoreStats
 from crawlframe.http.request import DEFAULT_SID
-from crawlframe.statkeys import BREAKDOWN, CATALOGUE, STATUS, all_stats
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

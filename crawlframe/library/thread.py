@@ -12,11 +12,11 @@ from typing import Any
 import twisted.internet
 from twisted.python import threadable
 
+from crawlframe._internal.tracebacks import blame
+from crawlframe._internal.waiting import get_reactor, reactor_loop
 from crawlframe.crawler.process import LIBRARY_THREAD, prepare_reactor
 from crawlframe.settings import Settings
-from crawlframe.tracebacks import blame
 from crawlframe.utils.reactor import install_reactor, is_reactor_installed, verify_installed_reactor
-from crawlframe.waiting import get_reactor, reactor_loop
 
 _lock = threading.Lock()
 _thread: threading.Thread | None = None

@@ -16,8 +16,8 @@ from twisted.internet.error import ConnectionDone
 from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 
+from crawlframe._internal.waiting import Latch
 from crawlframe.monitor.series import SERIES, Readings, as_text
-from crawlframe.waiting import Latch
 
 _LONGEST_NODE = 160  # each node becomes the name of a file or folder
 _BACKLOG_BYTES = 4 * 2**20

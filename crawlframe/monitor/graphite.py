@@ -10,10 +10,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from crawlframe import signals
+from crawlframe._internal.waiting import get_reactor
 from crawlframe.monitor.carbon import Carbon, lines, node
 from crawlframe.monitor.view import OutOfReach, Timer, View, open_view
 from crawlframe.statscollectors import MemoryStatsCollector
-from crawlframe.waiting import get_reactor
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -13,9 +13,9 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
+from crawlframe._internal.tracebacks import describe
+from crawlframe._internal.tracebacks.records import exception_fields
 from crawlframe.redaction import redact
-from crawlframe.tracebacks import describe
-from crawlframe.tracebacks.records import exception_fields
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -17,6 +17,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from twisted.internet.task import LoopingCall
 
 from crawlframe import signals
+from crawlframe._internal.statkeys import all_stats
+from crawlframe._internal.waiting import as_deferred
 from crawlframe.frontier.redis import admin
 from crawlframe.frontier.redis.crawls import Crawl
 from crawlframe.frontier.redis.link import Link, cause_of
@@ -24,8 +26,6 @@ from crawlframe.monitor.latest import Latest
 from crawlframe.monitor.series import Readings, read_series, read_worker_series
 from crawlframe.monitor.view import Life, OutOfReach, Snapshot, View, chosen_stats, unread_urls
 from crawlframe.redaction import redact
-from crawlframe.statkeys import all_stats
-from crawlframe.waiting import as_deferred
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

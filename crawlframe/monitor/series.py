@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from crawlframe._internal.statkeys import BREAKDOWN, CATALOGUE, Stat
 from crawlframe.redaction import redact
-from crawlframe.statkeys import BREAKDOWN, CATALOGUE, Stat
 
 # The values of each series, by label. A series with no label has its one value under "".
 Readings = dict[str, dict[str, float]]

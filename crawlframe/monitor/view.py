@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from twisted.internet.task import LoopingCall
 
 from crawlframe import signals
+from crawlframe._internal.statkeys import all_stats
+from crawlframe._internal.waiting import as_deferred, spawn, wait_for
 from crawlframe.monitor.series import Readings, read_series, read_worker_series
-from crawlframe.statkeys import all_stats
 from crawlframe.utils.log import log_level
-from crawlframe.waiting import as_deferred, spawn, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from twisted.internet.defer import Deferred
 
 from crawlframe import signals
-from crawlframe.components import bind_hook, name_of
+from crawlframe._internal.components import bind_hook, name_of
+from crawlframe._internal.tracebacks import blame, user_exc_info
+from crawlframe._internal.waiting import AWAITABLE, as_deferred, taskless, wait_for
 from crawlframe.exceptions import USER_ERRORS, CloseSpider, DropItem
 from crawlframe.interfaces import IItemPipeline
 from crawlframe.middleware import Hook, MiddlewareManager
-from crawlframe.tracebacks import blame, user_exc_info
-from crawlframe.waiting import AWAITABLE, as_deferred, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -18,7 +18,10 @@ from itemadapter import ItemAdapter
 from twisted.internet.threads import deferToThread
 from twisted.python.failure import Failure
 
-from crawlframe.components import bind_hook, check_contract
+from crawlframe._internal.components import bind_hook, check_contract
+from crawlframe._internal.statkeys import keep_example
+from crawlframe._internal.tracebacks import describe, user_exc_info
+from crawlframe._internal.waiting import taskless, wait_for
 from crawlframe.downloadermiddlewares.downloadto import WHOLE_FILE_STATUSES
 from crawlframe.exceptions import DownloadCancelledError, DownloadError, IgnoreRequest, NotConfigured, NotSupported
 from crawlframe.http import Request, Response
@@ -27,10 +30,7 @@ from crawlframe.interfaces import IFilesStore
 from crawlframe.jobs.base import Postponed
 from crawlframe.pipelines.media import FileException, FileInfo, FileInfoOrError, MediaPipeline, takes
 from crawlframe.pipelines.stores import FSFilesStore, FTPFilesStore, GCSFilesStore, S3FilesStore, checksum_of, inside
-from crawlframe.statkeys import keep_example
-from crawlframe.tracebacks import describe, user_exc_info
 from crawlframe.utils.misc import load_object
-from crawlframe.waiting import taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

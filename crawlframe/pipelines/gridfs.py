@@ -11,7 +11,7 @@ from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
 from crawlframe import signals
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
 from crawlframe.pipelines.mongo import MongoServer
 from crawlframe.pipelines.stores import checksum_of, inside
 

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from twisted.python.failure import Failure
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
+from crawlframe._internal.tracebacks import describe
+from crawlframe._internal.waiting import taskless, wait_for
 from crawlframe.http import Request, Response
 from crawlframe.pipelines.files import FilesPipeline, SpiderInfo, name_for
 from crawlframe.pipelines.media import FileException, FileInfoOrError
-from crawlframe.tracebacks import describe
-from crawlframe.waiting import taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -18,15 +18,15 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from crawlframe.files import replace_file
-from crawlframe.files.locks import Locked, take_lock
+from crawlframe._internal.files import replace_file
+from crawlframe._internal.files.locks import Locked, take_lock
+from crawlframe._internal.waiting import taskless
 from crawlframe.pipelines.storage.batches import Record, StoragePipeline
 from crawlframe.pipelines.storage.keys import by_class_name, for_class, is_empty, key_of
 from crawlframe.pipelines.storage.server import REPLY_SECONDS, Server
 from crawlframe.pipelines.storage.values import Unstorable, as_json, as_text
 from crawlframe.pipelines.stores import BAD_PATH
 from crawlframe.settings.spelling import did_you_mean
-from crawlframe.waiting import taskless
 
 if TYPE_CHECKING:
     from crawlframe.spiders import Spider

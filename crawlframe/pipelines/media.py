@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from twisted.python.failure import Failure
 
-from crawlframe.components import name_of
+from crawlframe._internal.components import name_of
+from crawlframe._internal.waiting import Latch, begin, taskless, wait_for
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request, Response
 from crawlframe.http.request import NO_CALLBACK
 from crawlframe.http.sizes import STORED
 from crawlframe.settings import Settings
 from crawlframe.utils.misc import arg_to_iter
-from crawlframe.waiting import Latch, begin, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

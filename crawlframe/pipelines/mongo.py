@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import unquote
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
 from crawlframe.pipelines.storage.batches import Record, StoragePipeline
 from crawlframe.pipelines.storage.server import CONNECT_SECONDS, REPLY_SECONDS, Server
 from crawlframe.pipelines.storage.values import Unstorable, as_text

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
 from crawlframe.frontier.redis.link import drop_demoted, will_pass
 from crawlframe.pipelines.storage.batches import Record, StoragePipeline
 from crawlframe.pipelines.storage.keys import FORMAT

@@ -18,8 +18,8 @@ from urllib.parse import unquote, urlsplit
 from twisted.internet.defer import Deferred
 from twisted.internet.threads import deferToThread
 
+from crawlframe._internal.files import partial_name, replacing
 from crawlframe.feeds.clients import GCS_CHUNK_BYTES, FtpAccount, gcs_library, s3_client, s3_options, split_uri
-from crawlframe.files import partial_name, replacing
 from crawlframe.pipelines.media import FileException
 from crawlframe.redaction import redact
 

@@ -11,12 +11,12 @@ from collections.abc import Coroutine
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from crawlframe._internal.statkeys import keep_example
+from crawlframe._internal.waiting import taskless, with_value
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of
 from crawlframe.provenance.sites import OwnSites, site_of
-from crawlframe.statkeys import keep_example
-from crawlframe.waiting import taskless, with_value
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

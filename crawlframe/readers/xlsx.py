@@ -14,11 +14,11 @@ from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 from zipfile import ZipFile
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
+from crawlframe._internal.tracebacks import describe
 from crawlframe.readers.csv import SAMPLED_ROWS, Header, Row, find_header
 from crawlframe.readers.source import BrokenFile, Record, Source
 from crawlframe.settings.spelling import did_you_mean
-from crawlframe.tracebacks import describe
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import parse_qsl
 
-from crawlframe.wording import printable
+from crawlframe._internal.wording import printable
 
 _WIDEST = 100
 _LEAD = 20  # the letters shown before the first that differs

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crawlframe import signals
+from crawlframe._internal.tracebacks import blame
 from crawlframe.exceptions import NotSupported
 from crawlframe.history import HistoryError
 from crawlframe.history.foreign import WarcFiles
@@ -18,7 +19,6 @@ from crawlframe.replay.pages import Page, page_paths
 from crawlframe.replay.recorded import RecordedPages
 from crawlframe.replay.replayer import Replayer, Source
 from crawlframe.replay.values import ReplayError, Values
-from crawlframe.tracebacks import blame
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -14,10 +14,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from crawlframe import http
-from crawlframe.files.private import private_folder, replace_privately
+from crawlframe._internal.files.private import private_folder, replace_privately
+from crawlframe._internal.tracebacks import describe
 from crawlframe.redaction.redactor import Redactor
 from crawlframe.replay.values import ReplayError, Values, restored_headers, stored_headers, without_addresses
-from crawlframe.tracebacks import describe
 
 FORMAT = 1
 

@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 from twisted.python.failure import Failure
 
 from crawlframe import signals
+from crawlframe._internal.outputs import iterate
+from crawlframe._internal.tracebacks import blame, describe, frames_of
+from crawlframe._internal.waiting import Turn, taskless, wait_for
 from crawlframe.crawler.inspection import rules_of
 from crawlframe.crawler.isolated import DrivenEngine, IsolatedCrawler
 from crawlframe.exceptions import USER_ERRORS
 from crawlframe.http import Request, Response
-from crawlframe.outputs import iterate
 from crawlframe.redaction.redactor import Redactor
 from crawlframe.replay import pages
 from crawlframe.replay.differences import Comparison, Output
@@ -30,8 +32,6 @@ from crawlframe.settings import Settings
 from crawlframe.spidermiddlewares.httperror import HttpError
 from crawlframe.spiders import Spider
 from crawlframe.spiders.base import start_method
-from crawlframe.tracebacks import blame, describe, frames_of
-from crawlframe.waiting import Turn, taskless, wait_for
 
 _START_SECONDS = 5
 _NO_COMPONENTS = ("DOWNLOADER_MIDDLEWARES", "DOWNLOAD_HANDLERS", "SPIDER_MIDDLEWARES")

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from crawlframe import signals
+from crawlframe._internal.tracebacks import blame, describe
+from crawlframe._internal.waiting import taskless
 from crawlframe.http import Request, Response, TextResponse
 from crawlframe.http.request import NO_CALLBACK
 from crawlframe.redaction.redactor import Redactor
@@ -19,8 +21,6 @@ from crawlframe.replay import pages
 from crawlframe.replay.values import Values
 from crawlframe.settings import SETTINGS_PRIORITIES, default_settings
 from crawlframe.spidermiddlewares.httperror import HttpError
-from crawlframe.tracebacks import blame, describe
-from crawlframe.waiting import taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from crawlframe._internal.wording import counted, printable
 from crawlframe.redaction.redactor import HIDDEN
 from crawlframe.replay.differences import Difference
-from crawlframe.wording import counted, printable
 
 _MOST_PAGES = 20
 _MOST_LINES = 30

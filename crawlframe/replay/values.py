@@ -16,6 +16,8 @@ from typing import Any
 
 import parsel
 
+from crawlframe._internal.tracebacks import is_users_file
+from crawlframe._internal.valuetypes import TYPES, bytes_to_text, class_path, forms_of, imported_class, text_to_bytes
 from crawlframe.crawler.inspection import rules_of
 from crawlframe.http import Headers, Request
 from crawlframe.http.response.captured import CapturedResponse
@@ -23,8 +25,6 @@ from crawlframe.link import Link
 from crawlframe.selector import Selector
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.spiders import Spider
-from crawlframe.tracebacks import is_users_file
-from crawlframe.valuetypes import TYPES, bytes_to_text, class_path, forms_of, imported_class, text_to_bytes
 
 _PARSERS = {forms.readable.tag: forms.readable.parse for forms in TYPES.values() if forms.readable}
 _COLLECTIONS = {"$tuple": tuple, "$set": set, "$frozenset": frozenset}

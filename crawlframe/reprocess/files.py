@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
-from crawlframe.files import is_stream, replacing
+from crawlframe._internal.files import is_stream, replacing
 from crawlframe.readers.source import BrokenFile, Source, file_name
 
 _DECLARATION = re.compile(r"""(<\?xml\s[^>]*?encoding\s*=\s*["']|<meta\s[^>]*?charset\s*=\s*["']?)[\w.:-]+""", re.I)

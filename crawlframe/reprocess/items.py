@@ -15,6 +15,7 @@ from typing import Any
 
 from itemadapter import ItemAdapter
 
+from crawlframe._internal.tracebacks import describe
 from crawlframe.exporters.csv import FORMULA
 from crawlframe.pipelines.processing.fields import is_blank
 from crawlframe.readers.csv import DELIMITERS, Table
@@ -23,7 +24,6 @@ from crawlframe.readers.source import BrokenFile, Record, Source
 from crawlframe.readers.xlsx import read_xlsx
 from crawlframe.readers.xml import read_xml
 from crawlframe.settings.spelling import did_you_mean
-from crawlframe.tracebacks import describe
 
 logger = logging.getLogger(__name__)
 

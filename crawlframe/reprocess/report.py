@@ -10,11 +10,11 @@ from typing import IO, Any
 
 from itemadapter import ItemAdapter
 
+from crawlframe._internal.tracebacks import blame, describe
+from crawlframe._internal.wording import counted, printable
 from crawlframe.pipelines.processing import Rejected
 from crawlframe.reprocess.files import identity_of
-from crawlframe.tracebacks import blame, describe
 from crawlframe.utils.serialize import ScrapyJSONEncoder
-from crawlframe.wording import counted, printable
 
 _MOST_REASONS = 20
 _MOST_PLACES = 3

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from zope.interface import implementer
 
+from crawlframe._internal.waiting import taskless
 from crawlframe.core.client.route import proxy_origin
 from crawlframe.downloadermiddlewares.cookies import CookiesMiddleware, cookie_octets
 from crawlframe.exceptions import IgnoreRequest, UnsupportedURLSchemeError
 from crawlframe.http import Headers, Request, Response
 from crawlframe.http.cookies import Cookie, CookieJar
 from crawlframe.interfaces import ISession
-from crawlframe.waiting import taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

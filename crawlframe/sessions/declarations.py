@@ -6,10 +6,10 @@ import inspect
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.components import accepts
+from crawlframe._internal.components import accepts
+from crawlframe._internal.tracebacks import blame
 from crawlframe.settings import BaseSettings
 from crawlframe.settings.spelling import did_you_mean
-from crawlframe.tracebacks import blame
 from crawlframe.utils.misc import load_object
 
 if TYPE_CHECKING:

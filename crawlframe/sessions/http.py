@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from crawlframe._internal.waiting import taskless
 from crawlframe.core.downloader.handlers import DownloadHandlers
 from crawlframe.http import Request, Response
 from crawlframe.sessions.base import Session
-from crawlframe.waiting import taskless
 
 
 class HttpSession(Session):

@@ -15,7 +15,9 @@ from typing import TYPE_CHECKING
 from twisted.internet.defer import gatherResults
 
 from crawlframe import signals
-from crawlframe.components import name_of
+from crawlframe._internal.components import name_of
+from crawlframe._internal.tracebacks import describe, user_exc_info, user_traceback
+from crawlframe._internal.waiting import Latch, Waiter, as_deferred, begin, get_reactor, spawn, taskless, wait_for
 from crawlframe.downloadermiddlewares.sessions import SessionsMiddleware
 from crawlframe.exceptions import CloseSpider
 from crawlframe.http import Request, Response
@@ -25,8 +27,6 @@ from crawlframe.sessions.base import Session, SessionError
 from crawlframe.sessions.declarations import add_from_settings, add_from_spider
 from crawlframe.sessions.http import HttpSession
 from crawlframe.settings.spelling import did_you_mean
-from crawlframe.tracebacks import describe, user_exc_info, user_traceback
-from crawlframe.waiting import Latch, Waiter, as_deferred, begin, get_reactor, spawn, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -10,9 +10,9 @@ from numbers import Real
 from types import ModuleType
 from typing import Any, TypeVar
 
+from crawlframe._internal.tracebacks import blame
 from crawlframe.settings import default_settings
 from crawlframe.settings.convert import to_bool, to_dict, to_dict_or_list, to_list
-from crawlframe.tracebacks import blame
 from crawlframe.utils.misc import load_object
 
 logger = logging.getLogger(__name__)

@@ -9,6 +9,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from crawlframe._internal.statkeys import LEFT_OUT, keep_example
 from crawlframe.endless.content import hash_of
 from crawlframe.http import HtmlResponse, Request, Response
 from crawlframe.http.shapes import shape_of
@@ -19,7 +20,6 @@ from crawlframe.site.chunks import chunks_of
 from crawlframe.site.template import Page, Sample, content_of
 from crawlframe.spiders import Spider
 from crawlframe.spiders.compressed import decompress_file
-from crawlframe.statkeys import LEFT_OUT, keep_example
 from crawlframe.utils.gz import gzip_magic_number
 from crawlframe.utils.sitemap import Sitemap, sitemap_urls_from_robots
 

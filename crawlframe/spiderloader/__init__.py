@@ -11,14 +11,14 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any, Protocol
 
-from crawlframe.components import check_contract, name_of
+from crawlframe._internal.components import check_contract, name_of
+from crawlframe._internal.tracebacks import blame, explain
 from crawlframe.http import Request
 from crawlframe.interfaces import ISpiderLoader
 from crawlframe.settings import BaseSettings
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.spiderloader.index import SpiderIndex
 from crawlframe.spiders import Spider
-from crawlframe.tracebacks import blame, explain
 from crawlframe.utils.misc import load_object
 from crawlframe.utils.spider import iter_spider_classes
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from crawlframe.files import replace_file
+from crawlframe._internal.files import replace_file
 from crawlframe.spiderloader.outline import Outline, outline_of
 from crawlframe.spiders import Spider
 from crawlframe.version import __version__

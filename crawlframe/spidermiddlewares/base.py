@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from crawlframe.capabilities import predictable
+from crawlframe._internal.capabilities import predictable
 from crawlframe.http import Request, Response
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.capabilities import ignores_repeats
+from crawlframe._internal.capabilities import ignores_repeats
+from crawlframe._internal.statkeys import keep_example
 from crawlframe.http import Request, Response
 from crawlframe.middleware import tracer_of
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
-from crawlframe.statkeys import keep_example
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

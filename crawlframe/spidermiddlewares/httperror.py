@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.capabilities import ignores_repeats
+from crawlframe._internal.capabilities import ignores_repeats
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.http import Response
 from crawlframe.middleware import tracer_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING
 
-from crawlframe.capabilities import ignores_repeats
+from crawlframe._internal.capabilities import ignores_repeats
 from crawlframe.http import Request, Response
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
 

@@ -7,8 +7,8 @@ import warnings
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.capabilities import ignores_repeats
-from crawlframe.components import check_contract
+from crawlframe._internal.capabilities import ignores_repeats
+from crawlframe._internal.components import check_contract
 from crawlframe.exceptions import NotConfigured
 from crawlframe.http import Request, Response
 from crawlframe.http.urls import origin_of, root_length

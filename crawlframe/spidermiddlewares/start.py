@@ -5,7 +5,7 @@ Their sites are the spider's own.
 
 from __future__ import annotations
 
-from crawlframe.capabilities import ignores_repeats
+from crawlframe._internal.capabilities import ignores_repeats
 from crawlframe.http import Request, Response
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
 

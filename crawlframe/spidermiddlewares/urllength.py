@@ -5,13 +5,13 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING
 
-from crawlframe.capabilities import ignores_repeats
+from crawlframe._internal.capabilities import ignores_repeats
+from crawlframe._internal.statkeys import keep_example
+from crawlframe._internal.wording import one_line
 from crawlframe.exceptions import NotConfigured
 from crawlframe.http import Request, Response
 from crawlframe.middleware import tracer_of
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
-from crawlframe.statkeys import keep_example
-from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

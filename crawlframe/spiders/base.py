@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from twisted.python.threadable import isInIOThread
 
 from crawlframe import signals
-from crawlframe.capabilities import predictable
-from crawlframe.components import accepts
+from crawlframe._internal.capabilities import predictable
+from crawlframe._internal.components import accepts
+from crawlframe._internal.outputs import iterate
+from crawlframe._internal.waiting import get_reactor
 from crawlframe.http import Request, Response
-from crawlframe.outputs import iterate
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.spiders.offered import is_building, is_withheld, offered
 from crawlframe.utils.log import SpiderLoggerAdapter
 from crawlframe.utils.url import url_is_from_spider
-from crawlframe.waiting import get_reactor
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

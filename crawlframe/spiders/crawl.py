@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from twisted.python.failure import Failure
 
+from crawlframe._internal.outputs import is_asynchronous, iterate
+from crawlframe._internal.waiting import wait_for
 from crawlframe.http import HtmlResponse, Request, Response
 from crawlframe.http.request import checked_sid
 from crawlframe.link import Link
 from crawlframe.linkextractors import LinkExtractor
-from crawlframe.outputs import is_asynchronous, iterate
 from crawlframe.spiders.base import Spider, method_named
 from crawlframe.utils.misc import arg_to_iter
-from crawlframe.waiting import wait_for
 
 if TYPE_CHECKING:
     from crawlframe.core.repeats import RepeatedLinks

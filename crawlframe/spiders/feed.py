@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequenc
 from inspect import isasyncgenfunction, iscoroutinefunction
 from typing import Any
 
+from crawlframe._internal.outputs import iterate
 from crawlframe.exceptions import NotSupported
 from crawlframe.http import Response, TextResponse
-from crawlframe.outputs import iterate
 from crawlframe.readers.source import BrokenFile, feed_text
 from crawlframe.readers.xml import repaired
 from crawlframe.selector import Selector

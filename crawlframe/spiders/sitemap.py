@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from crawlframe import signals
+from crawlframe._internal.outputs import iterate
 from crawlframe.http import Request, Response, XmlResponse
 from crawlframe.http.urls import join_url, may_lead_to, origin_of
-from crawlframe.outputs import iterate
 from crawlframe.spiders.base import Spider, method_named
 from crawlframe.spiders.compressed import decompress_file
 from crawlframe.utils.gz import gzip_magic_number

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any
 from twisted.internet.defer import CancelledError
 
 from crawlframe import signals
-from crawlframe.components import is_built_in
+from crawlframe._internal.components import is_built_in
+from crawlframe._internal.outputs import iterate
+from crawlframe._internal.waiting import as_deferred, delay, get_reactor, wait_for
 from crawlframe.http import Request
 from crawlframe.http.urls import origin_of
-from crawlframe.outputs import iterate
 from crawlframe.readers.urllist import ListReader
 from crawlframe.readers.urllist.store import UrlList
 from crawlframe.spiders.base import Spider, start_method
 from crawlframe.spiders.sitemap import SitemapSpider
-from crawlframe.waiting import as_deferred, delay, get_reactor, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

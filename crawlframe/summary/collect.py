@@ -13,10 +13,7 @@ from typing import TYPE_CHECKING, Any
 from twisted.python.failure import Failure
 
 from crawlframe import signals
-from crawlframe.exceptions import IgnoreRequest, LeftOut
-from crawlframe.extensions.feedexport import FeedExporter
-from crawlframe.http import Request, Response
-from crawlframe.statkeys import (
+from crawlframe._internal.statkeys import (
     CATALOGUE,
     ERRORS,
     EXAMPLE,
@@ -29,10 +26,13 @@ from crawlframe.statkeys import (
     keep_example,
     whole,
 )
+from crawlframe._internal.tracebacks import raising_module, user_place
+from crawlframe._internal.wording import one_line
+from crawlframe.exceptions import IgnoreRequest, LeftOut
+from crawlframe.extensions.feedexport import FeedExporter
+from crawlframe.http import Request, Response
 from crawlframe.summary.record import Case, Output, Shape
 from crawlframe.summary.thresholds import Facts, Stage, status_asked_by
-from crawlframe.tracebacks import raising_module, user_place
-from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
 from crawlframe import signals
+from crawlframe._internal.statkeys import EXAMPLE, PREFIX, all_stats, keep_example, whole
+from crawlframe._internal.wording import one_line
 from crawlframe.item import Item
 from crawlframe.redaction import redact
-from crawlframe.statkeys import EXAMPLE, PREFIX, all_stats, keep_example, whole
 from crawlframe.summary.record import FieldFill
-from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from crawlframe._internal.wording import counted, one_line
 from crawlframe.settings.spelling import did_you_mean
 from crawlframe.summary.record import FieldFill
-from crawlframe.wording import counted, one_line
 
 # What is large: a count that falls below this share of what it was; a fill rate that loses this much, or falls below
 # this share of what it was; a field that was not constant, in that its value changed with this share of the items.

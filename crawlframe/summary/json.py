@@ -11,12 +11,12 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from crawlframe.files import replace_file
-from crawlframe.statkeys import PREFIX
+from crawlframe._internal.files import replace_file
+from crawlframe._internal.statkeys import PREFIX
+from crawlframe._internal.tracebacks import blame
+from crawlframe._internal.wording import one_line
 from crawlframe.summary.record import Ending
-from crawlframe.tracebacks import blame
 from crawlframe.version import __version__
-from crawlframe.wording import one_line
 
 FORMAT = 1
 

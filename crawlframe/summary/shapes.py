@@ -6,8 +6,8 @@ from collections import Counter
 from random import Random
 from typing import Any
 
+from crawlframe._internal.statkeys import SHAPE
 from crawlframe.http.shapes import shape_of
-from crawlframe.statkeys import SHAPE
 
 # So many requests are counted one by one. After that a sample is, since a shape takes microseconds to work out.
 EXACT_REQUESTS = 500

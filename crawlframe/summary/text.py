@@ -7,12 +7,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from crawlframe.components import is_built_in
+from crawlframe._internal.components import is_built_in
+from crawlframe._internal.wording import counted
 from crawlframe.summary.health import labels
 from crawlframe.summary.record import Case, Ending, Outcome, Output
 from crawlframe.summary.shapes import EXACT_REQUESTS
 from crawlframe.utils.log import log_is_on_stderr, shows_progress
-from crawlframe.wording import counted
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from crawlframe._internal.tracebacks import blame, describe, explain
+from crawlframe._internal.wording import counted, one_line
 from crawlframe.exceptions import UsageError
 from crawlframe.settings import BaseSettings, source_of
 from crawlframe.summary.health import Figures, below_floors, collapse
 from crawlframe.summary.record import Ending, Outcome
-from crawlframe.tracebacks import blame, describe, explain
-from crawlframe.wording import counted, one_line
 
 # Reasons to close.
 NOT_STARTED = "not_started"

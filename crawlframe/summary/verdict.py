@@ -9,10 +9,19 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
+from crawlframe._internal.statkeys import (
+    ERRORS,
+    LAST_LOGGED_ERROR,
+    REQUESTS_OVER_RESPONSES,
+    after_requeueing,
+    all_stats,
+)
+from crawlframe._internal.tracebacks import explain
+from crawlframe._internal.waiting import spawn
+from crawlframe._internal.wording import one_line
 from crawlframe.extensions.corestats import CoreStats
 from crawlframe.extensions.feedexport import FeedExporter
 from crawlframe.redaction import redact
-from crawlframe.statkeys import ERRORS, LAST_LOGGED_ERROR, REQUESTS_OVER_RESPONSES, after_requeueing, all_stats
 from crawlframe.statscollectors import DummyStatsCollector
 from crawlframe.summary.collect import Counts, FailureCounter
 from crawlframe.summary.fields import FieldCounter, fields_in
@@ -20,9 +29,6 @@ from crawlframe.summary.health import Figures
 from crawlframe.summary.record import Ending, Outcome
 from crawlframe.summary.text import SEE_LOG, announce
 from crawlframe.summary.thresholds import NOT_STARTED, TOO_MANY_ERRORS, Thresholds, judged, unstarted
-from crawlframe.tracebacks import explain
-from crawlframe.waiting import spawn
-from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

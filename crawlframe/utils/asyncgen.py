@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
 from typing import Any
 
-from crawlframe.outputs import iterate
+from crawlframe._internal.outputs import iterate
 
 
 def as_async_generator(it: Iterable[Any] | AsyncIterable[Any]) -> AsyncIterator[Any]:

@@ -11,9 +11,9 @@ from typing import Any
 from twisted.internet.task import LoopingCall
 from twisted.internet.threads import deferToThread
 
-from crawlframe.tracebacks import user_exc_info
+from crawlframe._internal.tracebacks import user_exc_info
+from crawlframe._internal.waiting import delay, get_reactor, reactor_loop, wait_for
 from crawlframe.utils.defer import deferred_from_coro
-from crawlframe.waiting import delay, get_reactor, reactor_loop, wait_for
 
 logger = logging.getLogger(__name__)
 

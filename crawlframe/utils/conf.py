@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from crawlframe._internal.tracebacks import blame
 from crawlframe.settings import BaseSettings
-from crawlframe.tracebacks import blame
 
 if TYPE_CHECKING:
     from configparser import ConfigParser

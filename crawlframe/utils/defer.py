@@ -11,7 +11,7 @@ from twisted.internet.defer import Deferred, DeferredList, gatherResults, succee
 from twisted.internet.task import cooperate, deferLater
 from twisted.python.failure import Failure
 
-from crawlframe.waiting import as_deferred, get_reactor, reactor_loop, wait_for
+from crawlframe._internal.waiting import as_deferred, get_reactor, reactor_loop, wait_for
 
 
 def deferred_from_coro(o: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from time import time
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.tracebacks import describe
+from crawlframe._internal.tracebacks import describe
 
 if TYPE_CHECKING:
     from crawlframe.core.engine import ExecutionEngine

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from crawlframe.files.private import private_folder
+from crawlframe._internal.files.private import private_folder
 from crawlframe.settings import BaseSettings
 
 

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 from twisted.python import log as twisted_log
 from twisted.python.failure import Failure
 
+from crawlframe._internal.statkeys import LAST_LOGGED_ERROR
+from crawlframe._internal.tracebacks import ExcInfo, blame, describe
+from crawlframe._internal.tracebacks.repeats import RepeatFilter
+from crawlframe._internal.wording import one_line
 from crawlframe.redaction import learn_settings
 from crawlframe.redaction.records import RedactingFormatter, redact_records
 from crawlframe.settings import Settings, source_of
-from crawlframe.statkeys import LAST_LOGGED_ERROR
-from crawlframe.tracebacks import ExcInfo, blame, describe
-from crawlframe.tracebacks.repeats import RepeatFilter
 from crawlframe.utils.versions import get_versions as get_versions
-from crawlframe.wording import one_line
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

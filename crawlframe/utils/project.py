@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from crawlframe._internal.tracebacks import blame
 from crawlframe.exceptions import NotConfigured
 from crawlframe.settings import Settings
-from crawlframe.tracebacks import blame
 from crawlframe.utils.conf import (
     CRAWLFRAME,
     KINDS,

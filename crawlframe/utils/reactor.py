@@ -9,10 +9,10 @@ from typing import Any
 
 from twisted.internet.error import CannotListenError
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
+from crawlframe._internal.waiting import get_reactor, reactor_loop
 from crawlframe.utils.misc import load_object
 from crawlframe.utils.python import global_object_name
-from crawlframe.waiting import get_reactor, reactor_loop
 
 ASYNCIO_REACTOR = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
 

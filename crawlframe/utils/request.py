@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from w3lib.url import canonicalize_url
 
-from crawlframe.capabilities import ignores_repeats
+from crawlframe._internal.capabilities import ignores_repeats
 from crawlframe.http import Request
 from crawlframe.http.request import DEFAULT_SID
 from crawlframe.http.urls import LONGEST_REMEMBERED_URL, canonical_url, hash_route

@@ -10,7 +10,7 @@ class ScrapyJSONEncoder(json.JSONEncoder):
     """Also encodes nested items, and each type with a plain form in `valuetypes`: sets, dates, enums and more."""
 
     def default(self, o: Any) -> Any:
-        from crawlframe.valuetypes import forms_of
+        from crawlframe._internal.valuetypes import forms_of
 
         if plain := forms_of(o).plain:
             return plain(o)

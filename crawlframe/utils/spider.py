@@ -8,10 +8,10 @@ from inspect import isawaitable
 from types import ModuleType
 from typing import Any
 
+from crawlframe._internal.waiting import as_deferred
 from crawlframe.http import Request
 from crawlframe.spiders import Spider
 from crawlframe.utils.misc import arg_to_iter
-from crawlframe.waiting import as_deferred
 
 logger = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ import os
 from pathlib import Path
 from typing import Any, TypeVar
 
+from crawlframe._internal.waiting import get_reactor
 from crawlframe.crawler import Crawler
 from crawlframe.spiders import Spider
 from crawlframe.utils.python import global_object_name
 from crawlframe.utils.reactor import ASYNCIO_REACTOR, install_reactor
 from crawlframe.utils.spider import DefaultSpider
-from crawlframe.waiting import get_reactor
 
 _T = TypeVar("_T")
 

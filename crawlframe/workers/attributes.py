@@ -18,7 +18,7 @@ from time import monotonic
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
-from crawlframe.components import is_built_in
+from crawlframe._internal.components import is_built_in
 from crawlframe.frontier.codec import Codec, Unserializable
 from crawlframe.jobs.digest import Digest, can_change, digest_of
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware

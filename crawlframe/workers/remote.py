@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from twisted.internet.task import LoopingCall
 
+from crawlframe._internal.tracebacks import describe, explain
+from crawlframe._internal.waiting import Latch, delay, get_reactor, spawn, taskless
 from crawlframe.exceptions import JobError
 from crawlframe.frontier import Lease, Ordering
 from crawlframe.frontier.codec import Record
@@ -18,8 +20,6 @@ from crawlframe.jobs.coordinator import Coordinator
 from crawlframe.jobs.outcome import Child, Outcome, Task
 from crawlframe.jobs.participants import Participants
 from crawlframe.jobs.units import Step
-from crawlframe.tracebacks import describe, explain
-from crawlframe.waiting import Latch, delay, get_reactor, spawn, taskless
 from crawlframe.workers.attributes import SharedAttributes
 from crawlframe.workers.messages import RateLimit, Vote
 from crawlframe.workers.queue import SentFingerprints, TaskQueue

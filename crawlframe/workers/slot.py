@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from crawlframe._internal.waiting import Waiter, spawn
 from crawlframe.core.downloader import Slot
 from crawlframe.http import Request
 from crawlframe.jobs.outcome import Task
 from crawlframe.jobs.units import current_step
-from crawlframe.waiting import Waiter, spawn
 from crawlframe.workers.messages import RateLimit
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from crawlframe.statkeys import OF_ONE_RUN
+from crawlframe._internal.statkeys import OF_ONE_RUN
 from crawlframe.workers.messages import StatsChange
 
 _OF_ONE_PROCESS = (*OF_ONE_RUN, "elapsed_time_seconds")

@@ -2,10 +2,10 @@
 
 import pytest
 
+from crawlframe._internal.tracebacks import explain
 from crawlframe.checks.settings import WITHOUT_EFFECT, bad_values
 from crawlframe.exceptions import JobError
 from crawlframe.settings import Settings, iter_default_settings
-from crawlframe.tracebacks import explain
 from tests.support.cli import refusal
 from tests.support.crawling import Follower, crawl
 

@@ -9,7 +9,7 @@ from types import ModuleType
 import pytest
 
 from crawlframe import Request, signals
-from crawlframe.tracebacks import explain
+from crawlframe._internal.tracebacks import explain
 from tests.support.crawling import Follower, crawl
 
 HEAD = """

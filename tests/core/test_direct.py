@@ -9,8 +9,8 @@ from twisted.internet.protocol import Factory, Protocol
 from twisted.internet.testing import StringTransport
 from twisted.protocols.basic import FileSender
 
+from crawlframe._internal.waiting import get_reactor
 from crawlframe.core.client.direct import write_at_once
-from crawlframe.waiting import get_reactor
 from tests.support.library import elsewhere
 
 

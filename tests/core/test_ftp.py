@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawlframe import Request, signals
+from crawlframe._internal.waiting import begin
 from crawlframe.core.client.ftp.dialogue import MAX_REPLY_BYTES, Reply, ReplyReader
 from crawlframe.core.downloader.handlers.ftp import FTPDownloadHandler
 from crawlframe.exceptions import (
@@ -19,7 +20,6 @@ from crawlframe.exceptions import (
 )
 from crawlframe.http import HtmlResponse
 from crawlframe.utils.test import get_crawler
-from crawlframe.waiting import begin
 from tests.support import crawling
 from tests.support.site import unused_port
 from tests.support.storage import FtpServer

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawlframe import Request, signals
+from crawlframe._internal.waiting import begin
 from crawlframe.core.client.http2.connection import CONNECTION_WINDOW, MAX_IDLE_FRAMES
 from crawlframe.core.client.http2.stream import FrameSplitter, GoAway
 from crawlframe.core.downloader.handlers.http2 import H2DownloadHandler
@@ -25,7 +26,6 @@ from crawlframe.exceptions import (
 )
 from crawlframe.http import HtmlResponse
 from crawlframe.utils.test import get_crawler
-from crawlframe.waiting import begin
 from tests.support import crawling
 from tests.support.cli import refusal
 from tests.support.http2 import Hypercorn, Scripted

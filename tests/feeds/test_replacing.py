@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from crawlframe import Spider, signals
+from crawlframe._internal.waiting import wait_for
 from crawlframe.exceptions import CloseSpider
 from crawlframe.exporters import BaseItemExporter
 from crawlframe.extensions.feedexport import FileFeedStorage
-from crawlframe.waiting import wait_for
 from tests.extensions.test_feeds import export
 from tests.support.crawling import Yielder, crawl
 from tests.support.feeds import NAMES, items_in, options_for, reports

@@ -5,8 +5,8 @@ import csv
 import pytest
 
 from crawlframe import Spider
-from crawlframe.files import replace_file
-from crawlframe.waiting import wait_for
+from crawlframe._internal.files import replace_file
+from crawlframe._internal.waiting import wait_for
 from tests.support.crawling import Yielder, crawl
 from tests.support.feeds import filled_file
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from crawlframe import Selector, signals
-from crawlframe.files import Draft
+from crawlframe._internal.files import Draft
 from tests.support.crawling import Follower, Yielder
 from tests.support.feeds import filled, filled_file, reports
 from tests.support.jobs import grow_tree

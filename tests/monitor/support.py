@@ -9,9 +9,9 @@ from urllib.parse import parse_qs, urlsplit
 from prometheus_client.parser import text_string_to_metric_families
 
 from crawlframe import signals
+from crawlframe._internal.waiting import begin
 from crawlframe.crawler import Crawler
 from crawlframe.monitor.dashboard import Dashboard
-from crawlframe.waiting import begin
 from tests.support.crawling import Result
 from tests.support.fleet import until
 from tests.support.library import elsewhere

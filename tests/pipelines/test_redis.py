@@ -3,8 +3,8 @@ import signal
 import pytest
 
 from crawlframe import Spider, signals
+from crawlframe._internal.waiting import delay, get_reactor
 from crawlframe.pipelines.storage.server import StorageError
-from crawlframe.waiting import delay, get_reactor
 from tests.pipelines.databases import Redis, numbered
 from tests.pipelines.test_files import logged
 from tests.support.crawling import crawl

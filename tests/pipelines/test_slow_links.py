@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from crawlframe import Spider
-from crawlframe.waiting import delay, get_reactor
+from crawlframe._internal.waiting import delay, get_reactor
 from tests.pipelines.test_files import download
 from tests.pipelines.test_mongo import files_in
 from tests.support.crawling import crawl

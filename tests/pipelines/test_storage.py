@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import pytest
 
 from crawlframe import Field, Item, Spider, signals
+from crawlframe._internal.waiting import delay, get_reactor
 from crawlframe.exceptions import DropItem
 from crawlframe.pipelines.mongo import MongoPipeline
 from crawlframe.pipelines.redis import RedisPipeline
-from crawlframe.waiting import delay, get_reactor
 from tests.pipelines.databases import numbered
 from tests.pipelines.test_files import logged
 from tests.support.cli import refusal

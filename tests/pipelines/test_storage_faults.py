@@ -6,9 +6,9 @@ from urllib.parse import quote
 import pytest
 
 from crawlframe import Request, Spider, signals
+from crawlframe._internal.waiting import get_reactor
 from crawlframe.pipelines.storage.batches import BACKLOG_BATCHES
 from crawlframe.pipelines.storage.server import StorageError
-from crawlframe.waiting import get_reactor
 from tests.pipelines.databases import PASSWORD, numbered
 from tests.pipelines.test_files import logged
 from tests.support.cli import refusal

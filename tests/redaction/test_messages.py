@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawlframe import redaction
+from crawlframe._internal.wording import one_line
 from crawlframe.redaction import learn_settings, redact
 from crawlframe.redaction.known import MOST_KNOWN, KnownSecrets
 from crawlframe.redaction.names import ENDINGS
 from crawlframe.redaction.redactor import Redactor
 from crawlframe.settings import Settings
-from crawlframe.wording import one_line
 
 
 @pytest.fixture(autouse=True)

@@ -5,11 +5,11 @@ import logging
 from pathlib import Path
 
 from crawlframe import Request, Spider, signals
+from crawlframe._internal.statkeys import ERRORS, EXAMPLE
+from crawlframe._internal.waiting import as_deferred
 from crawlframe.exceptions import DropItem, IgnoreRequest
-from crawlframe.statkeys import ERRORS, EXAMPLE
 from crawlframe.summary.collect import MOST_CAUSES
 from crawlframe.summary.text import summary_text
-from crawlframe.waiting import as_deferred
 from tests.support.crawling import Follower, Yielder, crawl, path_of
 from tests.support.fleet import until
 from tests.support.jobs import grow_tree

@@ -2,9 +2,9 @@
 
 from twisted.internet.task import Clock
 
+from crawlframe._internal.waiting import get_reactor, taskless
 from crawlframe.core.downloader.handlers import DownloadHandlers
 from crawlframe.jobs.checkpoints import Checkpoints
-from crawlframe.waiting import get_reactor, taskless
 
 START = 1_800_000_000.0
 

@@ -4,10 +4,10 @@ import asyncio
 import time
 
 from crawlframe import signals
+from crawlframe._internal.waiting import as_deferred, begin, delay, get_reactor, wait_for
 from crawlframe.crawler import Crawler
 from crawlframe.frontier.redis import admin
 from crawlframe.frontier.redis.link import Link
-from crawlframe.waiting import as_deferred, begin, delay, get_reactor, wait_for
 from tests.support.crawling import Result
 
 

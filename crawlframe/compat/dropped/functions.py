@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from w3lib.url import canonicalize_url
 
-from crawlframe.components import build_component
+from crawlframe._internal.components import build_component
 from crawlframe.http import Request, Response
 from crawlframe.spiders import Spider
 from crawlframe.utils import request as request_utils

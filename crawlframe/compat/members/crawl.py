@@ -5,8 +5,8 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
+from crawlframe._internal.components import is_built_in
 from crawlframe.compat.subclasses import Computed
-from crawlframe.components import is_built_in
 from crawlframe.http import Request
 
 

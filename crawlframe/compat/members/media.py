@@ -8,9 +8,9 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
+from crawlframe._internal.waiting import as_deferred, begin, taskless, wait_for
 from crawlframe.compat.subclasses import Method, keep_older_form, overrides, wrap_inherited
 from crawlframe.http import Request
-from crawlframe.waiting import as_deferred, begin, taskless, wait_for
 
 # These call each other, so they are plain together or not at all.
 _STORING_HOOKS = ("media_downloaded", "file_downloaded", "image_downloaded")

@@ -9,13 +9,13 @@ from twisted.internet.error import ConnectionDone
 from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 
+from crawlframe._internal.waiting import Latch
 from crawlframe.core.client.dial import Peer
 from crawlframe.core.client.pool import IdlePool
 from crawlframe.core.client.reader import ResponseReader
 from crawlframe.core.client.route import Route
 from crawlframe.core.client.transfer import Transfer
 from crawlframe.exceptions import DownloadCancelledError, DownloadFailedError
-from crawlframe.waiting import Latch
 
 
 class Connection(Protocol):

@@ -8,7 +8,7 @@ import sys
 from typing import Any, Protocol
 from weakref import WeakSet
 
-from crawlframe.waiting import delay
+from crawlframe._internal.waiting import delay
 
 # Idle connections are closed while less than one in this many descriptors is free.
 FREE_SHARE = 3

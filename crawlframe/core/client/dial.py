@@ -13,6 +13,7 @@ from twisted.internet.protocol import ClientFactory, Factory, Protocol, connecti
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
+from crawlframe._internal.waiting import Waiter
 from crawlframe.core.client.descriptors import descriptors
 from crawlframe.core.client.direct import write_at_once
 from crawlframe.core.client.reader import ResponseReader
@@ -32,7 +33,6 @@ from crawlframe.exceptions import (
 )
 from crawlframe.http.urls import Origin
 from crawlframe.utils.response import response_status_message
-from crawlframe.waiting import Waiter
 
 # How long one address is given when the host has further ones. The last has until the download's own timeout.
 SECONDS_PER_ADDRESS = 10

@@ -5,9 +5,9 @@ from __future__ import annotations
 from itertools import islice
 from typing import Any, Generic, Protocol, TypeVar
 
+from crawlframe._internal.waiting import Latch
 from crawlframe.core.client.descriptors import descriptors
 from crawlframe.core.client.route import Route
-from crawlframe.waiting import Latch
 
 # In each pool. Fewer are kept when file descriptors are short.
 MAX_IDLE_CONNECTIONS = 300

@@ -8,6 +8,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
+from crawlframe._internal.waiting import Waiter
 from crawlframe.core.client.deadlines import Drip
 from crawlframe.core.client.reader import MAX_HEAD_BYTES
 from crawlframe.exceptions import (
@@ -22,7 +23,6 @@ from crawlframe.http.sizes import MAX_NODES, WAY_OUT, SizeLimits
 from crawlframe.http.spool import DOWNLOAD_TO, ENOUGH_BYTES, MAX_BYTES_IN_MEMORY, Spool
 from crawlframe.responsetypes import responsetypes
 from crawlframe.signalmanager import first_raised
-from crawlframe.waiting import Waiter
 
 if TYPE_CHECKING:
     from crawlframe.core.client.dial import Peer

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from twisted.internet.defer import Deferred
 
 from crawlframe import signals
+from crawlframe._internal.waiting import as_deferred, get_reactor, taskless
 from crawlframe.core.downloader.handlers import DownloadHandlers
 from crawlframe.core.downloader.middleware import DownloaderMiddlewareManager
 from crawlframe.core.downloader.slot import Slot
@@ -16,7 +17,6 @@ from crawlframe.frontier.delays import NOT_BEFORE
 from crawlframe.frontier.hops import put_back
 from crawlframe.http import Request, Response
 from crawlframe.http.urls import origin_of
-from crawlframe.waiting import as_deferred, get_reactor, taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

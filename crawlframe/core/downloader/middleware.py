@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from twisted.internet.defer import Deferred
 
+from crawlframe._internal.waiting import as_deferred, taskless, wait_for
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import IDownloaderMiddleware
 from crawlframe.middleware import MiddlewareManager
-from crawlframe.waiting import as_deferred, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

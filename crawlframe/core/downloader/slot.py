@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from crawlframe._internal.waiting import Waiter
 from crawlframe.http import Request
-from crawlframe.waiting import Waiter
 
 
 class Slot:

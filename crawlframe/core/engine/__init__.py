@@ -12,8 +12,9 @@ from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
 from crawlframe import signals
-from crawlframe.capabilities import ignores_repeats
-from crawlframe.components import bind_hook, load_component
+from crawlframe._internal.capabilities import ignores_repeats
+from crawlframe._internal.components import bind_hook, load_component
+from crawlframe._internal.waiting import Turn, as_deferred, get_reactor, soon_on, spawn, taskless, wait_for
 from crawlframe.core.delays import Delays
 from crawlframe.core.downloader import Downloader
 from crawlframe.core.engine.lifecycle import Lifecycle
@@ -26,7 +27,6 @@ from crawlframe.frontier.delays import NOT_BEFORE, WAIT
 from crawlframe.http import Request, Response
 from crawlframe.interfaces import IDownloader, IScheduler
 from crawlframe.signalmanager import first_raised
-from crawlframe.waiting import Turn, as_deferred, get_reactor, soon_on, spawn, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -14,12 +14,12 @@ from twisted.internet.defer import Deferred
 from twisted.internet.task import LoopingCall
 
 from crawlframe import signals
+from crawlframe._internal.tracebacks import user_exc_info
+from crawlframe._internal.waiting import Latch, as_deferred, delay, spawn, taskless, wait_for
 from crawlframe.core.scraper import Scraper
 from crawlframe.exceptions import USER_ERRORS, CloseSpider
 from crawlframe.jobs.base import Job
 from crawlframe.signalmanager import first_raised
-from crawlframe.tracebacks import user_exc_info
-from crawlframe.waiting import Latch, as_deferred, delay, spawn, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -7,7 +7,8 @@ import logging
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
-from crawlframe.components import accepts
+from crawlframe._internal.components import accepts
+from crawlframe._internal.waiting import AWAITABLE, taskless, wait_for
 from crawlframe.downloadermiddlewares.backoff import honour_retry_after, retry_wait
 from crawlframe.downloadermiddlewares.httpcache import HttpCacheMiddleware
 from crawlframe.downloadermiddlewares.proxypool import ProxyPoolMiddleware
@@ -20,7 +21,6 @@ from crawlframe.http.request import DEFAULT_SID, NO_CALLBACK
 from crawlframe.spidermiddlewares.httperror import HttpError
 from crawlframe.utils.log import level_number
 from crawlframe.utils.response import response_status_message
-from crawlframe.waiting import AWAITABLE, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -12,6 +12,8 @@ from pathlib import Path
 from time import time
 from typing import TYPE_CHECKING, Any
 
+from crawlframe._internal.files.private import make_private
+from crawlframe._internal.tracebacks import describe
 from crawlframe.extensions.httpcache.storage import (
     FORMAT_VERSION,
     BaseCacheStorage,
@@ -22,10 +24,8 @@ from crawlframe.extensions.httpcache.storage import (
     from_record,
     to_record,
 )
-from crawlframe.files.private import make_private
 from crawlframe.http import Request, Response
 from crawlframe.settings import BaseSettings
-from crawlframe.tracebacks import describe
 
 if TYPE_CHECKING:
     from crawlframe.spiders import Spider

@@ -16,6 +16,7 @@ from pathlib import Path
 from time import time
 from typing import IO, TYPE_CHECKING, Any
 
+from crawlframe._internal.files.private import make_private, private_folder
 from crawlframe.extensions.httpcache.storage import (
     FORMAT_VERSION,
     BaseCacheStorage,
@@ -26,7 +27,6 @@ from crawlframe.extensions.httpcache.storage import (
     from_record,
     to_record,
 )
-from crawlframe.files.private import make_private, private_folder
 from crawlframe.http import Headers, Request, Response
 from crawlframe.settings import BaseSettings
 

@@ -11,7 +11,7 @@ from time import time
 from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
-from crawlframe.files.private import make_private, private_folder
+from crawlframe._internal.files.private import make_private, private_folder
 from crawlframe.http import Request, Response
 from crawlframe.settings import BaseSettings, default_settings
 from crawlframe.utils.project import data_path

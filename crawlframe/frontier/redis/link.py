@@ -14,8 +14,8 @@ from time import monotonic
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
+from crawlframe._internal.extras import require
 from crawlframe.exceptions import JobError
-from crawlframe.extras import require
 from crawlframe.frontier.redis.messages import Batch, Reply
 from crawlframe.redaction import learn_value, redact
 

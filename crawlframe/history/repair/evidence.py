@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
 
+from crawlframe._internal.wording import counted
 from crawlframe.history.repair.content import Found, Scope, align, are_nested, has_words, is_struck_out, is_url, key_of
 from crawlframe.history.repair.examples import Example, Examples, Kind, Value
 from crawlframe.history.repair.selectors import counted_steps
 from crawlframe.history.repair.steps import Element, steps_of
-from crawlframe.wording import counted
 
 AGREEMENT = 0.7  # the share of the baseline's values that must be found again. The others may have changed overnight
 _LEAST_CONTENT = 1 / 3  # of what was read from an element, for another to count as the same

@@ -8,6 +8,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from crawlframe._internal.waiting import taskless
+from crawlframe._internal.wording import counted, one_line, printable
 from crawlframe.history import History, HistoryError
 from crawlframe.history.repair.content import ELEMENT
 from crawlframe.history.repair.evidence import AGREEMENT, Evidence
@@ -20,8 +22,6 @@ from crawlframe.replay.player import BasePlayer
 from crawlframe.selector import Selector, SelectorList
 from crawlframe.settings import Settings
 from crawlframe.spiders import Spider
-from crawlframe.waiting import taskless
-from crawlframe.wording import counted, one_line, printable
 
 Values = Counter[tuple[str, str]]  # of one field, by page and value
 Changes = dict[tuple[str, str], tuple[list[str], list[str]]]  # the old and the new values, by page and field

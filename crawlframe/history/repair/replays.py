@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
+from crawlframe._internal.tracebacks import describe
+from crawlframe._internal.waiting import Turn, taskless
 from crawlframe.exceptions import NotSupported
 from crawlframe.history import Page, Run
 from crawlframe.history.repair.examples import spread
@@ -16,8 +18,6 @@ from crawlframe.replay.player import BasePlayer
 from crawlframe.replay.values import ReplayError
 from crawlframe.settings import Settings
 from crawlframe.spiders import Spider
-from crawlframe.tracebacks import describe
-from crawlframe.waiting import Turn, taskless
 
 # The sample of each callback's pages. Large pages make it smaller, but not below the last figure.
 _SAMPLE_PAGES, _SAMPLE_BYTES, _SAMPLE_LEAST = 200, 4_000_000, 20

@@ -20,10 +20,10 @@ from typing import NamedTuple
 
 from cssselect import SelectorError
 
-from crawlframe.files import replace_file
+from crawlframe._internal.files import replace_file
+from crawlframe._internal.tracebacks import blame, is_users_file
 from crawlframe.selector.css import css_to_xpath
 from crawlframe.spiders import Spider
-from crawlframe.tracebacks import blame, is_users_file
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _OPENING = re.compile(r"""([rRuU]?)('{3}|"{3}|'|")""")

@@ -7,6 +7,7 @@ import logging
 import time
 from typing import TYPE_CHECKING
 
+from crawlframe._internal.waiting import Latch, get_reactor
 from crawlframe.core.engine import State
 from crawlframe.monitor.dashboard import panels
 from crawlframe.monitor.dashboard.history import History
@@ -14,7 +15,6 @@ from crawlframe.monitor.latest import Latest, newest, newest_kinds
 from crawlframe.monitor.series import read_series
 from crawlframe.monitor.view import OutOfReach, Snapshot, Timer, open_view
 from crawlframe.summary import Ending, Outcome
-from crawlframe.waiting import Latch, get_reactor
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

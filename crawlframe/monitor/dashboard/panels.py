@@ -6,13 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from crawlframe._internal.wording import counted
 from crawlframe.downloadermiddlewares.stats import failed_attempts
 from crawlframe.monitor.series import HOST_SERIES, Readings
 from crawlframe.monitor.view import Snapshot
 from crawlframe.summary import Case, Ending
 from crawlframe.summary.health import labels, percent
 from crawlframe.summary.text import case_text, headline, output_text
-from crawlframe.wording import counted
 
 Json = dict[str, Any]
 

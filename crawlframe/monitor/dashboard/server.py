@@ -23,10 +23,10 @@ from twisted.internet.protocol import ServerFactory
 from twisted.web import http
 
 from crawlframe import signals
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
+from crawlframe._internal.waiting import delay, get_reactor, wait_for
 from crawlframe.monitor.dashboard.board import Board
 from crawlframe.monitor.view import OutOfReach
-from crawlframe.waiting import delay, get_reactor, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

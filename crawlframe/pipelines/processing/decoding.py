@@ -9,7 +9,7 @@ from typing import Any
 
 from w3lib.encoding import resolve_encoding
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
 from crawlframe.pipelines.processing.base import Rule, RulePipeline
 from crawlframe.pipelines.processing.options import Options, flag, names_in, paths_in
 

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.components import name_of
+from crawlframe._internal.components import name_of
+from crawlframe._internal.waiting import Latch, taskless
 from crawlframe.pipelines.processing.base import Rejected, Rule, RulePipeline
 from crawlframe.pipelines.processing.fields import EVERY, is_blank, value_at
 from crawlframe.pipelines.processing.options import Options, paths_in
 from crawlframe.pipelines.storage.keys import content_key
 from crawlframe.pipelines.storage.values import Unstorable, as_json, as_text, plain_fields
-from crawlframe.waiting import Latch, taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any
 from zlib import crc32
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
 from crawlframe.pipelines.sql.tables import Cell, Column, Row, Tables, sqlalchemy
 from crawlframe.pipelines.storage.keys import FORMAT
 from crawlframe.pipelines.storage.server import CONNECT_SECONDS, REPLY_SECONDS

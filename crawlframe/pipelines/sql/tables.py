@@ -8,7 +8,7 @@ from collections import defaultdict
 from hashlib import blake2b
 from typing import Any, ClassVar, NamedTuple
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
 
 sqlalchemy = require("sqlalchemy", "sql")
 

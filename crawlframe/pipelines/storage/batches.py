@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 from zope.interface import implementer
 
 from crawlframe import signals
+from crawlframe._internal.statkeys import keep_example
+from crawlframe._internal.waiting import Latch, get_reactor, spawn, taskless, wait_for
 from crawlframe.exceptions import NotConfigured
 from crawlframe.interfaces import ICheckpointed
 from crawlframe.pipelines.storage.keys import Keys
 from crawlframe.pipelines.storage.server import SLOW_LINK_BYTES, Server, StorageError
 from crawlframe.pipelines.storage.values import plain_fields
-from crawlframe.statkeys import keep_example
-from crawlframe.waiting import Latch, get_reactor, spawn, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

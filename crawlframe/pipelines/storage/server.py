@@ -10,8 +10,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
+from crawlframe._internal.waiting import get_reactor, reactor_loop, spawn
 from crawlframe.redaction import redact
-from crawlframe.waiting import get_reactor, reactor_loop, spawn
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

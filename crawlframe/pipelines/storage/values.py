@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from crawlframe.valuetypes import forms_of
+from crawlframe._internal.valuetypes import forms_of
 
 MAX_DEPTH = 100  # MongoDB's limit. It also ends a cycle
 

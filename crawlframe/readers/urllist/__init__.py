@@ -11,12 +11,12 @@ from contextlib import ExitStack
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
+from crawlframe._internal.tracebacks import blame
 from crawlframe.http.urls import ascii_domain, origin_of
 from crawlframe.readers.csv import SAMPLED_ROWS, Row, Table
 from crawlframe.readers.source import Source, file_name
 from crawlframe.readers.urllist.cells import UrlChecker, cleaned, is_address, is_url
 from crawlframe.readers.urllist.layout import Layout, cell_of, find_layout, find_splitting, is_comment
-from crawlframe.tracebacks import blame
 from crawlframe.utils.misc import arg_to_iter
 
 if TYPE_CHECKING:

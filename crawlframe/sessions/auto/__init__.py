@@ -6,6 +6,7 @@ import logging
 from collections.abc import Awaitable, Iterable, Mapping
 from typing import Any
 
+from crawlframe._internal.waiting import Latch, taskless, wait_for
 from crawlframe.downloadermiddlewares.httpcache import HttpCacheMiddleware
 from crawlframe.downloadermiddlewares.httpcompression import ACCEPTED_ENCODINGS, HttpCompressionMiddleware
 from crawlframe.exceptions import DownloadError, IgnoreRequest
@@ -18,7 +19,6 @@ from crawlframe.sessions.auto.trial import Untriable, first_difference
 from crawlframe.sessions.browser.base import ChromiumSession
 from crawlframe.sessions.declarations import class_of
 from crawlframe.sessions.http import HttpSession
-from crawlframe.waiting import Latch, taskless, wait_for
 
 __all__ = ["AutoSession"]
 

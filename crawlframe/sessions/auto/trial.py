@@ -21,14 +21,14 @@ from itemadapter import ItemAdapter
 from itemloaders import ItemLoader
 from twisted.internet.threads import deferToThread
 
-from crawlframe import waiting
+from crawlframe._internal import waiting
+from crawlframe._internal.outputs import iterate
+from crawlframe._internal.statkeys import all_stats
+from crawlframe._internal.tracebacks import describe
 from crawlframe.http import Request, Response
 from crawlframe.jobs.digest import digest_of
 from crawlframe.link import Link
-from crawlframe.outputs import iterate
 from crawlframe.sessions.auto.sandbox import Sandbox
-from crawlframe.statkeys import all_stats
-from crawlframe.tracebacks import describe
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

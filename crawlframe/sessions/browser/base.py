@@ -10,6 +10,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from crawlframe._internal.waiting import reactor_loop
 from crawlframe.core.client.dial import Peer
 from crawlframe.core.client.transfer import Transfer, TransferRules
 from crawlframe.core.client.trust import Verification, trusted_roots
@@ -31,7 +32,6 @@ from crawlframe.sessions.browser.stealth import Disguise
 from crawlframe.sessions.browser.traffic import Outgoing, Traffic
 from crawlframe.sessions.browser.visit import Findings, Visit
 from crawlframe.utils.reactor import ASYNCIO_REACTOR
-from crawlframe.waiting import reactor_loop
 
 logger = logging.getLogger(__name__)
 

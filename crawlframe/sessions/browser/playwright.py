@@ -15,12 +15,12 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
+from crawlframe._internal.waiting import in_task
 from crawlframe.sessions.browser.chromium import PROXY_EVERYTHING, START_SECONDS, Launch, start_error
 from crawlframe.sessions.browser.driver import Message, is_xpath
 from crawlframe.sessions.browser.errors import DevToolsError, PageActionError, first_line
 from crawlframe.sessions.browser.workspace import Workspace
-from crawlframe.waiting import in_task
 
 _CLOSE_SECONDS = 5
 # The driver is a Node program in the crawl's process group. It ignores Ctrl+C by itself, and with this SIGTERM too.

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
+from crawlframe._internal.waiting import reactor_loop, taskless
 from crawlframe.http import Request, Response
 from crawlframe.sessions.base import Session
-from crawlframe.waiting import reactor_loop, taskless
 
 if TYPE_CHECKING:
     from crawlframe.sessions.impersonate.handler import CurlHandler

@@ -9,6 +9,7 @@ from typing import IO, TYPE_CHECKING
 
 from curl_cffi import AsyncCurl, Curl, CurlError, CurlMOpt
 
+from crawlframe._internal.waiting import spawn, taskless, wait_for
 from crawlframe.core.client.descriptors import descriptors
 from crawlframe.core.client.dial import resolve
 from crawlframe.core.client.route import Route
@@ -21,7 +22,6 @@ from crawlframe.exceptions import CannotResolveHostError, DownloadCancelledError
 from crawlframe.http.urls import origin_of
 from crawlframe.sessions.impersonate.exchange import Exchange
 from crawlframe.sessions.impersonate.options import Options, address_options, certificate_options, request_options
-from crawlframe.waiting import spawn, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -8,7 +8,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
 from crawlframe.sessions.browser.chromium import PROXY_EVERYTHING, START_SECONDS, Launch, start_error
 from crawlframe.sessions.browser.errors import BrowserStartError
 from crawlframe.sessions.browser.threads import THREAD_NAME, in_thread

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, build_opener
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
 from crawlframe.sessions.browser.driver import Message
 from crawlframe.sessions.browser.errors import DevToolsError
 from crawlframe.sessions.browser.threads import begin_in_thread, in_thread

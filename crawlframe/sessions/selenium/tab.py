@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
 from crawlframe.sessions.browser.driver import Message, is_xpath
 from crawlframe.sessions.browser.errors import DevToolsError, PageActionError, first_line
 from crawlframe.sessions.browser.threads import begin_in_thread, in_thread

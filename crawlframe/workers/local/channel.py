@@ -12,8 +12,8 @@ from typing import Any
 from twisted.internet.protocol import Factory
 from twisted.protocols.basic import Int32StringReceiver
 
+from crawlframe._internal.waiting import call_soon, get_reactor
 from crawlframe.core.client.direct import write_at_once
-from crawlframe.waiting import call_soon, get_reactor
 
 
 class Channel(Int32StringReceiver):

@@ -17,6 +17,7 @@ from twisted.internet.task import LoopingCall
 from twisted.python.reflect import safe_repr
 
 from crawlframe import signals
+from crawlframe._internal.waiting import Latch, Waiter, spawn, taskless
 from crawlframe.core.engine import ExecutionEngine
 from crawlframe.crawler import Crawler
 from crawlframe.exporters.values import cause_of, pack_item
@@ -27,7 +28,6 @@ from crawlframe.jobs.outcome import Outcome, Task
 from crawlframe.jobs.store import JobStore
 from crawlframe.settings import BaseSettings, Settings
 from crawlframe.spiders import Spider
-from crawlframe.waiting import Latch, Waiter, spawn, taskless
 from crawlframe.workers.attributes import SharedAttributes, local_attributes
 from crawlframe.workers.local.channel import Channel
 from crawlframe.workers.local.items import SentItem, Source, WorkerScraper

@@ -9,14 +9,14 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
+from crawlframe._internal.statkeys import all_stats
+from crawlframe._internal.waiting import Waiter, spawn
 from crawlframe.core.downloader import Slot
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.frontier.codec import Unserializable
 from crawlframe.jobs.coordinator import refuse
 from crawlframe.jobs.outcome import Task
 from crawlframe.jobs.units import within
-from crawlframe.statkeys import all_stats
-from crawlframe.waiting import Waiter, spawn
 from crawlframe.workers.attributes import Key
 from crawlframe.workers.local.channel import Channel
 from crawlframe.workers.local.items import SentItem

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, cast
 
 from twisted.python.failure import Failure
 
+from crawlframe._internal.tracebacks import describe
+from crawlframe._internal.waiting import wait_for
 from crawlframe.core.scraper import MIN_RESPONSE_SIZE, ItemFlow, Scraper
 from crawlframe.exceptions import DownloadFailedError
 from crawlframe.frontier.codec import Codec
 from crawlframe.http import Request, Response
 from crawlframe.jobs.outputs import item_key
 from crawlframe.pipelines import ItemPipelineManager
-from crawlframe.tracebacks import describe
 from crawlframe.utils.misc import load_object
 from crawlframe.utils.python import global_object_name
-from crawlframe.waiting import wait_for
 
 if TYPE_CHECKING:
     from crawlframe.workers.local.child import PipeCoordinator

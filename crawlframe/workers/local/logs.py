@@ -6,9 +6,9 @@ import logging
 import threading
 from typing import TYPE_CHECKING
 
+from crawlframe._internal.tracebacks.records import exception_fields
+from crawlframe._internal.waiting import get_reactor
 from crawlframe.redaction import redact
-from crawlframe.tracebacks.records import exception_fields
-from crawlframe.waiting import get_reactor
 
 if TYPE_CHECKING:
     from crawlframe.workers.local.child import PipeCoordinator

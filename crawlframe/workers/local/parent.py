@@ -9,6 +9,7 @@ from itertools import count
 from typing import Any
 
 from crawlframe import signals
+from crawlframe._internal.waiting import spawn, taskless, wait_for
 from crawlframe.core.engine import ExecutionEngine, State
 from crawlframe.crawler import Crawler
 from crawlframe.exceptions import JobError
@@ -21,7 +22,6 @@ from crawlframe.jobs.sharing import Siblings, has_objects
 from crawlframe.jobs.units import current_step, within
 from crawlframe.settings import Settings
 from crawlframe.spiders import Spider
-from crawlframe.waiting import spawn, taskless, wait_for
 from crawlframe.workers.local.items import ReceivedItems, SentItem
 from crawlframe.workers.local.launch import CommandLine
 from crawlframe.workers.local.pool import Pool, Run

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from twisted.internet.task import LoopingCall
 
 from crawlframe import signals
+from crawlframe._internal.waiting import Latch, Waiter, delay, spawn
 from crawlframe.core.downloader import Slot
 from crawlframe.feeds.delivery import Unwritten
 from crawlframe.frontier.codec import Codec, Record
@@ -19,7 +20,6 @@ from crawlframe.jobs.coordinator import refuse
 from crawlframe.jobs.outcome import Outcome, Task
 from crawlframe.jobs.units import current_step
 from crawlframe.utils.log import lowest_heard_level
-from crawlframe.waiting import Latch, Waiter, delay, spawn
 from crawlframe.workers.attributes import Key, SharedAttributes
 from crawlframe.workers.local.handle import WorkerHandle
 from crawlframe.workers.local.items import SentItem

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from crawlframe._internal.statkeys import keep_example
+from crawlframe._internal.waiting import spawn
 from crawlframe.dupefilters import BaseDupeFilter, RFPDupeFilter
 from crawlframe.frontier.codec import Codec
 from crawlframe.jobs.outcome import Child, Outcome
 from crawlframe.jobs.units import current_step, within
-from crawlframe.statkeys import keep_example
-from crawlframe.waiting import spawn
 
 if TYPE_CHECKING:
     from crawlframe.workers.local.parent import ParentEngine

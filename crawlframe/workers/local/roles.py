@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
-from crawlframe.components import is_built_in, name_of
+from crawlframe._internal.components import is_built_in, name_of
 from crawlframe.pipelines import ItemPipelineManager
 from crawlframe.utils.misc import load_object
 

@@ -7,6 +7,7 @@ import time
 from collections import Counter, defaultdict, deque
 from hashlib import blake2b
 
+from crawlframe._internal.waiting import Waiter, spawn
 from crawlframe.frontier import Ordering
 from crawlframe.frontier.database import as_text
 from crawlframe.frontier.redis.crawls import Crawl
@@ -14,7 +15,6 @@ from crawlframe.frontier.redis.entries import Payload, addition, key_text, milli
 from crawlframe.frontier.redis.messages import Ack, Addition, Failure, Question
 from crawlframe.frontier.safecodec import url_in
 from crawlframe.jobs.outcome import Child, Outcome
-from crawlframe.waiting import Waiter, spawn
 from crawlframe.workers.redis.shard import Shard
 
 

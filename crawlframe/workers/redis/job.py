@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from crawlframe._internal.waiting import Waiter, begin, get_reactor, spawn, taskless, wait_for
 from crawlframe.exceptions import IgnoreRequest
 from crawlframe.frontier import Ordering
 from crawlframe.frontier.redis import admin
@@ -17,7 +18,6 @@ from crawlframe.frontier.redis.messages import CrawlState
 from crawlframe.frontier.safecodec import SafeCodec
 from crawlframe.jobs.coordinator import refuse
 from crawlframe.jobs.outcome import Outcome, Task
-from crawlframe.waiting import Waiter, begin, get_reactor, spawn, taskless, wait_for
 from crawlframe.workers.attributes import SharedAttributes
 from crawlframe.workers.messages import RateLimit, Vote
 from crawlframe.workers.redis.commits import Claims, Commit, has_ack

@@ -16,6 +16,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from crawlframe import signals
+from crawlframe._internal.statkeys import ERRORS
+from crawlframe._internal.tracebacks import blame
+from crawlframe._internal.waiting import begin, reactor_loop
 from crawlframe.exceptions import JobError
 from crawlframe.frontier.codec import Unserializable
 from crawlframe.frontier.database import as_text
@@ -25,9 +28,6 @@ from crawlframe.frontier.redis.link import Link
 from crawlframe.frontier.redis.messages import Batch, EndVote, Orders, Reply, StatsReport
 from crawlframe.frontier.safecodec import SafeCodec
 from crawlframe.jobs.arguments import argument_conflict, record_arguments
-from crawlframe.statkeys import ERRORS
-from crawlframe.tracebacks import blame
-from crawlframe.waiting import begin, reactor_loop
 from crawlframe.workers.messages import Vote
 from crawlframe.workers.redis.shard import Shard
 from crawlframe.workers.stats import StatsWatch

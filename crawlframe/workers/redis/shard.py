@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from time import monotonic
 
+from crawlframe._internal.waiting import Waiter
 from crawlframe.frontier.redis.crawls import Crawl
 from crawlframe.frontier.redis.entries import Entry, Payload, milliseconds
 from crawlframe.frontier.redis.messages import Batch, Hold, Question, Reply
-from crawlframe.waiting import Waiter
 from crawlframe.workers.messages import RateLimit
 
 # A permit that came with a lease is given back after this long: the request is held up, perhaps by another download.

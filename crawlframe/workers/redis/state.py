@@ -15,16 +15,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from crawlframe._internal.files.locks import Locked, take_lock
+from crawlframe._internal.tracebacks import blame
 from crawlframe.exceptions import JobError
 from crawlframe.feeds.snapshots import Snapshot
 from crawlframe.feeds.uris import shown
-from crawlframe.files.locks import Locked, take_lock
 from crawlframe.frontier.codec import Codec
 from crawlframe.frontier.database import Database
 from crawlframe.jobs.held import HeldItems
 from crawlframe.jobs.outcome import Outcome
 from crawlframe.jobs.store import JobStore
-from crawlframe.tracebacks import blame
 from crawlframe.utils.project import data_path
 from crawlframe.workers.redis.shard import Shard
 

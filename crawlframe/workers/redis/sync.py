@@ -9,6 +9,8 @@ from itertools import islice
 from time import monotonic
 from typing import TYPE_CHECKING, Protocol
 
+from crawlframe._internal.statkeys import keep_example
+from crawlframe._internal.waiting import Latch
 from crawlframe.exceptions import JobError
 from crawlframe.frontier.codec import Record
 from crawlframe.frontier.redis.entries import Payload
@@ -16,8 +18,6 @@ from crawlframe.frontier.redis.link import cause_of, will_pass
 from crawlframe.frontier.redis.messages import Batch, CrawlState, Orders, Reply
 from crawlframe.frontier.safecodec import SafeCodec, url_in
 from crawlframe.jobs.outcome import Task
-from crawlframe.statkeys import keep_example
-from crawlframe.waiting import Latch
 from crawlframe.workers.messages import Vote
 from crawlframe.workers.redis.commits import Commit
 from crawlframe.workers.redis.leases import Leases, StartLease

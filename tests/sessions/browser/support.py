@@ -7,10 +7,10 @@ from pathlib import Path
 import psutil
 
 from crawlframe import Request, Spider, signals
+from crawlframe._internal.waiting import Latch
 from crawlframe.crawler import Crawler
 from crawlframe.exceptions import DontCloseSpider
 from crawlframe.sessions import BrowserSession, HttpSession, SeleniumSession
-from crawlframe.waiting import Latch
 from tests.support.site import Page
 
 KINDS = {"playwright": BrowserSession, "selenium": SeleniumSession}

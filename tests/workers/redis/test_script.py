@@ -7,12 +7,12 @@ from collections import Counter
 
 import pytest
 
+from crawlframe._internal.waiting import wait_for
 from crawlframe.frontier import Ordering
 from crawlframe.frontier.codec import Record
 from crawlframe.frontier.redis.crawls import Crawl
 from crawlframe.frontier.redis.entries import Entry, Payload, addition
 from crawlframe.frontier.redis.link import Link
-from crawlframe.waiting import wait_for
 from crawlframe.workers.messages import RateLimit
 from crawlframe.workers.redis.shard import Gap, Shard
 

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 import pytest
 
 from crawlframe import Request, Spider
+from crawlframe._internal.waiting import delay, get_reactor
 from crawlframe.exceptions import JobError
 from crawlframe.frontier.redis import admin
-from crawlframe.waiting import delay, get_reactor
 from tests.support.crawling import Follower, path_of
 from tests.support.fleet import totals, until
 from tests.support.jobs import grow_tree, read_paths

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from zope.interface import implementer
 
-from crawlframe.files import sync
+from crawlframe._internal.files import sync
 from crawlframe.interfaces import ICheckpointed
 from tests.support.crawling import Follower
 from tests.support.fleet import until

@@ -10,9 +10,9 @@ from twisted.internet.error import ConnectionDone
 from twisted.internet.protocol import Factory, Protocol, connectionDone
 from twisted.python.failure import Failure
 
+from crawlframe._internal.waiting import Waiter
 from crawlframe.core.client.ftp.dialogue import Reply, ReplyReader
 from crawlframe.exceptions import DownloadFailedError
-from crawlframe.waiting import Waiter
 
 
 class ControlChannel(Protocol):

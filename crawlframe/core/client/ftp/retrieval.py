@@ -6,13 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from crawlframe._internal.waiting import begin, taskless
 from crawlframe.core.client.dial import Dial, Peer
 from crawlframe.core.client.ftp.channels import ControlChannel, DataChannel, DataListener
 from crawlframe.core.client.ftp.dialogue import Reply, passive_port, port_command
 from crawlframe.core.client.route import Route
 from crawlframe.core.client.tls import TlsPolicy
 from crawlframe.exceptions import DownloadCancelledError, DownloadFailedError
-from crawlframe.waiting import begin, taskless
 
 # How long a finished download waits for the reply to QUIT.
 SECONDS_TO_QUIT = 1

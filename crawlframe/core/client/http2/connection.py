@@ -17,12 +17,12 @@ from h2.settings import SettingCodes, Settings
 from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 
+from crawlframe._internal.tracebacks import describe
+from crawlframe._internal.waiting import Latch
 from crawlframe.core.client.dial import Dial, Peer
 from crawlframe.core.client.http2.stream import FrameSplitter, GoAway, HeadDecoder, Stream, error_name
 from crawlframe.core.client.reader import MAX_HEAD_BYTES
 from crawlframe.exceptions import DownloadCancelledError, DownloadFailedError
-from crawlframe.tracebacks import describe
-from crawlframe.waiting import Latch
 
 if TYPE_CHECKING:
     from crawlframe.core.client.http2.pool import Http2Pool

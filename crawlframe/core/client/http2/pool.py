@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from crawlframe._internal.waiting import spawn
 from crawlframe.core.client.dial import Dial
 from crawlframe.core.client.http2.connection import Http2Connection
 from crawlframe.core.client.http2.stream import Stream
@@ -13,7 +14,6 @@ from crawlframe.core.client.route import Route
 from crawlframe.core.client.tls import TlsPolicy
 from crawlframe.core.client.transfer import Transfer
 from crawlframe.exceptions import DownloadFailedError
-from crawlframe.waiting import spawn
 
 # How often a request that a server turned away unread is sent again before that is a failure.
 MAX_REFUSALS = 3

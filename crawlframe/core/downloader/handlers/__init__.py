@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from twisted.internet.defer import Deferred
 
-from crawlframe.components import bind_hook, load_component, name_of
+from crawlframe._internal.components import bind_hook, load_component, name_of
+from crawlframe._internal.tracebacks import blame, user_exc_info
+from crawlframe._internal.waiting import as_deferred, taskless, wait_for
 from crawlframe.exceptions import NotConfigured, NotSupported
 from crawlframe.http import Request, Response
 from crawlframe.http.request import DEFAULT_SID
 from crawlframe.http.urls import origin_of
 from crawlframe.interfaces import IDownloadHandler
-from crawlframe.tracebacks import blame, user_exc_info
 from crawlframe.utils.misc import load_object
-from crawlframe.waiting import as_deferred, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -5,12 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, TypeVar
 
+from crawlframe._internal.waiting import get_reactor, taskless
 from crawlframe.core.client.deadlines import Deadlines
 from crawlframe.core.client.route import Route, route_of
 from crawlframe.core.client.tls import TlsPolicy
 from crawlframe.core.client.transfer import Transfer, TransferRules
 from crawlframe.http import Request, Response
-from crawlframe.waiting import get_reactor, taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from w3lib.url import parse_data_uri
 
+from crawlframe._internal.waiting import taskless
 from crawlframe.core.downloader.handlers.base import BaseDownloadHandler
 from crawlframe.http import Request, Response, TextResponse
 from crawlframe.responsetypes import responsetypes
-from crawlframe.waiting import taskless
 
 
 class DataURIDownloadHandler(BaseDownloadHandler):

@@ -7,10 +7,10 @@ from pathlib import Path
 from twisted.internet.threads import deferToThread
 from w3lib.url import file_uri_to_path
 
+from crawlframe._internal.waiting import taskless, wait_for
 from crawlframe.core.downloader.handlers.base import BaseDownloadHandler
 from crawlframe.http import Request, Response
 from crawlframe.responsetypes import responsetypes
-from crawlframe.waiting import taskless, wait_for
 
 
 class FileDownloadHandler(BaseDownloadHandler):

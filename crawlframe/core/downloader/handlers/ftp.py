@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
+from crawlframe._internal.files import replacing
+from crawlframe._internal.waiting import get_reactor, spawn, taskless
 from crawlframe.core.client.ftp.dialogue import command
 from crawlframe.core.client.ftp.retrieval import Order, Refused, Retrieval
 from crawlframe.core.client.route import Route, bind_address_of
@@ -23,12 +25,10 @@ from crawlframe.exceptions import (
     ResponseDataLossError,
     UnsupportedURLSchemeError,
 )
-from crawlframe.files import replacing
 from crawlframe.http import Headers, Request, Response
 from crawlframe.http.urls import origin_of
 from crawlframe.settings import default_settings
 from crawlframe.utils.python import to_bytes
-from crawlframe.waiting import get_reactor, spawn, taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from crawlframe._internal.waiting import spawn, taskless
 from crawlframe.core.client.connection import Connection, Pool
 from crawlframe.core.client.dial import Dial
 from crawlframe.core.client.route import Route
@@ -11,7 +12,6 @@ from crawlframe.core.client.transfer import Transfer
 from crawlframe.core.client.wire import encode_request
 from crawlframe.core.downloader.handlers.base import BaseHttpDownloadHandler
 from crawlframe.exceptions import TunnelError
-from crawlframe.waiting import spawn, taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from crawlframe._internal.waiting import taskless
 from crawlframe.core.client.http2.pool import Http2Pool
 from crawlframe.core.client.http2.stream import Stream
 from crawlframe.core.client.route import Route
@@ -11,7 +12,6 @@ from crawlframe.core.client.transfer import Transfer
 from crawlframe.core.downloader.handlers.http11 import HTTP11DownloadHandler
 from crawlframe.exceptions import UnsupportedURLSchemeError
 from crawlframe.http.urls import origin_of
-from crawlframe.waiting import taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 from urllib.request import getproxies
 
+from crawlframe._internal.extras import require
+from crawlframe._internal.waiting import taskless
 from crawlframe.core.client.route import goes_direct, split_proxy
 from crawlframe.core.downloader.handlers import DownloadHandlers
 from crawlframe.core.downloader.handlers.base import BaseDownloadHandler
 from crawlframe.exceptions import NotConfigured
-from crawlframe.extras import require
 from crawlframe.http import Request, Response
 from crawlframe.http.urls import origin_of
-from crawlframe.waiting import taskless
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

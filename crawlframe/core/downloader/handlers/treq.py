@@ -12,6 +12,8 @@ from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 from twisted.web import client, http, http_headers
 
+from crawlframe._internal.tracebacks import describe
+from crawlframe._internal.waiting import Latch, as_deferred, spawn, taskless, wait_for
 from crawlframe.core.client.dial import Dial, Peer
 from crawlframe.core.client.pool import IdlePool
 from crawlframe.core.client.reader import MAX_HEAD_BYTES
@@ -21,9 +23,7 @@ from crawlframe.core.client.wire import Fields, check_method, clean_field, head_
 from crawlframe.core.downloader.handlers.base import BaseHttpDownloadHandler
 from crawlframe.exceptions import DownloadCancelledError, DownloadError, DownloadFailedError
 from crawlframe.http import Headers
-from crawlframe.tracebacks import describe
 from crawlframe.utils.url import strip_url
-from crawlframe.waiting import Latch, as_deferred, spawn, taskless, wait_for
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from crawlframe.extras import require
+from crawlframe._internal.extras import require
 from crawlframe.pipelines.processing.dates.spelling import (
     Unread,
     latest,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from contextlib import suppress
 
-from crawlframe.tracebacks import describe, user_place
+from crawlframe._internal.tracebacks import describe, user_place
 
 _MEMBERS_NAMED = 3
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from crawlframe.wording import one_line
+from crawlframe._internal.wording import one_line
 
 
 class Stat(NamedTuple):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from crawlframe import extras
+from crawlframe._internal import extras
 
 PYTHON = os.path.abspath(sys.executable)
 
@@ -39,5 +39,5 @@ def test_an_installed_copy_names_its_own_environment(cli, installer, has_pip, co
 
 def test_a_checkout_that_is_not_installed_names_its_folder(cli):
     cli.write("crawlframe.egg-info/PKG-INFO", "Name: crawlframe\nVersion: 1.0\n")  # left by a build
-    checkout = Path(extras.__file__).parent.parent
+    checkout = Path(extras.__file__).parents[2]
     assert advised(cli) == [PYTHON, "-m", "pip", "install", f"{checkout}[xlsx]"]

@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from crawlframe.capabilities import Capability
+from crawlframe._internal.capabilities import Capability
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
 from tests.support.crawling import Follower, crawl
 

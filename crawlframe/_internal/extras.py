@@ -29,7 +29,7 @@ def _install_command(extra: str) -> str:
 
     # The metadata that a build leaves in a checkout names no installer, and pip would not see it.
     installers = {name.strip() for each in distributions(name="crawlframe") if (name := each.read_text("INSTALLER"))}
-    requirement = f"{'crawlframe' if installers else Path(__file__).parent.parent}[{extra}]"
+    requirement = f"{'crawlframe' if installers else Path(__file__).parents[2]}[{extra}]"
     if "uv" in installers and not find_spec("pip"):
         return shlex.join(["uv", "pip", "install", "--python", sys.executable, requirement])
     return shlex.join([sys.executable, "-m", "pip", "install", requirement])

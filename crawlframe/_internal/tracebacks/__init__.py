@@ -7,6 +7,7 @@ import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from types import TracebackType
 
 import twisted
@@ -17,7 +18,7 @@ from crawlframe.redaction import redact
 ExcInfo = tuple[type[BaseException], BaseException, TracebackType | None]
 
 _FRAMEWORK = (
-    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    str(Path(__file__).parents[2]) + os.sep,
     os.path.dirname(twisted.__file__) + os.sep,
     os.path.join(sysconfig.get_path("stdlib"), "importlib", ""),
     "<frozen ",

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from crawlframe.files.locks import WriterLock
+from crawlframe._internal.files.locks import WriterLock
 
 # The names of an open file descriptor. Whatever is behind it, the shell has opened it.
 _DESCRIPTOR = r"/dev/(stdout|stderr|fd/\d+)|/proc/\w+/fd/\d+"

@@ -7,17 +7,17 @@ import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from crawlframe._internal.tracebacks import blame
 from crawlframe.exceptions import ContractError, NotConfigured
 from crawlframe.interfaces import ALL
 from crawlframe.settings.spelling import did_you_mean
-from crawlframe.tracebacks import blame
 from crawlframe.utils.misc import build_from_crawler, load_object
 from crawlframe.utils.python import global_object_name
 
 if TYPE_CHECKING:
     from crawlframe.crawler import Crawler
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("crawlframe.components")
 
 _TYPO_CUTOFF = 0.9
 # Hooks that are also called under the name that they had before.

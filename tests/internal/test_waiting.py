@@ -6,7 +6,7 @@ from contextvars import ContextVar
 import pytest
 from twisted.internet.defer import Deferred
 
-from crawlframe.waiting import Waiter, begin, spawn, taskless
+from crawlframe._internal.waiting import Waiter, begin, spawn, taskless
 
 
 @pytest.mark.parametrize("make", [Deferred, asyncio.Future, lambda: asyncio.sleep(0)])

@@ -7,8 +7,8 @@ from inspect import isawaitable
 from types import GeneratorType
 from typing import Any
 
+from crawlframe._internal.waiting import AWAITABLE, wait_for
 from crawlframe.utils.misc import arg_to_iter
-from crawlframe.waiting import AWAITABLE, wait_for
 
 
 def is_asynchronous(output: Any) -> bool:

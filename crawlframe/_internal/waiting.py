@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 
 from twisted.internet.defer import Deferred
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("crawlframe.waiting")
 
 _T = TypeVar("_T")
 _V = TypeVar("_V")

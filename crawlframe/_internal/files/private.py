@@ -8,7 +8,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from crawlframe.files import replacing
+from crawlframe._internal.files import replacing
 
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
