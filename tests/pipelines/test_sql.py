@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import os
 import random
 import signal
 import sqlite3
@@ -205,6 +206,23 @@ async def test_a_server_that_crashes_and_restarts_ends_up_with_every_item(postgr
     on_log("Waiting for it", postgres.server.start)
     result = await postgres.store(*numbered(600), ITEMSTORE_BATCH_SIZE=10, receivers={signals.item_scraped: kill})
     assert (postgres.values("number"), postgres.stat(result, "outages")) == (list(range(600)), 1)
+
+
+async def test_a_server_that_takes_a_write_and_never_answers_is_given_another_connection(postgres):
+    frozen = []
+
+    def freeze():
+        others = "select pid from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()"
+        frozen.extend(row["pid"] for row in postgres.run(others))
+        for pid in frozen:
+            os.kill(pid, signal.SIGSTOP)
+
+    try:
+        await postgres.store(*numbered(5), ITEMSTORE_OUTAGE_TIMEOUT=2, receivers={signals.spider_opened: freeze})
+    finally:
+        for pid in frozen:
+            os.kill(pid, signal.SIGCONT)
+    assert (len(frozen), postgres.values("number")) == (1, list(range(5)))
 
 
 async def test_a_locked_file_is_waited_for(sqlite, on_log):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import marshal
 from collections import defaultdict
 from typing import Any
@@ -21,7 +20,7 @@ class SqlPipeline(StoragePipeline[SqlServer]):
         return SqlServer(url, self.url_setting)
 
     async def _check(self, collection: str) -> None:
-        await asyncio.to_thread(self.server.check_writable, collection)
+        await self.server.in_thread(self.server.check_writable, collection)
 
     def _encode(self, collection: str, key: str, fields: dict[str, Any]) -> Record:
         return Record(collection, key, marshal.dumps(tuple(self.server.tables.row(key, fields))))
@@ -32,7 +31,7 @@ class SqlPipeline(StoragePipeline[SqlServer]):
             tables[record.collection].append(record)
         refused = []
         for name, members in tables.items():
-            refused += await asyncio.to_thread(self._write_to, name, members)
+            refused += await self.server.in_thread(self._write_to, name, members)
         return refused
 
     def _write_to(self, table: str, records: list[Record]) -> list[tuple[Record, str]]:

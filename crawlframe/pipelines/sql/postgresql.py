@@ -7,8 +7,11 @@ from __future__ import annotations
 
 import datetime
 import logging
+import socket
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
+from weakref import WeakSet
 from zlib import crc32
 
 from crawlframe._internal.extras import require
@@ -54,6 +57,14 @@ class PostgresTables(Tables):
         self.engine = sqlalchemy.create_engine(
             url, connect_args=options | {"prepare_threshold": None}, pool_pre_ping=True
         )
+        self._connections: WeakSet[Any] = WeakSet()
+        sqlalchemy.event.listen(self.engine, "connect", lambda made, _: self._connections.add(made), insert=True)
+
+    def cut_off(self) -> None:
+        """The kernel of a server that is frozen still answers keepalives, so no timeout of libpq's ends the wait."""
+        for connection in self._connections.copy():
+            with suppress(OSError, self._psycopg.Error), socket.socket(fileno=socket.dup(connection.fileno())) as end:
+                end.shutdown(socket.SHUT_RDWR)
 
     def row(self, key: str, fields: dict[str, Any]) -> Row:
         return Row(_without_nul(key), {name: _cell(_without_nul(value)) for name, value in fields.items()})

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from crawlframe.pipelines.sql.postgresql import PostgresTables
 from crawlframe.pipelines.sql.sqlite import SqliteTables
 from crawlframe.pipelines.sql.tables import Row, Tables, sqlalchemy
 from crawlframe.pipelines.storage.server import Server
 
+_T = TypeVar("_T")
+
 
 class SqlServer(Server):
     title = "SQL"
     schemes = ("sqlite", "postgresql", "postgres", "postgresql+psycopg")
-    reply_seconds = math.inf  # a thread cannot be cancelled, so the connection has the timeouts
+    reply_seconds = math.inf  # a thread cannot be cancelled. See `in_thread`
     tables: Tables
 
     def _check_url(self, url: str) -> None:
@@ -24,6 +29,13 @@ class SqlServer(Server):
 
     def _prepare(self, url: str) -> None:
         self.tables = (SqliteTables if url.startswith("sqlite") else PostgresTables)(sqlalchemy.make_url(url))
+
+    async def in_thread(self, work: Callable[..., _T], *arguments: Any) -> _T:
+        """Call a function that uses the database. It may take as long as an outage: widening a column can be slow."""
+        running = asyncio.ensure_future(asyncio.to_thread(work, *arguments))
+        while not (await asyncio.wait([running], timeout=self._timeout or None))[0]:
+            self.tables.cut_off()
+        return running.result()
 
     def check_writable(self, table: str) -> None:
         """Write a row and take it back. A constraint that refuses it shows that the table can be written to."""

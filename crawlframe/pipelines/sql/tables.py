@@ -55,6 +55,10 @@ class Tables(ABC):
     def is_about_a_row(self, error: Any) -> bool:
         """Return whether an error of the driver is caused by one row, so that the others can be stored."""
 
+    def cut_off(self) -> None:
+        """Make a call that waits for a server in another thread fail."""
+        return
+
     @abstractmethod
     def _lock(self, connection: Any, table: str) -> None:
         """Begin the transaction, and keep other crawls from the table until it ends."""
