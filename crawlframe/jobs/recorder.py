@@ -248,22 +248,20 @@ class Recorder(BaseRecorder):
     def hold_item(self, item: Any) -> None:
         """Add a copy of an item to the outcome of the unit at hand."""
         with self.step_at_hand() as step:
-            outcome = step.unit.outcome
-            outcome.items = outcome.items or HeldItems(self._job.codec, self._job.spill_folder)
-            try:
-                outcome.items.add(item)
-            except OSError as error:
-                self._job.abandon(error)
+            step.unit.outcome.items = self._with_copy(step.unit.outcome.items, item)
 
     def hold_note(self, note: Any) -> None:
         """Keep a component's value until the unit at hand is done, and then give it to the job's `note_readers`."""
         with self.step_at_hand() as step:
-            outcome = step.unit.outcome
-            outcome.notes = outcome.notes or HeldItems(self._job.codec, self._job.spill_folder)
-            try:
-                outcome.notes.add(note)
-            except OSError as error:
-                self._job.abandon(error)
+            step.unit.outcome.notes = self._with_copy(step.unit.outcome.notes, note)
+
+    def _with_copy(self, held: HeldItems | None, value: Any) -> HeldItems:
+        held = held or HeldItems(self._job.codec, self._job.spill_folder)
+        try:
+            held.add(value)
+        except OSError as error:
+            self._job.abandon(error)
+        return held
 
     def downloaded(self, successor: Request | None) -> None:
         if step := current_step():
