@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 REFUSED = "localurls/request_ignored_count"  # a stat
+NAMED_BY_PAGE = "_named_by_page"  # in meta: `start()` has its URL from a page, so its site is not the spider's own
 _LOGINS = (("http_user", "http_pass"), ("ftp_user", "ftp_password"))  # in meta
 
 
@@ -67,12 +68,17 @@ class Provenance:
         """Take note of a request that has just been made. Raise IgnoreRequest if its page may not lead there."""
         at_hand = self._at_hand.get()
         if not at_hand or _is_spiders_text(page := at_hand[0]):
-            self.sites.add(request.url)
+            self.note_own(request)
             return
         if "http_user" in page.meta or "http_pass" in page.meta or "ftp_password" in page.meta:
             self._drop_copied_logins(request, page)
         if not request.url.startswith("http"):
             self._check_scheme(request, page)
+
+    def note_own(self, request: Request) -> None:
+        """Count the site of a request that the spider has made outside any page among its own."""
+        if NAMED_BY_PAGE not in request.meta:
+            self.sites.add(request.url)
 
     def _drop_copied_logins(self, request: Request, page: Request) -> None:
         """A login in a page's meta was given for that page's site, but a link may get a copy of the meta."""

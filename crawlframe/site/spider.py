@@ -15,6 +15,7 @@ from crawlframe.http import HtmlResponse, Request, Response
 from crawlframe.http.shapes import shape_of
 from crawlframe.http.urls import join_url, origin_of
 from crawlframe.linkextractors import LinkExtractor
+from crawlframe.provenance import NAMED_BY_PAGE
 from crawlframe.selector.content import drop_unread, own_tree, render, without_credentials
 from crawlframe.site.chunks import chunks_of
 from crawlframe.site.template import Page, Sample, content_of
@@ -50,15 +51,16 @@ class SiteSpider(Spider):
     async def start(self) -> AsyncIterator[Any]:
         plans: dict[str, Plan] = {}
         for url in self.start_urls:
+            self.crawler.provenance.sites.add(url)
             first = await self._look_at(url)
             home = first.url if first else url
             plan, sitemaps = plans.get(folder := _folder_of(url, home), Plan(folder)), []
             if first and folder not in plans:
                 sitemaps = await self._sitemaps(home, plan)
                 plan = plans[folder] = Plan(folder, await self._learn(first, plan, sitemaps))
-            yield Request(home, cb_kwargs=plan._asdict(), priority=1)
+            yield Request(home, cb_kwargs=plan._asdict(), meta={NAMED_BY_PAGE: True}, priority=1)
             for sitemap in sitemaps:  # most are guesses, so one that is not there is no failure
-                meta = {"handle_httpstatus_list": _REFUSALS}
+                meta = {"handle_httpstatus_list": _REFUSALS, NAMED_BY_PAGE: True}
                 yield Request(sitemap, self.parse_sitemap, cb_kwargs=plan._asdict(), meta=meta)
 
     async def _look_at(self, url: str) -> Response | None:

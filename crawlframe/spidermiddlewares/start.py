@@ -15,5 +15,5 @@ class StartSpiderMiddleware(BaseSpiderMiddleware):
     def get_processed_request(self, request: Request, response: Response | None) -> Request | None:
         if response is None:
             request.meta.setdefault("is_start_request", True)
-            self.crawler.provenance.sites.add(request.url)  # a job does not schedule one that it has had before
+            self.crawler.provenance.note_own(request)  # a job does not schedule one that it has had before
         return request

@@ -87,6 +87,24 @@ async def test_sitemaps_add_the_pages_that_no_link_leads_to(manual):
     assert result.crawler.ending.errors == 0
 
 
+@pytest.mark.parametrize("is_in_file", [False, True])
+@pytest.mark.parametrize("lure", ["sitemap", "redirect"])
+async def test_credentials_go_to_no_other_site_that_the_first_pages_name(
+    manual, other_site, tmp_path, lure, is_in_file
+):
+    if lure == "sitemap":
+        manual["/robots.txt"] = Page(f"Sitemap: {other_site / 'all.xml'}", headers={"Content-Type": "text/plain"})
+    else:
+        manual["/docs/"], other_site["/docs/"] = redirect(other_site / "docs/"), chapter(0)
+    settings = {"DEFAULT_REQUEST_HEADERS": {"Authorization": "Bearer tea"}, "ROBOTSTXT_OBEY": True}
+    if is_in_file:
+        (path := tmp_path / "urls.txt").write_text(manual / "docs/")
+        settings["URLLIST_FILE"] = str(path)
+    await crawl(SiteSpider, settings, start_urls=[] if is_in_file else [manual / "docs/"])
+    sent = [{hit.headers.get("Authorization") for hit in each.hits} for each in (manual, other_site)]
+    assert sent == [{"Bearer tea"}, {None}]
+
+
 async def test_a_job_that_is_stopped_gives_each_page_once_and_the_sample_counts_towards_no_limit(manual, tmp_path):
     settings = {"JOBDIR": str(tmp_path / "job"), "FEEDS": {str(tmp_path / "pages.jsonl"): {"format": "jsonl"}}}
     first = await crawl(SiteSpider, settings | {"CLOSESPIDER_PAGECOUNT": 8}, start_urls=[manual / "docs/"])

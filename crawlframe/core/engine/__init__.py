@@ -221,7 +221,7 @@ class ExecutionEngine(Lifecycle):
                 self.scheduler.ack(lease)
             self.wake()
 
-    async def _download(self, request: Request) -> Request | Response:
+    async def _download(self, request: Request, is_announced: bool = True) -> Request | Response:
         try:
             result = await wait_for(self._fetch(request))  # type: ignore[misc]
         finally:
@@ -232,6 +232,8 @@ class ExecutionEngine(Lifecycle):
             raise TypeError(f"The downloader must give a Response or a Request, not a {type(result).__name__}")
         if result.request is None:
             result.request = request
+        if not is_announced:
+            return result
         if self._log_crawled.is_wanted():
             self._log_crawled(result.request, result)
         self.signals.send_catch_log(
@@ -245,29 +247,25 @@ class ExecutionEngine(Lifecycle):
         if self.state in (State.NEW, State.CLOSED):
             raise RuntimeError(f"Cannot download {request}: no spider is open")
         self.crawler.provenance.admit(request)
+        response = await self._download_now(request, is_announced=True)
+        self.crawler.verdict.count_requests(-1)
+        return response
+
+    @taskless
+    async def preview(self, request: Request) -> Response:
+        """Fetch a request as `download_async` does, but not as a page of the crawl: `response_received` is not sent."""
+        return await self.crawler.provenance.work_on(request, self._download_now(request, is_announced=False))
+
+    async def _download_now(self, request: Request, *, is_announced: bool) -> Response:
         self._working += 1
         try:
             result: Request | Response = request
             while isinstance(result, Request):
                 await self._delays.wait_for(result)
-                result = await self._download(result)
-            self.crawler.verdict.count_requests(-1)
+                result = await self._download(result, is_announced)
             return result
         finally:
             self._working -= 1
-
-    @taskless
-    async def preview(self, request: Request) -> Response:
-        """Fetch a request as `download_async` does, but not as a page of the crawl: `response_received` is not sent."""
-        result: Request | Response = request
-        while isinstance(result, Request):
-            await self._delays.wait_for(request := result)
-            try:
-                result = await wait_for(self._fetch(request))  # type: ignore[misc]
-            finally:
-                self.wake()
-        result.request = request
-        return result
 
     def download(self, request: Request, spider: Spider | None = None) -> Deferred[Response]:
         return as_deferred(self.download_async(request))
