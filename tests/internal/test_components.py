@@ -49,7 +49,7 @@ async def test_a_stub_with_no_method_at_all_is_only_warned_about(site, caplog):
 )
 async def test_a_breach_names_the_class_and_the_missing_method(site, settings, method):
     with pytest.raises(
-        ContractError, match=rf"tests\.test_components\.Empty does not keep the contract I\w+: .*{method}\(\)"
+        ContractError, match=rf"tests\.internal\.test_components\.Empty does not keep the contract I\w+: .*{method}\(\)"
     ):
         await fetch(site.url, **settings)
     assert site.hits == []
