@@ -171,6 +171,10 @@ class SharedAttributes:
     def _value(self, key: Key) -> Any:
         return self._scopes[key[0]].values.get(key[1], _ABSENT)
 
+    def _name_on_spider(self, key: Key) -> str:
+        """Return the name under which reads are noted. A middleware's are not, whatever the spider has of that name."""
+        return key[1] if self._scopes[key[0]].component is self._spider else ""
+
     def _stop(self, key: Key, fault: str) -> None:
         component, name = self._scopes[key[0]].component, key[1]
         whose = "spider" if component is self._spider else f"middleware {type(component).__name__}"
@@ -197,8 +201,8 @@ class SharedAttributes:
 
     def _forbid(self, key: Key, fault: str) -> None:
         """Stop the crawl when this process reads an attribute. A middleware's reads are not seen, so it stops now."""
-        if self._scopes[key[0]].component is self._spider:
-            self._unusable[key[1]] = fault
+        if name := self._name_on_spider(key):
+            self._unusable[name] = fault
         else:
             self._stop(key, fault)
 
@@ -255,11 +259,11 @@ class SharedAttributes:
             return None
 
     def _note_change(self, key: Key, data: bytes | None, *, is_in_place: bool = False) -> None:
-        last, value = self._changes.get(key), self._value(key)
+        last, value, name = self._changes.get(key), self._value(key), self._name_on_spider(key)
         # Only reads of the spider's own attributes are seen, so the others count as read.
-        was_read = self._reads.pop(key[1], value) is not value or is_in_place or bool(key[0])
-        if was_read and key[1] in self._unusable:
-            self._stop(key, self._unusable[key[1]])
+        was_read = self._reads.pop(name, value) is not value or is_in_place or bool(key[0])
+        if was_read and name in self._unusable:
+            self._stop(key, self._unusable[name])
         if last is None or data != last.data:
             clock = dict(last.clock if last else {})
             clock[self._process] = clock.get(self._process, 0) + 1
@@ -268,7 +272,7 @@ class SharedAttributes:
         self._take_as_known(key, is_followed=data is not None)
 
     def _take_as_known(self, key: Key, *, is_followed: bool) -> None:
-        self._unusable.pop(key[1], None)
+        self._unusable.pop(self._name_on_spider(key), None)
         self._digests.pop(key, None)
         if is_followed and can_change(value := self._value(key)):
             self._digests[key] = digest_of(value)
@@ -313,7 +317,7 @@ class SharedAttributes:
             self._forbid(key, _UNUSABLE)
             return
         self._scopes[key[0]].put(name, self._codec.loads(change.data))
-        self._reads.pop(name, None)
+        self._reads.pop(self._name_on_spider(key), None)
         self._take_as_known(key, is_followed=True)
 
 
