@@ -70,7 +70,7 @@ class _Source:
 
 def _inflate(source: _Source) -> Iterator[bytes]:
     """Unpack one raw deflate stream."""
-    from isal import isal_zlib as zlib  # well over twice as fast as the standard library's
+    from isal import isal_zlib as zlib  # on a large page, about twice as fast as the standard zlib
 
     stream = zlib.decompressobj(-15)
     try:
