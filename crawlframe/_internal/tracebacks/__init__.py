@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import importlib
 import os
+import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from types import TracebackType
 
@@ -21,9 +20,10 @@ ExcInfo = tuple[type[BaseException], BaseException, TracebackType | None]
 _FRAMEWORK = (
     str(Path(__file__).parents[2]) + os.sep,
     os.path.dirname(twisted.__file__) + os.sep,
-    os.path.dirname(importlib.__file__) + os.sep,
+    os.path.join(sysconfig.get_path("stdlib"), "importlib", ""),
     "<frozen ",
 )
+_LIBRARIES = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
 
 
 @contextmanager
@@ -64,14 +64,7 @@ def user_exc_info(error: BaseException) -> ExcInfo:
 
 
 def is_users_file(path: str) -> bool:
-    return not path.startswith(_FRAMEWORK + _library_folders()) and "site-packages" not in path
-
-
-@cache
-def _library_folders() -> tuple[str, ...]:
-    import sysconfig
-
-    return tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
+    return not path.startswith(_FRAMEWORK + _LIBRARIES) and "site-packages" not in path
 
 
 def user_place(error: BaseException) -> str | None:
