@@ -234,14 +234,14 @@ def wait_for(value: Any) -> Awaitable[Any]:
 
 def begin(value: Any) -> Waiter:
     """Like `wait_for`, but set the work going now."""
-    waiter = Waiter()
-    if type(value) is types.CoroutineType and id(value.cr_code) in _taskless_code:
-        _Driver(value, waiter).step()
-    elif isinstance(value, Waiter):
+    if isinstance(value, Waiter):
         return value
-    elif isinstance(value, Deferred):
+    waiter = Waiter()
+    if isinstance(value, Deferred):
         waiter.on_cancel = value.cancel
         value.addCallbacks(waiter.resolve, lambda failure: waiter.fail(failure.value))
+    elif type(value) is types.CoroutineType and id(value.cr_code) in _taskless_code:
+        _Driver(value, waiter).step()
     elif not isinstance(value, Awaitable):
         waiter.resolve(value)
     elif isinstance(value, asyncio.Future):

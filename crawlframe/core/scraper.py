@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Iterable
-from types import GeneratorType, SimpleNamespace
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from twisted.python.failure import Failure
@@ -133,7 +133,7 @@ class Scraper:
         request = response.request or request
         callback = request.callback or self.crawler.spider._parse  # type: ignore[union-attr]
         output = callback(response, **request.cb_kwargs)
-        return await wait_for(output) if type(output) is not GeneratorType and isinstance(output, AWAITABLE) else output
+        return await wait_for(output) if isinstance(output, AWAITABLE) else output
 
     async def _call_errback(self, failure: Failure, request: Request, items: ItemFlow) -> Any:
         items.failure = failure

@@ -17,7 +17,7 @@ class Host:
 
     def __init__(self) -> None:
         self.head: Rank | None = None  # of its best request
-        self.queue: list[Any] = []  # a heap of what it has in memory: flat tuples of a rank and an entry
+        self.queue: list[tuple[Rank, Any]] = []  # a heap of what it has in memory
         self.leased = 0
         self.resting = False
         self.ticket: Ticket | None = None

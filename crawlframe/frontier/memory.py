@@ -48,17 +48,17 @@ class MemoryFrontier:
         if state is None:
             state = self._ready_hosts.hosts[host] = Host()
         rank = self._ordering.rank(request.priority, request.meta.get("is_start_request"), next(self._numbers))
-        heappush(state.queue, entry := (*rank, request))
-        if state.queue[0] is entry:
+        heappush(state.queue, (rank, request))
+        if state.queue[0][0] is rank:
             self._ready_hosts.set_head(host, state, rank)
 
     def lease(self, is_ready: Callable[[str], bool]) -> Lease | None:
         ready_hosts = self._ready_hosts
         while ticket := ready_hosts.first():
             if state := ready_hosts.serve_first(is_ready):
-                request = heappop(state.queue)[-1]
+                _, request = heappop(state.queue)
                 self._length -= 1
-                ready_hosts.set_head(ticket[-1], state, state.queue[0][:-1] if state.queue else None)
+                ready_hosts.set_head(ticket[-1], state, state.queue[0][0] if state.queue else None)
                 return Lease(request, ticket[-1])
         return None
 

@@ -104,7 +104,7 @@ class SqliteFrontier:
 
     def _queue_in_memory(self, rank: Rank, lease: Lease) -> None:
         state = self._host(lease.host)
-        heappush(state.queue, (*rank, lease))
+        heappush(state.queue, (rank, lease))
         self._entered(lease.host, state, rank)
 
     def admit_due(self, now: float) -> float | None:
@@ -130,8 +130,8 @@ class SqliteFrontier:
             if state := self._ready_hosts.serve_first(is_ready):
                 name = ticket[-1]
                 self._length -= 1
-                lease = heappop(state.queue)[-1] if state.queue else self._read(name, abs(ticket[3]))
-                self._ready_hosts.set_head(name, state, state.queue[0][:-1] if state.queue else self._stored_head(name))
+                lease = heappop(state.queue)[1] if state.queue else self._read(name, abs(ticket[3]))
+                self._ready_hosts.set_head(name, state, state.queue[0][0] if state.queue else self._stored_head(name))
                 if lease is not None:
                     return lease
                 self._ready_hosts.end_lease(name)

@@ -240,8 +240,7 @@ class SqliteCoordinator(Coordinator):
             self.seen.save((*outcome.claimed, *outcome.keys))
             for child in outcome.children:
                 self._store(child)
-            for host in outcome.done_hosts:
-                self._done[host] += 1
+            self._done.update(outcome.done_hosts)
             for failure in outcome.failures:
                 self.queue.note_failure(*failure)
             if outcome.task is not None:

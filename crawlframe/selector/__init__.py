@@ -108,9 +108,7 @@ class Selector(parsel.Selector):
         if document is None or document.top is None or (type is None and isinstance(document, LxmlDocument)):
             document, encoded = None, response._encoded_text()
             if uses_browser_tree() and not _is_xml(response):
-                base_url = (
-                    options["base_url"] if "base_url" in options else partial(base_url_in, *encoded, response.url)
-                )
+                base_url = options.get("base_url", partial(base_url_in, *encoded, response.url))
                 document = _browser_document(response.text, type, base_url)
             if document is None and may_share and type == "html":
                 document = LxmlDocument.of_plain_body(*encoded, get_base_url(response))

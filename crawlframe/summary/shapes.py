@@ -32,8 +32,7 @@ class ShapeCounter:
         self._left -= 1
         if not self._left:
             self._count_sample(url, self._gap)
-            widest = min(_WIDEST_GAP, 1 + 2 * (self._total // EXACT_REQUESTS))
-            self._gap = self._left = 1 + int(self._random.random() * widest)
+            self._gap = self._left = self._random.randint(1, min(_WIDEST_GAP, 1 + 2 * (self._total // EXACT_REQUESTS)))
 
     def _count_sample(self, url: str, weight: int) -> None:
         self._total += weight

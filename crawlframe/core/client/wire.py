@@ -30,12 +30,8 @@ def check_method(method: str) -> None:
 
 def sent_headers(request: Request, route: Route) -> list[tuple[bytes, list[bytes]]]:
     """Return the request's own headers, without the framing ones, and without a proxy's password inside a tunnel."""
-    left_out = _left_out(route)
+    left_out = _FRAMING if route.tunnel_to is None else _NOT_IN_TUNNEL
     return [(as_token(name), values) for name, values in request.headers.items() if values and name not in left_out]
-
-
-def _left_out(route: Route) -> frozenset[bytes]:
-    return _FRAMING if route.tunnel_to is None else _NOT_IN_TUNNEL
 
 
 @lru_cache(maxsize=1024)
@@ -52,9 +48,8 @@ def respelt(fields: Fields, headers: Headers) -> Fields:
 
 def head_fields(request: Request, route: Route) -> Fields:
     """Return the request's headers in their order, after a Host if they have none."""
-    headers, left_out = request.headers, _left_out(route)
-    fields = [(as_token(name), value) for name, values in headers.items() if name not in left_out for value in values]
-    if b"Host" not in headers:
+    fields = [(name, value) for name, values in sent_headers(request, route) for value in values]
+    if b"Host" not in request.headers:
         fields.insert(0, (b"Host", origin_of(request.url).authority.encode()))
     return fields
 
