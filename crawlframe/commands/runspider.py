@@ -84,7 +84,7 @@ def imports_scrapy(path: Path) -> bool:
 
 
 def _imports_in(file: Path) -> Iterator[tuple[int, str]]:
-    """Yield the dots and the name of each module that a file may import when it runs."""
+    """Yield the level (its leading dots) and the name of each import that a file may make when it runs."""
     try:
         nodes: list[ast.AST] = [ast.parse(file.read_bytes())]
     except (OSError, SyntaxError, ValueError):  # if it is imported, that will say what is wrong

@@ -109,5 +109,5 @@ class Provenance:
 
 
 def _is_spiders_text(page: Request) -> bool:
-    """Spiders start from `data:,` only to get into a callback."""
+    """Return whether the page is a `data:` start request, which spiders use only to get into a callback."""
     return page.url.startswith("data:") and bool(page.meta.get("is_start_request"))

@@ -172,7 +172,7 @@ class SharedAttributes:
         return self._scopes[key[0]].values.get(key[1], _ABSENT)
 
     def _name_on_spider(self, key: Key) -> str:
-        """Return the name under which reads are noted. A middleware's are not, whatever the spider has of that name."""
+        """Return the name by which the spider reads the attribute, or "" if the attribute is a middleware's."""
         return key[1] if self._scopes[key[0]].component is self._spider else ""
 
     def _stop(self, key: Key, fault: str) -> None:

@@ -61,7 +61,7 @@ class PostgresTables(Tables):
         sqlalchemy.event.listen(self.engine, "connect", lambda made, _: self._connections.add(made), insert=True)
 
     def cut_off(self) -> None:
-        """The kernel of a server that is frozen still answers keepalives, so no timeout of libpq's ends the wait."""
+        """Shut down each connection's socket. A frozen server's kernel answers keepalives, so libpq would wait on."""
         for connection in self._connections.copy():
             with suppress(OSError, self._psycopg.Error), socket.socket(fileno=socket.dup(connection.fileno())) as end:
                 end.shutdown(socket.SHUT_RDWR)

@@ -276,7 +276,7 @@ class RedisCoordinator(RemoteCoordinator):
         return super()._is_free() and not self._sync.has_commits
 
     def vote(self) -> Vote:
-        """A worker that has postponed something leaves in place of voting, so the crawl cannot finish without it."""
+        """Return this worker's vote on ending the crawl. With postponed requests it leaves, and queues them again."""
         if self._postponed and self.crawler.engine.running and self._is_free():
             spawn(self.crawler.engine.stop_async("job_error"))
             return Vote(is_busy=True)
