@@ -5,6 +5,7 @@ import re
 import signal
 import threading
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -29,6 +30,9 @@ BLOCKS = """
         yield {"url": response.url}
         yield from response.follow_all(css="a")
 """
+# The dashboard takes no reading after its first, so a page's request for the next one waits until the end.
+READ_ONCE = f"""
+    __import__("importlib").import_module("crawlframe.monitor.dashboard.board").SAMPLE_SECONDS = 3600{FOLLOWS}"""
 MODES = ["plain", "job", "workers", "redis", "alias"]
 
 
@@ -294,12 +298,13 @@ def test_a_process_that_is_blocked_stopped_or_killed_is_not_shown_as_running(cli
 @on_own_thread
 def test_a_forced_stop_is_shown_with_its_exit_status(cli, site, gate):
     site["/"] = Page(until=gate)
-    write_spider(cli, [site / ""])
+    write_spider(cli, [site / ""], READ_ONCE)
     with shown(cli, expected=CUT_OFF) as (process, page):
         site.wait_for_hits(1)
+        port, crawl = urlsplit(page.url).port, psutil.Process(process.pid)
+        eventually(lambda: any(each.laddr.port == port and each.raddr for each in crawl.net_connections()))
         process.send_signal(signal.SIGINT)
-        expect(status(page)).to_have_text("Stopping")
-        page.wait_for_timeout(300)  # for it to ask for the next state
+        eventually(lambda: "shutting down gracefully" in cli.read("log"))
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
         expect(card(page, "Verdict").locator("h2")).to_have_text("Interrupted (shutdown) exit status 130")

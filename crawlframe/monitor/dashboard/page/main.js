@@ -97,7 +97,7 @@ async function follow() {
     if (next) {
       if (next.status !== state?.status) refusal = null;
       [state, points, loss] = [next, since ? [...points, ...next.points] : next.points, null];
-      show();
+      setTimeout(show); // after the next request has left, since a forced stop answers only those that have arrived
       expectState();
       if (state.status === "ended" && !state.keeps_address) return;
     }
