@@ -16,14 +16,15 @@ from typing import Any, NoReturn
 
 from crawlframe._internal.components import check_contract
 from crawlframe._internal.tracebacks import blame, explain, is_from_framework_fault
-from crawlframe.commands import ScrapyCommand, ScrapyHelpFormatter, require_project
+from crawlframe.commands import ScrapyCommand, ScrapyHelpFormatter, is_file_name, require_project
+from crawlframe.commands._alias import alias_on_demand
 from crawlframe.commands._startreport import StartReport
 from crawlframe.exceptions import UsageError
 from crawlframe.interfaces import ICommand
 from crawlframe.redaction import redact
 from crawlframe.settings import Settings
 from crawlframe.settings.spelling import did_you_mean
-from crawlframe.utils.conf import CRAWLFRAME, KINDS, SCRAPY, enclosing_project_kind, init_env, project_kind
+from crawlframe.utils.conf import KINDS, SCRAPY, enclosing_project_kind, init_env, project_kind
 from crawlframe.utils.project import get_project_settings, inside_project
 from crawlframe.utils.reactor import ASYNCIO_REACTOR
 from crawlframe.version import __version__
@@ -98,22 +99,16 @@ def _run(arguments: list[str], settings: Settings | None, start_report: StartRep
 
 def _prepare_for_user_code(name: str | None, arguments: list[str]) -> None:
     """Do what has to precede the import of the project's settings."""
-    kind = enclosing_project_kind()
-    if kind is SCRAPY or (name in ("runspider", "check", "explain", "repair") and _names_a_scrapy_script(arguments)):
+    if enclosing_project_kind() is SCRAPY:
         from crawlframe import compat
 
-        compat.install(scrapy_defaults=kind is not CRAWLFRAME)
-        import_module("scrapy")  # outside a project, this is what `project_kind` goes by
-    if kind is SCRAPY:
+        compat.install()
+        import_module("scrapy")
         init_env()
+    elif name in ("runspider", "check", "explain", "repair") and any(map(is_file_name, arguments)):
+        alias_on_demand()
     if name == "check":
         os.environ.update({each.variable("CHECK"): "true" for each in KINDS})
-
-
-def _names_a_scrapy_script(arguments: list[str]) -> bool:
-    from crawlframe.commands.runspider import imports_scrapy
-
-    return any(imports_scrapy(Path(each)) for each in arguments if each.endswith((".py", ".pyw")))
 
 
 def _settings_and_command(name: str, given: Settings | None) -> tuple[Settings, Any]:

@@ -253,6 +253,11 @@ class _PostMortem(logging.Handler):
             pdb.post_mortem(record.exc_info[2])
 
 
+def is_file_name(name: str) -> bool:
+    """Return whether an argument names a spider's Python file."""
+    return name.endswith((".py", ".pyw"))
+
+
 def require_project(command_name: str, way_out: str = "") -> None:
     if not inside_project():
         lack = "there is no crawlframe.cfg or scrapy.cfg in or above this folder"

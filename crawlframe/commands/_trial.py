@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from crawlframe import signals
-from crawlframe.commands import SpiderCommand
+from crawlframe.commands import SpiderCommand, is_file_name
 from crawlframe.crawler.isolated import NO_ENDING, NO_STORES
 from crawlframe.crawler.switches import PIPELINE_SWITCHES
 from crawlframe.exceptions import UsageError
@@ -25,10 +25,6 @@ if TYPE_CHECKING:
 
 # Over a spider's own settings, but under `-s`.
 _PRIORITY = SETTINGS_PRIORITIES["cmdline"] - 1
-
-
-def is_file_name(name: str) -> bool:
-    return name.endswith((".py", ".pyw"))
 
 
 def show(text: str) -> None:
@@ -64,7 +60,7 @@ class TrialCommand(SpiderCommand):
         if is_file_name(name):
             from crawlframe.commands.runspider import spider_in
 
-            return spider_in(name)
+            return spider_in(name, self.settings)
         return cast("type[Spider]", self.crawler_process.spider_loader.load(name))
 
     def trial_crawler(self, spidercls: type[Spider], start: Callable[[Spider], AsyncIterator[Any]]) -> Crawler:

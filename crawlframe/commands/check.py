@@ -13,8 +13,8 @@ from unittest import TestResult, TextTestResult, TextTestRunner
 from crawlframe._internal.components import check_contract, name_of
 from crawlframe._internal.tracebacks import blame
 from crawlframe._internal.wording import counted
-from crawlframe.commands import require_project
-from crawlframe.commands._trial import TrialCommand, is_file_name, show
+from crawlframe.commands import is_file_name, require_project
+from crawlframe.commands._trial import TrialCommand, show
 from crawlframe.contracts import ContractsManager
 from crawlframe.exceptions import UsageError
 from crawlframe.http import Request

@@ -5,8 +5,8 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from crawlframe.commands import require_project
-from crawlframe.commands._trial import TrialCommand, is_file_name, json_object, show
+from crawlframe.commands import is_file_name, require_project
+from crawlframe.commands._trial import TrialCommand, json_object, show
 from crawlframe.exceptions import UsageError
 from crawlframe.http import Request
 from crawlframe.redaction import redact

@@ -5,8 +5,8 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from crawlframe._internal.tracebacks import blame
-from crawlframe.commands import require_project
-from crawlframe.commands._trial import TrialCommand, is_file_name, show
+from crawlframe.commands import is_file_name, require_project
+from crawlframe.commands._trial import TrialCommand, show
 from crawlframe.exceptions import UsageError
 
 

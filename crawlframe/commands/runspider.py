@@ -1,17 +1,17 @@
 """`crawlframe runspider`: run the spider in a Python file, with no need of a project."""
 
-import ast
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
 
 from crawlframe._internal.tracebacks import blame
-from crawlframe.commands import CrawlCommand
+from crawlframe.commands import CrawlCommand, is_file_name
+from crawlframe.commands._alias import defaults_for
 from crawlframe.exceptions import UsageError
+from crawlframe.settings import Settings
 from crawlframe.spiders import Spider
 from crawlframe.utils.spider import iter_spider_classes
 
@@ -28,17 +28,17 @@ class Command(CrawlCommand):
     def run(self, args: list[str], opts: Namespace) -> None:
         if len(args) != 1:
             raise UsageError("name one Python file")
-        self.run_spider(spider_in(args[0]), opts)
+        self.run_spider(spider_in(args[0], self.settings), opts)
 
 
-def spider_in(file: str) -> type[Spider]:
-    """Import a Python file, and return the last spider that it defines."""
+def spider_in(file: str, settings: Settings) -> type[Spider]:
+    """Import a Python file, and return its last spider. One that is written for Scrapy changes the defaults."""
     path = Path(file)
     if not path.is_file():
         raise UsageError(f"File not found: {path}", print_help=False)
-    if path.suffix not in (".py", ".pyw"):
+    if not is_file_name(file):
         raise UsageError(f"Not a Python file: {path}", print_help=False)
-    with blame(f"Cannot import {path}"):
+    with blame(f"Cannot import {path}"), defaults_for(path.resolve(), settings):
         spiders = list(iter_spider_classes(_import_file(path.resolve())))
     if not spiders:
         raise UsageError(f"No spider found in file: {path}. It needs a Spider subclass with a name", print_help=False)
@@ -61,41 +61,3 @@ def _import_file(path: Path) -> ModuleType:
         sys.path.remove(folder)
         sys.path.append(folder)
     return module
-
-
-def imports_scrapy(path: Path) -> bool:
-    """Return whether a script imports Scrapy, itself or through the modules and packages beside it.
-
-    Nothing is run, since the alias has to be there before any library finds the real Scrapy.
-    """
-    seen, waiting = {path}, [path]
-    while waiting:
-        file = waiting.pop()
-        for level, name in _imports_in(file):
-            place, parts = file.absolute().parents[level - 1] if level else path.parent, name.split(".")
-            if parts[0] == "scrapy" and not level:
-                return True
-            for part in filter(None, parts):
-                place /= part
-                found = {place.with_suffix(".py"), place / "__init__.py"} - seen
-                waiting += found
-                seen |= found
-    return False
-
-
-def _imports_in(file: Path) -> Iterator[tuple[int, str]]:
-    """Yield the level (its leading dots) and the name of each import that a file may make when it runs."""
-    try:
-        nodes: list[ast.AST] = [ast.parse(file.read_bytes())]
-    except (OSError, SyntaxError, ValueError):  # if it is imported, that will say what is wrong
-        return
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            yield from ((0, alias.name) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            if node.level <= len(file.absolute().parents):
-                yield from ((node.level, f"{node.module or ''}.{alias.name}") for alias in node.names)
-        elif isinstance(node, ast.If) and ast.unparse(node.test) in ("TYPE_CHECKING", "typing.TYPE_CHECKING"):
-            nodes += node.orelse
-        else:
-            nodes += ast.iter_child_nodes(node)

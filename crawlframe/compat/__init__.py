@@ -50,7 +50,14 @@ def install(*, scrapy_defaults: bool = True) -> None:
     AliasFinder().install()
     pass_alias_to_children()
     if scrapy_defaults:
-        defaults = vars(default_settings)
-        defaults.update(SCRAPY_DEFAULTS)
-        for name in _TABLES:
-            defaults[name] = {path.replace("crawlframe.", "scrapy.", 1): at for path, at in defaults[name].items()}
+        use_scrapy_defaults()
+
+
+def use_scrapy_defaults() -> dict[str, Any]:
+    """Give Scrapy's defaults to the settings that are made from now on, and return them."""
+    defaults = vars(default_settings)
+    changed = SCRAPY_DEFAULTS | {
+        name: {path.replace("crawlframe.", "scrapy.", 1): at for path, at in defaults[name].items()} for name in _TABLES
+    }
+    defaults.update(changed)
+    return changed

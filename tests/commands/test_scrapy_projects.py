@@ -1,5 +1,7 @@
 """The command line in a project that was written for Scrapy."""
 
+import os
+
 import pytest
 
 from tests.support.cli import refusal
@@ -58,22 +60,37 @@ def test_a_config_file_that_names_no_settings_gives_the_defaults(cli):
     assert "Cannot read scrapy.cfg" in refusal(cli("version"))
 
 
-@pytest.mark.parametrize("script", ["tea.py", "indirect.py", "packaged.py"])
-def test_runspider_takes_a_file_that_imports_scrapy(cli, site, script):
+@pytest.fixture
+def libraries(cli, monkeypatch):
+    """Install a plugin of Scrapy's, and a Scrapy that must not be imported."""
+    cli.write("site-packages/plugin.py", "from scrapy import Spider")
+    cli.write("site-packages/scrapy/__init__.py", "raise SystemExit('the other one')")
+    monkeypatch.setenv("PYTHONPATH", str(cli.folder / "site-packages"), prepend=os.pathsep)
+
+
+@pytest.mark.parametrize(
+    ("script", "workers"),
+    [("tea.py", 1), ("indirect.py", 1), ("packaged.py", 1), ("late.py", 1), ("late.py", 2), ("by_name.py", 1)],
+)
+def test_runspider_takes_a_file_that_imports_scrapy(cli, site, libraries, script, workers):
     site["/"] = "<title>Home</title>"
+    cli.write("late.py", f"\n    import itemadapter, plugin{SPIDER}")
+    cli.write("by_name.py", SPIDER.replace("import scrapy", "scrapy = __import__('importlib').import_module('scrapy')"))
     cli.write("tea.py", SPIDER)
     cli.write("indirect.py", "import tea\nclass Green(tea.Tea):\n    pass")
     cli.write("packaged.py", "from common import base\nclass Green(base.Tea):\n    pass")
     cli.write("common/base.py", "from .inner.tea import Tea")
     cli.write("common/inner/tea.py", SPIDER)
-    assert cli("runspider", "-a", f"url={site.url}", script, "-o", "items.json").returncode == 0
+    done = cli("runspider", "-a", f"url={site.url}", script, "-o", "items.json", f"--workers={workers}")
+    assert done.returncode == 0, done.stderr
     assert cli.json("items.json") == [{"title": "Home", "agent": "Scrapy"}]
 
 
 @pytest.mark.parametrize(
-    "mention", ['"""\nimport scrapy\n"""', "import typing\nif typing.TYPE_CHECKING: import scrapy"]
+    "mention",
+    ['"""\nimport scrapy\n"""', "if not __name__: import scrapy", "import itemadapter", "import plugin"],
 )
-def test_runspider_keeps_our_defaults_for_a_file_that_only_mentions_scrapy(cli, mention):
+def test_runspider_keeps_our_defaults_for_a_file_that_does_not_import_scrapy_itself(cli, libraries, mention):
     cli.spider(mention + '\nasync def start(self):\n    yield {"bot": self.settings["BOT_NAME"]}', "t.py")
     assert cli("runspider", "t.py", "-o", "-").stdout == '{"bot": "crawlframebot"}\n'
 

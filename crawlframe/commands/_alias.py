@@ -1,0 +1,78 @@
+"""The `scrapy` alias for a spider in a file of its own, where no `scrapy.cfg` says what it was written for.
+
+The alias is installed when anything imports `scrapy`. Scrapy's defaults come with it only if the user's own code does,
+since a spider for crawlframe may use one of Scrapy's plugins.
+"""
+
+from __future__ import annotations
+
+import builtins
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from pathlib import Path
+from traceback import walk_stack
+from typing import Any
+
+from crawlframe._internal.tracebacks import is_users_file
+from crawlframe.settings import Settings
+from crawlframe.utils.conf import enclosing_project_kind
+
+_listeners: list[Callable[[], None]] = []
+
+
+def alias_on_demand() -> None:
+    """Install the alias at the first import of `scrapy` from now on."""
+    sys.meta_path.insert(0, _FirstImport())
+
+
+class _FirstImport(MetaPathFinder):
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if fullname != "scrapy":
+            return None
+        if "itemadapter" in Path(_importing_file()).parts:  # it imports Scrapy whenever it can, and needs none
+            raise ModuleNotFoundError("No module named 'scrapy'", name="scrapy")
+        from crawlframe import compat
+
+        sys.meta_path.remove(self)
+        compat.install(scrapy_defaults=False)
+        for listener in _listeners:
+            listener()
+        return find_spec(fullname)
+
+
+@contextmanager
+def defaults_for(script: Path, settings: Settings) -> Iterator[None]:
+    """Give the settings Scrapy's defaults if the user's code imports `scrapy` in the block, outside any project."""
+    plain_import = builtins.__import__
+
+    def take_defaults() -> None:
+        importer = _importing_file()
+        if (importer == str(script) or is_users_file(importer)) and enclosing_project_kind() is None:
+            from crawlframe import compat
+
+            compat.install(scrapy_defaults=False)
+            settings.update(compat.use_scrapy_defaults(), "default")
+
+    # No finder hears of a module that a library has imported before.
+    def watched_import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+        if name.partition(".")[0] == "scrapy" and not level:
+            take_defaults()
+        return plain_import(name, globals, locals, fromlist, level)
+
+    _listeners.append(take_defaults)
+    builtins.__import__ = watched_import
+    try:
+        yield
+    finally:
+        _listeners.remove(take_defaults)
+        if builtins.__import__ is watched_import:  # or the script has put its own around it
+            builtins.__import__ = plain_import
+
+
+def _importing_file() -> str:
+    files = (frame.f_code.co_filename for frame, _ in walk_stack(sys._getframe()))
+    return next(file for file in files if file != __file__ and "importlib" not in file)
