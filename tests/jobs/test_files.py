@@ -108,6 +108,26 @@ def test_with_several_processes_a_file_that_could_not_be_stored_comes_with_the_n
     assert sorted(len(item["files"]) for item in read_items(cli.folder / "a.jsonl")) == [0, 1, 1, 1]
 
 
+def test_in_redis_a_page_whose_file_could_not_be_stored_comes_again_after_a_kill(cli, shop, redis_server):
+    body = f"""
+        start_urls = [{shop / "a"!r}]
+        custom_settings = {FILES | {"FRONTIER_URL": redis_server.url, "FRONTIER_LEASE_SECONDS": 1}}
+
+        def parse(self, response):
+            import os, signal
+            from crawlframe.pipelines.files import FSFilesStore
+
+            if hasattr(self, "_full"):
+                FSFilesStore.persist_file = lambda *args: open("no/such/folder")
+                self.crawler.engine.stop_async = lambda *args: os.kill(os.getpid(), signal.SIGKILL)
+            yield dict(file_urls=[response.urljoin(response.text)])
+    """
+    cli.spider(body, "tea.py")
+    command = "runspider", "tea.py", "-o", "a.jsonl"
+    assert [cli(*command, "-a", "_full=yes").returncode, cli(*command).returncode] == [-9, 0]
+    assert [len(item["files"]) for item in read_items(cli.folder / "a.jsonl")] == [1]
+
+
 def test_in_redis_an_item_of_start_whose_file_could_not_be_stored_comes_with_the_next_run(cli, shop, redis_server):
     body = f"""
         custom_settings = {FILES | {"FRONTIER_URL": redis_server.url}}

@@ -169,6 +169,16 @@ async def retry_failed(crawl: Crawl) -> tuple[int, int]:
     return queued, len(failed) - queued
 
 
+async def failed_for(crawl: Crawl, reason: str) -> list[tuple[int, str]]:
+    """Return the shard and the id of each request that has failed for a reason."""
+    return [
+        (shard, id)
+        for shard in range(crawl.shards)
+        async for id, text in crawl.link.client.hscan_iter(crawl.key(shard, "failed"), count=_AT_ONCE)
+        if json.loads(text)["reason"] == reason
+    ]
+
+
 async def retry(crawl: Crawl, failed: list[tuple[int, str]], reason: str) -> int:
     """Queue failed requests again, each a shard and an id, and return how many. A finished crawl becomes stopped."""
     queued = 0

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from crawlframe.monitor.redis import Reporter
 
 _SHORTEST_BACK_OFF_SECONDS = 0.1  # it has to last until the downloader has looked
-_POSTPONED = "A worker could not finish it, and queues it again when it leaves"
+_POSTPONED = "A worker could not finish it. It is queued again when that worker leaves or another joins"
 
 
 class RedisCoordinator(RemoteCoordinator):
@@ -60,11 +60,10 @@ class RedisCoordinator(RemoteCoordinator):
         self.shards: list[Shard] = []
         self._limit = crawler.settings.getint("CONCURRENT_REQUESTS")
         self._receipts: dict[Outcome, str] = {}  # of outcomes that are logged, and not yet sent
-        self._postponed: list[Task] = []  # they count as failed until this worker leaves
         self._reporter: Reporter | None = None  # while a monitor watches the crawl
         self._running: Waiter | None = None
         self._failure: Exception | None = None  # why Redis was given up
-        self._is_over = self._is_paused = self._has_gone_back = self._has_refused = False
+        self._is_over = self._is_paused = self._has_gone_back = self._has_refused = self._has_postponed = False
 
     # Opening
 
@@ -77,6 +76,7 @@ class RedisCoordinator(RemoteCoordinator):
             self._claims = Claims(crawl, self.shards)
             self.start = StartLease(self.crawler, self.request_codec, self._claims)
             self._sync = SyncLoop(self, member, self.crawler)
+            await self._retry_postponed()  # of a worker that was killed before it could
             await self._join_crawl()
         directory.enter(Run(crawl.id, member.sender["round"], self.worker), restores=self.restores)
         if directory.log is not None:
@@ -105,6 +105,10 @@ class RedisCoordinator(RemoteCoordinator):
         else:
             doing = "Joining" if self.resuming else "Starting"
             self.log(logging.INFO, "%s the crawl %r in %s", doing, crawl.name, crawl.link.name)
+
+    async def _retry_postponed(self) -> int:
+        """Queue the postponed requests again, and return how many. Until then they count as failed."""
+        return await admin.retry(self.crawl, await admin.failed_for(self.crawl, _POSTPONED), "job_error")
 
     async def _recover(self, log: PendingLog) -> None:
         """Ask for the last worker's receipts. Catching up first shuts out any batch of its that is still under way."""
@@ -200,7 +204,7 @@ class RedisCoordinator(RemoteCoordinator):
         if not is_accepted:
             self.seen.clear()  # that run may be here, and has to make the unit's unserializable requests again
         elif commit.outcome.task is not None and commit.outcome.reason is _POSTPONED:
-            self._postponed.append(commit.outcome.task)
+            self._has_postponed = True
         if commit.receipt and (log := self._directory.log) is not None:
             log.answered.append((commit.shard, commit.receipt, commit.outcome if is_accepted else None))
             self._send_soon()
@@ -277,7 +281,7 @@ class RedisCoordinator(RemoteCoordinator):
 
     def vote(self) -> Vote:
         """Return this worker's vote on ending the crawl. With postponed requests it leaves, and queues them again."""
-        if self._postponed and self.crawler.engine.running and self._is_free():
+        if self._has_postponed and self.crawler.engine.running and self._is_free():
             spawn(self.crawler.engine.stop_async("job_error"))
             return Vote(is_busy=True)
         return super().vote()
@@ -376,7 +380,7 @@ class RedisCoordinator(RemoteCoordinator):
     async def _leave(self, reason: str) -> None:
         crawl, queued = self.crawl, sum(shard.last["open"] for shard in self.shards)
         try:
-            queued += await admin.retry(crawl, [task.id for task in self._postponed], "job_error")
+            queued += await self._retry_postponed() if self._has_postponed else 0
             failed, owing = await admin.count_failed(crawl), await admin.undelivered(crawl) if self._is_over else []
             self.crawl_stats = await admin.read_stats(crawl)
             await self._member.leave(reason, is_over=self._is_over)
