@@ -196,6 +196,7 @@ def test_what_processes_cannot_share_fails_the_run_by_its_name(crawl, cli, openi
 
 
 FILTERS = """
+from crawlframe.exceptions import IgnoreRequest
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
 from crawlframe.spidermiddlewares.depth import DepthMiddleware
 from crawlframe.spidermiddlewares.referer import RefererMiddleware
@@ -217,6 +218,33 @@ class OncePerProcess(Once):
     local_attributes = ["seen"]
 
 
+class Rotates:
+    turn = 0
+
+    def process_request(self, request):
+        self.turn += 1
+
+
+class Blocks:
+    endings = ["1", "2"]
+
+    def process_request(self, request):
+        if request.url[-1] in self.endings:
+            raise IgnoreRequest
+
+
+class OnePerDigit(Blocks):
+    endings = []
+
+    def process_request(self, request):
+        super().process_request(request)
+        self.endings.append(request.url[-1])
+
+
+class OnePerDigitAndProcess(OnePerDigit):
+    local_attributes = ["endings"]
+
+
 class Referer(RefererMiddleware):
     pass
 
@@ -234,6 +262,18 @@ def test_a_spider_middleware_that_remembers_fails_the_run_unless_it_says_that_ea
     assert "The middleware Once's seen is changed in place" in log
     crawl(body, SPIDER_MIDDLEWARES='{"filters.OncePerProcess": 1}')
     assert crawl.paths == ["same", "same"]
+
+
+@pytest.mark.usefixtures("fan")
+def test_a_downloader_middleware_that_drops_by_what_it_remembers_fails_the_run(crawl, cli):
+    cli.write("filters.py", FILTERS)
+    body = FAN + "\n    def page(self, response):\n        yield {'path': response.url[-1]}"
+    log = crawl(body, status=1, DOWNLOADER_MIDDLEWARES='{"filters.OnePerDigit": 1}')
+    assert "The middleware OnePerDigit's endings changes in each process, and it drops requests" in log
+    crawl(body, DOWNLOADER_MIDDLEWARES='{"filters.OnePerDigitAndProcess": 1}')
+    assert set(crawl.paths) >= set("123456789")
+    crawl(body, DOWNLOADER_MIDDLEWARES='{"filters.Rotates": 1, "filters.Blocks": 2}')
+    assert crawl.paths == sorted("03456789" * 4)
 
 
 def test_subclasses_of_built_in_spider_middlewares_run_in_workers(crawl, cli, site):

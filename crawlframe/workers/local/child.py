@@ -143,6 +143,8 @@ class PipeCoordinator(RemoteCoordinator):
             partial(SharedAttributes, spider, codec, refuse=self.refuse, may_change_in_place=False)
         )
         self.attributes.forbid_transactions()
+        chain = getattr(self.crawler.engine.downloader, "middleware", None)
+        self.attributes.watch_drops(getattr(chain, "middlewares", ()))
         self._stats.forget_set_values()
         self.channel.send("ready", self.attributes.summary())
         self._timer.start(_REPORT_SECONDS)
