@@ -3,11 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from crawlframe import signals
-from crawlframe.http import FormRequest, Request
-from crawlframe.item import Field, Item
-from crawlframe.spiders import Spider
-from crawlframe.version import __version__, version_info
+from crawlframe._internal.garbage import lasting_objects
+
+with lasting_objects():
+    from crawlframe import signals
+    from crawlframe.http import FormRequest, Request
+    from crawlframe.item import Field, Item
+    from crawlframe.spiders import Spider
+    from crawlframe.version import __version__, version_info
 
 if TYPE_CHECKING:
     from crawlframe.library import CrawlResult as CrawlResult

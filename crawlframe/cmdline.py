@@ -15,6 +15,7 @@ from pkgutil import iter_modules
 from typing import Any, NoReturn
 
 from crawlframe._internal.components import check_contract
+from crawlframe._internal.garbage import lasting_objects
 from crawlframe._internal.tracebacks import blame, explain, is_from_framework_fault
 from crawlframe.commands import ScrapyCommand, ScrapyHelpFormatter, is_file_name, require_project
 from crawlframe.commands._alias import alias_on_demand
@@ -88,7 +89,8 @@ def _run(arguments: list[str], settings: Settings | None, start_report: StartRep
             raise UsageError(f"unknown option {unknown[0]}{'.' * bool(hint)}{hint}")
         command.process_options(args, opts)
         if command.requires_crawler_process:
-            command.crawler_process = _crawler_process(settings)
+            with lasting_objects():
+                command.crawler_process = _crawler_process(settings)
         _run_command(command, args, opts)
     except UsageError as error:
         if error.print_help:

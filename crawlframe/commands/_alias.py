@@ -10,7 +10,6 @@ import builtins
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,7 +28,9 @@ def alias_on_demand() -> None:
     sys.meta_path.insert(0, _FirstImport())
 
 
-class _FirstImport(MetaPathFinder):
+class _FirstImport:
+    """A finder for `sys.meta_path`."""
+
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if fullname != "scrapy":
             return None
