@@ -66,8 +66,6 @@ def row(name, description):
     default = IN_WORDS.get(name) or shown(getattr(default_settings, name))
     if name in SCRAPY_DEFAULTS:
         default += f"<br>Alias: {shown(SCRAPY_DEFAULTS[name])}"
-    if name in WITHOUT_EFFECT:
-        description += f" No effect: {WITHOUT_EFFECT[name]}."
     return line(f"`{name}`", default, description)
 
 
@@ -78,10 +76,13 @@ def line(*cells):
 def render():
     parts = [INTRODUCTION]
     for title, settings in sections(Path(default_settings.__file__).read_text(encoding="utf-8")).items():
-        rows = [row(name, description) for name, description in settings.items()]
-        parts += [f"## {title}\n", "| Setting | Default | Meaning |", "|---|---|---|", *rows, ""]
-    older = [line(f"`{name}`", why) for name, why in WITHOUT_EFFECT.items() if not hasattr(default_settings, name)]
-    parts += ["These have no default, and no effect either:\n", "| Setting | Why |", "|---|---|", *older, ""]
+        if rows := [row(name, description) for name, description in settings.items() if name not in WITHOUT_EFFECT]:
+            parts += [f"## {title}\n", "| Setting | Default | Meaning |", "|---|---|---|", *rows, ""]
+    by_reason = {}
+    for name, why in WITHOUT_EFFECT.items():
+        by_reason.setdefault(why, []).append(f"`{name}`")
+    rows = [line("<br>".join(names), why) for why, names in by_reason.items()]
+    parts += ["## Scrapy's settings that have no effect\n", "| Setting | Why |", "|---|---|", *rows, ""]
     return "\n".join(parts)
 
 

@@ -28,7 +28,8 @@ def test_the_page_is_up_to_date(cli):
 def test_the_page_has_each_default_once_and_shows_those_of_the_alias():
     page = (DOCS / "reference/settings.md").read_text()
     listed = re.findall(r"^\| `(\w+)` \| .+ \| .+ \|$", page, re.MULTILINE)
-    assert sorted(listed) == sorted(name for name, _ in iter_default_settings())
+    assert sorted(listed) == sorted(name for name, _ in iter_default_settings() if name not in WITHOUT_EFFECT)
+    assert {*re.findall(r"`(\w+)`", page.partition("that have no effect")[2])} == {*WITHOUT_EFFECT}
     assert "| `SPIDER_SHORT_FORMS` | `True`<br>Alias: `False` |" in page
 
 

@@ -138,7 +138,7 @@ DOWNLOAD_DELAY_JITTER = 0.5
 DOWNLOAD_DRIP_TIMEOUT = 30
 # A body that ends early fails the download. False: the response goes on, with the flag `dataloss`.
 DOWNLOAD_FAIL_ON_DATALOSS = True
-# A handler class for each URL scheme, laid over the built-in ones. None switches a scheme off.
+# A handler class for each URL scheme. None switches a built-in one off.
 DOWNLOAD_HANDLERS: dict[str, object] = {}
 # The built-in download handlers.
 DOWNLOAD_HANDLERS_BASE = {
@@ -186,7 +186,7 @@ RANDOMIZE_DOWNLOAD_DELAY = True
 
 # Downloader middlewares
 
-# Downloader middlewares, each with its order number, laid over the built-in ones. None switches one off.
+# Downloader middlewares, each with its order number. None switches a built-in one off.
 DOWNLOADER_MIDDLEWARES: dict[object, int | None] = {}
 # The built-in downloader middlewares.
 DOWNLOADER_MIDDLEWARES_BASE = {
@@ -314,7 +314,7 @@ HTTPCACHE_ALWAYS_STORE = False
 HTTPCACHE_DBM_MODULE = "dbm"
 # The cache's folder. A relative path starts in the project's data folder. Empty: no cache.
 HTTPCACHE_DIR = "httpcache"
-# Record responses and replay them. The flag `--dev` sets this.
+# Record responses and replay them. Flag: `--dev`.
 HTTPCACHE_ENABLED = False
 # Seconds after which an entry is downloaded again. 0: never.
 HTTPCACHE_EXPIRATION_SECS = 0
@@ -337,7 +337,7 @@ HTTPCACHE_STORAGE: kinds.Class = "crawlframe.extensions.httpcache.FilesystemCach
 
 # Whose tree of an HTML page selectors, link extractors and forms read: "browser" or "libxml2".
 HTML_PARSER = "browser"
-# Spider middlewares, each with its order number, laid over the built-in ones. None switches one off.
+# Spider middlewares, each with its order number. None switches a built-in one off.
 SPIDER_MIDDLEWARES: dict[object, int | None] = {}
 # The built-in spider middlewares.
 SPIDER_MIDDLEWARES_BASE = {
@@ -381,7 +381,7 @@ SCRAPER_SLOT_MAX_ACTIVE_SIZE = 5_000_000
 URLLENGTH_LIMIT = 2083
 # The column of URLLIST_FILE, by name, number or letter. 0: whole lines. None: the one that holds URLs.
 URLLIST_COLUMN = None
-# A text, CSV or .xlsx file of URLs that take the place of the spider's own. "-": standard input. `--urls` sets this.
+# A text, CSV or .xlsx file of URLs that take the place of the spider's own. "-": standard input. Flag: `--urls`.
 URLLIST_FILE: kinds.Text = None
 # The scheme, such as "https", for the lines of URLLIST_FILE that start with a host name. None: they are bad lines.
 URLLIST_SCHEME = None
@@ -408,7 +408,7 @@ ITEM_PIPELINES_BASE: dict[object, int | None] = {}
 ITEM_PROCESSOR: kinds.Class = "crawlframe.pipelines.ItemPipelineManager"
 # Where items are written: a dict of options for each path or URI.
 FEEDS: dict[object, dict[str, object]] = {}
-# An exporter class for each format, laid over the built-in ones. None switches a format off.
+# An exporter class for each format. None switches a built-in one off.
 FEED_EXPORTERS: dict[str, object] = {}
 # The built-in formats.
 FEED_EXPORTERS_BASE = {
@@ -437,7 +437,7 @@ FEED_EXPORT_INDENT: kinds.Number = 0
 FEED_EXPORT_STRICT_VALUES = True
 # The format of the feed at FEED_URI.
 FEED_FORMAT = "jsonlines"
-# A storage class for each URI scheme, laid over the built-in ones. None switches a scheme off.
+# A storage class for each URI scheme. None switches a built-in one off.
 FEED_STORAGES: dict[str, object] = {}
 # The built-in feed storages.
 FEED_STORAGES_BASE = {
@@ -508,9 +508,9 @@ ITEMPROCESS_WHITESPACE = None
 
 # Files and images
 
-# Days for which a kept file is not downloaded again. None: the pipeline's `EXPIRES`, which is 90.
+# Days for which a kept file is not downloaded again. None: the pipeline's `EXPIRES` (90).
 FILES_EXPIRES: kinds.Number = None
-# The item field that gets the results. None: the pipeline's own, which is `files`.
+# The item field that gets the results. None: `files`.
 FILES_RESULT_FIELD: kinds.Text = None
 # The folder or URI where the files pipeline keeps files. None switches it off.
 FILES_STORE: kinds.Text = None
@@ -518,15 +518,15 @@ FILES_STORE: kinds.Text = None
 FILES_STORE_GCS_ACL = ""
 # The canned ACL of files in S3. Empty: the bucket's.
 FILES_STORE_S3_ACL = ""
-# The item field that lists the URLs of files. None: the pipeline's own, which is `file_urls`.
+# The item field that lists the URLs of files. None: `file_urls`.
 FILES_URLS_FIELD: kinds.Text = None
-# Days for which a kept image is not downloaded again. None: the pipeline's `EXPIRES`, which is 90.
+# Days for which a kept image is not downloaded again. None: the pipeline's `EXPIRES` (90).
 IMAGES_EXPIRES: kinds.Number = None
-# Images of fewer pixels in height are dropped. None: the pipeline's `MIN_HEIGHT`, which is 0.
+# Images of fewer pixels in height are dropped. None: the pipeline's `MIN_HEIGHT` (0).
 IMAGES_MIN_HEIGHT: kinds.Amount = None
-# Images of fewer pixels in width are dropped. None: the pipeline's `MIN_WIDTH`, which is 0.
+# Images of fewer pixels in width are dropped. None: the pipeline's `MIN_WIDTH` (0).
 IMAGES_MIN_WIDTH: kinds.Amount = None
-# The item field that gets the results. None: the pipeline's own, which is `images`.
+# The item field that gets the results. None: `images`.
 IMAGES_RESULT_FIELD: kinds.Text = None
 # The folder or URI where the images pipeline keeps images. None switches it off.
 IMAGES_STORE: kinds.Text = None
@@ -534,9 +534,9 @@ IMAGES_STORE: kinds.Text = None
 IMAGES_STORE_GCS_ACL = ""
 # The canned ACL of images in S3. Empty: the bucket's.
 IMAGES_STORE_S3_ACL = ""
-# The thumbnails to make: a (width, height) for each name. None: the pipeline's `THUMBS`, which is empty.
+# The thumbnails to make: a (width, height) for each name. None: the pipeline's `THUMBS` (empty).
 IMAGES_THUMBS: kinds.Dict = None
-# The item field that lists the URLs of images. None: the pipeline's own, which is `image_urls`.
+# The item field that lists the URLs of images. None: `image_urls`.
 IMAGES_URLS_FIELD: kinds.Text = None
 # Follow redirects for files and images. False: a redirect fails the download.
 MEDIA_ALLOW_REDIRECTS = True
@@ -564,33 +564,33 @@ GCS_PROJECT_ID = None
 
 # History
 
-# Take this run as the new normal, even if it has collapsed against the last good one. The flag is `--accept`.
+# Take this run as the new normal, even if it has collapsed against the last good one. Flag: `--accept`.
 HISTORY_ACCEPT = False
-# Write the items that are new, changed or removed since the last good run to this file. `--changes` sets this.
+# Write the items that are new, changed or removed since the last good run to this file. Flag: `--changes`.
 HISTORY_CHANGES: kinds.Anything = None
-# Keep each run's responses and items in this folder. The flag `--history` sets this.
+# Keep each run's responses and items in this folder. Flag: `--history`.
 HISTORY_DIR: kinds.Text = None
-# Names or dotted paths of fields that make no change, such as timestamps. The flag `--ignore-fields` sets this.
+# Names or dotted paths of fields that make no change, such as timestamps. Flag: `--ignore-fields`.
 HISTORY_IGNORE_FIELDS: list[str] = []
 
 # Recording and replay
 
-# Answer every request from this history, recording or WARC file, with no network. The flag `--offline` sets this.
+# Answer every request from this history, recording or WARC file, with no network. Flag: `--offline`.
 REPLAY_ARCHIVE: kinds.Text = None
 # Names or dotted paths of fields that a replay does not compare, such as timestamps. `*` stands for any letters.
 REPLAY_IGNORE_FIELDS: list[str] = []
-# Keep each response in this folder, with what its callback gave. The flag `--record` sets this.
+# Keep each response in this folder, with what its callback gave. Flag: `--record`.
 REPLAY_RECORD_DIR: kinds.Text = None
 # The most pages that a process records for each callback. 0: no limit.
 REPLAY_RECORD_LIMIT = 0
-# The run of the history in REPLAY_ARCHIVE. None: the last that came to its end. The flag `--run` sets this.
+# The run of the history in REPLAY_ARCHIVE. None: the last that came to its end. Flag: `--run`.
 REPLAY_RUN: kinds.Count = None
 # More names of headers, parameters, arguments and settings whose values a recording and `explain` hide.
 REPLAY_SECRET_NAMES: list[str] = []
 
 # Extensions
 
-# Extensions, each with its order number, laid over the built-in ones. None switches one off.
+# Extensions, each with its order number. None switches a built-in one off.
 EXTENSIONS: dict[object, int | None] = {}
 # The built-in extensions.
 EXTENSIONS_BASE = {
@@ -663,7 +663,7 @@ GRAPHITE_INTERVAL = 10.0
 GRAPHITE_PORT: kinds.Port = 2003
 # What every path in Graphite begins with. The crawl's name follows.
 GRAPHITE_PREFIX = "crawlframe"
-# Serve the dashboard and Prometheus's `/metrics` on loopback while the crawl runs. `--dashboard` sets it.
+# Serve the dashboard and Prometheus's `/metrics` on loopback while the crawl runs. Flag: `--dashboard`.
 MONITOR_DASHBOARD = False
 # The dashboard's port. 0: any that is free.
 MONITOR_DASHBOARD_PORT: kinds.Port = 0
@@ -678,11 +678,11 @@ MONITOR_WORKER_NAME: kinds.Text = None
 
 # A count of errors that stops the crawl, or a share of its requests such as "80%" that may fail. See `--max-errors`.
 ENDING_MAX_ERRORS = None
-# The least share of items in which a field must be filled, as in {"price": "95%"}. The flag is `--min-filled`.
+# The least share of items in which a field must be filled, as in {"price": "95%"}. Flag: `--min-filled`.
 ENDING_MIN_FILLED: kinds.Dict = {}
-# A crawl that ends with fewer items than this has exit status 3. None: no minimum. The flag is `--min-items`.
+# A crawl that ends with fewer items than this has exit status 3. None: no minimum. Flag: `--min-items`.
 ENDING_MIN_ITEMS = None
-# The file that tells in JSON how the crawl ended. `%(name)s` is the spider's name. The flag is `--report`.
+# The file that tells in JSON how the crawl ended. `%(name)s` is the spider's name. Flag: `--report`.
 ENDING_REPORT = None
 # Log a few lines at the end: the pages and items, where they went, what failed and what was left out.
 ENDING_SUMMARY = True
