@@ -89,8 +89,7 @@ def _run(arguments: list[str], settings: Settings | None, start_report: StartRep
             raise UsageError(f"unknown option {unknown[0]}{'.' * bool(hint)}{hint}")
         command.process_options(args, opts)
         if command.requires_crawler_process:
-            with lasting_objects():
-                command.crawler_process = _crawler_process(settings)
+            command.crawler_process = _crawler_process(settings)
         _run_command(command, args, opts)
     except UsageError as error:
         if error.print_help:
@@ -151,8 +150,9 @@ def _with_stdout_attached(arguments: list[str]) -> list[str]:
 
 
 def _crawler_process(settings: Settings) -> Any:
-    from crawlframe import checks
-    from crawlframe.crawler import AsyncCrawlerProcess, CrawlerProcess
+    with lasting_objects():
+        from crawlframe import checks
+        from crawlframe.crawler import AsyncCrawlerProcess, CrawlerProcess
 
     on_asyncio = settings["TWISTED_REACTOR"] == ASYNCIO_REACTOR and not settings.getbool("FORCE_CRAWLER_PROCESS")
     try:

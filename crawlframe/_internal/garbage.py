@@ -7,7 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def lasting_objects() -> Iterator[None]:
-    """Collect nothing in a block that imports many modules, and count what it has made as old."""
+    """Collect nothing in a block that imports the framework's modules, and count what it has made as old.
+
+    It is not for a user's module, which may make any amount of garbage.
+    """
     if not gc.isenabled() or gc.get_freeze_count():  # the program manages the collector itself
         yield
         return

@@ -10,6 +10,7 @@ from typing import Any
 from twisted.internet.error import CannotListenError
 
 from crawlframe._internal.extras import require
+from crawlframe._internal.garbage import lasting_objects
 from crawlframe._internal.waiting import get_reactor, reactor_loop
 from crawlframe.utils.misc import load_object
 from crawlframe.utils.python import global_object_name
@@ -37,7 +38,8 @@ def install_reactor(reactor_path: str | type, event_loop_path: str | None = None
     """Install the reactor class at `reactor_path`, unless a reactor is installed already."""
     if is_reactor_installed():
         return
-    from twisted.internet import asyncioreactor
+    with lasting_objects():
+        from twisted.internet import asyncioreactor
 
     cls = load_object(reactor_path)
     if cls is not asyncioreactor.AsyncioSelectorReactor:
