@@ -32,7 +32,6 @@ AWAITABLE = (types.CoroutineType, Deferred, asyncio.Future)
 TURN_SECONDS = 0.02
 
 _taskless_code: set[int] = set()
-_to_resume: list[Callable[[], None]] = []
 
 # Each is called when a coroutine stops running or wakes another, in that coroutine's context.
 switch_observers: list[Callable[[], None]] = []
@@ -69,20 +68,6 @@ def soon_on(clock: Any) -> Callable[[Callable[[], None]], object]:
     return partial(clock.callLater, 0) if loop is None else loop.call_soon
 
 
-def _resume_soon(resume: Callable[[], None]) -> None:
-    """Like `call_soon`, for a function that does not raise. Those of one turn share a call from the event loop."""
-    if not _to_resume:
-        call_soon(_resume_all)
-    _to_resume.append(resume)
-
-
-def _resume_all() -> None:
-    due = _to_resume.copy()
-    _to_resume.clear()
-    for resume in due:
-        resume()
-
-
 class _Woken:
     """What an asyncio task is woken with. The outcome itself is read from the waiter."""
 
@@ -116,7 +101,7 @@ class Waiter(Deferred[None]):
         if resume is None:
             self.callback(None)
         elif self.detached:
-            _resume_soon(resume)
+            call_soon(resume)
         else:
             resume()
 
