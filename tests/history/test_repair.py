@@ -61,7 +61,7 @@ class Nights:
         self.path.write_text(HEAD.format(top=top, base=base, url=self.site / "") + indent(dedent(body), "    "))
 
     async def crawl(self, **settings):
-        items = (await crawl(spider_in(str(self.path)), settings, name="shop")).items
+        items = (await crawl(spider_in(str(self.path), Settings()), settings, name="shop")).items
         return sorted(map(dict, items), key=str)
 
     async def night(self):
@@ -78,7 +78,7 @@ class Nights:
     async def repair(self):
         hits = len(self.site.hits)
         with History(self.folder / "history") as history:
-            repairer = Repairer(spider_in(str(self.path)), Settings(), history, {})
+            repairer = Repairer(spider_in(str(self.path), Settings()), Settings(), history, {})
             await repairer.crawl()
         repairer.raise_error()
         assert len(self.site.hits) == hits

@@ -54,7 +54,7 @@ class Manual:
 
     async def night(self):
         settings = {"HISTORY_DIR": str(self.folder / "history")}
-        items = (await crawl(spider_in(str(self.path)), settings, name="manual")).items
+        items = (await crawl(spider_in(str(self.path), Settings()), settings, name="manual")).items
         return sorted(items, key=lambda item: item["url"])
 
     async def redesign(self, **changes):
@@ -66,7 +66,7 @@ class Manual:
 
     async def repair(self):
         with History(self.folder / "history") as history:
-            repairer = Repairer(spider_in(str(self.path)), Settings(), history, {})
+            repairer = Repairer(spider_in(str(self.path), Settings()), Settings(), history, {})
             await repairer.crawl()
         repairer.raise_error()
         return repairer.repair
