@@ -3,9 +3,6 @@
 Those of its classes count too, as do the plain variables of their modules and the attributes of the user's spider
 middlewares. An assignment travels as a `Change`, ahead of the requests that follow from it. Its vector clock tells
 whether two processes have assigned at once.
-
-A downloader middleware keeps its attributes to itself, since they hold such things as the next proxy to use. They are
-refused only where they can decide the result: in one that drops requests.
 """
 
 from __future__ import annotations
@@ -15,18 +12,17 @@ import io
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from operator import is_
 from time import monotonic
-from traceback import walk_tb
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
-from crawlframe import signals
 from crawlframe._internal.components import is_built_in
 from crawlframe.frontier.codec import Codec, Unserializable
 from crawlframe.jobs.digest import Digest, can_change, digest_of
 from crawlframe.spidermiddlewares.base import BaseSpiderMiddleware
+from crawlframe.spiders import Spider
 from crawlframe.utils.misc import arg_to_iter
 from crawlframe.utils.python import global_object_name
 
@@ -35,7 +31,7 @@ LARGEST_FOLLOWED_BYTES = 64 * 1024
 _SHARE_OF_TIME = 0.02  # for looking at those
 _UNUSABLE = "has been changed by another process, and is too large to follow or cannot be copied"
 _ABSENT: Any = object()
-_VARIABLES = (type(None), int, float, str, bytes, tuple, list, dict, set, deque)
+VARIABLE_TYPES = (type(None), int, float, str, bytes, tuple, list, dict, set, deque)
 
 # Whose it is: "" for the spider's own, or the name of a class, a module or a middleware. Then its name.
 Key = tuple[str, str]
@@ -84,48 +80,25 @@ def _is_class_data(value: Any) -> bool:
     return not (isinstance(value, type) or hasattr(type(value), "__get__"))
 
 
-def _own_classes(component: Any) -> list[type]:
+def own_classes(component: Any) -> list[type]:
+    """Return the component's class and its bases, without those of crawlframe and Python."""
     others = "crawlframe", *sys.stdlib_module_names
     return [cls for cls in type(component).__mro__ if cls.__module__.partition(".")[0] not in others]
 
 
 def _scopes_of(spider: Any, *, with_helpers: bool) -> dict[str, _Scope]:
     scopes = {"": _Scope(spider, lambda value: True, spider)}
-    for cls in _own_classes(spider):
+    for cls in own_classes(spider):
         scopes[cls.__qualname__] = _Scope(cls, _is_class_data, spider)
         if with_helpers and (module := sys.modules.get(cls.__module__)):
-            scopes[f"{cls.__module__} "] = _Scope(module, lambda value: isinstance(value, _VARIABLES), spider)
+            scopes[f"{cls.__module__} "] = _Scope(module, lambda value: isinstance(value, VARIABLE_TYPES), spider)
     for each in spider.crawler.engine.scraper.spidermw.middlewares if with_helpers else ():
-        if (classes := _own_classes(each)) and hasattr(each, "__dict__"):
+        if (classes := own_classes(each)) and hasattr(each, "__dict__"):
             scopes[f"{global_object_name(classes[0])}()"] = scope = _Scope(each, lambda value: True, each)
             if any(is_built_in(cls) and cls is not BaseSpiderMiddleware for cls in type(each).__mro__):
                 scope.local |= {name for name in dir(each) if name.startswith("_")}  # a built-in's caches
             scopes |= {global_object_name(cls): _Scope(cls, _is_class_data, each) for cls in classes}
     return scopes
-
-
-class _DropWatch:
-    """Calls `refuse` with a downloader middleware that drops a request, and a variable of it that has changed."""
-
-    def __init__(self, middleware: Any, refuse: Callable[[Any, str, str], None]) -> None:
-        self._middleware, self._refuse = middleware, refuse
-        self._at_start = self._digests()
-        self._drops = 0
-
-    def _digests(self) -> dict[str, Digest]:
-        owners = *reversed(_own_classes(self._middleware)), self._middleware
-        values = {name: value for owner in owners for name, value in getattr(owner, "__dict__", {}).items()}
-        names = values.keys() - local_attributes(self._middleware)
-        return {name: digest_of(values[name]) for name in sorted(names) if isinstance(values[name], _VARIABLES)}
-
-    def request_ignored(self, error: Exception) -> None:
-        if any(frame.f_locals.get("self") is self._middleware for frame, _ in walk_tb(error.__traceback__)):
-            self._drops += 1
-            if self._drops.bit_count() == 1:  # ever more rarely, since it may hold a long list to drop by
-                for name, digest in self._digests().items():
-                    if digest != self._at_start.get(name) and not name.endswith("__"):
-                        self._refuse(self._middleware, name, "changes in each process, and it drops requests")
-                        return
 
 
 # For each spider that is watched, by its id: the first value that was read under each name since that last changed.
@@ -157,6 +130,16 @@ def local_attributes(component: Any) -> frozenset[str]:
     return frozenset({"crawler", "settings", *arg_to_iter(getattr(component, "local_attributes", None))})
 
 
+def refusal(component: Any, name: str, fault: str) -> str:
+    """Return the message that stops a crawl for an attribute of the spider or of a middleware."""
+    whose = "spider" if isinstance(component, Spider) else f"middleware {type(component).__name__}"
+    return (
+        f"The {whose}'s {name} {fault}, so the result would differ from that of one process. Keep such data in a "
+        f"pipeline, the stats or cb_kwargs. If each process may have its own, give the {whose} "
+        f"local_attributes = [{name!r}]"
+    )
+
+
 class SharedAttributes:
     """One process's side. `send` tells the others of a change, and `refuse` stops the crawl with a message.
 
@@ -183,7 +166,6 @@ class SharedAttributes:
         self._unusable: dict[str, str] = {}  # why this process may not read these
         self._digests = {key: digest_of(value) for key, value in self._all() if can_change(value)}
         self._large_ones_due = 0.0
-        self._drop_watches: list[_DropWatch] = []  # signals hold their receivers weakly
 
     def close(self) -> None:
         _reads_of.pop(id(self._spider), None)
@@ -206,15 +188,7 @@ class SharedAttributes:
         return key[1] if self._scopes[key[0]].component is self._spider else ""
 
     def _stop(self, key: Key, fault: str) -> None:
-        self._stop_for(self._scopes[key[0]].component, key[1], fault)
-
-    def _stop_for(self, component: Any, name: str, fault: str) -> None:
-        whose = "spider" if component is self._spider else f"middleware {type(component).__name__}"
-        self._refuse(
-            f"The {whose}'s {name} {fault}, so the result would differ from that of one process. Keep such data in a "
-            f"pipeline, the stats or cb_kwargs. If each process may have its own, give the {whose} "
-            f"local_attributes = [{name!r}]"
-        )
+        self._refuse(refusal(self._scopes[key[0]].component, key[1], fault))
 
     # Starting
 
@@ -224,13 +198,6 @@ class SharedAttributes:
             is_file = isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO)
             if is_file and not value.closed and value.writable() and value not in (sys.stdout, sys.stderr):
                 self._stop(key, "is a file that each process would open and write")
-
-    def watch_drops(self, middlewares: Iterable[Any]) -> None:
-        """Refuse the changing variables of those of the user's downloader middlewares that drop requests."""
-        for each in middlewares:
-            if not any(map(is_built_in, type(each).__mro__)):
-                self._drop_watches.append(watch := _DropWatch(each, self._stop_for))
-                self._spider.crawler.signals.connect(watch.request_ignored, signals.request_ignored)
 
     def forbid_transactions(self) -> None:
         """Call this in a process that will not run `closed()`, where a spider often commits."""

@@ -30,6 +30,7 @@ from crawlframe.settings import BaseSettings, Settings
 from crawlframe.spiders import Spider
 from crawlframe.workers.attributes import SharedAttributes, local_attributes
 from crawlframe.workers.local.channel import Channel
+from crawlframe.workers.local.drops import watch_drops
 from crawlframe.workers.local.items import SentItem, Source, WorkerScraper
 from crawlframe.workers.local.launch import ORPHAN_SECONDS, WorkerConfig, die_with
 from crawlframe.workers.local.logs import LogRelay
@@ -143,8 +144,7 @@ class PipeCoordinator(RemoteCoordinator):
             partial(SharedAttributes, spider, codec, refuse=self.refuse, may_change_in_place=False)
         )
         self.attributes.forbid_transactions()
-        chain = getattr(self.crawler.engine.downloader, "middleware", None)
-        self.attributes.watch_drops(getattr(chain, "middlewares", ()))
+        watch_drops(self.crawler, self.refuse)
         self._stats.forget_set_values()
         self.channel.send("ready", self.attributes.summary())
         self._timer.start(_REPORT_SECONDS)
