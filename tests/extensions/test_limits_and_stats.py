@@ -10,9 +10,9 @@ from tests.support.site import Page
 
 class Endless(Spider):
     def parse(self, response):
-        yield response.follow(response.url, dont_filter=True)
-        if self.mode == "items":
+        if self.mode == "items":  # first, or the next page could come before it
             yield {"n": 1}
+        yield response.follow(response.url, dont_filter=True)
         if self.mode == "errors":
             raise ValueError
 

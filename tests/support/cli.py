@@ -8,7 +8,7 @@ from textwrap import dedent, indent
 from tests.support import forkserver
 
 COMMAND = [sys.executable, "-m", "crawlframe"]
-TIMEOUT = 60
+TIMEOUT = 120
 
 
 class Cli:

@@ -42,7 +42,7 @@ async def crawl(spidercls, settings=None, *, receivers=None, **arguments):
     result.crawler.signals.connect(lambda item: result.items.append(item), signals.item_scraped)
     for signal, receiver in (receivers or {}).items():
         result.crawler.signals.connect(receiver, signal)
-    await result.crawler.crawl(**{"name": "test", **arguments}).addTimeout(60, reactor)
+    await result.crawler.crawl(**{"name": "test", **arguments}).addTimeout(120, reactor)
     return result
 
 

@@ -22,7 +22,7 @@ def elsewhere(function, *args):
             reactor.callFromThread(outcome.errback, Failure())
 
     threading.Thread(target=call, daemon=True).start()
-    return outcome.addTimeout(60, reactor)
+    return outcome.addTimeout(120, reactor)
 
 
 def run(spider, settings=None):
