@@ -10,6 +10,7 @@ import builtins
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,7 +19,7 @@ from typing import Any
 
 from crawlframe._internal.tracebacks import is_users_file
 from crawlframe.settings import Settings
-from crawlframe.utils.conf import enclosing_project_kind
+from crawlframe.utils.project import get_project_settings, inside_project
 
 _listeners: list[Callable[[], None]] = []
 
@@ -48,15 +49,18 @@ class _FirstImport:
 @contextmanager
 def defaults_for(script: Path, settings: Settings) -> Iterator[None]:
     """Give the settings Scrapy's defaults if the user's code imports `scrapy` in the block, outside any project."""
-    plain_import = builtins.__import__
+    plain_import, is_undecided = builtins.__import__, not inside_project()
 
     def take_defaults() -> None:
-        importer = _importing_file()
-        if (importer == str(script) or is_users_file(importer)) and enclosing_project_kind() is None:
+        nonlocal is_undecided
+        if is_undecided and ((importer := _importing_file()) == str(script) or is_users_file(importer)):
             from crawlframe import compat
 
+            is_undecided = False
             compat.install(scrapy_defaults=False)
-            settings.update(compat.use_scrapy_defaults(), "default")
+            compat.use_scrapy_defaults()
+            import_module("scrapy")  # so that a `.scrapy.cfg` in the home folder counts
+            settings.update(get_project_settings())
 
     # No finder hears of a module that a library has imported before.
     def watched_import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:

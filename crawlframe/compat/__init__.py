@@ -53,11 +53,9 @@ def install(*, scrapy_defaults: bool = True) -> None:
         use_scrapy_defaults()
 
 
-def use_scrapy_defaults() -> dict[str, Any]:
-    """Give Scrapy's defaults to the settings that are made from now on, and return them."""
+def use_scrapy_defaults() -> None:
+    """Give Scrapy's defaults to the settings that are made from now on."""
     defaults = vars(default_settings)
-    changed = SCRAPY_DEFAULTS | {
-        name: {path.replace("crawlframe.", "scrapy.", 1): at for path, at in defaults[name].items()} for name in _TABLES
-    }
-    defaults.update(changed)
-    return changed
+    defaults.update(SCRAPY_DEFAULTS)
+    for name in _TABLES:
+        defaults[name] = {path.replace("crawlframe.", "scrapy.", 1): at for path, at in defaults[name].items()}

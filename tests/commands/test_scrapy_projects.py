@@ -95,6 +95,16 @@ def test_runspider_keeps_our_defaults_for_a_file_that_does_not_import_scrapy_its
     assert cli("runspider", "t.py", "-o", "-").stdout == '{"bot": "crawlframebot"}\n'
 
 
+def test_runspider_reads_the_scrapy_cfg_of_the_home_folder_for_a_file_that_imports_scrapy(cli, site, monkeypatch):
+    site["/"] = "<title>Home</title>"
+    monkeypatch.setenv("HOME", str(cli.folder / "home"))
+    cli.write("home/.scrapy.cfg", "[settings]\ndefault = mine")
+    cli.write("mine.py", "import scrapy\nUSER_AGENT = 'mine/1'\nFEED_EXPORT_FIELDS = ['title']")
+    cli.write("tea.py", SPIDER)
+    done = cli("runspider", "tea.py", "-a", f"url={site.url}", "-s", "FEED_EXPORT_FIELDS=agent", "-o", "-")
+    assert done.stdout == '{"agent": "mine"}\n', done.stderr
+
+
 def test_a_script_gets_the_projects_settings_and_can_run_commands(old):
     script = """if True:
         import crawlframe.compat
