@@ -15,6 +15,7 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from pathlib import Path
 from traceback import walk_stack
+from types import FrameType
 from typing import Any
 
 from crawlframe._internal.tracebacks import is_users_file
@@ -30,12 +31,12 @@ def alias_on_demand() -> None:
 
 
 class _FirstImport:
-    """A finder for `sys.meta_path`."""
+    """An import hook that installs the alias when `scrapy` is first imported, and then removes itself."""
 
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if fullname != "scrapy":
             return None
-        if "itemadapter" in Path(_importing_file()).parts:  # it imports Scrapy whenever it can, and needs none
+        if _package_of(_importer()) == "itemadapter":  # it imports Scrapy whenever it can, and needs none
             raise ModuleNotFoundError("No module named 'scrapy'", name="scrapy")
         from crawlframe import compat
 
@@ -53,7 +54,7 @@ def defaults_for(script: Path, settings: Settings) -> Iterator[None]:
 
     def take_defaults() -> None:
         nonlocal is_undecided
-        if is_undecided and ((importer := _importing_file()) == str(script) or is_users_file(importer)):
+        if is_undecided and ((file := _importer().f_code.co_filename) == str(script) or is_users_file(file)):
             from crawlframe import compat
 
             is_undecided = False
@@ -78,6 +79,11 @@ def defaults_for(script: Path, settings: Settings) -> Iterator[None]:
             builtins.__import__ = plain_import
 
 
-def _importing_file() -> str:
-    files = (frame.f_code.co_filename for frame, _ in walk_stack(sys._getframe()))
-    return next(file for file in files if file != __file__ and "importlib" not in file)
+def _importer() -> FrameType:
+    """Return the frame of the code that asked for the import that is under way."""
+    frames = (frame for frame, _ in walk_stack(sys._getframe()))
+    return next(frame for frame in frames if frame.f_globals is not globals() and _package_of(frame) != "importlib")
+
+
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]

@@ -95,6 +95,14 @@ def test_runspider_keeps_our_defaults_for_a_file_that_does_not_import_scrapy_its
     assert cli("runspider", "t.py", "-o", "-").stdout == '{"bot": "crawlframebot"}\n'
 
 
+@pytest.mark.parametrize("folder", ["importlib-notes", "itemadapter"])
+def test_the_name_of_a_scripts_folder_does_not_decide_its_defaults(cli, site, folder):
+    site["/"] = "<title>Home</title>"
+    cli.write(f"work/{folder}/tea.py", SPIDER.replace("import os", "import itemadapter"))
+    done = cli("runspider", f"work/{folder}/tea.py", "-a", f"url={site.url}", "-o", "-")
+    assert done.stdout == '{"title": "Home", "agent": "Scrapy"}\n', done.stderr
+
+
 def test_runspider_reads_the_scrapy_cfg_of_the_home_folder_for_a_file_that_imports_scrapy(cli, site, monkeypatch):
     site["/"] = "<title>Home</title>"
     monkeypatch.setenv("HOME", str(cli.folder / "home"))

@@ -27,6 +27,8 @@ def watch_drops(crawler: Crawler, refuse: Callable[[str], None]) -> None:
 
 
 class _Watch:
+    """Compares one middleware's variables with those it started with, when it has dropped a request."""
+
     def __init__(self, middleware: Any, refuse: Callable[[str], None]) -> None:
         self._middleware, self._refuse = middleware, refuse
         self._at_start = self._digests()
