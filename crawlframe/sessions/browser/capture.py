@@ -27,6 +27,7 @@ class Capture:
         # By the id of the request, in the order in which the page made them.
         self._responses: dict[str, CapturedResponse | None] = {}
         self._awaited: set[str] = set()
+        self._over: set[str] = set()
         self._changed = asyncio.Event()
 
     def start(self, main_frame: str) -> list[Message]:
@@ -78,14 +79,17 @@ class Capture:
         return any(fnmatchcase(each, glob) for glob in self._globs for each in (url, url.partition("?")[0]))
 
     def _requested(self, event: Message) -> None:
+        """Give a request its place. A page reports it when its script ends, which may be after the answer."""
+        request_id = event["requestId"]
+        if "redirectResponse" not in event:
+            self._responses[request_id] = self._responses.pop(request_id, None)
         # A frame's or a worker's own request may end in another process, unseen.
         is_followed = event.get("loaderId") and event.get("type") != "Document"
-        if not (is_followed and self._matches(event["request"])):
-            return
-        if self._responses.setdefault(event["requestId"], None) is None:
-            self._awaited.add(event["requestId"])
+        if is_followed and self._matches(event["request"]) and request_id not in self._over:
+            self._awaited.add(request_id)
 
     def _ended(self, event: Message) -> None:
+        self._over.add(event["requestId"])
         self._awaited.discard(event["requestId"])
         self._changed.set()
 

@@ -44,6 +44,16 @@ async def test_matching_responses_are_kept_in_the_order_that_the_page_asked(eith
     assert response.css("title::text").get() == "thé"
 
 
+async def test_answers_that_come_while_the_asking_script_still_runs_keep_their_order(either, site):
+    """A page reports its requests only when the script ends, and the browser their answers at once."""
+    busy = "for (const end = Date.now() + 500; Date.now() < end; );"
+    site["/"] = f"<script>fetch('/slow'); fetch('/api/quick'); new EventSource('/api/events'); {busy}</script>"
+    site["/slow"], site["/api/slow"], site["/api/quick"] = redirect("/api/slow"), "1", "2"
+    site["/api/events"] = Raw(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\ndata: 1\n\n")
+    response = await either.get(site.url, capture="*/api/*")
+    assert [each.text for each in response.meta["captured"]] == ["1", "2"]
+
+
 async def test_responses_outlast_their_page_and_come_from_the_browsers_cache_too(playwright, site):
     site["/"] = "<script>fetch('/teas?a=1').then(() => location = '/next')</script>"
     site["/next"] = (
