@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 from crawlframe._internal.tracebacks import describe
@@ -51,12 +51,12 @@ class Recorder(BaseRecorder):
         self.open_units.add(unit)
         return Step(unit)
 
+    def step_at_hand(self) -> AbstractContextManager[Step]:
+        """Return a context that gives the current step. What no request is known to have done is a unit by itself."""
+        return nullcontext(step) if (step := current_step()) else self._lone_step()
+
     @contextmanager
-    def step_at_hand(self) -> Iterator[Step]:
-        """Yield the current step. What no request is known to have done is a unit by itself."""
-        if (step := current_step()) is not None:
-            yield step
-            return
+    def _lone_step(self) -> Iterator[Step]:
         step = self.begin(Outcome())
         try:
             yield step
@@ -115,8 +115,6 @@ class Recorder(BaseRecorder):
         self.end(lease.ticket)
 
     def add(self, request: Request, host: str) -> bool:
-        if (step := current_step()) is not None:
-            return self._add(step, request, host)
         with self.step_at_hand() as step:
             return self._add(step, request, host)
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, cast
 from twisted.python.failure import Failure
 
 from crawlframe._internal.tracebacks import describe
-from crawlframe._internal.waiting import wait_for
 from crawlframe.core.scraper import MIN_RESPONSE_SIZE, ItemFlow, Scraper
 from crawlframe.exceptions import DownloadFailedError
 from crawlframe.frontier.codec import Codec
@@ -44,12 +43,11 @@ class WorkerScraper(Scraper):
         _key.set(item_key(item) if self._job.config.job_directory is not None else None)
         return await super().process_item(item, source, pipelines)
 
-    def keep_item(self, item: Any, source: Response | Failure | None) -> Awaitable[Any]:
+    async def keep_item(self, item: Any, source: Response | Failure | None) -> None:
         if source is not self._last[0]:
             self._last = source, self._flatten(source)
         self._job.add_item(item, _key.get(), self._last[1])
         self.crawler.stats.inc_value("item_scraped_count")
-        return wait_for(None)
 
     def _flatten(self, source: Response | Failure | None) -> Source:
         if not isinstance(source, Response):

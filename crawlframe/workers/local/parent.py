@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 
 from crawlframe import signals
-from crawlframe._internal.waiting import spawn, taskless, wait_for
+from crawlframe._internal.waiting import spawn, taskless
 from crawlframe.core.engine import ExecutionEngine, State
 from crawlframe.crawler import Crawler
 from crawlframe.exceptions import JobError
@@ -123,7 +123,8 @@ class ParentEngine(ExecutionEngine):
             self.wake()
 
     async def _enter(self, outcome: Outcome, items: list[SentItem], request: Request | None = None) -> None:
-        await wait_for(self.recorder.admit())
+        if gate := self.recorder.admit():
+            await gate
         try:
             self.results.enter(outcome)
             if items:
