@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 
 import pytest
 from twisted.internet.task import Clock
@@ -31,6 +32,20 @@ async def test_priority_counts_across_hosts(site, other_site):
     receivers = {signals.request_reached_downloader: lambda request: sent.append(request.priority)}
     await crawl(Yielder, {"CONCURRENT_REQUESTS": 1}, outputs=outputs, receivers=receivers)
     assert sent == list(range(9, -1, -1))
+
+
+@pytest.mark.parametrize("source", ["start", "callback"])
+async def test_priority_orders_a_spiders_output_though_the_process_stalls_in_it(site, source):
+    def stalling(response=None):
+        yield Request(site / "low")
+        time.sleep(0.03)
+        yield Request(site / "middle", priority=1)
+        yield Request(site / "high", priority=2)
+
+    site["/"] = ""
+    outputs = stalling() if source == "start" else [Request(site.url, stalling)]
+    await crawl(Yielder, {"CONCURRENT_REQUESTS": 1}, outputs=outputs)
+    assert site.paths[-3:] == ["/high", "/middle", "/low"]
 
 
 async def test_start_requests_come_after_other_requests_of_their_priority(site):
