@@ -30,8 +30,8 @@ AWAITABLE = (types.CoroutineType, Deferred, asyncio.Future)
 
 # How long a loop that always has work may keep the reactor from its sockets and timers.
 TURN_SECONDS = 0.02
-# Its first turn is longer. A spider's output is then queued whole before any is sent, so that the order of a crawl
-# does not hang on a slow import or a busy machine.
+# The first turn of a loop over a spider's output. It is longer, so that a slow import or a busy machine does not let
+# some requests go before the rest are queued, which would change the order of the crawl.
 FIRST_TURN_SECONDS = 0.5
 
 _taskless_code: set[int] = set()
@@ -360,8 +360,8 @@ class Turn:
 
     __slots__ = ("_ends",)
 
-    def __init__(self, seconds: float = FIRST_TURN_SECONDS) -> None:
-        self._ends = monotonic() + seconds
+    def __init__(self, first_seconds: float = TURN_SECONDS) -> None:
+        self._ends = monotonic() + first_seconds
 
     def is_over(self) -> bool:
         return monotonic() > self._ends

@@ -13,7 +13,7 @@ from crawlframe import signals
 from crawlframe._internal.components import load_component
 from crawlframe._internal.outputs import is_asynchronous, iterate
 from crawlframe._internal.tracebacks import describe, user_exc_info, user_traceback
-from crawlframe._internal.waiting import AWAITABLE, Turn, Waiter, spawn, wait_for
+from crawlframe._internal.waiting import AWAITABLE, FIRST_TURN_SECONDS, Turn, Waiter, spawn, wait_for
 from crawlframe.core.events import EventLog
 from crawlframe.core.repeats import RepeatedLinks
 from crawlframe.core.spidermw import OutputChain, SpiderMiddlewareManager
@@ -181,7 +181,7 @@ class Scraper:
         if hasattr(outputs, "__aiter__"):
             await wait_for(self._consume_in_task(outputs, items))  # type: ignore[arg-type]
             return
-        engine, turn = self.crawler.engine, Turn()
+        engine, turn = self.crawler.engine, Turn(FIRST_TURN_SECONDS)
         for output in outputs:
             if isinstance(output, Request):
                 engine.schedule(output)
@@ -192,7 +192,7 @@ class Scraper:
 
     async def _consume_in_task(self, outputs: AsyncIterator[Any], items: ItemFlow) -> None:
         """One task reads an async generator from end to end, as `asyncio.timeout` and task groups require."""
-        engine, turn = self.crawler.engine, Turn()
+        engine, turn = self.crawler.engine, Turn(FIRST_TURN_SECONDS)
         async for output in outputs:
             await self._consume((output,), items)
             if turn.is_over():

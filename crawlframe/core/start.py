@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
-from crawlframe._internal.waiting import Turn, Waiter, begin, spawn
+from crawlframe._internal.waiting import FIRST_TURN_SECONDS, Turn, Waiter, begin, spawn
 from crawlframe.exceptions import USER_ERRORS
 from crawlframe.http import Request
 
@@ -106,7 +106,7 @@ class StartReader:
     async def _read(self) -> None:
         engine, recorder, logins = self._engine, self._engine.recorder, self._logins
         items = engine.scraper.item_flow(None)
-        turn = Turn()
+        turn = Turn(FIRST_TURN_SECONDS)
         outputs: AsyncIterator[Any] = engine.scraper.spidermw.process_start()
         try:
             async for output in outputs:

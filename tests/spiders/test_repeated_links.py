@@ -53,7 +53,9 @@ def made(monkeypatch):
 
 
 @pytest.mark.parametrize("settings", [{}, {"DEPTH_LIMIT": 2}, {"URLLENGTH_LIMIT": 50}, {"JOBDIR": True}], ids=str)
-async def test_the_shortcut_changes_no_item_and_no_count(start, made, settings, tmp_path):
+async def test_the_shortcut_changes_no_item_and_no_count(start, made, settings, tmp_path, monkeypatch):
+    monkeypatch.setattr("crawlframe.core.scraper.FIRST_TURN_SECONDS", 60)  # so that both crawls go in the same order
+
     async def outcome(name, middlewares):
         job = {"JOBDIR": str(tmp_path / name)} if "JOBDIR" in settings else {}
         result = await crawl(Teas, ONE_BY_ONE | settings | job | {"SPIDER_MIDDLEWARES": middlewares}, start_urls=start)

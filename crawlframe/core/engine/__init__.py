@@ -14,16 +14,7 @@ from twisted.python.failure import Failure
 from crawlframe import signals
 from crawlframe._internal.capabilities import ignores_repeats
 from crawlframe._internal.components import bind_hook, load_component
-from crawlframe._internal.waiting import (
-    TURN_SECONDS,
-    Turn,
-    as_deferred,
-    get_reactor,
-    soon_on,
-    spawn,
-    taskless,
-    wait_for,
-)
+from crawlframe._internal.waiting import Turn, as_deferred, get_reactor, soon_on, spawn, taskless, wait_for
 from crawlframe.core.delays import Delays
 from crawlframe.core.downloader import Downloader
 from crawlframe.core.engine.lifecycle import Lifecycle
@@ -172,7 +163,7 @@ class ExecutionEngine(Lifecycle):
             spawn(self.close_spider_async(reason="scheduler_error"))
 
     def _send_requests(self) -> None:
-        turn, has_room = Turn(TURN_SECONDS), False
+        turn, has_room = Turn(), False
         while not self._is_full():
             request = self.scheduler.next_request()
             if request is None:
