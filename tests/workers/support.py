@@ -14,17 +14,18 @@ FOLLOW = """
         yield {"path": "/" + response.url.split("/", 3)[3], "worker": self.crawler.worker}
         yield from response.follow_all(css="a")
 """
-# One worker can be through a small site before the other is up.
+# One worker can be through a small site before the other is up. A worker's stats reach the parent only once it takes
+# requests, and the key is new in each run of a job.
 BOTH_UP = """
     @classmethod
     def from_crawler(cls, crawler):
         if crawler.worker:
-            cls.announce = staticmethod(lambda: open(f"up-{crawler.worker}", "w").close())
-            crawler.signals.connect(cls.announce, __import__("crawlframe").signals.engine_started)
+            cls.announce = staticmethod(lambda: crawler.stats.inc_value(f"up/{cls.os.getppid()}"))
+            crawler.signals.connect(cls.announce, __import__("crawlframe").signals.spider_opened)
         return super().from_crawler(crawler)
 
     async def start(self):
-        while not (self.os.path.exists("up-1") and self.os.path.exists("up-2")):
+        while self.crawler.stats.get_value(f"up/{self.os.getpid()}", 0) < 2:
             await __import__("asyncio").sleep(0.02)
         yield Request(self.start_urls[0], dont_filter=True)
 """
