@@ -20,6 +20,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import NamedTuple
 
+from crawlframe._internal.garbage import lasting_objects
 from crawlframe.settings import default_settings
 
 # Ctrl+C and a service manager signal the whole group. Only the parent is to act on that.
@@ -27,9 +28,12 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 CONFIG_VARIABLE = "CRAWLFRAME_WORKER"
 
 _SHARED_MODULES = (
+    "crawlframe.core.downloader.handlers.http11",
     "crawlframe.core.scheduler",
+    "crawlframe.dupefilters",
     "crawlframe.selector.browser",
     "crawlframe.workers.local.child",
+    "crawlframe.workers.local.parent",
     "twisted.internet.asyncioreactor",  # with TLS, which each worker would otherwise import for itself
 )
 _SHARED_COMPONENTS = ("DOWNLOADER_MIDDLEWARES_BASE", "EXTENSIONS_BASE", "SPIDER_MIDDLEWARES_BASE")
@@ -86,8 +90,9 @@ def prefork(arguments: list[str]) -> None:
     if count < 2 or CONFIG_VARIABLE in os.environ or sys.platform != "linux" or threading.active_count() > 1:
         return
     components = [str(path) for name in _SHARED_COMPONENTS for path in getattr(default_settings, name)]
-    for module in (*_SHARED_MODULES, *(path.rpartition(".")[0] for path in components)):
-        import_module(module)
+    with lasting_objects():
+        for module in (*_SHARED_MODULES, *(path.rpartition(".")[0] for path in components)):
+            import_module(module)
     gc.freeze()  # or a collection would copy every shared page
     before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)  # a worker lifts it once it has handlers
     for _ in range(count):
