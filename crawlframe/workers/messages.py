@@ -9,6 +9,7 @@ from crawlframe.jobs.outcome import Child, Outcome, Task
 
 # Every page sends an outcome down a pipe, and pickle takes several times as long over a class as over a plain tuple.
 Flat = tuple[Any, ...]
+Pace = tuple[int, float]  # the concurrency and the delay that a permit was sent under
 _AS_THEY_ARE = ("url", "claimed", "failures", "reason", "handed_on", "is_complete")
 
 

@@ -25,6 +25,7 @@ class Channel(Int32StringReceiver):
         self._receiver = receiver
         self._on_lost = on_lost
         self._outbox: list[tuple[Any, ...]] = []
+        self._is_due = False
         self.before_flush: Callable[[], None] = lambda: None
         self.is_open = True
         with end:
@@ -35,8 +36,13 @@ class Channel(Int32StringReceiver):
         write_at_once(self.transport)  # in a busy worker, the reactor's next turn comes after the next callback
 
     def send(self, *message: Any) -> None:
-        if not self._outbox:
+        if not self._is_due:
+            self._is_due = True
             call_soon(self.flush)
+        self._outbox.append(message)
+
+    def send_later(self, *message: Any) -> None:
+        """Have a message wait for the next one that is sent, or for `flush`."""
         self._outbox.append(message)
 
     def flush(self) -> None:
@@ -49,7 +55,7 @@ class Channel(Int32StringReceiver):
             # The other end would wait for these messages for ever. A worker's log goes this way too, so it is no use.
             traceback.print_exc()
             self.abort()
-        self._outbox = []
+        self._outbox, self._is_due = [], False
 
     def stringReceived(self, string: bytes) -> None:
         for name, *arguments in pickle.loads(string):

@@ -34,9 +34,10 @@ from crawlframe.workers.local.drops import watch_drops
 from crawlframe.workers.local.items import SentItem, Source, WorkerScraper
 from crawlframe.workers.local.launch import ORPHAN_SECONDS, WorkerConfig, die_with
 from crawlframe.workers.local.logs import LogRelay
+from crawlframe.workers.local.permits import Permits
 from crawlframe.workers.local.prefork import STOP_SIGNALS
 from crawlframe.workers.local.roles import OF_THE_WHOLE_CRAWL
-from crawlframe.workers.messages import Flat, RateLimit, StatsChange, advance_number, flat_outcome
+from crawlframe.workers.messages import Flat, Pace, RateLimit, StatsChange, flat_outcome
 from crawlframe.workers.remote import RemoteCoordinator
 from crawlframe.workers.replica import Update
 from crawlframe.workers.slot import Permit
@@ -117,9 +118,7 @@ class PipeCoordinator(RemoteCoordinator):
         self._items: defaultdict[Outcome, list[SentItem]] = defaultdict(list)
         self._questions: dict[int, Waiter] = {}
         self._numbers = count()
-        # Unused permits that came with their tasks, each with the concurrency and delay that it was given under.
-        self._advances: dict[int, tuple[Task, tuple[int, float]]] = {}
-        self._side_asks: dict[int, str] = {}  # the hosts of the permits that are awaited for no task
+        self._permits = Permits(self)
         self._stats = StatsWatch(crawler.stats, _COUNTED_BY_PARENT)
         self._timer = LoopingCall(self._report)
         self._has_news = self._is_full = self._was_told_to_close = False
@@ -156,6 +155,7 @@ class PipeCoordinator(RemoteCoordinator):
     def _report(self) -> None:
         self.attributes.collect()
         self._send_stats(even_if_same=self.crawler.settings.getbool("MONITOR_DASHBOARD"))
+        self.channel.flush()
 
     def refuse(self, problem: str) -> None:
         """The parent stops the crawl. It gets no more outcomes, so a job has their requests again."""
@@ -170,7 +170,7 @@ class PipeCoordinator(RemoteCoordinator):
 
     def commit(self, outcome: Outcome) -> None:
         if outcome.task is not None:  # it may have ended before it reached the downloader
-            self._return_advance(outcome.task)
+            self._permits.return_advance(outcome.task)
         if self.has_begun:
             self.attributes.collect_assignments()
             super().commit(outcome)
@@ -188,7 +188,7 @@ class PipeCoordinator(RemoteCoordinator):
             items = self._items.pop(outcome, [])
             if outcome.items:  # a component has sent `item_scraped` for them by itself
                 items += [(data, None, None, False) for data in outcome.items.release_packed(self._pack)]
-            self.channel.send("outcome", outcome.task and outcome.task.id, flat_outcome(outcome), items)
+            self._permits.report("outcome", outcome.task and outcome.task.id, flat_outcome(outcome), items)
             self._has_news = True
 
     def _pack(self, item: Any) -> bytes | None:
@@ -216,7 +216,7 @@ class PipeCoordinator(RemoteCoordinator):
             wanted = [key for key in (*_ALWAYS_WANTED, *self._stats.read) if type(key) is str]
             self.channel.send("stats", self.codec.dumps(tuple(parts)), wanted)
 
-    def _ask(self, name: str, *arguments: Any) -> tuple[int, Waiter]:
+    def ask(self, name: str, *arguments: Any) -> tuple[int, Waiter]:
         number = next(self._numbers)
         answer = self._questions[number] = Waiter()
         self.channel.send(name, number, *arguments)
@@ -224,35 +224,13 @@ class PipeCoordinator(RemoteCoordinator):
 
     @taskless
     async def permit(self, host: str, pace: RateLimit, task: Task | None) -> Permit:
-        if task is None:  # the tasks may be waiting for this download, as for robots.txt
-            for other in [other for other, _ in self._advances.values() if other.host == host]:
-                self._return_advance(other)
-        elif host == task.host and self._advances.get(task.id, (task, None))[1] == pace[:2]:
-            del self._advances[task.id]
-            return self._permit(advance_number(task), is_timed=False)
-        else:
-            self._return_advance(task)
-        number, answer = self._ask("permit", host, tuple(pace), task and task.id)
-        if task is None:
-            self._side_asks[number] = host
-        is_timed = await answer
-        self._side_asks.pop(number, None)
-        return self._permit(number, is_timed=is_timed)
-
-    def _permit(self, number: int, *, is_timed: bool) -> Permit:
-        send = self.channel.send
-        return Permit(partial(send, "used", number) if is_timed else lambda: None, partial(send, "release", number))
-
-    def _return_advance(self, task: Task) -> None:
-        if self._advances.pop(task.id, None):
-            self.channel.send("release", advance_number(task))
+        return await self._permits.get(host, pace, task)
 
     def back_off(self, host: str, seconds: float) -> None:
         self.channel.send("back_off", host, seconds)
 
     def downloaded(self, task: Task) -> None:
-        self._return_advance(task)
-        self.channel.send("downloaded", task.id)
+        self._permits.downloaded(task)
 
     async def claim_request(self, outcome: Outcome, lease: Lease, fingerprints: tuple[bytes, ...]) -> bool:
         if self.config.filtering == "parent" and not lease.request.dont_filter:  # this process has no filter
@@ -261,19 +239,19 @@ class PipeCoordinator(RemoteCoordinator):
 
     @taskless
     async def ask_if_new(self, outcome: Outcome, host: str, fingerprints: tuple[bytes, ...]) -> bool:
-        return bool(await self._ask("claim", host, fingerprints, outcome.task and outcome.task.id)[1])
+        return bool(await self.ask("claim", host, fingerprints, outcome.task and outcome.task.id)[1])
 
     @taskless
     async def claim_key(self, outcome: Outcome, key: bytes) -> bool:
-        return bool(await self._ask("claim_key", key, outcome.task and outcome.task.id)[1])
+        return bool(await self.ask("claim_key", key, outcome.task and outcome.task.id)[1])
 
     def release_key(self, outcome: Outcome, key: bytes) -> None:
         self.channel.send("release_key", key, outcome.task and outcome.task.id)
 
     def review(self) -> None:
         engine = self.crawler.engine
-        for task, _ in list(self._advances.values()) if engine.is_logging_in else ():  # the login needs a permit
-            self._return_advance(task)
+        if engine.is_logging_in:  # the login needs a permit
+            self._permits.return_advances()
         if (is_full := engine.scraper.needs_backout() or engine.is_logging_in) != self._is_full:
             self._is_full = is_full
             self.channel.send("full", is_full)
@@ -300,13 +278,14 @@ class PipeCoordinator(RemoteCoordinator):
 
     # From the parent
 
-    def on_task(self, flat: Flat, record: Flat, pace: tuple[int, float] | None) -> None:
-        task = Task(*flat)
-        if pace is not None:
-            self._advances[task.id] = task, pace
-        if task.host in self._side_asks.values():  # the two have crossed in the pipe
-            self._return_advance(task)
-        self.take(task, Record(*record))
+    def on_task(self, flat: Flat, record: Flat, pace: Pace | None) -> None:
+        self._permits.begin(Task(*flat), Record(*record), pace)
+
+    def on_spare(self, flat: Flat, record: Flat) -> None:
+        self._permits.spares.add(Task(*flat), Record(*record))
+
+    def on_begin(self, flat: Flat, pace: Pace | None) -> None:
+        self._permits.begin_spare(Task(*flat), pace)
 
     def on_answer(self, number: int, answer: Any) -> None:
         self._questions.pop(number).resolve(answer)

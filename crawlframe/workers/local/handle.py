@@ -6,7 +6,7 @@ import logging
 import signal
 import subprocess
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from crawlframe import signals
 from crawlframe._internal.statkeys import all_stats
@@ -21,7 +21,8 @@ from crawlframe.workers.attributes import Key
 from crawlframe.workers.local.channel import Channel
 from crawlframe.workers.local.items import SentItem
 from crawlframe.workers.local.launch import CommandLine, WorkerConfig, launch
-from crawlframe.workers.messages import Flat, StatsChange, Vote, advance_number, outcome_from
+from crawlframe.workers.local.spares import MOST_SPARES, ParentSlot, Spares
+from crawlframe.workers.messages import Flat, Pace, StatsChange, Vote, advance_number, outcome_from
 from crawlframe.workers.replica import Update
 from crawlframe.workers.slot import ForWorker
 from crawlframe.workers.stats import merge_stats
@@ -54,23 +55,63 @@ class WorkerHandle:
         self.vote: Waiter | None = None
         self.is_ready = self.is_full = self.has_worked = self.has_closed = False
         self._permits: dict[int, _Permit] = {}
+        self._spares: Spares[Run] = Spares()  # they are in `runs` too
         self._totals: dict[str, Any] = {}  # the stats that it was last told
 
     @property
     def has_room(self) -> bool:
         return self.is_ready and not self.is_full and self.suspect is None
 
+    @property
+    def load(self) -> int:
+        """Return how many of its runs have begun."""
+        return len(self.runs) - self._spares.total
+
+    def has_room_for_spare(self, host: str) -> bool:
+        """A spare needs a download to follow."""
+        if spares := self._spares.of(host):
+            return len(spares) < MOST_SPARES
+        return any(run.is_in_downloader and run.task.host == host for run in self.runs.values())
+
     def give(self, run: Run) -> None:
-        """A host with no delay has its permit sent along, which halves the messages for a page."""
         self.runs[run.task.id] = run
-        slot, pace = self._engine.downloader.slot(run.task.host), None
+        self.channel.send("task", tuple(run.task), tuple(run.record), self._advance(run))
+
+    def give_spare(self, run: Run) -> None:
+        self.runs[run.task.id] = run
+        self._spares.add(run.task, run)
+        self.channel.send("spare", tuple(run.task), tuple(run.record))
+
+    def _advance(self, run: Run) -> Pace | None:
+        """Take a run's permit now if its host has no delay, which halves the messages for a page. Return the pace."""
+        slot = self._engine.downloader.slot(run.task.host)
         is_paced = slot.delay or slot.least_delay or slot.queue or self._engine.master is not None
-        if not is_paced and len(slot.transferring) < slot.concurrency:
-            permit = self._permits[advance_number(run.task)] = _Permit(slot)
-            slot.acquire(permit)
-            run.end_promise()
-            pace = slot.concurrency, slot.delay
-        self.channel.send("task", tuple(run.task), tuple(run.record), pace)
+        if is_paced or len(slot.transferring) >= slot.concurrency:
+            return None
+        permit = self._permits[advance_number(run.task)] = _Permit(slot)
+        slot.acquire(permit)
+        run.end_promise()
+        return slot.concurrency, slot.delay
+
+    def _begin_spare(self, host: str) -> None:
+        """Take the newest, since the worker may be passing a permit to the oldest."""
+        *_, run = self._spares.of(host).values()
+        self._spares.pop(run.task)
+        run.enter_downloader()
+        self.channel.send("begin", tuple(run.task), self._advance(run))
+
+    def begin_spares(self) -> None:
+        """Give the permits that nobody has taken to spares, which may be waiting behind downloads that hang."""
+        downloader = self._engine.downloader
+        for host in list(self._spares.hosts):
+            while self._spares.of(host) and downloader.slot(host).has_free_permit and not downloader.needs_backout():
+                self._begin_spare(host)
+
+    def _leave_downloader(self, run: Run) -> None:
+        """If the run has not passed its place on, a spare gets it now."""
+        if run.is_in_downloader and self._spares.of(run.task.host):
+            self._begin_spare(run.task.host)
+        run.leave_downloader()
 
     def on_ready(self, attributes: dict[Key, bytes]) -> None:
         self._pool.welcome(self, attributes)
@@ -117,12 +158,24 @@ class WorkerHandle:
         permit = self._permits.pop(number)
         permit.slot.release(permit)  # type: ignore[arg-type]
 
+    def on_pass_on(self, task_id: int, heir_id: int) -> None:
+        run, heir = self.runs[task_id], self.runs[heir_id]
+        if advance_number(heir.task) in self._permits:  # it has crossed `begin` in the pipe
+            self.on_release(advance_number(run.task))
+            return
+        permit = self._permits[advance_number(heir.task)] = self._permits.pop(advance_number(run.task))
+        if self._spares.pop(heir.task):
+            heir.enter_downloader()
+            run.leave_downloader()
+        heir.end_promise()
+        cast(ParentSlot, permit.slot).pass_on()
+
     def on_back_off(self, host: str, seconds: float) -> None:
         self._engine.downloader.back_off(host, seconds)
         self._pool.spread_back_off(host, seconds)
 
     def on_downloaded(self, task_id: int) -> None:
-        self.runs[task_id].leave_downloader()
+        self._leave_downloader(self.runs[task_id])
 
     def on_claim(self, number: int, host: str, fingerprints: tuple[bytes, ...], task_id: int | None) -> None:
         run = None if task_id is None else self.runs[task_id]
@@ -149,8 +202,10 @@ class WorkerHandle:
         if task_id is None:
             self._engine.take_loose_outcome(outcome, items)
         else:
-            self.runs[task_id].items = items
-            self._pool.run_ended(self, self.runs.pop(task_id), outcome)
+            run = self.runs.pop(task_id)
+            run.items = items
+            self._leave_downloader(run)
+            self._pool.run_ended(self, run, outcome)
 
     def on_unwritten(self, cause: str, item: str) -> None:
         self._pool.unwritten.note("Cannot pass an item on to the parent", cause, item)

@@ -25,6 +25,7 @@ from crawlframe.workers.local.handle import WorkerHandle
 from crawlframe.workers.local.items import SentItem
 from crawlframe.workers.local.launch import CommandLine, WorkerConfig
 from crawlframe.workers.local.roles import Roles
+from crawlframe.workers.local.spares import ParentSlot
 from crawlframe.workers.messages import Vote
 from crawlframe.workers.replica import Replica
 
@@ -38,17 +39,17 @@ logger = logging.getLogger("crawlframe.workers")
 MOST_DEATHS = 3
 _POLL_SECONDS = 0.02
 _EXIT_SECONDS = 30
+_COUNT_LIMITS = ("CLOSESPIDER_ITEMCOUNT", "CLOSESPIDER_PAGECOUNT")
 
 
 class Run:
-    """A request that is with the workers. Until it has its permit, its host's slot expects it."""
+    """A request that is with the workers."""
 
     def __init__(self, engine: ParentEngine, request: Request, task: Task, record: Record) -> None:
         self._engine = engine
-        self._request: Request | None = request
-        self._slot: Slot | None = engine.downloader.slot(task.host)
-        self._slot.expected += 1
-        engine.downloader.active.append(request)
+        self._request = request
+        self._slot: Slot | None = None
+        self.is_in_downloader = False
         self.url = request.url
         self.task, self.record = task, record
         self.step = current_step()  # the parent's own, if it has a job
@@ -58,6 +59,13 @@ class Run:
         self.keys: set[bytes] = set()  # held in `engine.claims`
         self.deaths = 0
 
+    def enter_downloader(self) -> None:
+        """Count it towards the limits. Until it has its permit, its host's slot expects it."""
+        self.is_in_downloader = True
+        self._engine.downloader.active.append(self._request)
+        self._slot = slot = self._engine.downloader.slot(self.task.host)
+        slot.expected += 1
+
     def end_promise(self) -> None:
         slot, self._slot = self._slot, None
         if slot is not None:
@@ -66,9 +74,9 @@ class Run:
 
     def leave_downloader(self) -> None:
         self.end_promise()
-        request, self._request = self._request, None
-        if request is not None:
-            self._engine.downloader.active.remove(request)
+        if self.is_in_downloader:
+            self.is_in_downloader = False
+            self._engine.downloader.active.remove(self._request)
             self._engine.wake()
 
 
@@ -89,8 +97,11 @@ class Pool:
         self.deaths = defaultdict[int, list[str]](list)  # how the replaced workers of each number ended
         self._is_closing = False
         self._closed = Latch()
-        self._watch = LoopingCall(self._look_for_the_dead)
+        self._watch = LoopingCall(self._look_after_workers)
         self._watch.clock = engine.clock
+        # Redis has to give each permit, and spares would overshoot a limit.
+        if engine.master is None and not any(map(engine.settings.getfloat, _COUNT_LIMITS)):
+            engine.downloader.slot_class = partial(ParentSlot, self.taker_of_spare)
 
     def start(self) -> None:
         crawler = self.engine.crawler
@@ -146,7 +157,20 @@ class Pool:
         return any(worker.has_room for worker in self._workers)
 
     def submit(self, run: Run) -> None:
-        min((each for each in self._workers if each.has_room), key=lambda each: len(each.runs)).give(run)
+        if worker := self.taker_of_spare(self.engine.downloader.slot(run.task.host)):
+            worker.give_spare(run)
+        else:
+            run.enter_downloader()
+            min((each for each in self._workers if each.has_room), key=lambda each: each.load).give(run)
+
+    def taker_of_spare(self, slot: Slot) -> WorkerHandle | None:
+        """Return the worker to send a spare of this host to. One with more than its share has to give permits back."""
+        if not isinstance(slot, ParentSlot) or not slot.takes_spares:
+            return None
+        workers = [each for each in self._workers if each.has_room]
+        fair_load = 1 + min((each.load for each in workers), default=0)
+        takers = [each for each in workers if each.load <= fair_load and each.has_room_for_spare(slot.key)]
+        return min(takers, key=lambda each: len(each.runs), default=None)
 
     def run_ended(self, worker: WorkerHandle, run: Run, outcome: Outcome) -> None:
         if worker.suspect is run:
@@ -187,13 +211,14 @@ class Pool:
             worker.channel.send("idle")
         return [await waiter for waiter in waiters]
 
-    # Deaths
-
-    def _look_for_the_dead(self) -> None:
-        """A process that the worker forked can keep its pipe open."""
+    def _look_after_workers(self) -> None:
         for worker in self._workers:
             if worker.process.poll() is not None and worker.channel.is_open:
-                worker.channel.close()
+                worker.channel.close()  # a process that the worker forked can keep its pipe open
+            elif worker.is_ready:
+                worker.begin_spares()
+
+    # Deaths
 
     def part_with(self, worker: WorkerHandle) -> None:
         if worker in self.replica.peers:
