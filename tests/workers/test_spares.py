@@ -65,7 +65,7 @@ def test_one_request_at_a_time_keeps_the_order_of_one_process(crawl, site):
 
 @pytest.mark.parametrize("limit", ["CLOSESPIDER_ITEMCOUNT", "CLOSESPIDER_PAGECOUNT"])
 def test_a_limit_is_passed_only_by_the_requests_under_way(crawl, site, limit):
-    grow_tree(site, 300)
+    site["/0"], site.default = links(*range(1, 300)), Page(seconds=0.002)
     crawl(QUICK + SHARED, CONCURRENT_REQUESTS_PER_DOMAIN=2, **{limit: 150})
     assert 150 <= len(site.paths) <= 156
 
@@ -94,19 +94,23 @@ def test_a_worker_that_is_late_gets_its_share(crawl, site):
     def from_crawler(cls, crawler):
         while crawler.worker == 2 and not cls.os.path.exists("under way"):
             __import__("time").sleep(0.02)
+        cls.announce = staticmethod(lambda: crawler.stats.inc_value(f"up/{crawler.worker}"))
+        crawler.signals.connect(cls.announce, __import__("crawlframe").signals.spider_opened)
         return super().from_crawler(crawler)
 
     def parse(self, response):
         yield {"path": response.url}
         yield from response.follow_all(css="a")
-        self.crawler.stats.inc_value(f"pages/{self.crawler.worker}")
-        if self.crawler.stats.get_value("item_scraped_count", 0) > 150:
+        stats = self.crawler.stats
+        stats.inc_value(f"pages/{self.crawler.worker}")
+        if stats.get_value("item_scraped_count", 0) > 150:
             open("under way", "w").close()
-        if self.crawler.stats.get_value("pages/2", 0) > 50:
-            raise __import__("crawlframe").exceptions.CloseSpider("shared")
+        stats.inc_value("with_both", stats.get_value("up/2", 0))
+        if stats.get_value("with_both") > 400:
+            raise __import__("crawlframe").exceptions.CloseSpider
     """
     site.default = lambda hit: Page(links(int(hit.path[1:]) + 99), seconds=0.005)
-    assert stat(crawl(QUICK + body, CLOSESPIDER_TIMEOUT=30), "finish_reason") == "shared"
+    assert stat(crawl(QUICK + body), "pages/2") > 50
 
 
 @pytest.mark.parametrize(
