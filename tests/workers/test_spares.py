@@ -70,6 +70,18 @@ def test_a_limit_is_passed_only_by_the_requests_under_way(crawl, site, limit):
     assert 150 <= len(site.paths) <= 156
 
 
+def test_requests_that_went_ahead_wait_out_a_back_off(crawl, site):
+    site["/0"], site.default = links(*range(1, 300)), Page(seconds=0.02)
+    site["/150"] = [Page(status=429, headers={"Retry-After": 2}), ""]
+    named = "    user_agent = property(lambda self: str(self.crawler.worker))"
+    crawl(QUICK + named + SHARED, CONCURRENT_REQUESTS_PER_DOMAIN=2)
+    assert (len(set(crawl.paths)), len(crawl.paths), len(site.paths)) == (300, 300, 301)
+    refused = site.hits[site.paths.index("/150")]
+    early = [hit.headers["User-Agent"] for hit in site.hits if 0 < hit.time - refused.time < 1.9]
+    assert refused.headers["User-Agent"] in ("1", "2")
+    assert early.count(refused.headers["User-Agent"]) <= 2  # the other worker goes on until it is told
+
+
 def test_no_request_waits_for_a_download_that_hangs(crawl, site):
     site["/0"] = links(*range(1, 300))
     all_asked = threading.Event()

@@ -155,7 +155,7 @@ class PipeCoordinator(RemoteCoordinator):
     def _report(self) -> None:
         self.attributes.collect()
         self._send_stats(even_if_same=self.crawler.settings.getbool("MONITOR_DASHBOARD"))
-        self.channel.flush()
+        self.channel.flush()  # the news that was gathered
 
     def refuse(self, problem: str) -> None:
         """The parent stops the crawl. It gets no more outcomes, so a job has their requests again."""
