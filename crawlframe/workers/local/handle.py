@@ -68,7 +68,7 @@ class WorkerHandle:
         return len(self.runs) - self._spares.total
 
     def has_room_for_spare(self, host: str) -> bool:
-        """A spare needs a download to follow."""
+        """Return whether it can take one more spare of this host. It needs a download there, whose permit to pass."""
         if spares := self._spares.of(host):
             return len(spares) < MOST_SPARES
         return any(run.is_in_downloader and run.task.host == host for run in self.runs.values())
@@ -94,7 +94,7 @@ class WorkerHandle:
         return slot.concurrency, slot.delay
 
     def _begin_spare(self, host: str) -> None:
-        """Take the newest, since the worker may be passing a permit to the oldest."""
+        """Tell the worker to run a spare of this host: the newest, since it may be passing a permit to the oldest."""
         *_, run = self._spares.of(host).values()
         self._spares.pop(run.task)
         run.enter_downloader()
@@ -108,7 +108,7 @@ class WorkerHandle:
                 self._begin_spare(host)
 
     def _leave_downloader(self, run: Run) -> None:
-        """If the run has not passed its place on, a spare gets it now."""
+        """Stop counting a run as a download. If it has passed its permit to no spare, begin one in its place."""
         if run.is_in_downloader and self._spares.of(run.task.host):
             self._begin_spare(run.task.host)
         run.leave_downloader()
@@ -159,6 +159,7 @@ class WorkerHandle:
         permit.slot.release(permit)  # type: ignore[arg-type]
 
     def on_pass_on(self, task_id: int, heir_id: int) -> None:
+        """Move a run's permit to the spare that the worker has begun with it."""
         run, heir = self.runs[task_id], self.runs[heir_id]
         if advance_number(heir.task) in self._permits:  # it has crossed `begin` in the pipe
             self.on_release(advance_number(run.task))

@@ -19,6 +19,8 @@ _FEW_SPARES = 4  # with so many left, the worker reports, so that more come befo
 
 
 class Permits:
+    """Gets a worker the permit for each download, and holds the spares that wait for one."""
+
     def __init__(self, job: PipeCoordinator) -> None:
         self._job = job
         self._advances: dict[int, tuple[Task, Pace]] = {}  # unused permits that came with their tasks
@@ -62,7 +64,7 @@ class Permits:
         self.report("downloaded", task.id)
 
     def report(self, *message: Any) -> None:
-        """Send news of a task. While permits go from task to task, the parent does not wait for it."""
+        """Send the parent a message about a task. While permits are being passed on, it goes with the next batch."""
         channel = self._job.channel
         (channel.send_later if self._is_passing_on else channel.send)(*message)
 

@@ -23,7 +23,7 @@ QUICK_SECONDS = 0.5
 
 
 class Spares(Generic[_T]):
-    """The spares of one worker. It and its parent each have such a list."""
+    """The spares of one worker, by host. The worker keeps their records in one, and the parent their runs."""
 
     def __init__(self) -> None:
         self.total = 0
@@ -65,9 +65,8 @@ class ParentSlot(Slot):
         """Whether the host is quick, and lacks only permits. A host with one permit keeps the queue's exact order."""
         if self.concurrency == 1 or self.delay or self.least_delay or self.queue or self.has_free_permit:
             return False
-        now = self._clock.seconds()
-        is_quick = len(self._ends) == QUICK_PAGES and now - self._ends[0] < QUICK_SECONDS
-        return bool(is_quick and now >= self.backoff_until)
+        is_quick = len(self._ends) == QUICK_PAGES and self._clock.seconds() - self._ends[0] < QUICK_SECONDS
+        return is_quick and not self.backoff_left()
 
     def is_ready(self) -> bool:
         return self.has_free_permit or self._taker_of_spare(self) is not None
