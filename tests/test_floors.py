@@ -9,8 +9,9 @@ from crawlframe import Request, Selector
 from crawlframe.pipelines.storage.server import StorageError
 from tests.pipelines.test_files import column, download
 from tests.support.crawling import Yielder, crawl, fetch
+from tests.support.ports import unused_port
 from tests.support.servers import redis_servers  # noqa: F401
-from tests.support.site import Page, unused_port
+from tests.support.site import Page
 
 
 @pytest.mark.parametrize(

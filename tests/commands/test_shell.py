@@ -7,7 +7,8 @@ import threading
 import pytest
 
 from tests.support.cli import COMMAND, refusal
-from tests.support.site import Page, redirect, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page, redirect
 
 
 @pytest.fixture(autouse=True)

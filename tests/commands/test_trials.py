@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import refusal
-from tests.support.site import Page, links, redirect, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page, links, redirect
 
 PIPELINE = """
     class Opens:

@@ -10,7 +10,8 @@ from crawlframe.core.engine import ExecutionEngine
 from crawlframe.core.scheduler import Scheduler
 from crawlframe.exceptions import CloseSpider, DontCloseSpider, IgnoreRequest
 from tests.support.crawling import Follower, Yielder, crawl, fetch, path_of, paths
-from tests.support.site import Page, links, redirect, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page, links, redirect
 
 ONE_AT_A_TIME = {"CONCURRENT_REQUESTS": 1}
 

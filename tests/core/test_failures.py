@@ -6,7 +6,7 @@ from crawlframe import Request, Spider
 from crawlframe.core.engine import ExecutionEngine
 from crawlframe.utils.test import get_crawler
 from tests.support.crawling import Yielder, crawl
-from tests.support.site import unused_port
+from tests.support.ports import unused_port
 
 
 async def test_a_download_error_is_logged_though_its_errback_raises_another(caplog):

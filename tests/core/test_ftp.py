@@ -21,7 +21,7 @@ from crawlframe.exceptions import (
 from crawlframe.http import HtmlResponse
 from crawlframe.utils.test import get_crawler
 from tests.support import crawling
-from tests.support.site import unused_port
+from tests.support.ports import unused_port
 from tests.support.storage import FtpServer
 
 BIG = bytes(range(256)) * 4000

@@ -29,7 +29,7 @@ from crawlframe.utils.test import get_crawler
 from tests.support import crawling
 from tests.support.cli import refusal
 from tests.support.http2 import Hypercorn, Scripted
-from tests.support.site import unused_port
+from tests.support.ports import unused_port
 from tests.support.tls import AUTHORITY, trusted
 
 __all__ = ["trusted"]

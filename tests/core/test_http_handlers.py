@@ -21,7 +21,8 @@ from crawlframe.exceptions import (
 )
 from crawlframe.http import HtmlResponse, JsonResponse, Response, TextResponse, XmlResponse
 from tests.support.clients import fetch, without_curl
-from tests.support.site import Page, Raw, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page, Raw
 from tests.support.tls import server_context, trusted
 
 OK = b"HTTP/1.1 200 OK\r\n"

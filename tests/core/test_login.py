@@ -12,8 +12,9 @@ from crawlframe.spiders import CrawlSpider, Rule
 from tests.support.crawling import crawl
 from tests.support.fleet import Fleet
 from tests.support.jobs import Jobs, read_items
+from tests.support.ports import unused_port
 from tests.support.servers import Server, redis_server, redis_servers
-from tests.support.site import Page, links, redirect, unused_port
+from tests.support.site import Page, links, redirect
 
 __all__ = ["redis_server", "redis_servers"]
 

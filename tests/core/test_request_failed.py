@@ -1,6 +1,7 @@
 from crawlframe import Request, Spider, signals
 from tests.support.crawling import crawl
-from tests.support.site import Page, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page
 
 
 async def test_each_request_that_fails_is_announced_once(site):

@@ -13,8 +13,9 @@ from crawlframe import Request
 from crawlframe.core.client.socks import Handshake
 from crawlframe.exceptions import DownloadConnectionRefusedError, TunnelError
 from tests.support.crawling import Follower, crawl, fetch
+from tests.support.ports import unused_port
 from tests.support.realproxies import PASSWORD, USER, RealProxies
-from tests.support.site import Page, Raw, redirect, unused_port
+from tests.support.site import Page, Raw, redirect
 from tests.support.tls import server_context, trusted
 
 __all__ = ["trusted"]

@@ -9,7 +9,8 @@ from crawlframe import Request
 from crawlframe.downloadermiddlewares import robotstxt
 from crawlframe.exceptions import DownloadConnectionRefusedError, is_failure
 from tests.support import crawling
-from tests.support.site import Page, Raw, redirect, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page, Raw, redirect
 
 RULES = "User-agent: *\nDisallow: /staff\n"
 PADDING = "# " + "x" * 97 + "\n"

@@ -17,7 +17,8 @@ from crawlframe.linkextractors import LinkExtractor
 from crawlframe.settings import Settings
 from crawlframe.spiders import CrawlSpider, Rule, SitemapSpider
 from tests.support.cli import refusal
-from tests.support.site import Page, links, redirect, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page, links, redirect
 
 
 class Told(str):

@@ -10,7 +10,8 @@ from crawlframe.jobs.report import read_report, retry_failed
 from tests.support.cli import Cli, refusal
 from tests.support.crawling import Follower, path_of
 from tests.support.jobs import read_items, read_paths
-from tests.support.site import Page, links, redirect, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page, links, redirect
 
 
 def reasons():

@@ -9,7 +9,8 @@ from crawlframe.linkextractors import LinkExtractor
 from crawlframe.spiders import CrawlSpider, Rule
 from tests.support.crawling import Follower, crawl, paths
 from tests.support.jobs import grow_tree
-from tests.support.site import Page, links, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page, links
 
 
 class Plain(Follower):

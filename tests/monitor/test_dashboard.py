@@ -18,7 +18,8 @@ from tests.support.crawling import Follower, crawl
 from tests.support.fleet import until
 from tests.support.jobs import read_paths
 from tests.support.library import Pages, elsewhere, run
-from tests.support.site import Page, links, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page, links
 
 
 class Waits(Spider):

@@ -10,8 +10,9 @@ from tests.support.crawling import Follower, crawl
 from tests.support.fleet import until
 from tests.support.jobs import grow_tree, read_paths
 from tests.support.library import Pages, run
+from tests.support.ports import unused_port
 from tests.support.servers import CarbonServer, eventually
-from tests.support.site import Page, unused_port
+from tests.support.site import Page
 
 TOTAL = "crawlframe.test.total"
 

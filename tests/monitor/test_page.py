@@ -10,7 +10,7 @@ from tests.monitor.support import client_of, grow_endlessly, total, watched
 from tests.support.crawling import Follower
 from tests.support.fleet import until
 from tests.support.library import elsewhere
-from tests.support.site import unused_port
+from tests.support.ports import unused_port
 
 MARKUP = "<img src=x onerror=document.title='run'></script><b>"
 CHARTS = [

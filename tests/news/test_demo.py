@@ -12,7 +12,7 @@ from crawlframe import Spider
 from crawlframe.demo import articles
 from crawlframe.demo.server import PAGES_AT_A_STRETCH
 from tests.support.crawling import crawl, fetch
-from tests.support.site import unused_port
+from tests.support.ports import unused_port
 
 AS_THEY_COME = {"HTTPERROR_ALLOW_ALL": True, "RETRY_ENABLED": False, "RETRY_AFTER_LONGEST_WAIT": 0}
 

@@ -12,8 +12,8 @@ from crawlframe.demo import articles
 from crawlframe.demo.pages import Page
 from tests.news.truth import in_order, read_threads, true_articles, true_comments, true_threads
 from tests.support.cli import refusal
+from tests.support.ports import unused_port
 from tests.support.servers import eventually
-from tests.support.site import unused_port
 
 PLAIN = "crawl", "news", "-s", "USE_BROWSER=0"
 

@@ -11,7 +11,8 @@ from crawlframe.exceptions import DropItem
 from crawlframe.pipelines.files import FilesPipeline
 from crawlframe.pipelines.media import FileException, MediaPipeline
 from tests.support.crawling import Yielder, crawl
-from tests.support.site import Page, redirect, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page, redirect
 from tests.support.storage import contents_of
 
 

@@ -18,8 +18,8 @@ from tests.pipelines.databases import PASSWORD, Database, numbered
 from tests.pipelines.test_files import logged
 from tests.support.crawling import Yielder, crawl
 from tests.support.jobs import grow_tree
+from tests.support.ports import unused_port
 from tests.support.postgres import PostgresServer
-from tests.support.site import unused_port
 
 MOMENT = datetime.datetime(2024, 2, 29, 12, 30, 0, 123456)
 

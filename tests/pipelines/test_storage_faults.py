@@ -14,7 +14,7 @@ from tests.pipelines.test_files import logged
 from tests.support.cli import refusal
 from tests.support.crawling import Follower, Yielder, crawl
 from tests.support.jobs import grow_tree
-from tests.support.site import unused_port
+from tests.support.ports import unused_port
 
 LOGIN = quote(PASSWORD, safe="")
 

@@ -16,7 +16,8 @@ from crawlframe.pipelines.files import FilesPipeline, FSFilesStore, S3FilesStore
 from crawlframe.pipelines.media import FileException
 from crawlframe.pipelines.stores import inside
 from tests.pipelines.test_files import column, download
-from tests.support.site import Page, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page
 from tests.support.storage import FTP_PASSWORD, contents_of
 
 

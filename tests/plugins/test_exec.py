@@ -7,7 +7,7 @@ from pathlib import Path
 import requests
 
 from tests.plugins.support import serving
-from tests.support.site import unused_port
+from tests.support.ports import unused_port
 
 SPIDER = """
 import scrapy

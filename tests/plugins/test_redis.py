@@ -4,8 +4,9 @@ import pytest
 import redis
 
 from tests.plugins.support import crawl, serving
+from tests.support.ports import unused_port
 from tests.support.servers import program
-from tests.support.site import links, unused_port
+from tests.support.site import links
 
 
 @pytest.fixture

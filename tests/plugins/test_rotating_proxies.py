@@ -3,8 +3,8 @@ from contextlib import ExitStack
 import pytest
 
 from tests.plugins.support import crawl
+from tests.support.ports import unused_port
 from tests.support.proxy import Proxy
-from tests.support.site import unused_port
 
 PAGES = 60  # the plugin picks proxies at random, and this many make it all but certain that it tries each
 

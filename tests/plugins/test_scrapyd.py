@@ -6,8 +6,9 @@ import pytest
 import requests
 
 from tests.plugins.support import serving
+from tests.support.ports import unused_port
 from tests.support.servers import eventually
-from tests.support.site import Page, unused_port
+from tests.support.site import Page
 
 SPIDER = """
 import scrapy

@@ -12,7 +12,8 @@ from crawlframe.exceptions import IgnoreRequest
 from crawlframe.linkextractors import LinkExtractor
 from crawlframe.pipelines.files import FilesPipeline
 from tests.support.crawling import crawl
-from tests.support.site import Page, links, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page, links
 from tests.support.storage import contents_of
 
 REFUSED = "localurls/request_ignored_count"

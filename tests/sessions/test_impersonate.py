@@ -12,8 +12,9 @@ from crawlframe.exceptions import DownloadFailedError, IgnoreRequest, TunnelErro
 from crawlframe.sessions import HttpSession, ImpersonateSession
 from tests.sessions.support import basic, fetch_in, sent
 from tests.support.http2 import Scripted
+from tests.support.ports import unused_port
 from tests.support.realproxies import PASSWORD, RealProxies
-from tests.support.site import Page, Raw, redirect, unused_port
+from tests.support.site import Page, Raw, redirect
 from tests.support.tls import AUTHORITY, server_context, trusted
 
 __all__ = ["trusted"]

@@ -9,7 +9,8 @@ from crawlframe.link import Link
 from crawlframe.linkextractors import LinkExtractor
 from crawlframe.spiders import CrawlSpider, Rule
 from tests.support.crawling import crawl, path_of
-from tests.support.site import Page, links, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page, links
 
 PAGE = HtmlResponse(
     "http://shop.test/dir/page",

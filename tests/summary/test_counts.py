@@ -14,7 +14,8 @@ from tests.support.crawling import Follower, Yielder, crawl, path_of
 from tests.support.fleet import until
 from tests.support.jobs import grow_tree
 from tests.support.library import Pages, run
-from tests.support.site import Page, links, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page, links
 
 
 class Shop(Spider):

@@ -9,7 +9,8 @@ import pytest
 from crawlframe import Request, Spider, signals
 from crawlframe.exceptions import CloseSpider, DropItem
 from tests.support.crawling import Follower, Yielder, crawl
-from tests.support.site import Page, links, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page, links
 
 
 class Scripted(Spider):
@@ -169,7 +170,8 @@ async def test_a_pipeline_that_cannot_commit_fails_the_crawl():
 
 
 @pytest.mark.parametrize("outage", ["503", "refused"])
-async def test_a_stale_page_counts_as_the_error_that_it_stands_in_for(site, tmp_path, outage):
+async def test_a_stale_page_counts_as_the_error_that_it_stands_in_for(sites, tmp_path, outage):
+    site = sites(port=unused_port())  # so that no other test's site takes its place once it is stopped
     site.default = Page("", headers={"ETag": '"1"', "Cache-Control": "max-age=0"})
     policy, urls = "crawlframe.extensions.httpcache.RFC2616Policy", [site / number for number in range(3)]
     settings = {"HTTPCACHE_ENABLED": True, "HTTPCACHE_DIR": str(tmp_path), "HTTPCACHE_POLICY": policy}

@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 import pytest
 
+from tests.support.ports import unused_port
 from tests.support.servers import Server
-from tests.support.site import unused_port
 
 
 def _programs():

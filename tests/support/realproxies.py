@@ -5,7 +5,7 @@ import socket
 import subprocess
 import time
 
-from tests.support.site import unused_port
+from tests.support.ports import unused_port
 
 USER, PASSWORD = "ann", "s3cret-tea"
 

@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.support.site import unused_port
+from tests.support.ports import unused_port
 
 CLUSTER_SLOTS = 16384
 TOOLS = Path(__file__).parents[2] / ".tools/mongodb/bin"

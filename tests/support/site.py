@@ -1,6 +1,5 @@
 """A real HTTP server on loopback, whose pages a test sets and whose log it reads."""
 
-import socket
 import threading
 import time
 from contextlib import suppress
@@ -44,22 +43,17 @@ def links(*targets):
     return "<html><body>" + "".join(f'<a href="{target}">to {target}</a>' for target in targets) + "</body></html>"
 
 
-def unused_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 class Site:
     """`site[path] = page`: text, a Page, a Raw, a list of them to give in turn, or a function of the Hit."""
 
-    def __init__(self, host="127.0.0.1", tls=None, default=None):
+    def __init__(self, host="127.0.0.1", port=0, tls=None, default=None):
         self.pages = {}
         self.default = default or Page("not found", 404)
         self.hits = []
         self.open_requests = self.most_at_once = 0
         self.lock = threading.Lock()
         self.stopped = threading.Event()
-        self._server = _Server((host, 0), _Handler)
+        self._server = _Server((host, port), _Handler)
         self._server.site = self
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True, do_handshake_on_connect=False)

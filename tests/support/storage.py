@@ -14,7 +14,7 @@ from pyftpdlib.handlers import FTPHandler, TLS_FTPHandler
 from pyftpdlib.ioloop import IOLoop
 from pyftpdlib.servers import FTPServer
 
-from tests.support.site import unused_port
+from tests.support.ports import unused_port
 
 FTP_PASSWORD = "s/e@cret"
 

@@ -24,7 +24,8 @@ from crawlframe.http import HtmlResponse
 from crawlframe.linkextractors import LinkExtractor
 from crawlframe.sessions.browser import PageActionError
 from tests.sessions.browser.support import find_tells, later
-from tests.support.site import Page, Raw, redirect, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page, Raw, redirect
 from tests.support.tls import server_context
 
 FORM = """

@@ -17,7 +17,8 @@ from tests.support.cli import refusal
 from tests.support.crawling import Follower, path_of
 from tests.support.fleet import totals, until
 from tests.support.jobs import grow_tree, read_paths
-from tests.support.site import Page, links, unused_port
+from tests.support.ports import unused_port
+from tests.support.site import Page, links
 
 SPIDER = """
     start_urls = [{url!r}]
