@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from twisted.internet import error as twisted_errors
 from twisted.internet.interfaces import IHandshakeListener
 from twisted.internet.protocol import ClientFactory, Factory, Protocol, connectionDone
+from twisted.protocols.tls import TLSMemoryBIOFactory, TLSMemoryBIOProtocol
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
@@ -105,8 +106,6 @@ class Dial:
     async def _start_tls(
         self, below: _Layer, host: str, protocols: Sequence[bytes], is_proxy: bool = False
     ) -> tuple[_Layer, Any]:
-        from twisted.protocols.tls import TLSMemoryBIOFactory, TLSMemoryBIOProtocol
-
         handshake = self._tls.handshake_with(host, protocols)
         above = _TlsLayer(handshake)
         factory = TLSMemoryBIOFactory(handshake, True, Factory())

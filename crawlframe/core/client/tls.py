@@ -1,4 +1,4 @@
-"""TLS for the client, as the settings describe it. OpenSSL is slow to import, so that waits until it is needed."""
+"""TLS for the client, as the settings describe it."""
 
 from __future__ import annotations
 
@@ -7,10 +7,13 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from cryptography import x509
+from OpenSSL import SSL, crypto
 from twisted.internet.abstract import isIPAddress, isIPv6Address
 from twisted.internet.interfaces import IOpenSSLClientConnectionCreator
+from twisted.internet.ssl import Certificate
 from zope.interface import implementer
 
 from crawlframe.core.client.trust import (
@@ -23,10 +26,6 @@ from crawlframe.core.client.trust import (
     trusted_roots,
 )
 from crawlframe.settings import BaseSettings
-
-if TYPE_CHECKING:
-    from OpenSSL import SSL
-    from twisted.internet.ssl import Certificate
 
 logger = logging.getLogger(__name__)
 
@@ -69,8 +68,6 @@ class TlsPolicy:
 @lru_cache(maxsize=8)
 def _context(choices: _Choices, roots: Roots | None) -> SSL.Context:
     """Return a context that all handlers and sessions share. Without `roots`, it accepts any certificate."""
-    from OpenSSL import SSL, crypto
-
     lowest, highest, ciphers, key_log = choices
     context = SSL.Context(SSL.TLS_CLIENT_METHOD)
     context.set_options(SSL.OP_NO_COMPRESSION | _OP_LEGACY_SERVER_CONNECT)
@@ -109,8 +106,6 @@ class TlsHandshake:
     """The TLS side of one connection."""
 
     def __init__(self, context: SSL.Context, host: str, protocols: Sequence[bytes], is_verbose: bool) -> None:
-        from OpenSSL import SSL
-
         self._host, self._is_verbose = host, is_verbose
         self._connection = connection = SSL.Connection(context)
         if not is_ip_address(host):  # RFC 6066 3
@@ -130,8 +125,6 @@ class TlsHandshake:
         """Return whether the certificate names the host, or need not. Ask after the handshake."""
         if not self._connection.get_context().get_verify_mode():
             return True
-        from cryptography import x509
-
         try:
             certificate: Any = self._connection.get_peer_certificate()
             names = certificate.to_cryptography().extensions.get_extension_for_class(x509.SubjectAlternativeName).value
@@ -143,8 +136,6 @@ class TlsHandshake:
 
     def finish(self) -> Certificate | None:
         """Return the peer's certificate."""
-        from twisted.internet.ssl import Certificate
-
         connection = self._connection
         if self._is_verbose:
             protocol, cipher = connection.get_protocol_version_name(), connection.get_cipher_name()
@@ -154,8 +145,6 @@ class TlsHandshake:
 
     def was_closed_by_peer(self) -> bool:
         """Return whether the peer has sent its closing alert."""
-        from OpenSSL import SSL
-
         return bool(self._connection.get_shutdown() & SSL.RECEIVED_SHUTDOWN)
 
 
