@@ -6,7 +6,7 @@ import inspect
 import logging
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
@@ -69,6 +69,8 @@ class Login:
         self._spider: Any = engine.crawler.spider
         self.current = (0, "")
         self.report: Callable[[tuple[int, str]], None] | None = None  # tells the other processes of a login
+        # Keeps the cookies of a login or a download from the other processes until that has ended.
+        self.withhold_cookies: Callable[..., Awaitable[Any]] = lambda work, is_login=False: work
         self._renewing: Latch | None = None
         self._news: Waiter | None = None
         self._has_failed = False
@@ -113,7 +115,7 @@ class Login:
                 self._engine.recorder.postpone()
                 raise IgnoreRequest("The spider is not logged in")
             login = self.current
-            if (result := await self._attempt(request)) is not None:
+            if (result := await self.withhold_cookies(self._attempt(request))) is not None:
                 self._recoveries += bool(sends)
                 return result
             self._crawler.stats.inc_value("login/turned_away_count")
@@ -126,6 +128,7 @@ class Login:
     async def _attempt(self, request: Request) -> Request | Response | None:
         """Return what the downloader makes of a request, or None if that is the login page or a redirect to it."""
         self._downloads += 1
+        login = self.current
         try:
             result: Request | Response = await wait_for(self._fetch(request))
             page = await self._destination(request, result) if isinstance(result, Request) else result
@@ -138,6 +141,8 @@ class Login:
         if page is result:
             self._note_logout_links(result)
         elif page is not None:
+            if self.current != login:  # another process has logged in, so the login page may not have shown its form
+                return None
             _remember(self._looked_at, page.url, page, _REMEMBERED_PAGES)
         return result
 
@@ -225,7 +230,7 @@ class Login:
     async def _log_in(self) -> None:
         logger.info("Logging in%s", " again" * bool(self.current[0]), extra={"spider": self._spider})
         self._crawler.stats.inc_value("login/count")
-        await with_value(_in_log_in, True, self._call_log_in())
+        await self.withhold_cookies(with_value(_in_log_in, True, self._call_log_in()), is_login=True)
         self.current = self.current[0] + 1, os.urandom(8).hex()
         if self.report is not None:
             self.report(self.current)

@@ -39,7 +39,7 @@ class Replica:
         self._early: list[Change] = []
         self._login = crawler.login
         if self._login is not None:
-            self._login.report = self._tell_of_login
+            self._login.report, self._login.withhold_cookies = self._tell_of_login, self._jars.withhold
 
     def _tell_of_login(self, login: tuple[int, str]) -> None:
         if self.attributes is not None:  # such as its token

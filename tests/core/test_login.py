@@ -2,7 +2,9 @@
 
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
@@ -15,6 +17,7 @@ from tests.support.jobs import Jobs, read_items
 from tests.support.ports import unused_port
 from tests.support.servers import Server, redis_server, redis_servers
 from tests.support.site import Page, links, redirect
+from tests.workers.support import BOTH_UP
 
 __all__ = ["redis_server", "redis_servers"]
 
@@ -29,9 +32,10 @@ REFUSALS = {
 
 
 class Club:
-    """A session lasts for 20 pages."""
+    """A session lasts for 20 pages. With `late`, the first refusal takes so long that another worker can log in."""
 
-    def __init__(self, site, refusal="redirect"):
+    def __init__(self, site, refusal="redirect", late=False):
+        self.late = late
         self.left, self.logins, self.lock, self.refusal = {}, 0, threading.Lock(), REFUSALS[refusal]
         self.home = links(*PATHS, "/?action=logout") + '<a href="/bye">Sign out</a>'
         site.default = self
@@ -44,9 +48,10 @@ class Club:
                     self.left[cookie := f"sid={self.logins}"] = 20
                     return Page("welcome", headers={"Set-Cookie": cookie})
             if hit.path == "/login":
-                return FORM
+                return redirect("/") if self.left.get(hit.headers["Cookie"]) else FORM
             if not self.left.get(cookie := hit.headers["Cookie"]):
-                return self.refusal
+                late, self.late = self.late, False
+                return replace(self.refusal, seconds=1) if late else self.refusal
             self.left[cookie] -= 1
         return self.home if hit.path == "/" else Page(f"<h1>{hit.path}</h1>", seconds=0.005)
 
@@ -115,21 +120,43 @@ async def test_an_exception_in_log_in_ends_the_crawl_before_its_first_request(si
     assert (ending.exit_status, ending.problem, site.hits) == (1, "log_in() has failed with KeyError: 'PASSWORD'", [])
 
 
-async def test_the_workers_of_a_redis_share_each_login(site, redis_server, tmp_path, monkeypatch):
+@pytest.mark.parametrize("refusal", ["form", "redirect"])
+async def test_the_workers_of_a_redis_share_each_login(site, redis_server, tmp_path, monkeypatch, refusal):
     monkeypatch.chdir(tmp_path)
-    club, fleet = Club(site), Fleet(redis_server.url)
+    club, fleet = Club(site, refusal, late=True), Fleet(redis_server.url)
     await fleet.together(2, Member, {"CONCURRENT_REQUESTS": 4}, site=site.url)
     assert (fleet.paths, club.logins) == (PATHS, 3)
 
 
-def test_workers_share_each_login(cli, site):
-    club = Club(site, "form")
+def run_on_workers(cli, site):
     source = Path(__file__).read_text()
     member = source[source.index("class Member") : source.index("def paths_of")]
-    cli.write("tea.py", f"from crawlframe import FormRequest, Request, Spider\n{member}    name = 'tea'\n")
-    done = cli("runspider", "tea.py", "--workers", "2", "-a", f"site={site.url}", "-O", "items.json")
-    assert (done.returncode, paths_of(cli.json("items.json"))) == (0, PATHS), done.stderr
-    assert club.logins <= 4  # a late answer to the other worker can bring a visitor's cookie
+    body = f"    name = 'tea'\n    site = {site.url!r}\n    start_urls = [site + '/']\n    import os\n{BOTH_UP}"
+    cli.write("tea.py", f"from crawlframe import FormRequest, Request, Spider\n{member}{body}")
+    done = cli("runspider", "tea.py", "--workers", "2", "-L", "INFO", "-O", "items.json")
+    assert done.returncode == 0, done.stderr
+    return paths_of(cli.json("items.json"))
+
+
+@pytest.mark.parametrize("refusal", ["form", "redirect"])
+def test_workers_share_each_login(cli, site, refusal):
+    club = Club(site, refusal, late=True)
+    assert (run_on_workers(cli, site), club.logins) == (PATHS, 3)
+
+
+def test_workers_share_a_cookie_that_was_a_visitors_until_the_login(cli, site):
+    club = Club(site, "form")
+
+    def answer(hit):
+        if hit.method == "POST" and hit.headers["Cookie"]:
+            club.logins += 1
+            club.left[hit.headers["Cookie"]] = 20
+            return "welcome"
+        page = club(hit)
+        return replace(page, headers={"Set-Cookie": f"sid={uuid4()}"}) if page is club.refusal else page
+
+    site.default = answer
+    assert (run_on_workers(cli, site), club.logins) == (PATHS, 3)
 
 
 class Admin(CrawlSpider):
