@@ -115,7 +115,7 @@ class Login:
                 self._engine.recorder.postpone()
                 raise IgnoreRequest("The spider is not logged in")
             login = self.current
-            if (result := await self.withhold_cookies(self._attempt(request))) is not None:
+            if (result := await self.withhold_cookies(self._attempt(request, login))) is not None:
                 self._recoveries += bool(sends)
                 return result
             self._crawler.stats.inc_value("login/turned_away_count")
@@ -125,10 +125,9 @@ class Login:
             request.meta[REFRESH_CACHE] = True
         raise NotLoggedIn(f"is_logged_out() was true for it after each of {MOST_SENDS} logins")
 
-    async def _attempt(self, request: Request) -> Request | Response | None:
-        """Return what the downloader makes of a request, or None if that is the login page or a redirect to it."""
+    async def _attempt(self, request: Request, login: tuple[int, str]) -> Request | Response | None:
+        """Download a request under `login`. Return None if it gets the login page, or may be redirected there."""
         self._downloads += 1
-        login = self.current
         try:
             result: Request | Response = await wait_for(self._fetch(request))
             page = await self._destination(request, result) if isinstance(result, Request) else result

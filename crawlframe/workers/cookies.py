@@ -36,12 +36,13 @@ class _WatchedJar(CookieJar):
         self._refused: set[_Place] | None = None
 
     def header_for(self, url: str) -> bytes | None:
+        """Return a request's Cookie header, and from now on note the cookies that other processes change."""
         if (visit := self._jars.visit) and not visit.is_login:
             visit.outdated = set()
         return super().header_for(url)
 
     def receive(self, header: bytes, url: str) -> None:
-        """Take a Set-Cookie header, unless it answers an older cookie than the jar has, as after another's login."""
+        """Store a Set-Cookie header's cookie, unless another process has changed it since the request was sent."""
         self._refused = visit.outdated if (visit := self._jars.visit) else None
         try:
             super().receive(header, url)
@@ -96,10 +97,10 @@ class SharedJars(dict[Any, Any]):
         return visit if (visit := _visit.get()) in self._visits else None
 
     async def withhold(self, work: Coroutine[Any, Any, _T], *, is_login: bool = False) -> _T:
-        """Await a login or a download, and report its cookies only then.
+        """Run a login or a download, and tell the other processes of its cookies only when it has ended.
 
-        A download gives None if it is turned away. Its cookies are a visitor's, which must not replace those of another
-        process's login. They wait for a login in this process, since a site may make that session the member's.
+        A download returns None if it gets the login page. Its cookies are then those of an anonymous session, and would
+        undo another process's login. They are shared after this process's next login, which may use that session.
         """
         self._visits.add(visit := _Visit(is_login))
         try:
@@ -111,7 +112,7 @@ class SharedJars(dict[Any, Any]):
             self._release(list(self._withheld) if is_login else visit.places)
 
     def note(self, key: Any, cookie: Cookie, old: Cookie | None) -> None:
-        """Take a cookie that this process has set in place of `old`."""
+        """Report a cookie that this process has set in place of `old`, or withhold it during a visit."""
         place, change = _place(key, cookie), _change(key, cookie)
         if old is None or _change(key, old) != change:
             self._withheld[place] = change

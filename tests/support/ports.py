@@ -12,7 +12,7 @@ BLOCKS = range(12_000, 32_000, BLOCK)  # The system picks from 32768 up, and bro
 
 
 def unused_port():
-    """Give a port that nothing listens on, and that no other test or test process gets in the meantime."""
+    """Return a port that nothing listens on, and that no other test or test process gets in the meantime."""
     for port in itertools.islice(_ports, BLOCK):
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port

@@ -68,7 +68,7 @@ class WorkerHandle:
         return len(self.runs) - self._spares.total
 
     def has_room_for_spare(self, host: str) -> bool:
-        """Return whether it can take one more spare of this host. It needs a download there, whose permit to pass."""
+        """Return whether it can take one more spare of this host. A spare needs a download there to follow."""
         if spares := self._spares.of(host):
             return len(spares) < MOST_SPARES
         return any(run.is_in_downloader and run.task.host == host for run in self.runs.values())
